@@ -1,0 +1,17 @@
+"""Sizes past which input is refused. docs/data.md lists them for users."""
+
+from tsk_edge.errors import TskEdgeError
+
+FEATURES = 1_000_000
+RULES = 20_000
+CLASSES = 1_000
+CATEGORY_VALUES = 32
+MODEL_NUMBERS = 200_000_000
+MODEL_BYTES = 1 << 30
+LINE_CHARACTERS = 32 << 20
+TABLE_BYTES = 4 << 30
+
+
+def enforce(amount: float, limit: int, what: str) -> None:
+    if amount > limit:
+        raise TskEdgeError(f"too many {what}: the limit is {limit:,}")

@@ -1,0 +1,44 @@
+"""Array helpers that the parts of a rule base share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsk_edge.errors import require
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+def freeze(part: object, name: str, dtype: type, shape: Shape) -> None:
+    """Check a field of a frozen dataclass and replace it with a read-only copy. None stays None."""
+    if getattr(part, name) is None:
+        return
+    given = np.asarray(getattr(part, name))
+    require(given.shape == shape and given.size, f"{name} has shape {given.shape}, expected {shape}")
+    require(given.dtype.kind in ("iu" if np.issubdtype(dtype, np.integer) else "iuf"), f"{name} has the wrong type")
+    with np.errstate(over="ignore", invalid="ignore"):
+        array: Array = np.array(given, dtype=dtype, order="C")
+    require(np.isfinite(array).all(), f"{name} holds NaN or infinity")
+    array.flags.writeable = False
+    object.__setattr__(part, name, array)
+
+
+def row_chunks(n_rows: int, cells_per_row: int, cells: int = 1 << 20) -> Iterator[slice]:
+    """Slices of rows whose working arrays hold about `cells` numbers."""
+    step = max(1, cells // cells_per_row)
+    return (slice(start, start + step) for start in range(0, max(n_rows, 1), step))
+
+
+def softmax(logits: Array) -> Array:
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def float32_resolves(low: Array | float, high: Array | float) -> Array:
+    """Whether float32 places every value of each range to within 1e-5 of its width."""
+    largest, width = np.maximum(np.abs(low), np.abs(high)), np.subtract(high, low)
+    fine_enough = (largest * 2.0**-24 <= 1e-5 * width) & (width > 1e-25)
+    return (largest < 1e25) & (fine_enough | (width == 0))

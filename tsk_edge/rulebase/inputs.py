@@ -1,0 +1,120 @@
+"""The input transform: from a user's columns, in raw units, to features in [0, 1]."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from tsk_edge import limits
+from tsk_edge.errors import require
+from tsk_edge.rulebase.arrays import Array, float32_resolves, freeze
+
+SATURATION = 1e9  # scaled values stop here, so that their squares stay finite in float32
+RANGE_MARGIN = 0.5  # "well outside" is this share of a training range beyond either end
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Each array has one entry per feature, in raw units. The steps run in the order of the fields."""
+
+    n_columns: int
+    low: Array  # the training range, which the last step maps to [0, 1]
+    high: Array
+    names: tuple[str, ...] | None = None
+    columns: Array | None = None  # the column that each feature reads; None for all, in order
+    markers: tuple[float, ...] = ()  # numbers that mean "missing"
+    clip_low: Array | None = None
+    clip_high: Array | None = None
+    fill: Array | None = None  # replaces missing values
+    levels: Array | None = None  # a feature with a level of 0 or more is 1 for that category code, else 0
+    categories: dict[int, tuple[str, ...]] = field(default_factory=dict)  # column -> words, in code order
+    ranges_known: bool = True
+
+    def __post_init__(self) -> None:
+        require(type(self.n_columns) is int and self.n_columns > 0, "the number of columns is not a positive integer")
+        limits.enforce(max(self.n_columns, np.size(self.low)), limits.FEATURES, "features")
+        shape = (self.n_columns if self.columns is None else len(self.columns),)
+        for name in ("low", "high", "clip_low", "clip_high", "fill"):
+            freeze(self, name, np.float64, shape)
+        for name in ("columns", "levels"):
+            freeze(self, name, np.int64, shape)
+        require((self.low <= self.high).all() and np.abs([self.low, self.high]).max() < 1e290, "a range is invalid")
+        require(self.sources.min() >= 0 and self.sources.max() < self.n_columns, "a column index is out of bounds")
+        require((self.clip_low is None) == (self.clip_high is None), "a clipping bound is missing")
+        require(all(type(m) is float and abs(m) < 3e38 for m in self.markers), "a missing-value marker is invalid")
+        if self.names is not None:
+            require(all(type(name) is str for name in self.names), "a feature name is not text")
+            require(len(set(self.names)) == len(self.names) == self.n_columns, "feature names must be one per column")
+        require(all(type(w) is str for words in self.categories.values() for w in words), "a category is not text")
+        codes = [(column, code) for column, words in self.categories.items() for code in range(len(words))]
+        coded = [] if self.levels is None else zip(self.sources.tolist(), self.levels.tolist(), strict=True)
+        require(sorted(pair for pair in coded if pair[1] >= 0) == sorted(codes), "categories and levels disagree")
+
+    @classmethod
+    def fit(cls, X: Array, names: tuple[str, ...] | None = None) -> "Inputs":
+        low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
+        high = np.where(high - low <= np.maximum(1e-14 * np.abs(high), 1e-290), low, high)  # rounding noise is no range
+        # Ends that float32 holds exactly make the exported scaling the very same as this one.
+        narrow = float32_resolves(low, high)
+        low[narrow], high[narrow] = low[narrow].astype(np.float32), high[narrow].astype(np.float32)
+        return cls(X.shape[1], low, high, names)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.low)
+
+    @cached_property
+    def sources(self) -> Array:
+        return np.arange(self.n_columns) if self.columns is None else self.columns
+
+    @cached_property
+    def scale(self) -> Array:
+        """One over each range. A constant feature gets 0: training says nothing about its effect."""
+        width = self.high - self.low
+        return np.divide(1.0, width, out=np.zeros_like(width), where=width > 1e-300)
+
+    @cached_property
+    def is_numeric(self) -> Array:
+        return np.ones(self.n_features, bool) if self.levels is None else self.levels < 0
+
+    @cached_property
+    def column_names(self) -> tuple[str, ...]:
+        return self.names or tuple(f"x{column + 1}" for column in range(self.n_columns))
+
+    @cached_property
+    def marker_values(self) -> list[float]:
+        """Each marker, and what it becomes on its way through float32."""
+        return sorted({*self.markers, *(float(np.float32(marker)) for marker in self.markers)})
+
+    @property
+    def fits_float32(self) -> bool:
+        return bool(float32_resolves(self.low, self.high).all())
+
+    def is_missing(self, picked: Array) -> Array:
+        missing = np.isnan(picked)
+        return missing | (np.isin(picked, self.marker_values) & self.is_numeric) if self.markers else missing
+
+    def features(self, X: Array) -> Array:
+        """Every step but the scaling."""
+        values = np.asarray(X if self.columns is None else X[:, self.columns], dtype=np.float64)
+        missing = None if self.fill is None else self.is_missing(values)
+        if self.clip_low is not None:
+            values = np.clip(values, self.clip_low, self.clip_high)
+        if missing is not None and self.fill is not None:
+            values = np.where(missing, self.fill, values)
+        return values if self.levels is None else np.where(self.is_numeric, values, values == self.levels)
+
+    def transform(self, X: Array) -> Array:
+        with np.errstate(over="ignore"):
+            scaled = (self.features(X) - self.low) * self.scale
+        return np.clip(scaled, -SATURATION, SATURATION, out=scaled)
+
+    def out_of_range(self, X: Array, margin: float = RANGE_MARGIN) -> Array:
+        """A mask of X's shape. Columns that the model ignores, and missing cells, are never flagged."""
+        flagged = np.zeros(X.shape, bool)
+        if self.ranges_known:
+            picked = X if self.columns is None else X[:, self.columns]
+            reach = np.where((self.scale > 0) & self.is_numeric, margin * (self.high - self.low), np.inf)
+            outside = (picked < self.low - reach) | (picked > self.high + reach)
+            flagged[:, slice(None) if self.columns is None else self.columns] = outside & ~self.is_missing(picked)
+        return flagged
