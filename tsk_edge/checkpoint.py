@@ -1,0 +1,112 @@
+"""Checkpoints: an estimator's parameters, history and rule base, and nothing of its training rows."""
+
+import hashlib
+import io
+import json
+import pickle
+import warnings
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from tsk_edge import limits
+from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.estimators import ESTIMATORS
+from tsk_edge.estimators.base import TSKEstimator
+from tsk_edge.files import ZIP_MAGIC, PathLike, atomic_write, check_output, read_model_bytes, unpacked_size
+from tsk_edge.importers.pipeline import fold_pipeline
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.storage import FORMAT_VERSION, arrays_of, check_version, facts_of, reading, restore
+
+FORMAT = "tsk-edge"
+HIGHFIS_FORMAT = "highfis_estimator"
+
+
+def _plain(value: Any) -> Any:
+    """JSON's stand-in for what parameters may hold. A generator's state is not kept."""
+    if isinstance(value, np.generic):
+        return value.item()
+    return None if isinstance(value, np.random.RandomState) else str(value)
+
+
+def _digest(header: str, arrays: Mapping[str, Array]) -> str:
+    digest = hashlib.sha256(header.encode())
+    for name, values in sorted(arrays.items()):
+        digest.update(f"{name} {values.dtype.str} {values.shape}".encode())
+        digest.update(values.tobytes())
+    return digest.hexdigest()
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted estimator, or a Pipeline or search that ends in one, with the Pipeline's steps folded in."""
+    estimator = fold_pipeline(model)
+    check_output(path)
+    parameters = estimator.get_params()
+    if isinstance(parameters.get("class_weight"), Mapping):  # JSON would turn its keys into text
+        parameters["class_weight"] = list(parameters["class_weight"].items())
+    training = {"parameters": parameters, "history": estimator.history_, "ridge_alpha": estimator.ridge_alpha_}
+    header, arrays = (
+        json.dumps(facts_of(estimator.rule_base_) | training, default=_plain),
+        arrays_of(estimator.rule_base_),
+    )
+    content = io.BytesIO()  # torch hides a full disk behind errors of its own
+    tensors = {name: torch.tensor(values) for name, values in arrays.items()}
+    checkpoint = {"format": FORMAT, "format_version": FORMAT_VERSION, "header": header, "arrays": tensors}
+    torch.save(checkpoint | {"sha256": _digest(header, arrays)}, content)
+    with atomic_write(path) as stream:
+        stream.write(content.getbuffer())
+
+
+def read_checkpoint(path: PathLike) -> dict[str, Any]:
+    """The contents of a tsk-edge or highFIS checkpoint. No code in the file is ever run."""
+    content = read_model_bytes(path)
+    if not content.startswith(ZIP_MAGIC):
+        kind = "an ONNX file, not a checkpoint" if content.startswith(b"\x08") else "not a checkpoint"
+        raise TskEdgeError(f"{path} is {kind}; give the .pt file that training wrote")
+    damaged = f"{path} is cut short or damaged, or is not a checkpoint; copy or save it again"
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings(action="ignore"):
+            limits.enforce(unpacked_size(archive), limits.MODEL_BYTES, f"bytes unpacked from {path}")
+            require(archive.testzip() is None, damaged)  # torch does not look at the CRCs
+            checkpoint = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+    except TskEdgeError:
+        raise
+    except pickle.UnpicklingError:
+        raise TskEdgeError(f"{path} holds pickled objects that could run code; write it with tsk_edge.save") from None
+    except Exception:  # damage shows up as almost any type
+        raise TskEdgeError(damaged) from None
+    known = isinstance(checkpoint, dict) and checkpoint.get("format") in (FORMAT, HIGHFIS_FORMAT)
+    require(known, f"{path} is a torch file that tsk-edge did not write; make one with tsk_edge.save")
+    return checkpoint
+
+
+def as_array(tensor: torch.Tensor) -> Array:
+    # A few stored bytes can be viewed as a tensor of any size.
+    require(
+        tensor.numel() * tensor.element_size() <= tensor.untyped_storage().nbytes(), "an array is larger than its data"
+    )
+    return tensor.numpy(force=True)
+
+
+def estimator_from(checkpoint: Mapping[str, Any], path: PathLike) -> TSKEstimator:
+    require(checkpoint["format"] == FORMAT, f"{path} is a highFIS checkpoint; convert it with tsk-edge export")
+    check_version(checkpoint.get("format_version"), path)
+    with reading(path):
+        header, arrays = checkpoint["header"], {name: as_array(tensor) for name, tensor in checkpoint["arrays"].items()}
+        require(checkpoint["sha256"] == _digest(header, arrays), "it fails its checksum, so it changed after saving")
+        facts = json.loads(header)
+        model, parameters = restore(facts, arrays), facts["parameters"]
+        if isinstance(parameters.get("class_weight"), list):
+            parameters["class_weight"] = dict(parameters["class_weight"])
+        estimator = ESTIMATORS[facts["family"], facts["task"]](**parameters)
+        estimator.history_ = {str(name): [float(loss) for loss in losses] for name, losses in facts["history"].items()}
+        estimator.ridge_alpha_ = facts["ridge_alpha"]
+    return estimator._adopt(model)
+
+
+def load(path: PathLike) -> Any:
+    """The fitted estimator in a checkpoint. It takes the same raw columns as whatever was saved."""
+    return estimator_from(read_checkpoint(path), path)

@@ -1,0 +1,1 @@
+"""Rule bases from models that were put together elsewhere."""

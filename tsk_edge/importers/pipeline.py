@@ -1,0 +1,130 @@
+"""Folds a scikit-learn Pipeline's steps into its final estimator's input transform."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.feature_selection import SelectorMixin
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+
+from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.estimators.base import TSKEstimator
+from tsk_edge.rulebase import Inputs
+from tsk_edge.rulebase.arrays import Array
+
+_UNBOUNDED = np.finfo(np.float64).max
+
+
+@dataclass
+class _Trace:
+    """The columns at some point of the pipeline: each is (raw value, clipped and filled, - origin) / unit."""
+
+    columns: Array
+    origin: Array
+    unit: Array
+    clip_low: Array
+    clip_high: Array
+    fill: Array  # NaN until an imputer has run
+
+    def to_raw(self, values: Array | float) -> Array:
+        return self.origin + values * self.unit
+
+    def rescale(self, centre: Array | float | None, scale: Array | float | None) -> None:
+        self.origin = self.to_raw(0.0 if centre is None else centre)
+        self.unit = self.unit * (1.0 if scale is None else scale)
+
+    def clip(self, low: float, high: float) -> None:
+        bounds = self.to_raw(low), self.to_raw(high)
+        self.clip_low, self.clip_high, self.fill = (
+            np.clip(v, *bounds) for v in (self.clip_low, self.clip_high, self.fill)
+        )
+
+    def select(self, kept: Array) -> None:
+        for name, values in vars(self).items():
+            setattr(self, name, values[kept])
+
+
+def _steps(model: Any) -> list[tuple[str, Any]]:
+    if hasattr(model, "best_estimator_"):
+        return _steps(model.best_estimator_)
+    if not isinstance(model, Pipeline):
+        return [("", model)]
+    used = [(name, step) for name, step in model.steps if step is not None and step != "passthrough"]
+    return [(inner or name, leaf) for name, step in used for inner, leaf in _steps(step)]
+
+
+def _impute(trace: _Trace, step: SimpleImputer, label: str, untouched: bool) -> tuple[float, ...]:
+    """Returns the number that marks missing values, if one does."""
+    require(not step.add_indicator, f"{label} has add_indicator=True, which cannot be folded into the model")
+    marker = step.missing_values
+    marks = isinstance(marker, int | float | np.number) and not np.isnan(marker)
+    require(
+        untouched or not marks,
+        f"{label} has missing_values={marker}, so it must come before scalers and other imputers",
+    )
+    statistics = step.statistics_.astype(np.float64)
+    trace.fill = np.where(np.isnan(trace.fill), trace.to_raw(statistics), trace.fill)
+    trace.select(~np.isnan(statistics))  # it drops the columns that it saw no value in
+    return (float(marker),) if marks else ()
+
+
+def _fold(steps: list[tuple[str, Any]], own: Inputs) -> Inputs:
+    for name, step in steps:
+        foldable = type(step) in (MinMaxScaler, MaxAbsScaler, StandardScaler, RobustScaler, SimpleImputer)
+        require(
+            foldable or isinstance(step, SelectorMixin),
+            f"step {name!r} ({type(step).__name__}) cannot be folded into the model; only MinMaxScaler, "
+            "StandardScaler, RobustScaler, MaxAbsScaler, SimpleImputer and column selectors can",
+        )
+        require(hasattr(step, "n_features_in_"), f"step {name!r} is not fitted")
+    plain = own.columns is None and own.fill is None and own.clip_low is None and not own.markers
+    require(plain, "the final estimator has steps folded into it already; fit the Pipeline first")
+    first = steps[0][1]
+    n = int(first.n_features_in_)
+    trace = _Trace(np.arange(n), *(np.full(n, start) for start in (0.0, 1.0, -_UNBOUNDED, _UNBOUNDED, np.nan)))
+    markers: tuple[float, ...] = ()
+    untouched = True
+    for name, step in steps:
+        if isinstance(step, SelectorMixin):
+            trace.select(step.get_support())
+            continue
+        if isinstance(step, SimpleImputer):
+            markers += _impute(trace, step, f"step {name!r}", untouched)
+        elif isinstance(step, MinMaxScaler):
+            trace.rescale(-step.min_ / step.scale_, 1 / step.scale_)
+        elif isinstance(step, StandardScaler):
+            trace.rescale(step.mean_ if step.with_mean else None, step.scale_)
+        else:
+            trace.rescale(getattr(step, "center_", None), step.scale_)
+        if getattr(step, "clip", False):
+            trace.clip(*getattr(step, "feature_range", (-1, 1)))
+        untouched = False
+    require(len(trace.columns) == own.n_columns, "the Pipeline's steps and its estimator differ in their columns")
+    names, clips = getattr(first, "feature_names_in_", None), (trace.clip_low > -_UNBOUNDED).any()
+    return Inputs(
+        n,
+        trace.to_raw(own.low),
+        trace.to_raw(own.high),
+        names=None if names is None else tuple(map(str, names)),
+        columns=None if len(trace.columns) == n else trace.columns,
+        markers=markers,
+        clip_low=trace.clip_low if clips else None,
+        clip_high=trace.clip_high if clips else None,
+        fill=None if np.isnan(trace.fill).any() else trace.fill,
+    )
+
+
+def fold_pipeline(model: Any) -> TSKEstimator:
+    """One estimator that answers as `model` does on raw input."""
+    *steps, (_, estimator) = _steps(model)
+    if not isinstance(estimator, TSKEstimator):
+        raise TskEdgeError(
+            f"expected a tsk-edge estimator, or a Pipeline or refitted search of one; got {type(estimator).__name__}"
+        )
+    require(hasattr(estimator, "rule_base_"), f"this {type(estimator).__name__} is not fitted; call fit first")
+    if not steps:
+        return estimator
+    return copy.copy(estimator)._adopt(replace(estimator.rule_base_, inputs=_fold(steps, estimator.rule_base_.inputs)))

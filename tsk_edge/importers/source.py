@@ -1,0 +1,35 @@
+"""The rule base of anything that can be exported."""
+
+import os
+from typing import Any
+
+from tsk_edge.checkpoint import HIGHFIS_FORMAT, estimator_from, read_checkpoint
+from tsk_edge.errors import require
+from tsk_edge.importers.highfis import read_highfis, with_scaling
+from tsk_edge.importers.pipeline import fold_pipeline
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.rows import check_cells
+from tsk_edge.tables.model_input import load_named_rows
+
+
+def rule_base_from(model: Any, scale_from: Any = None, prescaled: bool = False) -> RuleBase:
+    checkpoint = read_checkpoint(model) if isinstance(model, str | os.PathLike) else None
+    if checkpoint is None or checkpoint["format"] != HIGHFIS_FORMAT:
+        require(
+            scale_from is None and not prescaled,
+            "a tsk-edge model holds its own scaling; --scale-from and --prescaled are for highFIS checkpoints",
+        )
+        return (fold_pipeline(model) if checkpoint is None else estimator_from(checkpoint, model)).rule_base_
+    imported = read_highfis(checkpoint, model)
+    require(
+        (scale_from is not None) != prescaled,
+        f"{model} is a highFIS checkpoint, which holds no scaler: give either --scale-from DATA (scale_from=), the "
+        "training data that was scaled to [0, 1], or --prescaled (prescaled=True) if inputs arrive as the model "
+        "saw them",
+    )
+    if prescaled:
+        return imported
+    X, names = load_named_rows(scale_from, imported.inputs)
+    require(len(X) > 1, "the data to scale from needs more than one row")
+    check_cells(X, imported.inputs)
+    return with_scaling(imported, X, names)

@@ -1,0 +1,35 @@
+"""Fuzzy C-means, for many small data sets at once."""
+
+import numpy as np
+import torch
+
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.simplify import snap_centres
+
+_MAX_ROUNDS = 300
+_SETTLED = 1e-5
+_SAME_POINT = 1e-3
+
+
+def fuzzy_c_means(points: Array, n_clusters: int, m: float, rng: np.random.Generator) -> Array:
+    """The centres, sets x clusters x features, of each of sets x points x features."""
+    data = torch.tensor(points, dtype=torch.float32)
+    mean = data.mean(dim=1, keepdim=True)
+    data -= mean  # so that distances from dot products do not cancel
+    lengths = data.square().sum(dim=2)[:, None]
+    start = rng.dirichlet(np.ones(n_clusters), points.shape[:2]).transpose(0, 2, 1)
+    pull = (m * torch.tensor(start, dtype=torch.float32).clamp_min(1e-30).log()).softmax(dim=2)
+    centres = pull @ data
+    all_centres, active = centres.clone(), torch.arange(len(data))
+    for _ in range(_MAX_ROUNDS):
+        distances = torch.baddbmm(lengths + centres.square().sum(dim=2, keepdim=True), centres, data.mT, alpha=-2)
+        log_membership = (distances.clamp_min(1e-12).log() / (1 - m)).log_softmax(dim=1)
+        pull = (m * log_membership).softmax(dim=2)
+        previous, centres = centres, pull @ data
+        all_centres[active] = centres
+        moving = (centres - previous).abs().amax(dim=(1, 2)) > _SETTLED
+        if not moving.any():
+            break
+        if moving.float().mean() < 0.7:  # a few slow sets should not keep all the others going
+            data, lengths, centres, active = data[moving], lengths[moving], centres[moving], active[moving]
+    return snap_centres((all_centres + mean).numpy(), _SAME_POINT)

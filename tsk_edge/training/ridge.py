@@ -1,0 +1,93 @@
+"""Consequents by ridge least squares, with the penalty that has the least leave-one-out error."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from tsk_edge.rulebase.arrays import row_chunks
+from tsk_edge.training.descent import Examples
+from tsk_edge.training.network import Network
+
+MAX_SYSTEM = 8192  # the side of the largest matrix that is decomposed
+
+
+def system_size(network: Network, n_rows: int) -> int:
+    n_rules, _, rule_size = network.weights.shape
+    return min(n_rows, n_rules * (rule_size + 1))
+
+
+class _Design:
+    """The design matrix, whose row is f_r * (z - mean, 1) for every rule. It is built only in blocks."""
+
+    def __init__(self, network: Network, train: Examples) -> None:
+        self.network, self.z, self.root_weights = network, train.z, train.weights.double().sqrt()
+        self.mean = (train.z * train.weights).mean(dim=0, keepdim=True)
+        self.firing = network.firing(train.z)
+        self.n_rules, _, self.rule_size = network.weights.shape
+        self.width = self.n_rules * (self.rule_size + 1)
+
+    def rows(self, rows: slice) -> Tensor:
+        read = self.network.rules.read(self.z[rows] - self.mean).double().permute(2, 0, 1)
+        firing = (self.firing[rows] * self.root_weights[rows]).view(*read.shape[:2], -1, 1)
+        return (firing * torch.nn.functional.pad(read, (0, 1), value=1.0)[:, :, None]).flatten(1)
+
+    def blocks(self) -> Iterator[tuple[slice, Tensor]]:
+        return ((rows, self.rows(rows)) for rows in row_chunks(len(self.z), self.width, 1 << 23))
+
+
+def _penalties(eigenvalues: Tensor, alpha: float | None) -> Tensor:
+    if alpha is not None:
+        return eigenvalues.new_tensor([alpha])
+    return eigenvalues[-1].clamp_min(1e-12) * torch.logspace(1, -9, 41).to(eigenvalues)
+
+
+def _solve_primal(design: _Design, targets: Tensor, alpha: float | None) -> tuple[Tensor, float]:
+    gram, moment = targets.new_zeros(design.width, design.width), targets.new_zeros(design.width, targets.shape[1])
+    for rows, block in design.blocks():
+        gram.addmm_(block.T, block)
+        moment.addmm_(block.T, targets[rows])
+    eigenvalues, basis = torch.linalg.eigh(gram)
+    penalties = _penalties(eigenvalues, alpha)
+    inverses = 1 / (eigenvalues.clamp_min(0) + penalties[:, None])
+    solutions = inverses[..., None] * (basis.T @ moment)
+    errors = torch.zeros_like(penalties)
+    for rows, block in design.blocks():
+        rotated = block @ basis
+        for index, leverage in enumerate(inverses @ rotated.square().T):
+            errors[index] += ((targets[rows] - rotated @ solutions[index]) / (1 - leverage[:, None])).square().sum()
+    best = errors.nan_to_num(torch.inf).argmin()
+    return basis @ solutions[best], penalties[best].item()
+
+
+def _solve_dual(design: _Design, targets: Tensor, alpha: float | None) -> tuple[Tensor, float]:
+    kernel = targets.new_empty(len(targets), len(targets))
+    for rows, block in design.blocks():
+        for others, other in design.blocks():
+            if others.start > rows.start:
+                break  # eigh reads the lower triangle alone
+            kernel[rows, others] = block @ other.T
+    eigenvalues, basis = torch.linalg.eigh(kernel)
+    penalties = _penalties(eigenvalues, alpha)
+    inverses = 1 / (eigenvalues.clamp_min(0) + penalties[:, None])
+    duals = basis @ (inverses[..., None] * (basis.T @ targets))
+    best = (duals / (inverses @ basis.square().T)[..., None]).square().sum(dim=(1, 2)).argmin()
+    solution = targets.new_zeros(design.width, targets.shape[1])
+    for rows, block in design.blocks():
+        solution.addmm_(block.T, duals[best, rows])
+    return solution, penalties[best].item()
+
+
+@torch.no_grad()
+def solve_consequents(network: Network, train: Examples, alpha: float | None) -> float:
+    """Set the network's consequents and return the penalty used. The mean target is not penalised."""
+    design = _Design(network, train)
+    level = (train.targets * train.weights).double().mean(dim=0)
+    solve = _solve_primal if design.width <= len(train.z) else _solve_dual
+    solution, alpha = solve(design, (train.targets - level) * design.root_weights, alpha)
+    by_rule = solution.view(design.n_rules, design.rule_size + 1, -1).mT
+    network.weights.copy_(by_rule[..., :-1])
+    mean = network.rules.read(design.mean).double()
+    at_mean = network.weights.double().view(len(mean), -1, design.rule_size) @ mean
+    network.biases.copy_(by_rule[..., -1] - at_mean.view_as(network.biases) + level)
+    return alpha
