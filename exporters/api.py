@@ -1,0 +1,162 @@
+"""`tsk_edge.export`: build, check against torch, and only then write."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.exporters.c_compile import compiled, find_compiler
+from tsk_edge.exporters.c_model import build_c
+from tsk_edge.exporters.check import Change, Reference, measure_change
+from tsk_edge.exporters.onnx_model import build_onnx
+from tsk_edge.exporters.precision import MIN_AGREEMENT, WEIGHT_TYPES, Precision, as_stored, narrowed, precisions
+from tsk_edge.files import PathLike, atomic_write, check_output
+from tsk_edge.importers.source import rule_base_from
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.rows import check_cells
+from tsk_edge.rulebase.simplify import simplify
+from tsk_edge.rulebase.storage import facts_of
+from tsk_edge.runtimes.parity import Parity, self_test_rows
+from tsk_edge.runtimes.predictor import Predictor
+from tsk_edge.runtimes.selftest import self_test
+from tsk_edge.tables.model_input import load_rows
+from tsk_edge.training.network import torch_scores
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    files: dict[str, int]  # path -> bytes
+    task: str
+    precision: Precision
+    rules: int
+    distinct_rules: int
+    parity: Parity | None  # None for C where there is no compiler
+    change: Change | None  # None for float32 weights
+    flash_bytes: int | None = None
+    ram_bytes: int | None = None
+
+
+def export(
+    model: Any,
+    path: PathLike,
+    *,
+    format: str | None = None,
+    weights: str = "float32",
+    data: Any = None,
+    min_agreement: float = MIN_AGREEMENT,
+    scale_from: Any = None,
+    prescaled: bool = False,
+) -> ExportReport:
+    """Write an estimator, a Pipeline, a search or a checkpoint as ONNX, or as C if `path` ends in .c.
+
+    Nothing is written unless the result gives torch's answers on synthetic probes and on `data`, a table or a path.
+    A highFIS checkpoint holds no scaler, so it needs `scale_from` (its training data) or `prescaled=True`.
+    """
+    path = Path(path)
+    format = format or ("c" if path.suffix == ".c" else "onnx")
+    require(format in ("onnx", "c"), f"format must be 'onnx' or 'c', not {format!r}")
+    require(
+        (format == "c") == (path.suffix == ".c"), f"the name of the output, {path}, must end in .c for C and only then"
+    )
+    require(weights in WEIGHT_TYPES, f"weights must be one of {', '.join(WEIGHT_TYPES)}, not {weights!r}")
+    require(0 <= min_agreement <= 1, "min_agreement must be from 0 to 1")
+    read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
+    for output in [path, path.with_suffix(".h")] if format == "c" else [path]:
+        check_output(output, read)
+
+    source = rule_base_from(model, scale_from, prescaled)
+    small = simplify(source)
+    reference, change = _reference(source, weights, data)
+    if change is not None and change.agreement < min_agreement:
+        raise TskEdgeError(
+            f"{weights} weights keep the answer on only {change.agreement:.1%} of {change.rows} {change.measured_on} "
+            f"rows, below the bound of {min_agreement:.1%}; use wider ones, try --data, or set --min-agreement"
+        )
+    ladder = list(precisions(small, weights))
+    content, precision, parity = _checked_onnx(small, reference, ladder)
+    rules = int(source.antecedents.counts.sum())
+    report = ExportReport({}, source.output.task, precision, rules, small.n_rules, parity, change)
+    files = {path: content}
+    if format == "c":  # it starts from the types that ONNX needed, so that both formats take the same input
+        files, report = _checked_c(small, reference, ladder[ladder.index(precision) :], path, report)
+    with ExitStack() as drafts:
+        for output, content in files.items():
+            stream = drafts.enter_context(atomic_write(output))
+            stream.write(content)
+            stream.flush()  # a full disk shows here, before either file takes its name
+    return replace(report, files={str(output): len(content) for output, content in files.items()})
+
+
+def compare_file(
+    predictor: Predictor, name: object, model: Any, data: Any, scale_from: Any, prescaled: bool
+) -> tuple[Parity, Change | None]:
+    """Repeat an export's check on a file that exists. Raises unless the file answers as `model` does."""
+    source = rule_base_from(model, scale_from, prescaled)
+    ours, theirs = facts_of(source), facts_of(predictor.rule_base_)
+    for fact in ("task", "n_columns", "feature_names", "categories", "classes"):
+        require(ours.get(fact) == theirs.get(fact), f"{name} was not exported from {model}: they differ in {fact}")
+    weights = predictor.file.facts.get("weight_type")
+    reference, change = _reference(source, weights if weights in WEIGHT_TYPES else "float32", data)
+    parity = reference.check(predictor.run)
+    require(not parity.failed_rows, f"{_disagreement(name, parity)}; was it exported from {model}?")
+    return parity, change
+
+
+def _reference(source: RuleBase, weights: str, data: Any) -> tuple[Reference, Change | None]:
+    """The answers that a file with such weights must give, and how they differ from the source model's."""
+    X = None
+    if data is not None:
+        X = load_rows(data, source.inputs)
+        require(len(X), "the data to check on has no rows")
+        check_cells(X, source.inputs)
+    if weights == "float32":
+        return Reference(source, X), None
+    narrow = narrowed(simplify(source), weights)
+    return Reference(narrow, X), measure_change(source, narrow, X)
+
+
+def _disagreement(what: object, parity: Parity) -> str:
+    return (
+        f"{what} disagrees with torch on {parity.failed_rows} of {parity.rows} rows "
+        f"(largest difference in range {parity.largest_difference:.2g})"
+    )
+
+
+def _checked_onnx(model: RuleBase, reference: Reference, ladder: list[Precision]) -> tuple[bytes, Precision, Parity]:
+    for precision in ladder:
+        scores = torch_scores(reference.model, self_test_rows(as_stored(model, precision).inputs))
+        probe_scores = [float(str(score)) for score in scores.astype(np.float32).ravel()]
+        facts = {"weight_type": precision.weights, "probe_scores": probe_scores}
+        content = build_onnx(model, precision, facts)
+        predictor = Predictor(content)
+        parity = reference.check(predictor.run)
+        if not parity.failed_rows:
+            try:
+                self_test(predictor, "the export")
+            except TskEdgeError:
+                if precision is ladder[-1]:
+                    raise
+                continue
+            return content, precision, parity
+    raise TskEdgeError(f"{_disagreement('the ONNX graph', parity)}; nothing was written")
+
+
+def _checked_c(
+    model: RuleBase, reference: Reference, ladder: list[Precision], path: Path, report: ExportReport
+) -> tuple[dict[Path, bytes], ExportReport]:
+    compiler = find_compiler()
+    for precision in ladder:
+        code, parity = build_c(model, precision, path.stem), None
+        if compiler is not None:
+            with compiled(code, compiler) as backend:
+                parity = reference.check(backend)
+        if parity is None or not parity.failed_rows:
+            files = {path: code.source.encode(), path.with_suffix(".h"): code.header.encode()}
+            return files, replace(
+                report, precision=precision, parity=parity, flash_bytes=code.flash, ram_bytes=code.ram
+            )
+    raise TskEdgeError(f"{_disagreement('the C code', parity or Parity())}; nothing was written")

@@ -1,0 +1,21 @@
+/* For the check at export: reads binary rows, and writes each one's index and outputs. */
+#include <stdio.h>
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
+int main(void)
+{
+    static input_t x[N_COLUMNS];
+    static output_t out[1 + N_OUTPUTS];
+#ifdef _WIN32
+    _setmode(0, _O_BINARY);
+    _setmode(1, _O_BINARY);
+#endif
+    while (fread(x, sizeof x, 1, stdin) == 1) {
+        out[0] = (output_t)PREDICT(x, out + 1);
+        fwrite(out, sizeof out, 1, stdout);
+    }
+    return 0;
+}

@@ -1,0 +1,53 @@
+"""Compiles exported C on this machine, so that it can be checked before it is written."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from tsk_edge.errors import TskEdgeError
+from tsk_edge.exporters.c_model import CCode
+from tsk_edge.exporters.c_text import Source
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.runtimes.parity import Backend
+
+
+def find_compiler() -> str | None:
+    return next(filter(None, map(shutil.which, ("cc", "gcc", "clang"))), None)
+
+
+def _run(command: list[str | Path], doing: str, stdin: bytes = b"") -> bytes:
+    done = subprocess.run(command, input=stdin, capture_output=True, check=False)
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip().partition("\n")[0] or f"exit status {done.returncode}"
+        raise TskEdgeError(f"{doing} the C code failed: {cause}")
+    return done.stdout
+
+
+@contextmanager
+def compiled(code: CCode, compiler: str) -> Iterator[Backend]:
+    prefix = code.function.removesuffix("_predict")
+    driver = Source()
+    driver.add(f'#include "{code.stem}.h"\ntypedef {prefix}_input_t input_t;\ntypedef {prefix}_output_t output_t;')
+    driver.define("PREDICT", code.function)
+    driver.define("N_COLUMNS", f"{prefix.upper()}_N_FEATURES")
+    driver.define("N_OUTPUTS", code.n_outputs)
+    driver.include("driver.c")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, program = Path(scratch), Path(scratch, "check~.exe")  # no stem has a tilde
+        sources = {folder / f"{code.stem}.c": code.source, folder / "check~.c": driver.text()}
+        for path, text in {**sources, folder / f"{code.stem}.h": code.header}.items():
+            path.write_text(text, encoding="ascii")
+        _run([compiler, "-O2", *sources, "-o", program, "-lm"], "compiling")
+
+        def backend(X: Array) -> tuple[Array, Array]:
+            with np.errstate(over="ignore"):
+                answers = _run([program], "running", X.astype(code.precision.input).tobytes())
+            table = np.frombuffer(answers, code.precision.output).reshape(len(X), -1)
+            return table[:, 0].astype(np.int64), table[:, 1:]
+
+        yield backend

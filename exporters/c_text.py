@@ -1,0 +1,63 @@
+"""Numbers, arrays and users' text as C source."""
+
+import re
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+
+import numpy as np
+
+from tsk_edge.rulebase.arrays import Array
+
+C_TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t"} | {
+    f"int{n}": f"int{n}_t" for n in (8, 16, 32, 64)
+}
+_PER_LINE = 8
+
+
+def c_number(value: float, dtype: str) -> str:
+    return str(np.float32(value)) + "f" if dtype == "float32" else repr(float(value))
+
+
+def c_string(text: object) -> str:
+    """All but plain characters go as octal escapes, so that no name can end a string, a comment or a line."""
+    escaped = re.sub(rb"[^A-Za-z0-9 _.,:;()+=<>%-]", lambda m: b"\\%03o" % m[0][0], str(text).encode(errors="replace"))
+    return f'"{escaped.decode()}"'
+
+
+def c_list_macro(name: str, texts: Iterable[object]) -> str:
+    entries = "".join(f"    /* {index} */ {c_string(text)}, \\\n" for index, text in enumerate(texts))
+    return f"#define {name} {{ \\\n{entries}}}"
+
+
+class Source:
+    """A C file in the making, and the bytes that its constants take."""
+
+    def __init__(self) -> None:
+        self.parts: list[str] = []
+        self.constant_bytes = 0
+
+    def add(self, text: str) -> None:
+        self.parts.append(text)
+
+    def define(self, name: str, value: object) -> None:
+        self.add(f"#define {name} {value}")
+
+    def number(self, name: str, value: float, dtype: str) -> None:
+        self.define(name, f"({c_number(value, dtype)})")
+
+    def array(self, name: str, values: Array) -> None:
+        flat, dtype = values.ravel(), values.dtype.name
+        texts: Sequence[str]
+        if dtype in ("float32", "float64"):
+            texts = [c_number(value, dtype) for value in flat]
+        else:
+            texts = [str(value) for value in (flat.view(np.uint16) if dtype == "float16" else flat).tolist()]
+        lines = ",\n    ".join(", ".join(texts[at : at + _PER_LINE]) for at in range(0, len(texts), _PER_LINE))
+        self.add(f"static const {C_TYPES[dtype]} {name}[{len(flat)}] = {{\n    {lines}\n}};")
+        self.constant_bytes += values.nbytes
+
+    def include(self, kernel: str) -> None:
+        self.add("\n" + files("tsk_edge.exporters").joinpath("c", kernel).read_text(encoding="ascii"))
+
+    def text(self) -> str:
+        return "\n".join(self.parts)

@@ -1,0 +1,76 @@
+"""The number types of an export: of its input, of its arithmetic and of its stored weights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsk_edge.rulebase import RuleBase, Target
+from tsk_edge.rulebase.antecedents import MIN_SPREAD
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.storage import arrays_of, facts_of, restore
+
+WEIGHT_TYPES = ("float32", "float16", "int8")
+MIN_AGREEMENT = 0.99  # the share of answers that narrow weights must keep
+
+
+@dataclass(frozen=True)
+class Precision:
+    input: str
+    arithmetic: str
+    output: str
+    weights: str
+
+    @property
+    def scaling(self) -> str:
+        """Inputs are scaled before they are narrowed."""
+        return "float64" if "float64" in (self.input, self.arithmetic) else "float32"
+
+
+def precisions(model: RuleBase, weights: str) -> Iterator[Precision]:
+    """From the fastest to the most exact. An export takes the first that gives torch's answers."""
+    output = "float64" if isinstance(model.output, Target) and not model.output.fits_float32 else "float32"
+    if model.inputs.fits_float32:
+        yield Precision("float32", "float32", output, weights)
+        yield Precision("float32", "float64", output, weights)
+    else:
+        yield Precision("float64", "float32", output, weights)
+    yield Precision("float64", "float64", output, weights)
+
+
+def _narrow_weights(weights: Array, dtype: str) -> dict[str, Array]:
+    """Weights as multiples of one step for each rule and output."""
+    largest = np.abs(weights).max(axis=2, keepdims=True)
+    steps = (np.where(largest > 1e-30, largest, 1) / (127 if dtype == "int8" else 1)).astype(np.float32)
+    multiples = weights / steps
+    return {"weights": (multiples.round() if dtype == "int8" else multiples).astype(dtype), "weight_steps": steps}
+
+
+def _smallest_integers(values: Array) -> Array:
+    return values.astype(next(t for t in (np.int8, np.int16, np.int32, np.int64) if values.max() <= np.iinfo(t).max))
+
+
+def stored_arrays(model: RuleBase, precision: Precision) -> dict[str, Array]:
+    """The rule base's arrays in the types that a file holds them in."""
+    arrays = arrays_of(model)
+    for name, values in arrays.items():
+        if values.dtype == np.int64:
+            arrays[name] = _smallest_integers(values)
+        elif values.dtype == np.float64:
+            largest = np.finfo(precision.input).max
+            arrays[name] = values.clip(-largest, largest).astype(precision.input)
+    if precision.weights != "float32":
+        arrays |= _narrow_weights(model.weights, precision.weights)
+        arrays["centres"] = arrays["centres"].clip(-6e4, 6e4).astype(np.float16)
+        arrays["spreads"] = arrays["spreads"].clip(2 * MIN_SPREAD, 6e4).astype(np.float16)
+    return arrays
+
+
+def as_stored(model: RuleBase, precision: Precision) -> RuleBase:
+    """The model that a file really holds."""
+    return restore(facts_of(model), stored_arrays(model, precision))
+
+
+def narrowed(model: RuleBase, weights: str) -> RuleBase:
+    """The model with its weights rounded to this type, and nothing else changed."""
+    return as_stored(model, Precision("float64", "float64", "float64", weights))

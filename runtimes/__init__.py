@@ -1,0 +1,1 @@
+"""What runs on the device. Nothing here may need torch, scikit-learn or onnx."""

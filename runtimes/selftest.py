@@ -1,0 +1,23 @@
+"""Replays the probes that an exported file carries, against the answers that torch gave at export."""
+
+import numpy as np
+
+from tsk_edge.errors import require
+from tsk_edge.rulebase.storage import reading
+from tsk_edge.runtimes.parity import Parity, compare, self_test_rows
+from tsk_edge.runtimes.predictor import Predictor
+
+
+def self_test(predictor: Predictor, source: object) -> Parity:
+    model = predictor.rule_base_
+    X = self_test_rows(model.inputs)
+    with reading(source):
+        scores = np.array(predictor.file.facts["probe_scores"], np.float64).reshape(len(X), model.output.size)
+        require(np.isfinite(scores).all(), "the probes' answers are not finite")
+    parity = compare(model, X, scores, *predictor.run(X)) + compare(model, X[:1], scores[:1], *predictor.run(X[:1]))
+    require(
+        not parity.failed_rows,
+        f"{source} fails its self-test on this machine: {parity.failed_rows} of {parity.rows} probes differ "
+        f"from torch's answers, by up to {parity.largest_difference:.2g}",
+    )
+    return parity
