@@ -1,0 +1,72 @@
+"""The tsk-edge command. Each subcommand imports what is heavy only when it runs."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import click
+
+from tsk_edge import __version__
+from tsk_edge.cli import board, evaluate, export, predict, train
+from tsk_edge.cli.output import printable
+from tsk_edge.errors import MissingExtraError, TskEdgeError
+
+
+def _fail(message: object, status: int = 1) -> NoReturn:
+    click.echo(f"Error: {printable(' '.join(str(message).split()))}", err=True)
+    sys.exit(status)
+
+
+class _Commands(click.Group):
+    """Turns whatever is wrong with the input into one line and an exit status."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except OSError as error:
+            if error.filename is None and sys.stdout is sys.__stdout__:  # or Python would try again at exit
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            if isinstance(error, BrokenPipeError):  # the reader has all that it wants
+                return None
+            _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)
+        except KeyboardInterrupt:
+            _fail("interrupted", 130)
+
+    def main(self, args: Sequence[str] | None = None, prog_name: str | None = None, **extra: Any) -> Any:  # type: ignore[override]
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+        try:
+            return super().main(args, prog_name, standalone_mode=False, **extra)
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            sys.exit(error.exit_code)
+        except click.ClickException as error:
+            _fail(error.format_message(), error.exit_code)
+        except (TskEdgeError, MissingExtraError) as error:
+            _fail(error)
+        except MemoryError:
+            _fail("there is not enough memory for this input")
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="tsk-edge")
+def main() -> None:
+    """Train readable fuzzy models, export them, and run them on small CPUs.
+
+    \b
+      tsk-edge train data.csv --target quality -o model.pt
+      tsk-edge export model.pt
+      tsk-edge predict model.onnx data.csv
+    """
+
+
+for _command in (train.train, export.export, predict.predict, evaluate.evaluate, board.verify, board.bench):
+    main.add_command(_command)

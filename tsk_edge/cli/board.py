@@ -1,0 +1,80 @@
+"""tsk-edge verify and tsk-edge bench: is the file right on this machine, and how fast is it?"""
+
+from dataclasses import asdict
+
+import click
+
+from tsk_edge.cli.export import parity_facts
+from tsk_edge.cli.options import highfis_options, json_option, table_options
+from tsk_edge.cli.output import show, show_facts, show_json, size_text
+from tsk_edge.errors import needs_extra, require
+from tsk_edge.tables.model_input import DataFile
+from tsk_edge.tables.table import ReadOptions
+
+
+@click.command(short_help="Check that an ONNX file is whole and answers as torch did.")
+@click.argument("model")
+@click.option("--against", metavar="CHECKPOINT", help="Compare in full with this checkpoint. Needs torch.")
+@click.option("--data", metavar="DATA", help="With --against: compare on these rows too.")
+@highfis_options
+@table_options
+@json_option
+def verify(
+    model: str,
+    against: str | None,
+    data: str | None,
+    scale_from: str | None,
+    prescaled: bool,
+    reading: ReadOptions,
+    as_json: bool,
+) -> None:
+    """Check MODEL's checksum, and replay the probes whose answers torch gave at export. Needs no torch."""
+    from tsk_edge.runtimes.predictor import Predictor
+    from tsk_edge.runtimes.selftest import self_test
+
+    require(
+        against or not (data or scale_from or prescaled),
+        "--data, --scale-from and --prescaled need --against CHECKPOINT",
+    )
+    predictor = Predictor(model)
+    parity, change = self_test(predictor, model), None
+    if against is not None:
+        with needs_extra("train"):
+            from tsk_edge.exporters.api import compare_file
+
+        rows, ranges = (None if path is None else DataFile(path, reading) for path in (data, scale_from))
+        parity, change = compare_file(predictor, model, against, rows, ranges, prescaled)
+    if as_json:
+        show_json({"file": model, "ok": True, "parity": asdict(parity), "change": change and asdict(change)})
+        return
+    show(f"{model} is whole, and answers here as {against or 'torch did at export'}{' does' * bool(against)}")
+    show_facts(parity_facts(parity, predictor.task, change))
+
+
+@click.command(short_help="Measure an ONNX file's speed and memory on this machine.")
+@click.argument("model")
+@click.option(
+    "--seconds", type=click.FloatRange(0.01, 3600), default=2.0, show_default=True, help="How long to measure."
+)
+@click.option("--threads", type=click.IntRange(1, 1024), default=1, show_default=True)
+@json_option
+def bench(model: str, seconds: float, threads: int, as_json: bool) -> None:
+    """Measure MODEL's load time, latency for one row, throughput in batches and peak memory, on synthetic rows."""
+    from tsk_edge.runtimes.bench import measure
+
+    result = measure(model, seconds, threads)
+    if as_json:
+        show_json(asdict(result))
+        return
+    show(f"{model} on {threads} thread{'s' * (threads > 1)}:")
+    show_facts(
+        [
+            ("load", f"{result.load_ms:.1f} ms"),
+            ("one row", f"p50 {result.p50_us:.1f} us, p99 {result.p99_us:.1f} us"),
+            ("throughput", f"{result.rows_per_second:,.0f} rows/s in batches of {result.batch_rows:,}"),
+            (
+                "peak memory",
+                "unknown" if result.peak_bytes is None else f"{size_text(result.peak_bytes)}, for the whole process",
+            ),
+        ]
+    )

@@ -1,0 +1,79 @@
+"""Opens either kind of model file, for the commands that take both."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tsk_edge.cli.output import note
+from tsk_edge.errors import listing, needs_extra, require
+from tsk_edge.files import is_checkpoint
+from tsk_edge.insight.drift import DriftWatch
+from tsk_edge.insight.quality import Quality, classification_quality, regression_quality
+from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.tables.model_input import open_for_model
+from tsk_edge.tables.table import ReadOptions
+from tsk_edge.tables.targets import TargetColumn
+
+
+@dataclass(frozen=True)
+class OpenModel:
+    rule_base: RuleBase
+    answer: Callable[[Array], Array]  # rows x outputs, from the file's own back end
+    history: dict[str, list[float]] | None
+    size: int
+
+
+def open_model(path: str) -> OpenModel:
+    if is_checkpoint(path):
+        with needs_extra("train"):
+            from tsk_edge.checkpoint import load
+            from tsk_edge.training.network import torch_scores
+
+        estimator = load(path)
+        model = estimator.rule_base_
+        return OpenModel(
+            model, lambda X: model.output.transform(torch_scores(model, X)), estimator.history_, os.stat(path).st_size
+        )
+
+    from tsk_edge.runtimes.predictor import Predictor
+
+    predictor = Predictor(path)
+    answer = (lambda X: predictor.predict(X)[:, None]) if predictor.classes_ is None else predictor.predict_proba
+    return OpenModel(predictor.rule_base_, answer, None, len(predictor.file.content))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model's answers on rows with a known target."""
+
+    X: Array
+    truth: Array  # class indices or target values
+    answers: Array
+    quality: Quality
+
+
+def try_on(model: OpenModel, data: str, target: str | None, reading: ReadOptions) -> Trial:
+    inputs, output = model.rule_base.inputs, model.rule_base.output
+    require(target is not None or data.lower().endswith(".npz"), "say which column holds the truth with --target")
+    with open_for_model(data, inputs, reading, [target or "y"]) as table:
+        batch, [goal] = table.whole(), table.aside
+    require(goal not in table.columns, f"the target, column {table.table.label(goal)}, is one of the model's features")
+    classes = [str(label) for label in output.labels.tolist()] if isinstance(output, Classes) else []
+    column = TargetColumn(table.table, goal, batch.texts[goal], batch.places, classes)
+    column.report_missing(note)
+    X = batch.numbers[column.present]
+    answers = model.answer(X)
+    drift = DriftWatch(inputs, note)
+    drift.see(X)
+    drift.finish()
+    if not isinstance(output, Classes):
+        truth = column.values()
+        return Trial(X, truth, answers, regression_quality(truth, answers[:, 0]))
+    truth = column.class_indices(output.labels)
+    if unknown := sorted({cell for cell, index in zip(column.cells, truth, strict=True) if index < 0}):
+        require(
+            truth.max() >= 0, f"the target holds {listing(unknown)}, and the model's classes are {listing(classes)}"
+        )
+        note(f"Warning: the model has no class {listing(unknown)}; those {(truth < 0).sum():,} rows count as wrong")
+    return Trial(X, truth, answers, classification_quality(truth, answers, output.labels))

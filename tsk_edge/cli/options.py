@@ -1,0 +1,54 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from tsk_edge.cli.output import note
+from tsk_edge.tables.table import ReadOptions
+
+Command = Callable[..., None]
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+
+
+def _separator(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    value = {"tab": "\t", "\\t": "\t", "space": " "}.get(value or "", value)
+    if value is not None and (len(value) != 1 or value in '"\r\n\0'):
+        raise click.BadParameter("give one character, 'tab' or 'space'")
+    return value
+
+
+_TABLE_OPTIONS = [
+    click.option("--drop", multiple=True, metavar="COL", help="Leave out a column, by name or by number from 1."),
+    click.option("--missing", multiple=True, metavar="MARK", help="Another value that means missing, such as -200."),
+    click.option("--sep", callback=_separator, metavar="CHAR", help="The separator, or 'tab' or 'space'. [detected]"),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark. [detected]"),
+    click.option("--encoding", metavar="NAME", help="The text's encoding. [UTF-8, UTF-16 or cp1252]"),
+    click.option("--header/--no-header", default=None, help="Whether the first row names the columns. [detected]"),
+    click.option("--skip", type=click.IntRange(0, 100_000), default=0, metavar="N", help="Ignore the first N lines."),
+]
+
+
+def table_options(command: Command) -> Command:
+    """Adds the reader's options, which the command receives as `reading`."""
+
+    @wraps(command)
+    def with_reading(**arguments: Any) -> None:
+        given = {
+            name: arguments.pop(name) for name in ("drop", "missing", "sep", "decimal", "encoding", "header", "skip")
+        }
+        command(reading=ReadOptions(**given, note=note), **arguments)
+
+    for option in reversed(_TABLE_OPTIONS):
+        option(with_reading)
+    return with_reading
+
+
+def highfis_options(command: Command) -> Command:
+    click.option("--prescaled", is_flag=True, help="For highFIS: inputs arrive scaled as the model saw them.")(command)
+    click.option("--scale-from", metavar="DATA", help="For highFIS: the training data, whose ranges became [0, 1].")(
+        command
+    )
+    return command

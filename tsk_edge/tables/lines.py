@@ -1,0 +1,54 @@
+"""A byte stream as batches of lines, each batch handed over as soon as it has arrived."""
+
+import codecs
+import io
+from collections.abc import Iterator
+
+from bs4.dammit import UnicodeDammit
+
+from tsk_edge import limits
+from tsk_edge.errors import TskEdgeError, quote, require
+
+BATCH_BYTES = 1 << 20
+
+
+def _decoder(encoding: str) -> io.IncrementalNewlineDecoder:
+    try:
+        "".encode(encoding)  # refuses codecs such as zip too
+        return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    except (LookupError, ValueError):
+        raise TskEdgeError(f"unknown encoding {quote(encoding)}") from None
+
+
+def line_batches(stream: io.BufferedReader, source: str, encoding: str | None, live: bool) -> Iterator[list[str]]:
+    read = stream.read1 if live else stream.read
+    block = read(BATCH_BYTES)
+    if not block.endswith(b"\n"):
+        block += stream.readline(limits.LINE_CHARACTERS)
+    whole_units = block.ljust(len(block) + len(block) % 2, b"\0")  # UTF-16's line end has a second byte
+    encoding = encoding or UnicodeDammit(whole_units, user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding
+    decoder, n_lines = _decoder(encoding or "utf-8"), 0
+    unfinished: list[str] = []
+    length = 0
+    while True:
+        try:
+            text = decoder.decode(block, final=not block).replace("\ufeff", "")
+        except UnicodeError as error:
+            line = n_lines + 1 + block[: getattr(error, "start", 0)].count(b"\n")
+            raise TskEdgeError(
+                f"{source}, line {line}: this is not {encoding} text; give --encoding, such as cp1252"
+            ) from None
+        require("\0" not in text, f"{source} is not a text table, nor .npy or .npz; if it is UTF-16, give --encoding")
+        *lines, rest = text.split("\n")
+        length += len(lines[0] if lines else rest)
+        limits.enforce(length, limits.LINE_CHARACTERS, f"characters in line {n_lines + 1} of {source}")
+        if lines:
+            lines[0], unfinished, length = "".join([*unfinished, lines[0]]), [], len(rest)
+        unfinished.append(rest)
+        if not block:
+            yield [*lines, "".join(unfinished)]
+            return
+        if lines:
+            n_lines += len(lines)
+            yield lines
+        block = read(BATCH_BYTES)

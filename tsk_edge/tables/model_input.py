@@ -1,0 +1,113 @@
+"""A table's rows in the form that a given model takes."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tsk_edge import limits
+from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.files import PathLike
+from tsk_edge.rulebase import Inputs
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.rows import CellError, as_matrix, category_codes, check_cells, match_columns
+from tsk_edge.tables import open_table
+from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table
+
+
+class ModelTable:
+    """`aside` are columns that are read as text beside the features, such as an id or the target."""
+
+    def __init__(self, table: Table, inputs: Inputs, aside: Sequence[str], drop: Sequence[str]) -> None:
+        self.table, self.inputs = table, inputs
+        self.aside = [table.find(name) for name in aside]
+        left_out = {*self.aside, *map(table.find, drop), *table.extras, *table.unnamed}
+        spare = [column for column in range(len(table.names)) if column not in left_out]
+        if table.has_header and (inputs.names or set(inputs.column_names) <= set(table.names)):
+            try:
+                self.columns = match_columns(inputs.column_names, table.names)
+            except TskEdgeError as error:
+                raise TskEdgeError(f"{table.source}: {error}") from None
+            return
+        advice = "leave out the others with --drop NUMBER" if len(spare) > inputs.n_columns else "is it the right file?"
+        require(
+            len(spare) == inputs.n_columns,
+            f"{table.source} has {len(spare):,} columns, the model takes {inputs.n_columns:,}, "
+            f"and {'the model' if table.has_header else 'the file'} has no names to match them by; {advice}",
+        )
+        self.columns = spare
+
+    def batches(self, dtype: Any = np.float64) -> Iterator[Batch]:
+        """Batches whose numbers are the model's checked input."""
+        categories = self.inputs.categories
+        numeric = [place for place in range(len(self.columns)) if place not in categories]
+        text = list({*self.aside, *(self.columns[place] for place in categories)})
+        for batch in self.table.batches([self.columns[place] for place in numeric], text):
+            X = batch.numbers
+            try:
+                if categories:
+                    X = np.empty((len(batch.places), len(self.columns)))
+                    X[:, numeric] = batch.numbers
+                for place, words in categories.items():
+                    cells = [None if self.table.numbers.is_missing(c) else c for c in batch.texts[self.columns[place]]]
+                    X[:, place] = category_codes(cells, words, self.inputs.column_names[place])
+                check_cells(X, self.inputs, dtype)
+            except CellError as error:
+                column = self.columns[self.inputs.column_names.index(error.column)]
+                raise self.table.error_at(batch.places[error.row], column, error.problem) from None
+            yield replace(batch, numbers=X)
+
+    def whole(self) -> Batch:
+        return join_batches(self.batches(), self.table.source)
+
+
+def join_batches(batches: Iterator[Batch], source: str) -> Batch:
+    parts, places, size = [], [], 0
+    texts: dict[int, list[str]] = {}
+    for batch in batches:
+        size += batch.numbers.nbytes + sum(64 * len(cells) + sum(map(len, cells)) for cells in batch.texts.values())
+        limits.enforce(size, limits.TABLE_BYTES, f"bytes unpacked from {source}")
+        parts.append(batch.numbers)
+        places.append(np.asarray(batch.places))
+        for column, cells in batch.texts.items():
+            texts.setdefault(column, []).extend(cells)
+    require(parts, f"{source} has no rows of data")
+    return Batch(np.concatenate(parts), texts, np.concatenate(places))  # type: ignore[arg-type]
+
+
+@contextmanager
+def open_for_model(
+    path: PathLike, inputs: Inputs, options: ReadOptions, aside: Sequence[str] = ()
+) -> Iterator[ModelTable]:
+    names = inputs.names or tuple(name for name in aside if not name.isdecimal())
+    with open_table(path, options, Expectation(names, inputs.n_columns)) as table:
+        yield ModelTable(table, inputs, aside, options.drop)
+
+
+class DataFile:
+    """A path with the options to read it by, for wherever the API takes data."""
+
+    def __init__(self, path: PathLike, options: ReadOptions) -> None:
+        self.path, self.options = path, options
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+def load_named_rows(data: Any, inputs: Inputs) -> tuple[Array, tuple[str, ...] | None]:
+    """Rows from a path or a table in memory, and the model's column names or else the table's."""
+    if isinstance(data, str | os.PathLike):
+        with open_for_model(os.fspath(data), inputs, getattr(data, "options", ReadOptions())) as opened:
+            X, table = opened.whole().numbers, opened.table
+        names = [table.names[column] for column in opened.columns] if table.has_header else []
+    else:
+        X, names = as_matrix(data, inputs), list(getattr(data, "columns", []))
+    usable = len(set(names)) == inputs.n_columns == len(names) and all(type(name) is str for name in names)
+    return X, inputs.names or (tuple(names) if usable else None)
+
+
+def load_rows(data: Any, inputs: Inputs) -> Array:
+    return load_named_rows(data, inputs)[0]

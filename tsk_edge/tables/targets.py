@@ -1,0 +1,92 @@
+"""The target column: which rows have one, which task it suggests, and its values."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tsk_edge import limits
+from tsk_edge.errors import TskEdgeError, listing, require
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.tables.cells import is_number
+from tsk_edge.tables.table import Table
+
+_MOST_GRADES = 20  # whole numbers with more distinct values are counts or measurements, not classes
+_NEVER_LABELS = {"", "?", "nan", "#n/a", "<na>"}  # among words, "NA" and "null" are classes like any other
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+
+
+class TargetColumn:
+    def __init__(
+        self, table: Table, column: int, cells: Sequence[str], places: Sequence[int], classes: Sequence[str] = ()
+    ) -> None:
+        """`classes` are labels that are known to be classes, whatever they look like."""
+        self.table, self.column = table, column
+        numbers, distinct = table.numbers, set(cells)
+        words = {cell for cell in distinct if numbers.is_word(cell)}
+        self.numeric = 2 * sum(cell in words for cell in cells) < sum(not numbers.is_missing(cell) for cell in cells)
+        absent = (numbers.missing_words if self.numeric else _NEVER_LABELS | numbers.user_words) - {
+            c.casefold() for c in classes
+        }
+        gone = {c for c in distinct if c.casefold() in absent or (numbers.markers and self._is_marker(c))}
+        self.present = np.array([cell not in gone for cell in cells], bool)
+        self.cells = [cell for cell in cells if cell not in gone]
+        self.places = np.asarray(places)[self.present].tolist()
+        require(self.cells, f"{table.source}: the target, column {table.label(column)}, has no values")
+
+    def _is_marker(self, cell: str) -> bool:
+        try:
+            return is_number(cell) and bool(np.isnan(self.table.numbers.parse(cell)))
+        except TskEdgeError:
+            return False
+
+    def report_missing(self, note: Callable[[str], None]) -> None:
+        if n_missing := len(self.present) - len(self.cells):
+            note(f"Left out {n_missing:,} row{'s' * (n_missing > 1)} with no target")
+
+    def values(self) -> Array:
+        return np.array(self.table.parse(self.cells, self.places, self.column))
+
+    def guess_task(self) -> tuple[str, str]:
+        """The task, and the reason for it."""
+        if not self.numeric:
+            return "classification", "the target is text"
+        try:
+            values = self.values()
+        except TskEdgeError as error:
+            raise TskEdgeError(f"{error}; if it is a class, give --task classification") from None
+        n = len(np.unique(values))
+        if any(re.fullmatch(r"0\d+", cell) for cell in set(self.cells)):
+            return "classification", "the target holds codes with leading zeros"
+        if n <= 2 or (n <= min(_MOST_GRADES, len(values) / 2) and (values == values.round()).all()):
+            return "classification", f"the target has {n} distinct value{'s' * (n > 1)}"
+        return "regression", f"the target has {n:,} distinct numbers"
+
+    def labels(self, note: Callable[[str], None]) -> Array:
+        """Integers where that changes no label's spelling, else text."""
+        distinct = sorted(set(self.cells))
+        limits.enforce(len(distinct), limits.CLASSES, f"classes in column {self.table.label(self.column)}")
+        if all(_INTEGER.fullmatch(cell) for cell in distinct):
+            return np.array([int(cell) for cell in self.cells])
+        keys = [_loose(cell) for cell in distinct]
+        if alike := [cell for cell, key in zip(distinct, keys, strict=True) if keys.count(key) > 1]:
+            note(f"Warning: {listing(alike)} look alike and are kept as separate classes")
+        return np.array(self.cells, dtype=object)
+
+    def class_indices(self, classes: Array) -> Array:
+        """Each row's place among a model's classes, or -1."""
+        spellings = [str(label) for label in classes.tolist()]
+        keys = [_loose(spelling) for spelling in spellings]
+
+        def index(cell: str) -> int:
+            if cell in spellings:
+                return spellings.index(cell)
+            return keys.index(_loose(cell)) if keys.count(_loose(cell)) == 1 else -1
+
+        indices = {cell: index(cell) for cell in set(self.cells)}
+        return np.array([indices[cell] for cell in self.cells])
+
+
+def _loose(label: str) -> str:
+    """The same for "Yes" and "yes", and for "1", "1.0" and "1,00"."""
+    return re.sub(r"(?<=\d)[.,]0*$", "", label.casefold()).replace(",", ".")

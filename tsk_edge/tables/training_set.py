@@ -1,0 +1,161 @@
+"""Decides what each column of a training table is: a number, a category, the target, or not a feature."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsk_edge import limits
+from tsk_edge.errors import TskEdgeError, listing, quote, require
+from tsk_edge.files import PathLike
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.rows import category_codes, name_key
+from tsk_edge.tables import open_table
+from tsk_edge.tables.cells import is_number
+from tsk_edge.tables.model_input import join_batches
+from tsk_edge.tables.table import Expectation, ReadOptions, Table
+from tsk_edge.tables.targets import TargetColumn
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d{{4}}-\d\d$|\d\d?:\d\d|\d\d?[- ]{_MONTH}[- ,]+\d\d|{_MONTH} \d\d?,? \d{{4}}",
+    re.I,
+)
+_NUMBER_WITH_UNIT = re.compile(r"[-+(<>~$£€ ]{0,3}\d[\d.,]{0,30} ?[^\d\s]{0,5}")
+_ID_NAME = re.compile(r"(.*[_ .])?(id|idx|index|row|no\.?|nr|#)", re.I)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    X: Array  # raw units, with category codes, and NaN for missing cells
+    y: Array
+    task: str
+    task_reason: str
+    names: tuple[str, ...] | None
+    categories: dict[int, tuple[str, ...]]
+    markers: tuple[float, ...]
+
+
+def _is_row_index(table: Table, column: int, values: Array) -> bool:
+    whole = (values == np.round(values)).all()
+    if column in table.unnamed or (table.has_header and _ID_NAME.fullmatch(table.names[column])):
+        return bool(whole and (column in table.unnamed or len(np.unique(values)) == len(values)))
+    return bool(column == 0 and len(values) >= 10 and values[0] in (0, 1) and (np.diff(values) == 1).all())
+
+
+def _kind_of_text(table: Table, cells: Sequence[str]) -> str:
+    """Where in doubt a column counts as numbers, so that a stray word is an error and never costs the column."""
+    present = [cell for cell in cells if not table.numbers.is_missing(cell)]
+    distinct = {name_key(cell) for cell in present}
+
+    def mostly(holds: Callable[[str], object]) -> bool:
+        matching = {key for key in distinct if holds(key)}
+        return 2 * len(matching) > len(distinct) or 2 * sum(name_key(cell) in matching for cell in present) >= len(
+            present
+        )
+
+    if not present:
+        return "empty"
+    if mostly(is_number):
+        return "numbers"
+    if mostly(_DATE.match):
+        return "dates"
+    if len(distinct) <= min(limits.CATEGORY_VALUES, max(2, len(present) / 2)):
+        return "category"
+    return "numbers" if mostly(_NUMBER_WITH_UNIT.fullmatch) else "free text"
+
+
+def _encode(table: Table, column: int, cells: Sequence[str]) -> tuple[tuple[str, ...], Array]:
+    spellings = {name_key(cell): cell for cell in reversed(cells) if not table.numbers.is_missing(cell)}
+    require(spellings, f"{table.source}: column {table.label(column)} has no values")
+    limits.enforce(len(spellings), limits.CATEGORY_VALUES, f"values in the category {table.label(column)}")
+    words = tuple(spellings[key] for key in sorted(spellings))
+    return words, category_codes([cell if name_key(cell) in spellings else None for cell in cells], words, "")
+
+
+def read_training_set(
+    path: PathLike,
+    target: str | None,
+    options: ReadOptions,
+    *,
+    task: str | None = None,
+    keep: Sequence[str] = (),
+    category: Sequence[str] = (),
+    allow_missing: bool = False,
+) -> TrainingSet:
+    names = () if target is None or target.isdecimal() else (target,)
+    with open_table(path, options, Expectation(names, width=2)) as table:
+        goal = table.default_target if target is None else table.find(target)
+        if goal is None:
+            raise TskEdgeError(f"say which column to predict with --target; {table.source} has {listing(table.names)}")
+        kept, categorical = set(map(table.find, keep)), set(map(table.find, category))
+        left_out = {goal, *map(table.find, options.drop), *(table.extras - kept - categorical)}
+        candidates = [column for column in range(len(table.names)) if column not in left_out]
+        numeric = [column for column in candidates if table.looks_numeric(column) and column not in categorical]
+        text = sorted(set(candidates) - set(numeric))
+        batch = join_batches(table.batches(numeric, [*text, goal]), table.source)
+
+    columns: dict[int, Array] = dict(zip(numeric, batch.numbers.T, strict=True))
+    categories: dict[int, tuple[str, ...]] = {}
+    reasons: dict[int, str] = {}
+    for column in text:
+        cells = batch.texts[column]
+        kind = "category" if column in categorical else _kind_of_text(table, cells)
+        if kind == "category":
+            categories[column], columns[column] = _encode(table, column, cells)
+        elif column in table.unnamed - kept and kind == "free text":
+            reasons[column] = "row index"
+        elif kind == "numbers" or column in kept:
+            try:
+                columns[column] = np.array(table.parse(cells, batch.places, column))
+            except TskEdgeError as error:
+                raise TskEdgeError(f"{error}; or use --category or --drop for the column") from None
+        else:
+            reasons[column] = kind
+    for column in sorted(set(columns) - kept - set(categories)):
+        if len(columns) > 1 and _is_row_index(table, column, columns[column]):
+            reasons[column] = "row index; --keep to use it"
+            del columns[column]
+    for column, reason in sorted(reasons.items()):
+        options.note(f"Left out column {table.label(column)} ({reason})")
+    for column, words in categories.items():
+        options.note(f"Column {table.label(column)} is a category: {listing(words)}")
+    order = sorted(columns)
+    require(order, f"{table.source} has no column of numbers or categories besides the target")
+    limits.enforce(len(order), limits.FEATURES, "features")
+
+    answers = TargetColumn(table, goal, batch.texts[goal], batch.places)
+    answers.report_missing(options.note)
+    task, reason = answers.guess_task() if task is None else (task, "as asked")
+    y = answers.values() if task == "regression" else answers.labels(options.note)
+    X = np.stack([columns[column][answers.present] for column in order], axis=1)
+    holes = np.isnan(X)
+    if holes.any() and not allow_missing:
+        row, place = np.unravel_index(holes.argmax(), holes.shape)
+        problem = (
+            f"the value is missing ({holes.sum():,} in all); fill it in, give --impute median or --drop the column"
+        )
+        raise table.error_at(answers.places[row], order[place], problem)
+    return TrainingSet(
+        X, y, task, reason, _feature_names(table, order),
+        {place: categories[column] for place, column in enumerate(order) if column in categories}, table.numbers.markers,
+    )  # fmt: skip
+
+
+def _feature_names(table: Table, columns: list[int]) -> tuple[str, ...] | None:
+    if not table.has_header:
+        return None
+    seen = set()
+    for column in columns:
+        name = table.names[column]
+        require(
+            name,
+            f"{table.source}: column {column + 1} has no name; give it one, or leave it out with --drop {column + 1}",
+        )
+        if name in seen:
+            raise TskEdgeError(
+                f"{table.source}: more than one column is named {quote(name)}; rename one, or --drop {column + 1}"
+            )
+        seen.add(name)
+    return tuple(table.names[column] for column in columns)
