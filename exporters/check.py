@@ -29,7 +29,12 @@ def probe_groups(model: RuleBase) -> list[Array]:
         holes[rng.random_sample(holes.shape) < 0.3] = np.nan
         for row, marker in enumerate(inputs.markers, start=n_rows // 4):
             inside[row % len(inside), inputs.sources[inputs.is_numeric][::2]] = marker
-    return [inside, *(raw_rows(inputs, reach * (2 * uniform[: n_rows // 4] - 1)) for reach in (2, 10, 1e6))]
+    # Strongly correlated rows, as spectra are: large weights cancel on them, and leave small scores to be right about.
+    means, deviations = (
+        (0.5, 0.25) if model.profile is None else (model.profile.feature_means, model.profile.feature_deviations)
+    )
+    correlated = raw_rows(inputs, means + deviations * rng.uniform(-1, 1, (n_rows // 2, 1)))
+    return [inside, correlated, *(raw_rows(inputs, reach * (2 * uniform[: n_rows // 4] - 1)) for reach in (2, 10, 1e6))]
 
 
 class Reference:

@@ -13,7 +13,7 @@ from tsk_edge.exporters.precision import Precision, stored_arrays
 from tsk_edge.rulebase import Classes, Heads, Inputs, RuleBase, Target
 from tsk_edge.rulebase.inputs import SATURATION
 from tsk_edge.rulebase.outputs import MIN_PROBABILITY
-from tsk_edge.rulebase.storage import facts_of
+from tsk_edge.rulebase.storage import PROFILE_ARRAYS, facts_of
 from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, PRODUCER, seal
 
 OPSET, IR_VERSION = 17, 8
@@ -123,6 +123,8 @@ def build_onnx(model: RuleBase, precision: Precision, extra_facts: dict[str, Any
         g.op("Reshape", best, [-1], name="class_index")
         outputs = [declare("class_index", "int64"), declare("probabilities", precision.output, output.size)]
 
+    for name in PROFILE_ARRAYS if model.profile else ():
+        g.op("Shape", name)  # runtimes warn about an initialiser that no node reads
     initialisers = [numpy_helper.from_array(values, name) for name, values in arrays.items()]
     graph = helper.make_graph(
         g.nodes,

@@ -7,6 +7,7 @@ import numpy as np
 
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.files import PathLike
+from tsk_edge.insight.readable import Readable
 from tsk_edge.rulebase import Classes, Heads, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
@@ -19,7 +20,7 @@ _HEAD_ROWS = 24  # MHTSK's gather pays for each line of rows, so it wants more o
 _MOST_CELLS = 1 << 21
 
 
-class Predictor:
+class Predictor(Readable):
     """Runs a file written by `tsk-edge export`, given as a path or as bytes. One may be shared between threads."""
 
     def __init__(self, model: PathLike | bytes, *, threads: int = 1, spin: bool = False) -> None:
@@ -52,6 +53,12 @@ class Predictor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Predictor, **self._options), (self.file.content,)  # type: ignore[arg-type]
+
+    def _fitted_rule_base(self) -> RuleBase:
+        return self.rule_base_
+
+    def _file_bytes(self) -> int:
+        return len(self.file.content)
 
     def predict(self, X: Any) -> Array:
         """A label, or a value in the target's units, for each row. One row alone gives an array of one."""

@@ -10,6 +10,9 @@ MODEL_NUMBERS = 200_000_000
 MODEL_BYTES = 1 << 30
 LINE_CHARACTERS = 32 << 20
 TABLE_BYTES = 4 << 30
+REQUEST_BYTES = 8 << 20
+REQUEST_ROWS = 100_000
+REQUEST_OUTPUTS = 1_000_000
 
 
 def enforce(amount: float, limit: int, what: str) -> None:

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import click
 
 from tsk_edge import __version__
-from tsk_edge.cli import board, evaluate, export, predict, train
-from tsk_edge.cli.output import printable
+from tsk_edge.cli import board, evaluate, export, inspect, predict, serve, train
 from tsk_edge.errors import MissingExtraError, TskEdgeError
+from tsk_edge.wording import printable
 
 
 def _fail(message: object, status: int = 1) -> NoReturn:
@@ -68,5 +68,6 @@ def main() -> None:
     """
 
 
-for _command in (train.train, export.export, predict.predict, evaluate.evaluate, board.verify, board.bench):
+_MAIN_JOB = train.train, export.export, predict.predict, evaluate.evaluate
+for _command in (*_MAIN_JOB, inspect.inspect, inspect.explain, board.verify, board.bench, serve.serve):
     main.add_command(_command)

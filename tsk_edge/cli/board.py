@@ -6,10 +6,11 @@ import click
 
 from tsk_edge.cli.export import parity_facts
 from tsk_edge.cli.options import highfis_options, json_option, table_options
-from tsk_edge.cli.output import show, show_facts, show_json, size_text
+from tsk_edge.cli.output import show, show_facts, show_json
 from tsk_edge.errors import needs_extra, require
 from tsk_edge.tables.model_input import DataFile
 from tsk_edge.tables.table import ReadOptions
+from tsk_edge.wording import size_text
 
 
 @click.command(short_help="Check that an ONNX file is whole and answers as torch did.")

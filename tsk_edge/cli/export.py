@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import click
 
 from tsk_edge.cli.options import highfis_options, json_option, table_options
-from tsk_edge.cli.output import show, show_facts, show_json, size_text
+from tsk_edge.cli.output import show, show_facts, show_json
 from tsk_edge.errors import needs_extra, require
 from tsk_edge.exporters.precision import MIN_AGREEMENT, WEIGHT_TYPES
 from tsk_edge.runtimes.parity import Parity
 from tsk_edge.tables.model_input import DataFile
 from tsk_edge.tables.table import ReadOptions
+from tsk_edge.wording import size_text
 
 if TYPE_CHECKING:
     from tsk_edge.exporters.check import Change

@@ -8,7 +8,7 @@ from tsk_edge.cli.output import note
 from tsk_edge.errors import listing, needs_extra, require
 from tsk_edge.files import is_checkpoint
 from tsk_edge.insight.drift import DriftWatch
-from tsk_edge.insight.quality import Quality, classification_quality, regression_quality
+from tsk_edge.insight.quality import Trial, classification_quality, regression_quality
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.tables.model_input import open_for_model
@@ -41,16 +41,6 @@ def open_model(path: str) -> OpenModel:
     predictor = Predictor(path)
     answer = (lambda X: predictor.predict(X)[:, None]) if predictor.classes_ is None else predictor.predict_proba
     return OpenModel(predictor.rule_base_, answer, None, len(predictor.file.content))
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A model's answers on rows with a known target."""
-
-    X: Array
-    truth: Array  # class indices or target values
-    answers: Array
-    quality: Quality
 
 
 def try_on(model: OpenModel, data: str, target: str | None, reading: ReadOptions) -> Trial:

@@ -29,6 +29,7 @@ class MHTSKClassifier(MHTSK, Classifier):
 class MHTSKRegressor(MHTSK, Regressor):
     """Multihead TSK regressor. docs/api.md lists the parameters."""
 
+    epochs: int = 10  # they only shape the sets, which overfit if trained for long; ridge then fits the consequents
     consequents: str = "auto"
 
 

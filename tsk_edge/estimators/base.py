@@ -13,19 +13,20 @@ from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators.parameters import check_parameters
 from tsk_edge.files import PathLike
+from tsk_edge.insight.readable import Readable
 from tsk_edge.rulebase import Classes, Inputs, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.rows import as_matrix, check_cells
 from tsk_edge.training import ridge
 from tsk_edge.training.descent import Examples, History, Schedule, descend
-from tsk_edge.training.network import Network, Rules, torch_scores
+from tsk_edge.training.network import Network, Rules, survey, torch_scores
 
 WIDE = 1000  # both papers change their settings above this many features
 _FLOATS = [np.float64, np.float32]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TSKEstimator(BaseEstimator, ABC):
+class TSKEstimator(Readable, BaseEstimator, ABC):
     n_mfs: int = 3
     epochs: int = 300
     learning_rate: float | str = "auto"
@@ -85,11 +86,10 @@ class TSKEstimator(BaseEstimator, ABC):
         rng = np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
         rules = self._start_rules(train.z.numpy(force=True), y, output.size, rng)
         network = self._train(Network(rules, output.size).to(device, torch.float32), train, validation, rng)
-        scores = network.scores(train.z).double().numpy(force=True)
-        require(np.isfinite(scores).all(), "training went non-finite; lower learning_rate")
+        scores, profile = survey(network, train.z)
         consequents = network.weights.numpy(force=True), network.biases.numpy(force=True)
         output = self._finish_output(output, scores, train)
-        return self._adopt(RuleBase(inputs, network.rules.describe(), *consequents, output))
+        return self._adopt(RuleBase(inputs, network.rules.describe(), *consequents, output, profile))
 
     def _validation_weights(self, y_val: Array, y: Array) -> Array:
         return np.ones(len(y_val))

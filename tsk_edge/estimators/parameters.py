@@ -12,7 +12,7 @@ from tsk_edge.errors import require
 
 class _Rule(NamedTuple):
     wording: str
-    holds: Callable[[Any], bool]
+    holds: Callable[[Any], object]
 
 
 def _whole(least: int) -> _Rule:

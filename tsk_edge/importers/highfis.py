@@ -6,15 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
+from tsk_edge import limits
 from tsk_edge.checkpoint import as_array
 from tsk_edge.errors import quote, require
 from tsk_edge.rulebase import Antecedents, Classes, Heads, Inputs, RuleBase, Target, Yager
 from tsk_edge.rulebase.antecedents import yager_lambda
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.model import enforce_size
 from tsk_edge.rulebase.simplify import snap_centres
 from tsk_edge.rulebase.storage import labels_from, reading
+from tsk_edge.training.network import network_of, survey
 
 _SUPPORTED = ("AYATSKClassifier", "AYATSKRegressor", "MHTSKClassifier", "MHTSKRegressor")
 _BATCH_NORM_EPSILON = 1e-5  # torch's default
@@ -86,8 +88,9 @@ def read_highfis(checkpoint: Mapping[str, Any], path: object) -> RuleBase:
     with reading(path), np.errstate(all="ignore"):
         fitted, config = checkpoint["fitted_attrs"], checkpoint["model_init"]["input_mfs_config"]
         state = {key: as_array(tensor) for key, tensor in checkpoint["model_state_dict"].items()}
-        rules, n_features = state["rule_layer.rule_indices"], len(config)
-        enforce_size(len(rules), 1, 1)
+        listed, n_features = checkpoint["model_init"]["rules"], len(config)
+        limits.enforce(len(listed) * n_features, limits.MODEL_NUMBERS, "parameters")
+        rules = np.array(listed, np.int64)
         require(rules.shape[1:] == (n_features,) and rules.min() >= 0, "its rules do not match its sets")
         antecedents: Antecedents = (
             _yager(config, rules)
@@ -107,4 +110,6 @@ def read_highfis(checkpoint: Mapping[str, Any], path: object) -> RuleBase:
 def with_scaling(model: RuleBase, X: Array, names: tuple[str, ...] | None) -> RuleBase:
     """Put MinMaxScaler, as fitted on X, in front. It gives a constant column a range of 1."""
     inputs = Inputs.fit(X, names)
-    return replace(model, inputs=replace(inputs, high=np.where(inputs.scale > 0, inputs.high, inputs.low + 1)))
+    inputs = replace(inputs, high=np.where(inputs.scale > 0, inputs.high, inputs.low + 1))
+    _, profile = survey(network_of(model), torch.from_numpy(inputs.transform(X)))
+    return replace(model, inputs=inputs, profile=profile)

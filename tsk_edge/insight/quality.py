@@ -1,5 +1,6 @@
 """How well predictions match the truth, beside a trivial baseline. In NumPy, as boards have no scikit-learn."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,16 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.outputs import MIN_PROBABILITY
 
 Quality = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model's answers on rows with a known target."""
+
+    X: Array
+    truth: Array  # class indices or target values
+    answers: Array
+    quality: Quality
 
 
 def classification_quality(truth: Array, probabilities: Array, classes: Array, guess: Array | None = None) -> Quality:

@@ -61,12 +61,15 @@ class Yager:
         bell = np.exp(-0.5 * distance**2)
         return bell if self.k is None else self.k ** (bell - 1)
 
-    def firing(self, z: Array) -> Array:
+    def norm(self, z: Array) -> Array:
+        """One less each rule's strength."""
         bell_less_one = np.expm1(-0.5 * ((z[:, None] - self.centres) / self.spreads) ** 2)
         misfit = -bell_less_one if self.k is None else -np.expm1(math.log(self.k) * bell_less_one)
         largest = np.maximum(misfit.max(axis=2), 1e-300)  # factored out, or the powers underflow
-        norm = largest * ((misfit / largest[..., None]) ** self.lam).sum(axis=2) ** (1 / self.lam)
-        strength = np.maximum(1 - norm, strength_floor(self.k)) * self.counts
+        return largest * ((misfit / largest[..., None]) ** self.lam).sum(axis=2) ** (1 / self.lam)
+
+    def firing(self, z: Array) -> Array:
+        strength = np.maximum(1 - self.norm(z), strength_floor(self.k)) * self.counts
         return strength / strength.sum(axis=1, keepdims=True)
 
 

@@ -10,6 +10,7 @@ from tsk_edge.rulebase.antecedents import Antecedents, Heads
 from tsk_edge.rulebase.arrays import Array, freeze, row_chunks
 from tsk_edge.rulebase.inputs import Inputs
 from tsk_edge.rulebase.outputs import Classes, Target
+from tsk_edge.rulebase.profile import Profile
 
 
 def enforce_size(n_rules: int, rule_size: int, n_outputs: int) -> None:
@@ -24,11 +25,15 @@ class RuleBase:
     weights: Array  # rules x outputs x the rule's features
     biases: Array  # rules x outputs
     output: Classes | Target
+    profile: Profile | None = None
 
     def __post_init__(self) -> None:
         enforce_size(self.n_rules, self.rule_size, self.output.size)
         freeze(self, "weights", np.float32, (self.n_rules, self.output.size, self.rule_size))
         freeze(self, "biases", np.float32, (self.n_rules, self.output.size))
+        if self.profile is not None:
+            sizes = len(self.profile.feature_means), len(self.profile.mean_firing)
+            require(sizes == (self.inputs.n_features, self.n_rules), "the training statistics do not fit the rules")
         if isinstance(self.antecedents, Heads):
             used = self.antecedents.features
             require(used.min() >= 0 and used.max() < self.inputs.n_features, "a feature index is out of bounds")

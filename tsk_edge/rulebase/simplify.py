@@ -1,6 +1,7 @@
 """Rewrites that make a rule base smaller and leave its answers as they are."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,12 @@ def merge_rules(model: RuleBase) -> RuleBase:
     weights, biases = np.zeros(model.weights[kept].shape), np.zeros(model.biases[kept].shape)
     np.add.at(weights, group, model.weights * share[:, None, None])
     np.add.at(biases, group, model.biases * share[:, None])
-    return replace(model, antecedents=pick_rules(model.antecedents, kept, totals), weights=weights, biases=biases)
+    profile = model.profile and replace(
+        model.profile,
+        mean_firing=np.bincount(group, model.profile.mean_firing),
+        peak_firing=np.bincount(group, model.profile.peak_firing),
+    )
+    return RuleBase(model.inputs, pick_rules(model.antecedents, kept, totals), weights, biases, model.output, profile)
 
 
 def drop_unread_features(model: RuleBase) -> RuleBase:
@@ -57,16 +63,19 @@ def drop_unread_features(model: RuleBase) -> RuleBase:
     if not isinstance(heads, Heads):
         return model
     kept = np.union1d(heads.features, np.flatnonzero(~inputs.is_numeric))  # category codes are still validated
-    if len(kept) > 0.75 * inputs.n_features or inputs.markers:
+    if len(kept) > 0.75 * inputs.n_features or inputs.markers:  # and a marker in any column is still noticed
         return model
-    per_feature = {
-        name: value[kept] for name, value in vars(inputs).items() if name in _PER_FEATURE and value is not None
-    }
-    inputs = replace(inputs, columns=inputs.sources[kept], **per_feature)
-    return replace(model, inputs=inputs, antecedents=replace(heads, features=np.searchsorted(kept, heads.features)))
 
+    def cut(part: object, *names: str) -> dict[str, Any]:
+        return {name: getattr(part, name)[kept] for name in names if getattr(part, name) is not None}
 
-_PER_FEATURE = ("low", "high", "clip_low", "clip_high", "fill", "levels")
+    per_feature = cut(inputs, "low", "high", "clip_low", "clip_high", "fill", "levels")
+    return replace(
+        model,
+        inputs=replace(inputs, columns=inputs.sources[kept], **per_feature),
+        antecedents=replace(heads, features=np.searchsorted(kept, heads.features)),
+        profile=model.profile and replace(model.profile, **cut(model.profile, "feature_means", "feature_deviations")),
+    )
 
 
 def simplify(model: RuleBase) -> RuleBase:

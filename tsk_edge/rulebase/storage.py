@@ -13,15 +13,18 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.inputs import Inputs
 from tsk_edge.rulebase.model import RuleBase
 from tsk_edge.rulebase.outputs import Classes, Target
+from tsk_edge.rulebase.profile import Profile
 
 FORMAT_VERSION = 1
+PROFILE_ARRAYS = ("feature_means", "feature_deviations", "mean_firing", "peak_firing")
 _LABEL_TYPES = {"bool", "str", "object", "float16", "float32", "float64"} | {
     f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
 }
 
 
 def arrays_of(model: RuleBase) -> dict[str, Array]:
-    values = {f.name: getattr(part, f.name) for part in (model.inputs, model.antecedents, model) for f in fields(part)}
+    parts = [part for part in (model.inputs, model.antecedents, model, model.profile) if part is not None]
+    values = {field.name: getattr(part, field.name) for part in parts for field in fields(part)}
     if model.antecedents.counts.max() == 1:
         del values["counts"]
     return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
@@ -38,6 +41,7 @@ def facts_of(model: RuleBase) -> dict[str, Any]:
         "categories": sorted(inputs.categories.items()),
         "missing_markers": inputs.markers,
         "ranges_known": inputs.ranges_known,
+        "nonlinearity": None if model.profile is None else model.profile.nonlinearity,
     }
     if isinstance(antecedents, Yager):
         facts |= {"k": antecedents.k, "lambda": antecedents.lam}
@@ -103,4 +107,7 @@ def restore(facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBase:
     weights = arrays["weights"]
     if "weight_steps" in arrays:  # int8 or float16 weights count in steps
         weights = weights.astype(np.float32) * arrays["weight_steps"]
-    return RuleBase(inputs, antecedents, weights, arrays["biases"], output)
+    profile = None
+    if facts["nonlinearity"] is not None:
+        profile = Profile(**{name: arrays[name] for name in PROFILE_ARRAYS}, nonlinearity=facts["nonlinearity"])
+    return RuleBase(inputs, antecedents, weights, arrays["biases"], output, profile)

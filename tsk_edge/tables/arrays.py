@@ -69,7 +69,7 @@ class ArrayTable(Table):
             raise TskEdgeError(f"{source} is cut short or damaged; copy or save it again") from None
         names = arrays.pop("feature_names", None)
         arrays = {name: a[:, 0] if name in ("y", "Y") and a.shape[1:] == (1,) else a for name, a in arrays.items()}
-        matrices: list[str] = [name for name in ("X", "x") if name in arrays][:1] or [
+        matrices = sorted(name for name in arrays if name.lower() == "x")[:1] or [
             n for n, a in arrays.items() if a.ndim > 1
         ]
         require(

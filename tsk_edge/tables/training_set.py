@@ -133,14 +133,10 @@ def read_training_set(
     holes = np.isnan(X)
     if holes.any() and not allow_missing:
         row, place = np.unravel_index(holes.argmax(), holes.shape)
-        problem = (
-            f"the value is missing ({holes.sum():,} in all); fill it in, give --impute median or --drop the column"
-        )
+        problem = f"the value is missing ({holes.sum():,} in all); fill it in, --impute median or --drop the column"
         raise table.error_at(answers.places[row], order[place], problem)
-    return TrainingSet(
-        X, y, task, reason, _feature_names(table, order),
-        {place: categories[column] for place, column in enumerate(order) if column in categories}, table.numbers.markers,
-    )  # fmt: skip
+    by_place = {place: categories[column] for place, column in enumerate(order) if column in categories}
+    return TrainingSet(X, y, task, reason, _feature_names(table, order), by_place, table.numbers.markers)
 
 
 def _feature_names(table: Table, columns: list[int]) -> tuple[str, ...] | None:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from tsk_edge.errors import require
 from tsk_edge.training.network import Network
+from tsk_edge.training.yager import YagerRules
 
 History = dict[str, list[float]]
 _MIN_SPREAD = 1e-3
@@ -73,7 +74,7 @@ def descend(
         optimiser.zero_grad()
         (error + schedule.ur_weight * uniformity_penalty(firing) if schedule.ur_weight else error).backward()
         optimiser.step()
-        if antecedents:
+        if isinstance(network.rules, YagerRules):
             network.rules.spreads.data.clamp_min_(_MIN_SPREAD)
         return error.item() * len(scores)
 

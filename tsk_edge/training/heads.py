@@ -3,9 +3,20 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from tsk_edge.rulebase import Heads
 from tsk_edge.rulebase.arrays import Array
+
+
+class _Softplus(nn.Module):
+    """Slows spreads as they shrink. Trained directly, some sets of one-feature rules collapse to spikes."""
+
+    def forward(self, raw: Tensor) -> Tensor:
+        return nn.functional.softplus(raw).clamp_min(1e-3)
+
+    def right_inverse(self, spreads: Tensor) -> Tensor:
+        return spreads + torch.log(-torch.expm1(-spreads))
 
 
 class HeadRules(nn.Module):
@@ -17,6 +28,8 @@ class HeadRules(nn.Module):
         spreads = np.broadcast_to(start.spreads, start.centres.shape) if trainable else start.spreads
         self.centres = nn.Parameter(torch.tensor(start.centres), trainable)
         self.spreads = nn.Parameter(torch.tensor(spreads), trainable)
+        if trainable:
+            parametrize.register_parametrization(self, "spreads", _Softplus())
         self.register_buffer("features", torch.tensor(start.features))
         self.register_buffer("counts", torch.tensor(start.counts))
 

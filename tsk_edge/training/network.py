@@ -4,8 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tsk_edge.errors import require
 from tsk_edge.rulebase import Heads, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.profile import Profile
 from tsk_edge.training.heads import HeadRules
 from tsk_edge.training.yager import YagerRules
 
@@ -41,14 +43,36 @@ class Network(nn.Module):
         return torch.cat([self.rules(self.rules.read(z[rows])) for rows in self.chunks(len(z))])
 
 
-def torch_scores(model: RuleBase, X: Array) -> Array:
-    """Scores for raw rows, in float64: the answers that every export is held to."""
+def network_of(model: RuleBase) -> Network:
+    """In float64."""
     antecedents = model.antecedents
     network = Network(HeadRules(antecedents) if isinstance(antecedents, Heads) else YagerRules(antecedents), 1)
     network.weights = nn.Parameter(torch.tensor(model.weights))
     network.biases = nn.Parameter(torch.tensor(model.biases))
-    network.double()
-    chunks = row_chunks(len(X), model.cells_per_row)
-    return np.concatenate(
-        [network.scores(torch.from_numpy(model.inputs.transform(X[rows]))).numpy() for rows in chunks]
-    )
+    return network.double()
+
+
+def torch_scores(model: RuleBase, X: Array) -> Array:
+    """Scores for raw rows, in float64: the answers that every export is held to."""
+    network = network_of(model)
+    scaled = (torch.from_numpy(model.inputs.transform(X[rows])) for rows in row_chunks(len(X), model.cells_per_row))
+    return np.concatenate([network.scores(z).numpy() for z in scaled])
+
+
+@torch.no_grad()
+def survey(network: Network, z: Tensor) -> tuple[Array, Profile]:
+    """The scores of the training rows, and the statistics that a rule base keeps of them."""
+    chunks, parts = network.chunks(len(z)), []
+    total, peak = z.new_zeros(len(network.biases)), z.new_zeros(len(network.biases))
+    for rows in chunks:
+        part, firing = network(z[rows])
+        parts.append(part)
+        total, peak = total + firing.sum(dim=0), peak.maximum(firing.amax(dim=0))
+    scores, mean = torch.cat(parts).double(), total / len(z)
+    require(scores.isfinite().all(), "training went non-finite; lower learning_rate")
+    linear = torch.cat([network(z[rows], mean.expand(len(z[rows]), -1))[0] for rows in chunks])
+    moved, spread = (values.var(dim=0, correction=0).sum().item() for values in (scores - linear, scores))
+    statistics = (values.numpy(force=True) for values in (z.mean(dim=0), z.std(dim=0, correction=0), mean, peak))
+    means, deviations, mean_firing, peak_firing = statistics
+    nonlinearity = round((moved / max(spread, 1e-12)) ** 0.5, 4)
+    return scores.numpy(force=True), Profile(means, deviations, mean_firing, peak_firing, nonlinearity)

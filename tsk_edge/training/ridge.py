@@ -18,22 +18,28 @@ def system_size(network: Network, n_rows: int) -> int:
 
 
 class _Design:
-    """The design matrix, whose row is f_r * (z - mean, 1) for every rule. It is built only in blocks."""
+    """The design matrix, whose row is f_r * (z - mean, 1) for every rule. It is built only in blocks.
+
+    Its columns are centred, which leaves the intercept unpenalised, and its rows are weighted.
+    """
 
     def __init__(self, network: Network, train: Examples) -> None:
-        self.network, self.z, self.root_weights = network, train.z, train.weights.double().sqrt()
+        self.network, self.z, self.firing = network, train.z, network.firing(train.z)
+        self.shares = train.weights.double() / train.weights.double().sum()
+        self.root_weights = (self.shares * len(self.z)).sqrt()
         self.mean = (train.z * train.weights).mean(dim=0, keepdim=True)
-        self.firing = network.firing(train.z)
         self.n_rules, _, self.rule_size = network.weights.shape
         self.width = self.n_rules * (self.rule_size + 1)
+        self.chunks = list(row_chunks(len(self.z), self.width, 1 << 23))
+        self.column_means = torch.cat([self.shares[rows].T @ self._plain(rows) for rows in self.chunks]).sum(dim=0)
 
-    def rows(self, rows: slice) -> Tensor:
+    def _plain(self, rows: slice) -> Tensor:
         read = self.network.rules.read(self.z[rows] - self.mean).double().permute(2, 0, 1)
-        firing = (self.firing[rows] * self.root_weights[rows]).view(*read.shape[:2], -1, 1)
+        firing = self.firing[rows].reshape(*read.shape[:2], -1, 1)
         return (firing * torch.nn.functional.pad(read, (0, 1), value=1.0)[:, :, None]).flatten(1)
 
     def blocks(self) -> Iterator[tuple[slice, Tensor]]:
-        return ((rows, self.rows(rows)) for rows in row_chunks(len(self.z), self.width, 1 << 23))
+        return ((rows, (self._plain(rows) - self.column_means) * self.root_weights[rows]) for rows in self.chunks)
 
 
 def _penalties(eigenvalues: Tensor, alpha: float | None) -> Tensor:
@@ -54,20 +60,23 @@ def _solve_primal(design: _Design, targets: Tensor, alpha: float | None) -> tupl
     errors = torch.zeros_like(penalties)
     for rows, block in design.blocks():
         rotated = block @ basis
-        for index, leverage in enumerate(inverses @ rotated.square().T):
+        for index, leverage in enumerate(inverses @ rotated.square().T + design.shares[rows].T):
             errors[index] += ((targets[rows] - rotated @ solutions[index]) / (1 - leverage[:, None])).square().sum()
     best = errors.nan_to_num(torch.inf).argmin()
     return basis @ solutions[best], penalties[best].item()
 
 
 def _solve_dual(design: _Design, targets: Tensor, alpha: float | None) -> tuple[Tensor, float]:
-    kernel = targets.new_empty(len(targets), len(targets))
+    kernel = targets.new_zeros(len(targets), len(targets))
     for rows, block in design.blocks():
         for others, other in design.blocks():
             if others.start > rows.start:
                 break  # eigh reads the lower triangle alone
             kernel[rows, others] = block @ other.T
-    eigenvalues, basis = torch.linalg.eigh(kernel)
+    # Centring leaves one direction empty, the intercept's. Making it the largest lets it be dropped exactly.
+    intercept = design.shares[:, 0].sqrt()
+    eigenvalues, basis = torch.linalg.eigh(kernel.addr_(intercept, intercept, alpha=2 * kernel.trace().item() + 1))
+    eigenvalues, basis = eigenvalues[:-1], basis[:, :-1]
     penalties = _penalties(eigenvalues, alpha)
     inverses = 1 / (eigenvalues.clamp_min(0) + penalties[:, None])
     duals = basis @ (inverses[..., None] * (basis.T @ targets))
@@ -80,14 +89,14 @@ def _solve_dual(design: _Design, targets: Tensor, alpha: float | None) -> tuple[
 
 @torch.no_grad()
 def solve_consequents(network: Network, train: Examples, alpha: float | None) -> float:
-    """Set the network's consequents and return the penalty used. The mean target is not penalised."""
+    """Set the network's consequents and return the penalty used."""
     design = _Design(network, train)
-    level = (train.targets * train.weights).double().mean(dim=0)
-    solve = _solve_primal if design.width <= len(train.z) else _solve_dual
+    level = (train.targets * design.shares).sum(dim=0)
+    solve = _solve_primal if design.width <= len(train.z) or len(train.z) == 1 else _solve_dual
     solution, alpha = solve(design, (train.targets - level) * design.root_weights, alpha)
     by_rule = solution.view(design.n_rules, design.rule_size + 1, -1).mT
     network.weights.copy_(by_rule[..., :-1])
     mean = network.rules.read(design.mean).double()
     at_mean = network.weights.double().view(len(mean), -1, design.rule_size) @ mean
-    network.biases.copy_(by_rule[..., -1] - at_mean.view_as(network.biases) + level)
+    network.biases.copy_(by_rule[..., -1] - at_mean.view_as(network.biases) + level - design.column_means @ solution)
     return alpha

@@ -1,0 +1,1 @@
+"""The inference server, in the [serve] extra."""

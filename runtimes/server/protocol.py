@@ -1,0 +1,125 @@
+"""The Open Inference Protocol's messages, with its extension for binary tensors. The tensors are the ONNX file's."""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from tsk_edge.errors import TskEdgeError, listing, quote, require
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.runtimes.predictor import Predictor
+from tsk_edge.runtimes.server.answers import Answer, check_rows, parse_json, to_json, values_for
+
+LENGTH_HEADER = "Inference-Header-Content-Length"
+VERSION = "1"
+_DTYPES = {f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)} | {
+    f"{name}{bits}": np.dtype(f"<{code}{bits // 8}")
+    for name, code in (("INT", "i"), ("UINT", "u"))
+    for bits in (8, 16, 32, 64)
+}
+_DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
+
+
+def _describe(name: str, dtype: Any, *shape: int) -> dict[str, Any]:
+    return {"name": name, "datatype": _DATATYPES[np.dtype(dtype)], "shape": list(shape)}
+
+
+def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
+    inputs, classes = predictor.rule_base_.inputs, predictor.classes_
+    outputs = [_describe("prediction", predictor.output_dtype, -1)]
+    if classes is not None:
+        outputs = [
+            _describe("class_index", np.int64, -1),
+            _describe("probabilities", predictor.output_dtype, -1, len(classes)),
+        ]
+    facts = {key: to_json(predictor.file.facts.get(key)) for key in ("feature_names", "categories", "classes")}
+    return {
+        "name": name,
+        "versions": [VERSION],
+        "platform": "onnx_onnxv1",
+        "inputs": [_describe("X", predictor.input_dtype, -1, inputs.n_columns)],
+        "outputs": outputs,
+        "properties": facts | {"sha256": predictor.file.content[-64:].decode()},
+    }
+
+
+def _parameters(message: dict[str, Any]) -> dict[str, Any]:
+    parameters = message.get("parameters") or {}
+    require(isinstance(parameters, dict), "parameters must be an object")
+    unsupported = [name for name in ("classification", "shared_memory_region") if parameters.get(name)]
+    require(not unsupported, f"the parameter {listing(unsupported)} is not supported")
+    return parameters
+
+
+def _read_tensor(tensor: dict[str, Any], binary: bytes, predictor: Predictor) -> Array:
+    shape, datatype, width = tensor.get("shape"), tensor.get("datatype"), predictor.n_features_in_
+    valid = isinstance(shape, list) and len(shape) in (1, 2) and all(type(n) is int and n >= 0 for n in shape)
+    if not (isinstance(shape, list) and valid and shape[-1] == width):
+        raise TskEdgeError(f"the shape of X must be [rows, {width}]")
+    require(isinstance(datatype, str) and datatype in _DTYPES, "the datatype of X must be a number type, such as FP32")
+    n_rows, dtype = shape[0] if len(shape) == 2 else 1, _DTYPES[str(datatype)]
+    check_rows(n_rows, predictor)
+    if "binary_data_size" in _parameters(tensor):
+        size = n_rows * width * dtype.itemsize
+        fits = _parameters(tensor)["binary_data_size"] == size == len(binary)
+        require(fits, f"X's shape and datatype need {size} bytes, after a JSON part whose length {LENGTH_HEADER} gives")
+        return np.frombuffer(binary, dtype).reshape(n_rows, width)
+    data = tensor.get("data")
+    if not isinstance(data, list) or binary:
+        raise TskEdgeError("X needs either a list as data, or binary_data_size among its parameters")
+    if all(type(row) is list and len(row) == width for row in data):
+        data = list(chain.from_iterable(data))
+    require(set(map(type, data)) <= {int, float, type(None)}, f"X's data must be numbers, flat or in rows of {width}")
+    require(len(data) == n_rows * width, f"X's shape needs {n_rows * width} numbers, and its data has {len(data)}")
+    try:
+        return np.array(data, np.float64).reshape(n_rows, width)
+    except OverflowError:
+        raise TskEdgeError("X holds a number that is too large") from None
+
+
+def _objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: str | None) -> Answer:
+    split = (
+        len(body)
+        if json_length is None
+        else int(json_length)
+        if json_length.isdecimal() and len(json_length) < 12
+        else -1
+    )
+    require(0 <= split <= len(body), f"{LENGTH_HEADER} must be a number of bytes within the body")
+    request = parse_json(body[:split])
+    valid = isinstance(request, dict) and _objects(request.get("inputs"))
+    require(
+        valid and [tensor.get("name") for tensor in request["inputs"]] == ["X"], "inputs must hold one tensor, named X"
+    )
+    require(isinstance(request.get("id") or "", str), "id must be a string")
+    X = _read_tensor(request["inputs"][0], body[split:], predictor)
+    values = values_for(predictor, X)
+    results = (
+        {"prediction": values}
+        if values.ndim == 1
+        else {"class_index": values.argmax(axis=1).astype("<i8"), "probabilities": values}
+    )
+
+    wanted = request.get("outputs") or [{"name": output} for output in results]
+    require(
+        _objects(wanted) and len(wanted) <= len(results), f"outputs must be a list of at most {len(results)} objects"
+    )
+    outputs, blobs = [], []
+    for output in wanted:
+        key = output.get("name")
+        require(isinstance(key, str), "each output needs a name")
+        require(key in results, f"there is no output {quote(key)}; the model has {listing(list(results))}")
+        head = _describe(key, results[key].dtype, *results[key].shape)
+        if _parameters(output).get("binary_data", _parameters(request).get("binary_data_output")):
+            blobs.append(results[key].tobytes())
+            outputs.append(to_json(head | {"parameters": {"binary_data_size": len(blobs[-1])}}))
+        else:
+            outputs.append(f'{to_json(head)[:-1]},"data":{to_json(results[key].ravel())}}}')
+    head = {"model_name": name, "model_version": VERSION} | ({"id": request["id"]} if request.get("id") else {})
+    text = f'{to_json(head)[:-1]},"outputs":[{",".join(outputs)}]}}'.encode()
+    outside = int(predictor.rule_base_.inputs.out_of_range(X).any(axis=1).sum())
+    return Answer(text + b"".join(blobs), len(X), outside, len(text) if blobs else None)

@@ -1,0 +1,272 @@
+"""Damaged and foreign model files, failed writes, and input past the limits."""
+
+import gzip
+import io
+import json
+import os
+import pickle
+import resource
+import signal
+import subprocess
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from helpers import ROOT, TSK_EDGE, refusal
+from hypothesis import given
+from hypothesis import strategies as st
+from onnx import numpy_helper
+
+import tsk_edge
+from tsk_edge import Predictor, TskEdgeError
+from tsk_edge.checkpoint import _digest
+from tsk_edge.runtimes.onnx_file import seal
+
+OPEN = {"wine.pt": tsk_edge.load, "wine.onnx": Predictor}
+
+
+def rewrite(name, facts=(), **changes):
+    """Changes a model file and gives it a valid checksum again, as a faulty tool would."""
+    if name.endswith(".pt"):
+        checkpoint = torch.load(name)
+        arrays = {key: changes.get(key, np.copy)(tensor.numpy()) for key, tensor in checkpoint["arrays"].items()}
+        header = json.dumps(json.loads(checkpoint["header"]) | dict(facts))
+        checkpoint |= {
+            "format_version": dict(facts).get("format_version", 1),
+            "header": header,
+            "sha256": _digest(header, arrays),
+        }
+        torch.save(checkpoint | {"arrays": {key: torch.tensor(array) for key, array in arrays.items()}}, name)
+        return
+    proto = onnx.load(name)
+    for tensor in proto.graph.initializer:
+        tensor.CopyFrom(
+            numpy_helper.from_array(changes.get(tensor.name, np.copy)(numpy_helper.to_array(tensor)), tensor.name)
+        )
+    for entry in proto.metadata_props:
+        entry.value = json.dumps(dict(facts)[entry.key]) if entry.key in dict(facts) else entry.value
+    Path(name).write_bytes(seal(proto.SerializeToString()))
+
+
+@pytest.mark.parametrize("name", OPEN)
+@pytest.mark.parametrize(
+    "facts, changes, message",
+    [
+        ({"format_version": 2}, {}, "format version 2.*upgrade tsk-edge"),
+        ({}, {"weights": lambda w: w * np.float32("nan")}, "weights holds NaN"),
+        ({}, {"weights": lambda w: w[:, :2]}, "weights has shape"),
+        ({}, {"spreads": np.zeros_like}, "spread"),
+        ({"classes": ["a", "b"]}, {}, "weights has shape"),
+        ({"n_columns": 10**12}, {}, "too many features"),
+        ({"family": "other"}, {}, "unknown model family"),
+    ],
+)
+def test_inconsistent_contents(name, facts, changes, message, wine):
+    rewrite(name, facts, **changes)
+    with pytest.raises(TskEdgeError, match=message):
+        OPEN[name](name)
+
+
+@pytest.mark.parametrize("name", OPEN)
+def test_feature_indices_out_of_bounds(name, wine):
+    model = tsk_edge.MHTSKClassifier(epochs=1).fit(*wine[1:])
+    model.save("wine.pt")
+    tsk_edge.export(model, "wine.onnx")
+    rewrite(name, features=lambda features: features - 1)
+    assert "index is out of bounds" in refusal("inspect", name)
+
+
+def test_a_graph_that_changed_under_a_valid_checksum_fails_its_self_test(wine):
+    rewrite("wine.onnx", weights=lambda weights: weights * np.float32(1.01))
+    assert "fails its self-test" in refusal("verify", "wine.onnx")
+
+
+@pytest.mark.parametrize("name", OPEN)
+@given(data=st.data())
+def test_damage_never_changes_an_answer_silently(name, data, wine, wine_files):
+    content = bytearray((wine_files / name).read_bytes())
+    Path(name).write_bytes(content)
+    expected = OPEN[name](name).predict_proba(wine[1])
+    at = data.draw(st.integers(0, len(content) - 1))
+    content[at] ^= data.draw(st.integers(1, 255))
+    Path(name).write_bytes(data.draw(st.sampled_from([content, content[:at]])))
+    try:
+        model = OPEN[name](name)
+    except TskEdgeError as error:
+        assert name in str(error) and "\n" not in str(error)
+    else:
+        np.testing.assert_array_equal(model.predict_proba(wine[1]), expected)
+
+
+_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3),
+    max_leaves=5,
+)
+_FACTS = "task n_columns feature_names categories missing_markers k lambda classes class_type temperature nonlinearity history parameters probe_scores"
+
+
+@pytest.mark.parametrize("name", OPEN)
+@given(fact=st.sampled_from(_FACTS.split()), value=_JSON)
+def test_any_metadata_gives_a_model_or_one_line(name, fact, value, wine, wine_files):
+    Path(name).write_bytes((wine_files / name).read_bytes())
+    rewrite(name, {fact: value})
+    try:
+        model = OPEN[name](name)
+    except TskEdgeError as error:
+        assert name in str(error)
+    else:
+        assert "Rule 1" in f"{model.summary()}{model.rules()}"
+
+
+def test_changed_weights_in_a_well_formed_checkpoint_are_noticed(wine):
+    checkpoint = torch.load("wine.pt")
+    checkpoint["arrays"]["weights"][0, 0, 0] += 1
+    torch.save(checkpoint, "wine.pt")
+    assert "checksum" in refusal("export", "wine.pt")
+
+
+class MakesAFolder:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+def test_foreign_files():
+    Path("empty").touch()
+    assert "is empty" in refusal("export", "empty") and "is empty" in refusal("verify", "empty")
+    torch.save({"format": MakesAFolder()}, "code.pt")
+    assert "could run code" in refusal("export", "code.pt")
+    Path("plain.pt").write_bytes(pickle.dumps(MakesAFolder()))
+    assert "not a checkpoint" in refusal("export", "plain.pt")
+    assert not Path("ran").exists()
+    torch.save(torch.nn.Linear(2, 2).state_dict(), "other.pt")
+    assert "did not write" in refusal("export", "other.pt")
+    onnx.save(
+        onnx.parser.parse_model(
+            '<ir_version: 8, opset_import: ["": 17]> g (float[2] X) => (float[2] Y) { Y = Neg(X) }'
+        ),
+        "other.onnx",
+    )
+    assert "did not write" in refusal("verify", "other.onnx")
+
+
+@pytest.mark.parametrize("where", ["initialiser", "constant"])
+def test_external_data_is_refused(where, wine):
+    proto = onnx.load("wine.onnx")
+    constant = next(node for node in proto.graph.node if node.op_type == "Constant").attribute[0].t
+    tensor = proto.graph.initializer[0] if where == "initialiser" else constant
+    Path("outside.bin").write_bytes(tensor.raw_data)
+    onnx.external_data_helper.set_external_data(tensor, "outside.bin")
+    Path("wine.onnx").write_bytes(seal(proto.SerializeToString()))
+    assert "external data" in refusal("verify", "wine.onnx")
+
+
+def test_a_checkpoint_holds_no_training_rows():
+    X = np.random.default_rng(0).random((5000, 4))
+    tsk_edge.AYATSKRegressor(epochs=2).fit(X, X[:, 0]).save("model.pt")
+    assert Path("model.pt").stat().st_size < 10_000
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "tests" / "formats").glob("*/*.json")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_files_of_every_format_version_open_whole(path):
+    recorded = json.loads(path.read_text())
+    tsk_edge.export(path.with_suffix(".pt"), "again.onnx")
+    for model in (
+        tsk_edge.load(path.with_suffix(".pt")),
+        Predictor(path.with_suffix(".onnx")),
+        Predictor("again.onnx"),
+    ):
+        method = model.predict_proba if "classifier" in path.stem else model.predict
+        np.testing.assert_allclose(method(recorded["rows"]), recorded["answers"], rtol=1e-5, atol=1e-5)
+        assert model.summary().as_data()["nonlinearity"] == recorded["nonlinearity"]
+    assert "is whole" in subprocess.check_output([*TSK_EDGE, "verify", path.with_suffix(".onnx")], text=True)
+
+
+def limited(kind, most, *arguments):
+    def limit():
+        resource.setrlimit(kind, (most, most))
+
+    done = subprocess.run([*TSK_EDGE, *arguments], capture_output=True, text=True, preexec_fn=limit, timeout=120)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    return done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "train wine.csv --target cultivar --folds 0 --set epochs=1 -o wine.pt",
+        "export wine.pt",
+        "predict wine.onnx wine.csv -o old.csv",
+    ],
+)
+def test_a_full_disk_loses_nothing(arguments, wine):
+    Path("old.csv").write_text("old")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert limited(resource.RLIMIT_FSIZE, 2000, *arguments.split()).endswith(": File too large")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_in_the_middle_of_a_write_loses_nothing(interrupt, wine):
+    Path("old.csv").write_text("old")
+    before = set(os.listdir())
+    command = [*TSK_EDGE, "predict", "wine.onnx", "-", "-o", "old.csv"]
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        bufsize=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(Path("wine.csv").read_bytes())
+        while process.poll() is None and not any(map(os.path.getsize, set(os.listdir()) - before)):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.05)
+        process.send_signal(interrupt)
+        assert process.stderr.read() == b"Error: interrupted\n"
+    assert process.returncode == 130 and set(os.listdir()) == before and Path("old.csv").read_text() == "old"
+
+
+def _huge_header():
+    content = io.BytesIO()
+    np.lib.format.write_array_header_1_0(content, {"descr": "<f8", "fortran_order": False, "shape": (10**9, 13)})
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    "make, message",
+    [
+        (lambda: gzip.compress(b"1" * (1 << 20)) * 5000, "too many characters in line 1"),
+        (lambda: gzip.compress(b"\n" * (1 << 20)) * 5000, "too many lines before the table"),
+        (lambda: b"1," * 5_000_000, "too many columns"),
+        (lambda: b"1 " * 10_000_000, "too many columns"),
+        (_huge_header, "too many bytes"),
+    ],
+    ids=["line", "empty lines", "columns", "columns between spaces", "array"],
+)
+def test_tables_past_the_limits_are_refused_under_a_memory_cap(make, message, wine):
+    Path("data").write_bytes(make())
+    assert message in limited(resource.RLIMIT_DATA, 400 << 20, "predict", "wine.onnx", "data")
+
+
+def test_models_past_the_limits_are_refused_under_a_memory_cap(wine):
+    os.truncate("wine.onnx", 2 << 30)
+    assert "too many bytes" in limited(resource.RLIMIT_DATA, 400 << 20, "verify", "wine.onnx")
+    checkpoint = torch.load("wine.pt")
+    checkpoint["arrays"]["weights"] = torch.zeros(1).expand(10**5, 10**5)
+    torch.save(checkpoint, "view.pt")
+    assert "larger than its data" in limited(resource.RLIMIT_DATA, 1000 << 20, "export", "view.pt")
+    with zipfile.ZipFile("wine.pt", "a") as archive:
+        archive.writestr("archive/data/99", "")
+        archive.getinfo("archive/data/99").file_size = 3 << 30
+    assert "too many bytes unpacked" in limited(resource.RLIMIT_DATA, 1000 << 20, "export", "wine.pt")
+    np.savez("many.npz", X=np.ones((2000, 1)), y=np.arange(2000))
+    assert "too many classes" in limited(
+        resource.RLIMIT_DATA, 400 << 20, "train", "many.npz", "--task", "classification"
+    )

@@ -1,0 +1,156 @@
+"""The built wheel in plain installs: on this machine, with the oldest runtime, and on emulated 64-bit boards."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, TOOLS, assert_same_answers, run, tool
+from zoo import CORE, fitted
+
+import tsk_edge
+
+pytestmark = pytest.mark.xdist_group("install")
+PIP = [sys.executable, "-m", "pip"]
+CASES = [
+    *CORE,
+    "ayatsk-classifier-d10000",
+    "mhtsk-classifier-d10000",
+    "ayatsk-regressor-time",
+    "ayatsk-classifier-d2_k1.1",
+    "mhtsk-regressor-narrow_sets",
+]
+ANSWER_ALL = """
+import importlib.util, pathlib, platform, numpy as np, onnxruntime
+from tsk_edge import Predictor
+from tsk_edge.cli import main
+assert not any(map(importlib.util.find_spec, ["torch", "sklearn", "onnx"]))
+for path in pathlib.Path().glob("*.onnx"):
+    predictor, X = Predictor(path), np.load(path.with_suffix(".npy"))
+    np.savez(path.with_suffix(".npz"), *map(np.concatenate, zip(predictor.run(X[:1]), predictor.run(X[1:]))))
+    main(["verify", str(path)])
+    main(["predict", str(path), str(path.with_suffix(".npy")), "-o", str(path.with_suffix(".csv"))])
+print(platform.machine(), onnxruntime.__version__)
+"""
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install") / "tsk-edge"
+    shutil.copytree(
+        ROOT,
+        folder,
+        symlinks=True,
+        ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "out"),
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(checkout):
+    run(sys.executable, "-m", "build", "--outdir", checkout.parent / "dist", checkout)  # by way of the sdist
+    return next((checkout.parent / "dist").glob("*.whl"))
+
+
+def new_environment(folder, *requirements):
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    run(*PIP, "--python", folder / "bin" / "python", "install", "--quiet", "--no-compile", *requirements)
+    return folder / "bin"
+
+
+def check_everything(*python, **options):
+    """Runs the API and the command line under `python` against torch, and returns the machine and the runtime."""
+    for case in CASES:
+        model, X, _ = fitted(case)
+        tsk_edge.export(model, f"{case}.onnx")
+        np.save(f"{case}.npy", X[:20])
+    printed = run(*python, "-c", ANSWER_ALL, **options)
+    for case in CASES:
+        model, X, _ = fitted(case)
+        assert_same_answers(model, X[:20], *np.load(f"{case}.npz").values())
+        column = [line.split(",")[0] for line in Path(f"{case}.csv").read_text().splitlines()[1:]]
+        if "classifier" in case:
+            assert column == model.predict(X[:20]).astype(str).tolist()
+        else:
+            np.testing.assert_allclose(
+                np.array(column, float), model.predict(X[:20]), atol=1e-5 * model.rule_base_.output.scale, rtol=0
+            )
+    return printed.splitlines()[-1].split()
+
+
+def test_the_wheel_has_one_top_level_name_and_every_file(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
+    assert {name.split("/")[0] for name in names} == {"tsk_edge", f"tsk_edge-{tsk_edge.__version__}.dist-info"}
+    walked = (Path(folder, name) for folder, _, files in os.walk(ROOT / "tsk_edge", followlinks=True) for name in files)
+    assert {str(path.relative_to(ROOT)) for path in walked if path.suffix != ".pyc"} == {
+        n for n in names if n.startswith("tsk_edge/")
+    }
+
+
+def test_a_plain_install_from_a_git_url(checkout, tmp_path, wine):
+    git = [tool("git"), "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "All"]):
+        run(*git, *step)
+    programs = new_environment(tmp_path / "plain", f"git+{checkout.as_uri()}")
+    command = programs / "tsk-edge"
+    assert tsk_edge.__version__ in run(command, "--version")
+    assert json.loads(run(command, "evaluate", "wine.onnx", "wine.csv", "--target", "cultivar", "--json"))[
+        "accuracy"
+    ] == wine[0].score(*wine[1:])
+    assert str(wine[0].rules()) in run(command, "inspect", "wine.onnx", "--rules")
+    assert "Contributions" in run(command, "explain", "wine.onnx", "wine.csv")
+    for extra, arguments in [
+        ("train", ["train", "wine.csv", "--target", "cultivar"]),
+        ("train", ["export", "wine.pt"]),
+        ("train", ["inspect", "wine.pt"]),
+        ("serve", ["serve", "wine.onnx"]),
+        ("inspect", ["inspect", "wine.onnx", "--html", "report.html"]),
+    ]:
+        done = subprocess.run([command, *arguments], capture_output=True, text=True)
+        assert done.returncode == 1 and done.stderr.count("\n") == 1 and f'pip install ".[{extra}]"' in done.stderr
+    os.remove("wine.onnx")
+    check_everything(programs / "python")
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="onnxruntime 1.15 has no wheel for this Python")
+def test_the_oldest_runtime(wheel, tmp_path):
+    programs = new_environment(
+        tmp_path / "old", wheel, "onnxruntime==1.15.0", "numpy==1.24.0", "click==8.2.0", "beautifulsoup4==4.12.0"
+    )
+    assert check_everything(programs / "python")[1] == "1.15.0"
+
+
+@pytest.fixture(scope="module")
+def aarch64_site(wheel):
+    tool(TOOLS / "aarch64")
+    site, platforms = (
+        wheel.parent / "site",
+        ["--platform", "manylinux_2_28_aarch64", "--platform", "manylinux2014_aarch64"],
+    )
+    wheels_only = ["--python-version", "3.11", "--only-binary", ":all:", *platforms]
+    run(*PIP, "install", "--quiet", "--target", site, *wheels_only, "--constraint", ROOT / "requirements.txt", wheel)
+    return site
+
+
+@pytest.mark.parametrize("cpu", ["cortex-a53", "cortex-a76"])
+def test_a_64_bit_board(cpu, aarch64_site):
+    root = TOOLS / "aarch64"
+    python = [tool("qemu-aarch64-static"), "-L", root, "-cpu", cpu, root / "usr/bin/python3.11"]
+    environment = {"PYTHONPATH": str(aarch64_site), "ORT_DISABLE_TELEMETRY": "1"}
+    assert check_everything(*python, env=environment)[0] == "aarch64"
+
+
+def test_importing_loads_nothing_heavy():
+    heavy = "{'torch', 'sklearn', 'onnx', 'onnxruntime', 'numpy'}"
+    assert run(sys.executable, "-c", f"import sys, tsk_edge; print({heavy} & set(sys.modules))").strip() == "set()"
+
+
+def test_the_public_names():
+    estimators = {family + task for family in ("AYATSK", "MHTSK") for task in ("Classifier", "Regressor")}
+    assert set(tsk_edge.__all__) == estimators | {"Predictor", "TskEdgeError", "save", "load", "export"}
+    assert all(callable(getattr(tsk_edge, name)) for name in tsk_edge.__all__)

@@ -1,0 +1,67 @@
+"""The models of the equivalence grid: family x task x data. Each is fitted once for each test process."""
+
+from functools import cache
+
+import numpy as np
+from sklearn.datasets import load_diabetes, load_wine
+
+from tsk_edge.estimators import ESTIMATORS
+
+
+def synthetic(n_rows, n_features, seed=0):
+    """Features in odd units, a smooth target, and three classes cut from it."""
+    rng = np.random.default_rng(seed)
+    z = rng.random((n_rows, n_features))
+    target = np.sin(3 * z[:, 0]) + 2 * z[:, -1] ** 2 + 0.1 * rng.standard_normal(n_rows)
+    X = (z + rng.uniform(-2, 2, n_features)) * 10 ** rng.uniform(-3, 4, n_features)
+    return X, 40 + 7 * target, np.searchsorted(np.quantile(target, [1 / 3, 2 / 3]), target)
+
+
+def _data(name):
+    if name in ("wine", "named"):
+        X, y = load_wine(return_X_y=True, as_frame=name == "named")
+        return X, np.asarray(X)[:, 0] * 3 + np.asarray(y), np.array(["barolo", "grignolino", "barbera"])[y]
+    if name == "diabetes":
+        X, y = load_diabetes(return_X_y=True, scaled=False)
+        return X, y, y > 140
+    X, target, classes = synthetic(
+        *{"d1": (80, 1), "d2": (80, 2), "d1500": (40, 1500), "d10000": (24, 10_000)}.get(name, (80, 5))
+    )
+    if name == "constant":
+        X[:, 1], X[:, 3] = 7.3, 0
+    if name == "time":
+        X[:, 0] = 1.7e9 + 3600 * (X[:, 0] - X[:, 0].min()) / np.ptp(X[:, 0])
+    return X, target + 1.7e9 * (name == "time"), classes
+
+
+_VARIANTS = {data: (data, {}) for data in ("wine", "diabetes", "d1", "d2", "d10000", "constant", "time")}
+_BY_FAMILY = {
+    "ayatsk": {
+        **{f"{data}_k{k}": (data, {"k": k}) for data in ("d2", "wine", "d10000") for k in (1.1, 10)},
+        "cartesian": ("d5", {"rule_base": "cartesian", "n_mfs": 2}),
+        "narrow_sets": ("d2", {"mf_init": "kmeans", "sigma_scale": 0.05}),
+        "coinciding": ("d1500", {"mf_init": "fcm"}),
+    },
+    "mhtsk": {
+        "distinct": ("d1500", {"fcm_m": 1.1}),
+        "extracted": ("d1500", {"rule_extraction": True, "n_heads": 12}),
+        "narrow_sets": ("wine", {"head_size": 4, "rule_sigma": 0.1}),
+    },
+}
+GRID = [
+    f"{family}-{task}-{variant}"
+    for family, extra in _BY_FAMILY.items()
+    for variant in _VARIANTS | extra
+    for task in ("classifier", "regressor")
+]
+CORE = [f"{family}-{task}-wine" for family in _BY_FAMILY for task in ("classifier", "regressor")]
+
+
+@cache
+def fitted(case):
+    family, task, variant = case.split("-")
+    data, parameters = (_VARIANTS | _BY_FAMILY[family]).get(variant, (variant, {}))
+    X, target, classes = _data(data)
+    y = classes if task == "classifier" else target
+    estimator = ESTIMATORS[family, "classification" if task == "classifier" else "regression"]
+    return estimator(random_state=0, epochs=8 if X.shape[1] > 1000 else 80, **parameters).fit(X, y), X, y

@@ -1,0 +1,141 @@
+"""tsk-edge inspect and tsk-edge explain"""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tsk_edge.cli.models import open_model, try_on
+from tsk_edge.cli.options import json_option, table_options
+from tsk_edge.cli.output import note, show, show_facts, show_json
+from tsk_edge.errors import TskEdgeError, needs_extra, require
+from tsk_edge.files import atomic_write, check_output
+from tsk_edge.insight import attribution
+from tsk_edge.insight.drift import DriftWatch
+from tsk_edge.insight.quality import quality_facts
+from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS, Rules
+from tsk_edge.insight.summary import Summary
+from tsk_edge.rulebase import Inputs
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.simplify import simplify
+from tsk_edge.tables.model_input import open_for_model
+from tsk_edge.tables.table import ReadOptions
+from tsk_edge.wording import counted, number_text, value_text
+
+_COUNT = click.IntRange(1)
+
+
+@click.command(short_help="Show what a model is, and its rules.")
+@click.argument("model")
+@click.option("--rules", "with_rules", is_flag=True, help="Show the rules; with --json, in full.")
+@click.option("--max-rules", type=_COUNT, default=MOST_RULES, show_default=True)
+@click.option(
+    "--max-terms", type=_COUNT, default=MOST_TERMS, show_default=True, help="Conditions and terms for each rule."
+)
+@click.option("--html", metavar="FILE", help="Write a report with plots. Needs the [inspect] extra.")
+@click.option("--data", metavar="DATA", help="Labelled rows to measure quality on.")
+@click.option("--target", metavar="COL", help="The column of --data with the truth. [y in an .npz]")
+@table_options
+@json_option
+def inspect(
+    model: str,
+    with_rules: bool,
+    max_rules: int,
+    max_terms: int,
+    html: str | None,
+    data: str | None,
+    target: str | None,
+    reading: ReadOptions,
+    as_json: bool,
+) -> None:
+    """Describe MODEL, a checkpoint or (without torch) an ONNX file."""
+    require(data or not target, "--target needs --data")
+    if html is not None:
+        check_output(html, [model, data])
+        with needs_extra("inspect"):
+            from tsk_edge.insight.report import html_report
+    opened = open_model(model)
+    summary = Summary(simplify(opened.rule_base), opened.history, opened.size)
+    trial = None if data is None else try_on(opened, data, target, reading)
+    if html is not None:
+        page = html_report(Path(model).name, summary, trial).encode()
+        with atomic_write(html) as stream:
+            stream.write(page)
+        note(f"Wrote {html}")
+    if as_json:
+        report = Rules(summary.model).as_data() if with_rules else summary.as_data()
+        show_json(report | ({} if trial is None else {"quality": trial.quality}))
+        return
+    click.echo(summary)
+    if trial is not None:
+        show(f"Quality on {counted(len(trial.X), 'row')}")
+        show_facts(quality_facts(trial.quality))
+    if with_rules:
+        click.echo("\n" + Rules(summary.model).text(max_rules, max_terms))
+
+
+def _read_row(data: str, number: int, inputs: Inputs, reading: ReadOptions) -> Array:
+    seen = 0
+    with open_for_model(data, inputs, reading) as table:
+        for batch in table.batches():
+            if number <= seen + len(batch.numbers):
+                return batch.numbers[number - seen - 1][None]
+            seen += len(batch.numbers)
+    raise TskEdgeError(f"there is no row {number:,}: {table.table.source} has {counted(seen, 'row')} of data")
+
+
+def _show_contributions(answer: dict[str, Any], most: int) -> None:
+    def line(feature: dict[str, Any]) -> tuple[str, str]:
+        value, reference = feature["value"], feature["reference"]
+        against = "" if reference is None else f"(against {number_text(reference, (value or 0) - reference)})"
+        return f"{feature['name']} = {value_text(value)}", f"{feature['contribution']:<+11.4g}{against}".rstrip()
+
+    rest = answer["features"][most:]
+    others = [(counted(len(rest), "other feature"), f"{sum(feature['contribution'] for feature in rest):+.4g}")] * bool(
+        rest
+    )
+    ends = [("base", f"{answer['base']:+.4g}"), ("total", f"{answer['score']:+.4g}")]
+    show_facts([*map(line, answer["features"][:most]), *others, *ends])
+
+
+@click.command(short_help="Show why one row gets its answer.")
+@click.argument("model")
+@click.argument("data")
+@click.option(
+    "--row", type=_COUNT, default=1, show_default=True, help="Which row of data, from 1; the header is not one."
+)
+@click.option("--max-terms", type=_COUNT, default=10, show_default=True, help="Features to list.")
+@table_options
+@json_option
+def explain(model: str, data: str, row: int, max_terms: int, reading: ReadOptions, as_json: bool) -> None:
+    """Show the rules that fire on one row of DATA, and each feature's contribution.
+
+    MODEL is a checkpoint or (without torch) an ONNX file.
+    """
+    rules = Rules(simplify(open_model(model).rule_base))
+    X = _read_row(data, row, rules.model.inputs, reading)
+    drift = DriftWatch(rules.model.inputs, note)
+    drift.see(X)
+    drift.finish()
+    answer = attribution.explain(rules.model, X).row()
+    if as_json:
+        show_json({"row": row} | answer)
+        return
+    classify = "probability" in answer
+    verdict = (
+        f"{answer['prediction']}, with probability {answer['probability']:.3f}"
+        if classify
+        else value_text(answer["prediction"])
+    )
+    show(f"Row {row:,}: {verdict}")
+    show("Rules that fired")
+    fired, rest = answer["rules"][:MOST_TERMS], answer["rules"][MOST_TERMS:]
+    lines = [
+        (f"{rule['share']:6.1%}", f"rule {rule['rule']}: IF {rules.condition(rule['rule'] - 1, 3)}") for rule in fired
+    ]
+    show_facts(lines + [(f"{sum(rule['share'] for rule in rest):6.1%}", counted(len(rest), "other rule"))] * bool(rest))
+    what = f"the score of {answer['prediction']}" if classify else "the prediction"
+    show(f"Contributions to {what}, against {answer['reference']}")
+    _show_contributions(answer, max_terms)
+    click.echo(textwrap.fill(answer["held_fixed"], 110))

@@ -1,0 +1,206 @@
+"""Figures. They are made without pyplot, so they need no screen and leave no global state."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import MaxNLocator
+
+from tsk_edge.errors import TskEdgeError, require, suggest
+from tsk_edge.insight.attribution import explain, feature_importances, scores_of
+from tsk_edge.insight.quality import classification_quality
+from tsk_edge.insight.rules import Rules
+from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.wording import number_text, printable, value_text
+
+KINDS = ("memberships", "importance", "history", "activation", "contributions", "quality")
+_WIDTH, _MOST_BARS, _MOST_PANELS, _MOST_CURVES, _MOST_CELLS = 8.0, 12, 6, 6, 16
+_BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#777777"
+
+
+def _label(text: object, most: int = 30) -> str:
+    """As typed, never as mathematics, and shortened in the middle so that both ends still tell names apart."""
+    text = printable(str(text))
+    text = text if len(text) <= most else f"{text[: most // 2]}\u2026{text[-(most // 2 - 1) :]}"
+    return text.replace("$", r"\$")
+
+
+def _axes(title: str, height: float) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(_WIDTH, height), layout="constrained")
+    figure.suptitle(title)
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _of(shown: int, total: int, noun: str) -> str:
+    return f" ({shown} of {total:,} {noun})" * (shown < total)
+
+
+def _bars(title: str, labels: Sequence[str], values: Array, unit: str) -> Figure:
+    figure, axes = _axes(title, 1.2 + 0.28 * len(labels))
+    axes.barh(range(len(labels)), values, color=np.where(values < 0, _ORANGE, _BLUE))
+    axes.set_yticks(range(len(labels)), labels)
+    axes.invert_yaxis()
+    axes.axvline(0, color=_GREY, linewidth=0.8)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.set_xlabel(unit)
+    return figure
+
+
+def _grid(title: str, values: Array, texts: Array, rows: Sequence[str], columns: Sequence[str]) -> tuple[Figure, Axes]:
+    slanted = max(map(len, columns)) * len(columns) > 50
+    figure, axes = _axes(title, 1.5 + 0.36 * len(rows) + slanted)
+    axes.imshow(values, cmap="Blues", aspect="auto", vmin=0)
+    axes.set_yticks(range(len(rows)), rows)
+    axes.set_xticks(
+        range(len(columns)), columns, rotation=40 * slanted, ha="right" if slanted else "center", rotation_mode="anchor"
+    )
+    for (row, column), text in np.ndenumerate(texts):
+        colour = "white" if values[row, column] > 0.6 * values.max() else "black"
+        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=9 if len(columns) < 10 else 7)
+    return figure, axes
+
+
+def memberships(model: RuleBase) -> Figure:
+    inputs, features, names = model.inputs, model.antecedents.rule_features, Rules(model)
+    read = np.unique(features)
+    ranked = read[np.argsort(-feature_importances(model)[inputs.sources[read]], kind="stable")]
+    shown = [feature for feature in ranked if inputs.scale[feature] > 0][:_MOST_PANELS]
+    require(shown, "every feature was constant in training, so there are no memberships to draw")
+    n_columns = min(len(shown), 3)
+    n_rows = -(-len(shown) // n_columns)
+    figure = Figure(figsize=(_WIDTH, 0.6 + 2.7 * n_rows), layout=ConstrainedLayoutEngine(h_pad=0.12))
+    figure.suptitle("Memberships of the most important features" + _of(len(shown), len(read), "features"))
+    z = np.linspace(0, 1, 200)
+    firing = np.zeros(model.n_rules) if model.profile is None else model.profile.mean_firing
+    centres, spreads = model.rule_centres, model.rule_spreads
+    for panel, feature in enumerate(shown):
+        axes = figure.add_subplot(n_rows, n_columns, panel + 1)
+        rules, places = np.nonzero(features == feature)
+        for at in np.sort(np.argsort(-firing[rules], kind="stable")[:_MOST_CURVES]):
+            rule, place = rules[at], places[at]
+            membership = model.antecedents.membership((z - centres[rule, place]) / spreads[rule, place])
+            axes.plot(inputs.low[feature] + z / inputs.scale[feature], membership, label=f"rule {rule + 1}")
+        axes.set(ylim=(-0.03, 1.03), ylabel="" if panel % n_columns else "membership")
+        axes.set_title(
+            _label(names.feature_name(feature), 26) + _of(_MOST_CURVES, len(rules), "sets").replace(" (", "\n("),
+            fontsize=10,
+        )
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(
+            fontsize=7,
+            ncols=3,
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.2),
+            frameon=False,
+            columnspacing=0.8,
+            handlelength=1,
+        )
+    return figure
+
+
+def importance(model: RuleBase) -> Figure:
+    shares = feature_importances(model)
+    top = np.argsort(-shares, kind="stable")[:_MOST_BARS]
+    labels = [_label(model.inputs.column_names[column]) for column in top]
+    return _bars(
+        "Feature importance" + _of(len(top), len(shares), "features"), labels, 100 * shares[top], "% of the total"
+    )
+
+
+def history(losses: dict[str, list[float]] | None) -> Figure:
+    if not losses or not losses.get("train_loss"):
+        raise TskEdgeError("this model has no training history; only a checkpoint trained by Adam has one")
+    figure, axes = _axes("Training history", 3)
+    for name, label, colour in (("train_loss", "training", _BLUE), ("val_loss", "validation", _ORANGE)):
+        if name in losses:
+            axes.plot(
+                range(1, len(losses[name]) + 1),
+                losses[name],
+                color=colour,
+                label=label,
+                marker="." * (len(losses[name]) < 30),
+            )
+    axes.set(xlabel="epoch", ylabel="mean squared error of the scores", ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(frameon=False)
+    return figure
+
+
+def activation(model: RuleBase, X: Array, truth: Array) -> Figure:
+    """`truth` holds class indices or target values."""
+    if isinstance(model.output, Classes):
+        groups, names, by = truth, [_label(label, 20) for label in model.output.labels.tolist()], "class"
+    else:
+        edges = np.quantile(truth, [0, 0.25, 0.5, 0.75, 1])
+        texts = [number_text(edge, np.ptp(truth)) for edge in edges]
+        groups, names, by = (
+            np.searchsorted(edges[1:-1], truth),
+            [f"{texts[i]} to {texts[i + 1]}" for i in range(4)],
+            "target",
+        )
+    present = np.unique(groups[groups >= 0])[:_MOST_CELLS]
+    means = 100 * np.stack([model.firing(X[groups == group]).mean(axis=0) for group in present], axis=1)
+    rules = np.sort(np.argsort(-np.ptp(means, axis=1), kind="stable")[:_MOST_BARS])
+    title = f"Mean share of the firing, in %, by {by}" + _of(len(rules), model.n_rules, "rules: those that vary most")
+    cells = np.vectorize(lambda share: number_text(share, max(share, 0.1), 2))(means[rules].round(2))
+    return _grid(
+        title, means[rules], cells, [f"rule {rule + 1}" for rule in rules], [names[group] for group in present]
+    )[0]
+
+
+def contributions(model: RuleBase, row: Array) -> Figure:
+    require(len(row) == 1, "contributions are drawn for one row")
+    answer = explain(model, row).row()
+    top, rest = answer["features"][:_MOST_BARS], answer["features"][_MOST_BARS:]
+    labels = [f"{_label(feature['name'])} = {_label(value_text(feature['value']), 14)}" for feature in top]
+    values = [feature["contribution"] for feature in top]
+    others = f"; the other {len(rest):,} add {sum(feature['contribution'] for feature in rest):+.3g}" * bool(rest)
+    what = f"the score of {_label(answer['prediction'])}" if isinstance(model.output, Classes) else "the prediction"
+    title = f"Contributions to {what}: from a base of {answer['base']:.3g} to {answer['score']:.3g}"
+    return _bars(title, labels, np.array(values), f"against {answer['reference']}{others}")
+
+
+def quality(model: RuleBase, truth: Array, answers: Array) -> Figure:
+    if not isinstance(model.output, Classes):
+        figure, axes = _axes("Residuals", 3.5)
+        every = max(1, len(truth) // 2000)
+        axes.scatter(answers[::every, 0], (truth - answers[:, 0])[::every], s=10, alpha=0.5, color=_BLUE, linewidths=0)
+        axes.axhline(0, color=_GREY, linewidth=0.8)
+        axes.set(xlabel="prediction", ylabel="truth less prediction")
+        return figure
+    confusion = np.array(classification_quality(truth, answers, model.output.labels)["confusion"])
+    shown = np.sort(np.argsort(-confusion.sum(axis=1), kind="stable")[:_MOST_CELLS])
+    names, counts = [_label(model.output.labels[index], 20) for index in shown], confusion[np.ix_(shown, shown)]
+    figure, axes = _grid(
+        "Confusion matrix" + _of(len(shown), len(confusion), "classes"), counts, counts.astype(str), names, names
+    )
+    axes.set(xlabel="predicted", ylabel="true")
+    return figure
+
+
+def plot(kind: str, model: RuleBase, losses: dict[str, list[float]] | None, X: Array | None, y: Any) -> Figure:
+    require(kind in KINDS, f"there is no plot {kind!r}; {suggest(kind, KINDS)}")
+    if kind == "history":
+        return history(losses)
+    if kind in ("memberships", "importance"):
+        return memberships(model) if kind == "memberships" else importance(model)
+    if X is None:
+        raise TskEdgeError(f"the {kind} plot needs X")
+    if kind == "contributions":
+        return contributions(model, X)
+    require(y is not None and np.shape(y) == (len(X),), f"the {kind} plot needs y, with one value for each row of X")
+    truth = np.asarray(y)
+    if isinstance(model.output, Classes):
+        index = {label: place for place, label in enumerate(model.output.labels.tolist())}
+        truth = np.array([index.get(label, -1) for label in truth.tolist()])
+        require(truth.max() >= 0, "y holds none of the model's classes")
+    if kind == "activation":
+        return activation(model, X, truth)
+    return quality(model, truth, model.output.transform(scores_of(model, X)))

@@ -1,0 +1,61 @@
+"""The methods that read a model. Estimators and the predictor both inherit them, and so give the same answers."""
+
+from typing import TYPE_CHECKING, Any
+
+from tsk_edge.errors import needs_extra
+from tsk_edge.insight.attribution import Explanation, explain, feature_importances
+from tsk_edge.insight.rules import Rules
+from tsk_edge.insight.summary import Summary
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.rows import as_matrix, check_cells
+from tsk_edge.rulebase.simplify import simplify
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Readable:
+    def _fitted_rule_base(self) -> RuleBase:
+        raise NotImplementedError
+
+    def _file_bytes(self) -> int | None:
+        return None
+
+    def _distinct(self) -> RuleBase:
+        """Rules that coincide are always shown as one, as they are exported."""
+        return simplify(self._fitted_rule_base())
+
+    def _checked(self, X: Any) -> Array:
+        inputs = self._fitted_rule_base().inputs
+        matrix = as_matrix(X, inputs)
+        check_cells(matrix, inputs)
+        return matrix
+
+    def summary(self) -> Summary:
+        """The model's facts and diagnostics. Print it, or take `.as_data()`."""
+        return Summary(self._distinct(), getattr(self, "history_", None), self._file_bytes())
+
+    def rules(self) -> Rules:
+        """The IF-THEN rules in the data's own names and units. Print them, or take `.as_data()`."""
+        return Rules(self._distinct())
+
+    def rule_activation(self, X: Any) -> Array:
+        """Rows x distinct rules: each rule's share in each answer."""
+        return self._distinct().firing(self._checked(X))
+
+    def explain(self, X: Any, reference: Any = None) -> Explanation:
+        """Each feature's contribution to each row's scores, against `reference` or else the training mean."""
+        return explain(self._distinct(), self._checked(X), None if reference is None else self._checked(reference))
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the scores' sensitivity, through the IF parts as well as the THEN parts."""
+        return feature_importances(self._distinct())
+
+    def plot(self, kind: str, X: Any = None, y: Any = None) -> "Figure":
+        """Draw "memberships", "importance", "history", "contributions" (one row), "activation" or "quality" (X, y)."""
+        with needs_extra("inspect"):
+            from tsk_edge.insight.plots import plot
+
+        return plot(kind, self._distinct(), getattr(self, "history_", None), None if X is None else self._checked(X), y)

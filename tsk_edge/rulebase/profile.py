@@ -1,0 +1,24 @@
+"""A few statistics of the training rows, which explanations need and predictions do not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsk_edge.errors import require
+from tsk_edge.rulebase.arrays import Array, freeze
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    feature_means: Array  # in scaled units
+    feature_deviations: Array
+    mean_firing: Array  # for each rule
+    peak_firing: Array
+    nonlinearity: float  # how much the scores would move, in their own deviations, if the firing never varied
+
+    def __post_init__(self) -> None:
+        for name in ("feature_means", "feature_deviations"):
+            freeze(self, name, np.float16, (np.size(self.feature_means),))
+        for name in ("mean_firing", "peak_firing"):
+            freeze(self, name, np.float32, (np.size(self.mean_firing),))
+        require(type(self.nonlinearity) is float and 0 <= self.nonlinearity < np.inf, "nonlinearity is invalid")
