@@ -107,7 +107,8 @@ _JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=3),
     max_leaves=5,
 )
-_FACTS = "task n_columns feature_names categories missing_markers k lambda classes class_type temperature nonlinearity history parameters probe_scores"
+_FACTS = "task n_columns feature_names categories missing_markers k lambda"
+_FACTS += " classes class_type temperature nonlinearity history parameters probe_scores"
 
 
 @pytest.mark.parametrize("name", OPEN)

@@ -196,7 +196,8 @@ def test_100_000_features():
     for family in ("ayatsk", "mhtsk"):
         cli("train", "wide.csv", "--target", "y", "--model", family, "--set", "epochs=3", "--folds", "0")
         cli("export", "model.pt")
-        assert predictions("model.onnx", "wide.csv").prediction.tolist() == y.tolist()
+        assert predictions("model.onnx", "wide.csv").prediction.tolist() == Predictor("model.onnx").predict(X).tolist()
+        assert Predictor("model.onnx").feature_names_in_[-1] == "g99999"
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ from tsk_edge import TskEdgeError
 from tsk_edge.insight.plots import KINDS
 
 NAMES = {"proline": "<script>alert(1)</script>", "flavanoids": "$x_1$", "alcohol": "温度 & \\n"}
-UPRIGHT_LABELS = """[...document.querySelectorAll('text')].filter(t => !/rotate\\(-40/.test(t.getAttribute('transform')))
+UPRIGHT_LABELS = """[...document.querySelectorAll('text')]
+    .filter(t => !/rotate\\(-40/.test(t.getAttribute('transform')))
     .map(t => [t.textContent, t.getBoundingClientRect().toJSON()])"""
 
 

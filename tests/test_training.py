@@ -6,24 +6,74 @@ from sklearn.linear_model import Ridge, RidgeCV
 from zoo import fitted, synthetic
 
 from tsk_edge import AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor
+from tsk_edge.rulebase import Heads, Yager
 from tsk_edge.rulebase.antecedents import yager_lambda
 from tsk_edge.training import yager
 from tsk_edge.training.clustering import fuzzy_c_means
+from tsk_edge.training.descent import Examples, Schedule, descend, gradients
 from tsk_edge.training.extraction import best_share, extract_rules
+from tsk_edge.training.heads import HeadRules
+from tsk_edge.training.network import Network
 
 WINE = load_wine(return_X_y=True)
 
 
-@pytest.mark.parametrize("k", [1.1, 2.0, 10.0])
-@pytest.mark.parametrize("n_features", [1, 2, 30])
-def test_the_hand_derived_gradient(k, n_features, monkeypatch):
-    monkeypatch.setattr(yager, "_CACHE_CELLS", 6 * n_features)  # several blocks
+def small_network(kind, n_features):
+    """In float64, away from its starting point, with a batch."""
     rng = np.random.default_rng(0)
-    z = torch.tensor(rng.random((5, n_features)))
-    centres, spreads = (torch.tensor(rng.random((3, n_features)) + shift, requires_grad=True) for shift in (0, 0.3))
-    arguments = z, centres, spreads, k, yager_lambda(n_features, 1 / k)
-    assert torch.autograd.gradcheck(yager.FusedYagerStrengths.apply, arguments)
-    torch.testing.assert_close(yager.FusedYagerStrengths.apply(*arguments), yager.yager_strengths(*arguments))
+    if kind == "heads":
+        features = np.sort(rng.permuted(np.tile(np.arange(n_features), (4, 1)), axis=1)[:, :2])
+        shape = (4, 3, features.shape[1])
+        rules = HeadRules(Heads(features, rng.random(shape), 0.3 + rng.random(shape), np.ones((4, 3), int)), True)
+    else:
+        k, sets = (2.0, rng.integers(0, 3, (5, n_features))) if kind == "shared sets" else (kind, None)
+        shape, lam = (3, n_features), yager_lambda(n_features, 1 / k)
+        rules = yager.YagerRules(Yager(rng.random(shape), 0.3 + rng.random(shape), np.ones(3, int), k, lam), sets)
+    network = Network(rules, 2).double()
+    network.weights.data = torch.tensor(rng.standard_normal(network.weights.shape))
+    batch = Examples(*(torch.tensor(rng.random((7, width))) for width in (n_features, 2, 1)))
+    return network, batch
+
+
+def plain_loss(network, batch, ur_weight):
+    scores, firing = network(batch.z)
+    uniformity = (firing.mean(dim=1) - 1 / len(firing)).square().sum()
+    return ((scores - batch.targets).square() * batch.weights).mean() + ur_weight * uniformity
+
+
+@pytest.mark.parametrize("kind", [1.1, 2.0, 10.0, "shared sets", "heads"])
+@pytest.mark.parametrize("n_features", [1, 2, 12])
+def test_the_hand_derived_gradient_passes_gradcheck(kind, n_features, monkeypatch):
+    monkeypatch.setattr(yager, "_CACHE_CELLS", 10 * n_features)  # several blocks
+    network, batch = small_network(kind, n_features)
+
+    class ByHand(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, *parameters):  # which gradcheck moves in place
+            found = gradients(network, batch, 0.7, None)[1]
+            ctx.found = [gradient.view_as(parameter) for gradient, parameter in zip(found, parameters, strict=True)]
+            return plain_loss(network, batch, 0.7)
+
+        @staticmethod
+        def backward(ctx, upstream):
+            return tuple(upstream * gradient for gradient in ctx.found)
+
+    assert torch.autograd.gradcheck(ByHand.apply, tuple(network.parameters()), atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", [2.0, "heads"])
+def test_training_follows_autograd_and_torchs_adamw(kind):
+    (ours, batch), (theirs, _) = small_network(kind, 6), small_network(kind, 6)
+    history = descend(ours, batch, None, Schedule(15, 0.01, 7, False, None, 0.5, 0, False), np.random.default_rng(0))
+    groups = [{"params": [theirs.weights], "weight_decay": 0.5}, {"params": list(theirs.parameters())[1:]}]
+    optimiser = torch.optim.AdamW(groups, lr=0.01, weight_decay=0)
+    for recorded in history["train_loss"]:
+        optimiser.zero_grad()
+        loss = plain_loss(theirs, batch, 0)
+        loss.backward()
+        optimiser.step()
+        assert recorded == pytest.approx(loss.item())
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_lambda_is_the_papers():

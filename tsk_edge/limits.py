@@ -3,6 +3,7 @@
 from tsk_edge.errors import TskEdgeError
 
 FEATURES = 1_000_000
+COLUMNS = FEATURES + 100
 RULES = 20_000
 CLASSES = 1_000
 CATEGORY_VALUES = 32

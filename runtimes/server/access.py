@@ -1,17 +1,15 @@
 """Who may ask, and how much they may send."""
 
-import asyncio
 import hmac
 import re
 from dataclasses import dataclass
 
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from tsk_edge import limits
 
 TOKEN_VARIABLE = "TSK_EDGE_TOKEN"
-_BODY_SECONDS = 30
 _LOCAL_HOST = re.compile(r"(localhost|[\d.]+|\[[\da-f:.]+\]|)(:\d+)?", re.IGNORECASE)
 
 
@@ -33,24 +31,19 @@ class Access:
             raise HTTPException(403, f"the Host must be localhost, unless {TOKEN_VARIABLE} or --allow-anonymous is set")
 
     async def read_body(self, request: Request) -> bytes:
-        if request.headers.get("content-encoding", "identity").lower() != "identity":
-            raise HTTPException(415, "compressed requests are not supported")
-        declared = request.headers.get("content-length", "")
-        self._check_size(int(declared) if declared.isdecimal() else 0)
-        body = bytearray()
-        try:
-            async with asyncio.timeout(_BODY_SECONDS):
-                async for chunk in request.stream():
-                    self._check_size(len(body) + len(chunk))
-                    body += chunk
-        except TimeoutError:
-            raise HTTPException(408, f"the body did not arrive within {_BODY_SECONDS} seconds") from None
-        except ClientDisconnect:
-            raise HTTPException(400, "the body was cut short") from None
-        return bytes(body)
-
-    def _check_size(self, size: int) -> None:
-        if size > self.max_body:
-            raise HTTPException(
-                413, f"the body is over the limit of {self.max_body:,} bytes; send fewer rows at a time"
-            )
+        declared = 0
+        for name, value in request.scope["headers"]:
+            if name == b"content-length":
+                declared = int(value)  # the HTTP parser has checked it
+            elif name == b"content-encoding" and value.lower() != b"identity":
+                raise HTTPException(415, "compressed requests are not supported")
+        chunks, size, more = [], 0, True
+        while max(declared, size) <= self.max_body:
+            if not more:
+                return b"".join(chunks)
+            message = await request.receive()
+            if message["type"] == "http.disconnect":
+                raise HTTPException(400, "the body was cut short")
+            chunks.append(message.get("body", b""))
+            size, more = size + len(chunks[-1]), message.get("more_body", False)
+        raise HTTPException(413, f"the body is over the limit of {self.max_body:,} bytes; send fewer rows at a time")

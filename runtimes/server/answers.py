@@ -1,6 +1,7 @@
 """What both inference endpoints share, and the one that takes records by feature name."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +9,13 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.runtimes.predictor import Predictor
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
-_ITEMS_AT_ONCE = 2000
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+_NUMBERS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,9 @@ def parse_json(body: bytes) -> Any:
         raise TskEdgeError(f"the body is not valid JSON: {error}") from None
 
 
-def to_json(value: Any) -> str:
-    """Long lists go in pieces, as the encoder holds the interpreter's lock, and with it the health checks."""
-    if not isinstance(value, list | np.ndarray):
-        return _ENCODER.encode(value)
-    pieces = (value[start : start + _ITEMS_AT_ONCE] for start in range(0, len(value), _ITEMS_AT_ONCE))
-    return "[" + ",".join(_ENCODER.encode(p if isinstance(p, list) else p.tolist())[1:-1] for p in pieces) + "]"
+def to_json(value: Any, n_numbers: int = 0) -> str:
+    """Long answers go piece by piece: in one call the encoder holds the interpreter's lock, and the health checks."""
+    return _ENCODER.encode(value) if n_numbers < _NUMBERS_AT_ONCE else "".join(_ENCODER.iterencode(value))
 
 
 def check_rows(n_rows: int, predictor: Predictor) -> None:
@@ -50,6 +49,15 @@ def values_for(predictor: Predictor, X: Array) -> Array:
     return predictor.predict(X) if predictor.classes_ is None else predictor.predict_proba(X)
 
 
+def _matrix(records: list[dict[str, Any]], inputs: Inputs) -> Array:
+    """The usual request, plain numbers under their exact names, skips the general conversion."""
+    with suppress(KeyError, OverflowError):
+        cells = [record[name] for record in records for name in inputs.column_names]
+        if set(map(type, cells)) <= {int, float}:
+            return np.array(cells, np.float64).reshape(len(records), inputs.n_columns)
+    return as_matrix(records, inputs)
+
+
 def answer_records(predictor: Predictor, body: bytes) -> Answer:
     given = parse_json(body)
     records, inputs = given if isinstance(given, list) else [given], predictor.rule_base_.inputs
@@ -57,7 +65,7 @@ def answer_records(predictor: Predictor, body: bytes) -> Answer:
     require(
         all(type(record) is dict for record in records), 'send a record such as {"name": 1.5, ...}, or a list of them'
     )
-    X = as_matrix(records, inputs)
+    X = _matrix(records, inputs)
     values, outside = values_for(predictor, X).tolist(), inputs.out_of_range(X)
     answers: list[dict[str, Any]] = [{"prediction": value, "out_of_range": []} for value in values]
     if predictor.classes_ is not None:
@@ -67,4 +75,5 @@ def answer_records(predictor: Predictor, body: bytes) -> Answer:
     rows, columns = outside.nonzero()
     for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
         answers[row]["out_of_range"].append(inputs.column_names[column])
-    return Answer(to_json(answers if given is records else answers[0]).encode(), len(X), len(set(rows.tolist())))
+    text = to_json(answers if given is records else answers[0], len(X) * predictor.rule_base_.output.size)
+    return Answer(text.encode(), len(X), len(set(rows.tolist())))

@@ -21,7 +21,7 @@ _DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
 def _describe(name: str, dtype: Any, *shape: int) -> dict[str, Any]:
-    return {"name": name, "datatype": _DATATYPES[np.dtype(dtype)], "shape": list(shape)}
+    return {"name": name, "datatype": _DATATYPES[dtype], "shape": list(shape)}
 
 
 def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
     outputs = [_describe("prediction", predictor.output_dtype, -1)]
     if classes is not None:
         outputs = [
-            _describe("class_index", np.int64, -1),
+            _describe("class_index", _DTYPES["INT64"], -1),
             _describe("probabilities", predictor.output_dtype, -1, len(classes)),
         ]
     facts = {key: to_json(predictor.file.facts.get(key)) for key in ("feature_names", "categories", "classes")}
@@ -46,8 +46,8 @@ def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
 def _parameters(message: dict[str, Any]) -> dict[str, Any]:
     parameters = message.get("parameters") or {}
     require(isinstance(parameters, dict), "parameters must be an object")
-    unsupported = [name for name in ("classification", "shared_memory_region") if parameters.get(name)]
-    require(not unsupported, f"the parameter {listing(unsupported)} is not supported")
+    if parameters.get("classification") or parameters.get("shared_memory_region"):
+        raise TskEdgeError("the classification and shared memory extensions are not supported")
     return parameters
 
 
@@ -101,25 +101,23 @@ def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: st
     results = (
         {"prediction": values}
         if values.ndim == 1
-        else {"class_index": values.argmax(axis=1).astype("<i8"), "probabilities": values}
+        else {"class_index": values.argmax(axis=1).astype("<i8", copy=False), "probabilities": values}
     )
 
     wanted = request.get("outputs") or [{"name": output} for output in results]
-    require(
-        _objects(wanted) and len(wanted) <= len(results), f"outputs must be a list of at most {len(results)} objects"
-    )
-    outputs, blobs = [], []
+    require(_objects(wanted) and len(wanted) <= len(results), "outputs must be a list that names each output once")
+    outputs, blobs, all_binary = [], [], _parameters(request).get("binary_data_output")
     for output in wanted:
         key = output.get("name")
-        require(isinstance(key, str), "each output needs a name")
-        require(key in results, f"there is no output {quote(key)}; the model has {listing(list(results))}")
-        head = _describe(key, results[key].dtype, *results[key].shape)
-        if _parameters(output).get("binary_data", _parameters(request).get("binary_data_output")):
+        if not isinstance(key, str) or key not in results:
+            raise TskEdgeError(f"there is no output {quote(key)}; the model has {listing(list(results))}")
+        outputs.append(_describe(key, results[key].dtype, *results[key].shape))
+        if _parameters(output).get("binary_data", all_binary):
             blobs.append(results[key].tobytes())
-            outputs.append(to_json(head | {"parameters": {"binary_data_size": len(blobs[-1])}}))
+            outputs[-1]["parameters"] = {"binary_data_size": len(blobs[-1])}
         else:
-            outputs.append(f'{to_json(head)[:-1]},"data":{to_json(results[key].ravel())}}}')
-    head = {"model_name": name, "model_version": VERSION} | ({"id": request["id"]} if request.get("id") else {})
-    text = f'{to_json(head)[:-1]},"outputs":[{",".join(outputs)}]}}'.encode()
-    outside = int(predictor.rule_base_.inputs.out_of_range(X).any(axis=1).sum())
-    return Answer(text + b"".join(blobs), len(X), outside, len(text) if blobs else None)
+            outputs[-1]["data"] = results[key].ravel().tolist()
+    response = {"model_name": name, "model_version": VERSION, "outputs": outputs}
+    text = to_json(response | {"id": request["id"]} if request.get("id") else response, values.size).encode()
+    outside = set(predictor.rule_base_.inputs.out_of_range(X).nonzero()[0].tolist())
+    return Answer(text + b"".join(blobs), len(X), len(outside), len(text) if blobs else None)

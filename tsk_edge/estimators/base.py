@@ -103,7 +103,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
             limits.enforce(size, ridge.MAX_SYSTEM, "rows and weights for consequents='ridge' (use 'adam')")
         self.history_: History = {"train_loss": []}
         self.ridge_alpha_: float | None = None
-        if network.rules.centres.requires_grad or not by_ridge:
+        if network.rules.trainable or not by_ridge:
             self.history_ = descend(network, train, validation, self._schedule(*train.z.shape), rng)
         if by_ridge:
             alpha = None if self.ridge_alpha == "auto" else float(self.ridge_alpha)

@@ -85,7 +85,7 @@ class MHTSK(TSKEstimator):
     def _train(
         self, network: Network, train: Examples, validation: Examples | None, rng: np.random.Generator
     ) -> Network:
-        trainable = network.rules.centres.requires_grad
+        trainable = network.rules.trainable
         if not self.rule_extraction:
             return super()._train(network, train, validation, rng)
         if trainable:  # otherwise training cannot change the firing that the rules are judged by

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from tsk_edge.errors import listing, quote, require
+from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.rulebase import Classes, Target
 from tsk_edge.rulebase.arrays import Array
@@ -22,7 +22,10 @@ class Classifier(ClassifierMixin, TSKEstimator):
 
     def _class_weights(self, y: Array, of: Array) -> Array:
         labels = np.unique(y)
-        weights = compute_class_weight(self.class_weight, classes=labels, y=y)
+        try:
+            weights = compute_class_weight(self.class_weight, classes=labels, y=y)
+        except (ValueError, TypeError):
+            raise TskEdgeError(f"class_weight must map the classes {listing(labels.tolist())} to numbers") from None
         require(np.isfinite(weights).all() and (weights >= 0).all(), "class_weight must not be negative")
         return weights[np.searchsorted(labels, of).clip(max=len(labels) - 1)]
 

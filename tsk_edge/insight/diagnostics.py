@@ -3,7 +3,7 @@
 from tsk_edge.rulebase import Heads, RuleBase
 from tsk_edge.wording import counted
 
-IN_EFFECT_LINEAR = 0.1  # of the scores' deviation
+IN_EFFECT_LINEAR = 0.2  # of the scores' deviation: a linear model then has 96% of their variance
 NEVER_FIRES = 0.01  # of an even share
 
 
@@ -19,14 +19,14 @@ def diagnose(model: RuleBase) -> dict[str, str]:
         )
     if model.profile is None:
         return findings
-    spread = "rule_sigma" if heads else "sigma_scale"
     if idle := int((model.profile.peak_firing < NEVER_FIRES / model.n_rules).sum()):
         findings["idle_rules"] = (
             f"{counted(idle, 'rule')} of {model.n_rules:,} never fired on the training rows, so training says little "
-            f"about them. Try a larger {spread}."
+            f"about them. Try a larger {'rule_sigma' if heads else 'sigma_scale'}."
         )
     if model.profile.nonlinearity < IN_EFFECT_LINEAR:
-        advice = f"try {spread}=0.25" if model.n_rules > 1 else "try a larger n_mfs"
+        advice = "try rule_sigma=0.25" if heads else "try mf_init='kmeans' with sigma_scale=0.1"
+        advice = advice if counts.sum() > 1 else "try a larger n_mfs"
         findings["in_effect_linear"] = (
             f"The model is in effect linear: with every rule's share fixed at its mean, the scores would move by "
             f"{model.profile.nonlinearity:.1%} of their spread. Read the THEN parts, not the IF parts. "

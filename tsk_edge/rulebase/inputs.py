@@ -109,12 +109,20 @@ class Inputs:
             scaled = (self.features(X) - self.low) * self.scale
         return np.clip(scaled, -SATURATION, SATURATION, out=scaled)
 
+    def _bounds(self, margin: float) -> Array:
+        """The least and the greatest value of each column that is not well outside its range."""
+        bounds = np.repeat([[-np.inf], [np.inf]], self.n_columns, axis=1)
+        judged = (self.scale > 0) & self.is_numeric & self.ranges_known
+        reach = margin * (self.high - self.low)
+        bounds[:, self.sources[judged]] = np.array([self.low - reach, self.high + reach])[:, judged]
+        return bounds
+
+    @cached_property
+    def _usual_bounds(self) -> tuple[Array, ...]:
+        return tuple(self._bounds(RANGE_MARGIN))
+
     def out_of_range(self, X: Array, margin: float = RANGE_MARGIN) -> Array:
         """A mask of X's shape. Columns that the model ignores, and missing cells, are never flagged."""
-        flagged = np.zeros(X.shape, bool)
-        if self.ranges_known:
-            picked = X if self.columns is None else X[:, self.columns]
-            reach = np.where((self.scale > 0) & self.is_numeric, margin * (self.high - self.low), np.inf)
-            outside = (picked < self.low - reach) | (picked > self.high + reach)
-            flagged[:, slice(None) if self.columns is None else self.columns] = outside & ~self.is_missing(picked)
-        return flagged
+        least, greatest = self._usual_bounds if margin == RANGE_MARGIN else self._bounds(margin)
+        outside = np.less(X, least) | np.greater(X, greatest)
+        return outside & ~np.isin(X, self.marker_values) if self.markers else outside

@@ -25,6 +25,12 @@ def snap_centres(centres: Array, tolerance: float) -> Array:
     return np.take_along_axis(means, group[..., None], axis=1).astype(centres.dtype)
 
 
+def snap_sets(centres: Array, spreads: Array) -> tuple[Array, Array]:
+    """`snap_centres` for trained sets. Those that start as one drift apart by rounding alone."""
+    together = snap_centres(np.concatenate([centres, spreads], axis=2), 1e-3 * min(1.0, float(spreads.min())))
+    return together[..., : centres.shape[2]], together[..., centres.shape[2] :]
+
+
 def pick_rules(antecedents: Antecedents, rules: Array, counts: Array) -> Antecedents:
     """Only these rules. In MHTSK each becomes a head of its own, as heads must be of one size."""
     if not isinstance(antecedents, Heads):

@@ -83,7 +83,7 @@ class ArrayTable(Table):
         self._matrix = matrix = matrix[:, None] if matrix.ndim == 1 else matrix
         require(matrix.ndim == 2, f"{source} holds an array of shape {matrix.shape}, not rows x features")
         n_rows, width = matrix.shape
-        limits.enforce(width, limits.FEATURES + 100, "columns")
+        limits.enforce(width, limits.COLUMNS, "columns")
         for name in {"y", "Y"} & set(arrays):
             require(
                 arrays[name].shape == (n_rows,), f"{source}: {name} has shape {arrays[name].shape} for {n_rows} rows"

@@ -50,7 +50,9 @@ def _sample(lines: Sequence[str], sep: str, skip: int) -> list[Row]:
     def counted() -> Iterator[str]:
         nonlocal position
         for line in islice(lines, skip, None):
-            limits.enforce(line.count(sep) * (sep != SPACES), limits.FEATURES + 100, "columns")
+            if len(line) > limits.COLUMNS:
+                n_separators = len(line.split(None, limits.COLUMNS)) if sep == SPACES else line.count(sep)
+                limits.enforce(n_separators, limits.COLUMNS, "columns")
             position += 1
             yield line
 
@@ -201,7 +203,6 @@ def find_layout(lines: Sequence[str], source: str, options: ReadOptions, expecte
         width = len(names)
     else:
         width = max(width, min(expected.width, len(first.cells)))
-    limits.enforce(width, limits.FEATURES + 100, "columns")
     numeric = _numeric_columns(data, width, numbers)
     numbers = Numbers(
         options.missing, options.decimal or _decimal_mark(data, numeric, sep, source), bool(options.decimal)

@@ -22,13 +22,17 @@ class Network(nn.Module):
         self.weights = nn.Parameter(torch.zeros(n_rules, n_outputs, rule_size))
         self.biases = nn.Parameter(torch.zeros(n_rules, n_outputs))
 
+    def rule_outputs(self, read: Tensor) -> Tensor:
+        """Rules x outputs x rows."""
+        weights, n_heads = self.weights, len(read)
+        outputs = torch.baddbmm(self.biases.view(n_heads, -1, 1), weights.view(n_heads, -1, weights.shape[2]), read)
+        return outputs.view(*weights.shape[:2], read.shape[2])
+
     def forward(self, z: Tensor, firing: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Scores and normalised firing strengths. Pass `firing` where it is known already."""
+        """Scores, rows x outputs, and normalised firing strengths, rules x rows, unless those are given."""
         read = self.rules.read(z)
         firing = self.rules(read) if firing is None else firing
-        n_rules, n_outputs, rule_size = self.weights.shape
-        slopes = (self.weights.view(len(read), -1, rule_size) @ read).view(n_rules, n_outputs, len(z))
-        return (slopes * firing.T[:, None]).sum(dim=0).T + firing @ self.biases, firing
+        return (firing[:, None] * self.rule_outputs(read)).sum(dim=0).T, firing
 
     def chunks(self, n_rows: int) -> list[slice]:
         n_rules, n_outputs, rule_size = self.weights.shape
@@ -40,7 +44,8 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def firing(self, z: Tensor) -> Tensor:
-        return torch.cat([self.rules(self.rules.read(z[rows])) for rows in self.chunks(len(z))])
+        """Rows x rules."""
+        return torch.cat([self.rules(self.rules.read(z[rows])).T for rows in self.chunks(len(z))])
 
 
 def network_of(model: RuleBase) -> Network:
@@ -67,10 +72,10 @@ def survey(network: Network, z: Tensor) -> tuple[Array, Profile]:
     for rows in chunks:
         part, firing = network(z[rows])
         parts.append(part)
-        total, peak = total + firing.sum(dim=0), peak.maximum(firing.amax(dim=0))
+        total, peak = total + firing.sum(dim=1), peak.maximum(firing.amax(dim=1))
     scores, mean = torch.cat(parts).double(), total / len(z)
     require(scores.isfinite().all(), "training went non-finite; lower learning_rate")
-    linear = torch.cat([network(z[rows], mean.expand(len(z[rows]), -1))[0] for rows in chunks])
+    linear = torch.cat([network(z[rows], mean[:, None])[0] for rows in chunks])
     moved, spread = (values.var(dim=0, correction=0).sum().item() for values in (scores - linear, scores))
     statistics = (values.numpy(force=True) for values in (z.mean(dim=0), z.std(dim=0, correction=0), mean, peak))
     means, deviations, mean_firing, peak_firing = statistics
