@@ -5,10 +5,10 @@ MHTSK is fitted for one epoch in highFIS, where a full fit takes minutes; its pr
 
 import common
 
-import contextlib
-import io
+
 import subprocess
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ def bare_call(content: bytes, rows: Any) -> Any:
 def torch_exported(theirs: Any, row: Any, path: Path) -> Any:
     """A call of highFIS's module through torch.onnx.export, or None where that gives no file that runs."""
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
+        with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(theirs.model_.eval(), (torch.from_numpy(row),), path, dynamo=False, opset_version=17)
         call = bare_call(path.read_bytes(), row)
         call()

@@ -38,6 +38,20 @@ def _parameters(out: Source, arrays: Mapping[str, Array], real: str, lay_out: Ca
         out.define("STEEPNESS(i)", f"({c_number(-_HALF_LOG2_E, real)} / (SPREAD(i) * SPREAD(i)))")
 
 
+def _misfit(k: float | None, real: str) -> str:
+    """One less the membership, 1 - k^-gap, where the gap is one less the Gaussian bell."""
+    if k is None:
+        return "(gap)"
+    gaps = np.linspace(1e-6, 1, 1000)
+    exact = -np.expm1(-math.log(k) * gaps)
+    for degree in range(1, 9) if real == "float32" else ():  # a short polynomial is faster than a power, where one fits
+        fit = np.polynomial.Chebyshev.interpolate(lambda x: -np.expm1(-math.log(k) * x) / x, degree, [0, 1])
+        if np.abs(gaps * fit(gaps) - exact).max() < 1e-7 * exact[-1]:
+            terms = [c_number(c, real) for c in fit.convert(kind=np.polynomial.Polynomial).coef]
+            return "((gap) * (" + " + (gap) * (".join(terms) + ")" * (degree + 2)
+    return f"(1 - power_of_two({c_number(-math.log2(k), real)} * (gap)))"
+
+
 def yager_constants(out: Source, model: RuleBase, rules: Yager, arrays: Mapping[str, Array], real: str) -> int:
     """Returns how many numbers the kernel keeps on the stack."""
     block = min(model.rule_size, _YAGER_BLOCK)
@@ -47,8 +61,7 @@ def yager_constants(out: Source, model: RuleBase, rules: Yager, arrays: Mapping[
     out.define("LANES", lanes)
     out.number("LAMBDA", rules.lam, real)
     out.number("STRENGTH_FLOOR", strength_floor(rules.k), real)
-    composite = rules.k and f"power_of_two({c_number(math.log2(rules.k), real)} * ((bell) - 1))"
-    out.define("MEMBERSHIP(bell)", composite or "(bell)")
+    out.define("MISFIT(gap)", _misfit(rules.k, real))
     _parameters(out, arrays, real, lambda values: values)
     if "counts" in arrays:
         _lookup(out, "COUNT", "counts", arrays["counts"])

@@ -1,5 +1,9 @@
 /* Float arithmetic without libm and without branches, so that compilers vectorise the loops that use it. */
 
+#if defined(__AVX512F__) && !defined(__clang__) && __GNUC__ >= 8
+#pragma GCC target("prefer-vector-width=512") /* GCC otherwise uses half of each register */
+#endif
+
 static inline uint32_t bits_of(float value)
 {
     uint32_t bits;

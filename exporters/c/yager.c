@@ -16,8 +16,8 @@ static real log_misfits(const real *z, size_t first_set, size_t count, real *log
     size_t j;
     for (j = 0; j < count; j++) {
         const real distance = z[j] - CENTRE(first_set + j);
-        const real bell = power_of_two(distance * distance * STEEPNESS(first_set + j));
-        const real value = log_two(1 - MEMBERSHIP(bell));
+        const real gap = 1 - power_of_two(distance * distance * STEEPNESS(first_set + j));
+        const real value = log_two(MISFIT(gap));
         real_bits_t bits;
         logs[j] = value;
         memcpy(&bits, &value, sizeof bits);

@@ -37,7 +37,7 @@ class Access:
                 declared = int(value)  # the HTTP parser has checked it
             elif name == b"content-encoding" and value.lower() != b"identity":
                 raise HTTPException(415, "compressed requests are not supported")
-        chunks, size, more = [], 0, True
+        chunks, size, more = list[bytes](), 0, True
         while max(declared, size) <= self.max_body:
             if not more:
                 return b"".join(chunks)
