@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TSK_EDGE, cli, public_data, refusal
+from helpers import TSK_EDGE, cli, public_data, refusal, run
 from sklearn import metrics
 from zoo import synthetic
 
@@ -149,6 +149,7 @@ def test_categories_and_filling_travel_with_the_model(family):
     assert "line 2, column 'site': 'West' is not one of 'East', 'North', 'South'" in refusal(
         "predict", "model.onnx", "-", stdin="level,site\n3,West\n"
     )
+    assert predictions("model.onnx", "-", stdin="level,site\n3,-200\n3,South\n").prediction.nunique() == 1
     assert "0 = East, 1 = North, 2 = South" in cli("inspect", "model.onnx").stdout
     assert np.isnan(Predictor("model.onnx").run(np.array([[3, 3], [3, 0.5]]))[1]).all()
 
@@ -186,6 +187,13 @@ def test_a_progress_bar_shows_on_a_terminal_alone(wine):
     screen, terminal = os.openpty()
     subprocess.run([*TSK_EDGE, *arguments], stderr=terminal, check=True)
     assert b"[###" in os.read(screen, 1 << 16)
+
+
+def test_names_that_the_terminal_cannot_show_are_escaped():
+    model = AYATSKClassifier(epochs=1).fit(pd.DataFrame({"温度\x1b[2J": [1, 2]}), [0, 1])
+    tsk_edge.export(model, "model.onnx")
+    shown = run(*TSK_EDGE, "inspect", "model.onnx", "--rules", env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert r"IF   \u6e29\u5ea6\x1b[2J is low" in shown
 
 
 def test_100_000_features():

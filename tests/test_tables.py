@@ -102,6 +102,12 @@ def test_no_header(title):
         read(FRAME.to_csv(index=False, header=False))
 
 
+def test_unicode_forms_are_one_spelling():
+    assert_is_the_frame(
+        read(CLEAN.replace("fermé", "ferme\u0301", 1).replace("grün", "gru\u0308n").replace("gru\u0308n", "grün", 1))
+    )
+
+
 def test_numbers_as_names():
     assert read("850,852,fat\n1.5,2,3.5\n2.5,4,1\n", "fat").names == ("850", "852")
     assert read("850,852,kind\n1.5,2,a\n2.5,4,b\n", "kind").names == ("850", "852")
@@ -115,7 +121,7 @@ def test_what_is_left_out_is_said():
         "1 title line",
         "'sample_id' (row index",
         "'day' (dates)",
-        "'note' (free text)",
+        "'note' (free text",
         "2 rows with no target",
     ):
         assert any(expected in note for note in notes), expected

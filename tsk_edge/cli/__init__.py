@@ -1,5 +1,6 @@
 """The tsk-edge command. Each subcommand imports what is heavy only when it runs."""
 
+import io
 import os
 import signal
 import sys
@@ -40,6 +41,8 @@ class _Commands(click.Group):
             _fail("interrupted", 130)
 
     def main(self, args: Sequence[str] | None = None, prog_name: str | None = None, **extra: Any) -> Any:  # type: ignore[override]
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
         try:
             return super().main(args, prog_name, standalone_mode=False, **extra)

@@ -1,5 +1,6 @@
 """From what users pass (arrays, lists, dicts, DataFrames) to a checked matrix in the model's column order."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -22,7 +23,8 @@ class CellError(TskEdgeError):
 
 
 def name_key(name: object) -> str:
-    return str(name).strip().casefold()
+    """The same for spellings that differ only in letter case, outer spaces or Unicode form."""
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
 
 
 def match_columns(wanted: Sequence[str], given: Sequence[Any]) -> list[int]:

@@ -83,6 +83,7 @@ def open_for_model(
     path: PathLike, inputs: Inputs, options: ReadOptions, aside: Sequence[str] = ()
 ) -> Iterator[ModelTable]:
     names = inputs.names or tuple(name for name in aside if not name.isdecimal())
+    options = replace(options, missing=(*options.missing, *(f"{marker:.15g}" for marker in inputs.markers)))
     with open_table(path, options, Expectation(names, inputs.n_columns)) as table:
         yield ModelTable(table, inputs, aside, options.drop)
 

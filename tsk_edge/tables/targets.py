@@ -1,6 +1,7 @@
 """The target column: which rows have one, which task it suggests, and its values."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.rows import name_key
 from tsk_edge.tables.cells import is_number
 from tsk_edge.tables.table import Table
 
@@ -22,6 +24,7 @@ class TargetColumn:
     ) -> None:
         """`classes` are labels that are known to be classes, whatever they look like."""
         self.table, self.column = table, column
+        cells = [unicodedata.normalize("NFC", cell) for cell in cells]  # macOS and Windows encode accents differently
         numbers, distinct = table.numbers, set(cells)
         words = {cell for cell in distinct if numbers.is_word(cell)}
         self.numeric = 2 * sum(cell in words for cell in cells) < sum(not numbers.is_missing(cell) for cell in cells)
@@ -89,4 +92,4 @@ class TargetColumn:
 
 def _loose(label: str) -> str:
     """The same for "Yes" and "yes", and for "1", "1.0" and "1,00"."""
-    return re.sub(r"(?<=\d)[.,]0*$", "", label.casefold()).replace(",", ".")
+    return re.sub(r"(?<=\d)[.,]0*$", "", name_key(label)).replace(",", ".")

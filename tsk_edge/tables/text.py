@@ -9,6 +9,7 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote
+from tsk_edge.rulebase.rows import name_key
 from tsk_edge.tables.cells import is_number
 from tsk_edge.tables.layout import SPACES, find_layout, is_enough, records
 from tsk_edge.tables.lines import line_batches
@@ -43,7 +44,7 @@ class TextTable(Table):
         if (
             self.has_header
             and options.header is None
-            and not {n.casefold() for n in expected.names} & {n.casefold() for n in self.names}
+            and not set(map(name_key, expected.names)) & set(map(name_key, self.names))
         ):
             numeric_names = [name for name, numeric in zip(self.names, self._layout.numeric, strict=True) if numeric]
             words = [name for name in numeric_names if self.numbers.is_word(name)]

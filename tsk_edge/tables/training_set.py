@@ -17,6 +17,7 @@ from tsk_edge.tables.model_input import join_batches
 from tsk_edge.tables.table import Expectation, ReadOptions, Table
 from tsk_edge.tables.targets import TargetColumn
 
+_FEW_VALUES = 32
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d{{4}}-\d\d$|\d\d?:\d\d|\d\d?[- ]{_MONTH}[- ,]+\d\d|{_MONTH} \d\d?,? \d{{4}}",
@@ -61,8 +62,8 @@ def _kind_of_text(table: Table, cells: Sequence[str]) -> str:
         return "numbers"
     if mostly(_DATE.match):
         return "dates"
-    if len(distinct) <= min(limits.CATEGORY_VALUES, max(2, len(present) / 2)):
-        return "category"
+    if len(distinct) <= min(_FEW_VALUES, max(2, len(present) / 2)):
+        return "category" if len(distinct) > 1 else "one value"
     return "numbers" if mostly(_NUMBER_WITH_UNIT.fullmatch) else "free text"
 
 
@@ -112,7 +113,7 @@ def read_training_set(
             except TskEdgeError as error:
                 raise TskEdgeError(f"{error}; or use --category or --drop for the column") from None
         else:
-            reasons[column] = kind
+            reasons[column] = kind + "; --category to use it" * (kind == "free text")
     for column in sorted(set(columns) - kept - set(categories)):
         if len(columns) > 1 and _is_row_index(table, column, columns[column]):
             reasons[column] = "row index; --keep to use it"

@@ -1,0 +1,50 @@
+"""The docs' examples run, and what the docs list is what the code has."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, public_data, run
+
+from tsk_edge.cli import main
+from tsk_edge.estimators import ESTIMATORS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, *languages):
+    return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name)
+def test_the_examples_run(page):
+    shutil.copytree(ROOT / "examples", "examples")
+    run(sys.executable, "examples/wine_csv.py")
+    examples = blocks(page, "sh", "python")
+    for name in set(re.findall(r"occupancy_\w+\.txt", str(examples))):
+        shutil.copy(public_data(name), name)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    printed = run("bash", "-eo", "pipefail", "-c", "".join(code for kind, code in examples if kind == "sh"), env=environment)
+    run(sys.executable, "-c", "".join(code for kind, code in examples if kind == "python"))
+    if page.name == "README.md":  # its rule is a real one, to the digits that every CPU agrees on
+        [(_, rule)] = blocks(page, "text")
+        assert re.sub(r"[\d.]+", "N", rule) in re.sub(r"[\d.]+", "N", printed)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_parameter_and_command_is_documented():
+    api, cli = ((ROOT / "docs" / name).read_text() for name in ("api.md", "cli.md"))
+    assert [name for kind in ESTIMATORS.values() for name in kind().get_params() if f"`{name}`" not in api] == []
+    assert [name for name in main.commands if f"`{name}`" not in cli] == []
