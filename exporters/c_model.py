@@ -9,7 +9,7 @@ import numpy as np
 
 from tsk_edge.errors import quote, require
 from tsk_edge.exporters.c_rules import heads_constants, yager_constants
-from tsk_edge.exporters.c_text import C_TYPES, Source, c_list_macro
+from tsk_edge.exporters.c_text import C_TYPES, Source, c_list_macro, c_macro, c_string
 from tsk_edge.exporters.precision import Precision, as_stored, stored_arrays
 from tsk_edge.rulebase import Classes, Heads, Inputs, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array
@@ -51,8 +51,11 @@ def _header(model: RuleBase, precision: Precision, prefix: str) -> str:
         lines.append(f"/* The order of x. To use it: const char *names[] = {macro}_FEATURE_NAMES; */")
         lines.append(c_list_macro(f"{macro}_FEATURE_NAMES", inputs.names) + "\n")
     for column, words in sorted(inputs.categories.items()):
-        lines.append(f"/* x[{column}] is a category: pass its code. */")
-        lines.append(c_list_macro(f"{macro}_CATEGORY_{column}", words) + "\n")
+        lines.append(f"/* x[{column}] is a category: pass the code from one of these pairs. */")
+        lines.append(
+            c_macro(f"{macro}_CATEGORY_{column}", (f"{{{code}, {c_string(word)}}}" for code, word in words.items()))
+            + "\n"
+        )
     if isinstance(output, Classes):
         lines.append(c_list_macro(f"{macro}_CLASS_NAMES", output.labels.tolist()) + "\n")
     gives = (

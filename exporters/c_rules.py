@@ -47,7 +47,7 @@ def _misfit(k: float | None, real: str) -> str:
     for degree in range(1, 9) if real == "float32" else ():  # a short polynomial is faster than a power, where one fits
         fit = np.polynomial.Chebyshev.interpolate(lambda x: -np.expm1(-math.log(k) * x) / x, degree, [0, 1])
         if np.abs(gaps * fit(gaps) - exact).max() < 1e-7 * exact[-1]:
-            terms = [c_number(c, real) for c in fit.convert(kind=np.polynomial.Polynomial).coef]
+            terms = [c_number(c, real) for c in fit.convert(kind=np.polynomial.Polynomial).coef.astype(float)]
             return "((gap) * (" + " + (gap) * (".join(terms) + ")" * (degree + 2)
     return f"(1 - power_of_two({c_number(-math.log2(k), real)} * (gap)))"
 

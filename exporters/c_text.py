@@ -24,9 +24,13 @@ def c_string(text: object) -> str:
     return f'"{escaped.decode()}"'
 
 
+def c_macro(name: str, entries: Iterable[str]) -> str:
+    """An initialiser list, which costs nothing unless it is used."""
+    return f"#define {name} {{ \\\n" + "".join(f"    {entry}, \\\n" for entry in entries) + "}"
+
+
 def c_list_macro(name: str, texts: Iterable[object]) -> str:
-    entries = "".join(f"    /* {index} */ {c_string(text)}, \\\n" for index, text in enumerate(texts))
-    return f"#define {name} {{ \\\n{entries}}}"
+    return c_macro(name, (f"/* {index} */ {c_string(text)}" for index, text in enumerate(texts)))
 
 
 class Source:

@@ -38,7 +38,7 @@ def raw_rows(inputs: Inputs, z: Array) -> Array:
     X = np.zeros((len(z), inputs.n_columns))
     X[:, inputs.sources] = inputs.low + z * (inputs.high - inputs.low)
     for turn, (column, words) in enumerate(sorted(inputs.categories.items())):
-        X[:, column] = (np.arange(len(z)) + turn) % len(words)
+        X[:, column] = np.resize(np.roll(list(words), -turn), len(z))
     if inputs.markers:  # a marker at the very end of a range is not a reading
         marked = inputs.is_missing(X[:, inputs.sources])
         X[:, inputs.sources] += marked * np.maximum(1e-3 * (inputs.high - inputs.low), 1e-3)

@@ -34,6 +34,7 @@ class Predictor(Readable):
         self.feature_names_in_ = inputs.names
         self.classes_ = output.labels if isinstance(output, Classes) else None
 
+        self._plain_numbers = not inputs.categories
         self._options = {"threads": threads, "spin": spin}
         session = open_session(self.file.content, source, threads, spin)
         self._call = getattr(session, "_sess", session).run  # the Python wrapper adds a tenth to a small model's time
@@ -92,7 +93,7 @@ class Predictor(Readable):
         return (indices[0], values) if indices else (-np.isnan(values).astype(np.int64), values[:, None])
 
     def _answers(self, X: Any, labels: Array | None = None) -> Array:
-        if type(X) is np.ndarray and X.dtype.kind in "fiu":
+        if type(X) is np.ndarray and X.dtype.kind in "fiu" and self._plain_numbers:
             matrix = X[None] if X.ndim == 1 else X
             if matrix.shape == (1, self.n_features_in_):  # the call whose latency counts skips all conversion
                 values = self._run(matrix, 0)

@@ -64,7 +64,7 @@ def test_markers_filling_clipping_and_categories():
         -1,
         -1,
     ]
-    assert re.search(r'MODEL_CATEGORY_1 .*0 \*/ "blue".*1 \*/ "green".*2 \*/ "red"', Path("model.h").read_text(), re.S)
+    assert re.search(r'MODEL_CATEGORY_1 .*0, "blue".*1, "green".*2, "red"', Path("model.h").read_text(), re.S)
 
 
 def test_any_name_stays_text_and_two_models_link_into_cpp():

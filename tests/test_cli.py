@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 from helpers import TSK_EDGE, cli, public_data, refusal, run
 from sklearn import metrics
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
 from zoo import synthetic
 
 import tsk_edge
@@ -194,6 +196,43 @@ def test_names_that_the_terminal_cannot_show_are_escaped():
     tsk_edge.export(model, "model.onnx")
     shown = run(*TSK_EDGE, "inspect", "model.onnx", "--rules", env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert r"IF   \u6e29\u5ea6\x1b[2J is low" in shown
+
+
+@pytest.mark.parametrize("words", [[0, 1, 2, 10, 11], [1, 2, 3], [0.5, 1.5, -1.0, 2.0]], ids=str)
+def test_a_category_of_numbers_means_the_same_everywhere(words):
+    frame = pd.DataFrame({"zone": words * 6, "level": np.arange(6 * len(words)) % 7 / 2})
+    frame.assign(y=10 * frame.zone + 0.25).to_csv("data.csv", index=False)
+    cli("train", "data.csv", "--target", "y", "--task", "regression", "--category", "zone", *QUICK)
+    cli("export", "model.pt")
+    predictor, as_text = Predictor("model.onnx"), frame.astype({"zone": str})
+    found = [predictor.predict(rows) for rows in (frame, as_text, frame.to_dict("records"), frame.to_numpy())]
+    found += [tsk_edge.load("model.pt").predict(frame), predictions("model.onnx", "data.csv").prediction]
+    found.append(np.concatenate([predictor.predict(row) for row in frame.to_numpy()]))
+    np.testing.assert_allclose(found, np.tile(10 * frame.zone + 0.25, (len(found), 1)), atol=0.01)
+    assert all(line.count("zone is") == 1 for line in str(predictor.rules()).splitlines() if "IF" in line)
+
+
+def test_names_that_are_numbers_match_in_any_notation_and_order():
+    X, y, _ = synthetic(30, 3)
+    frame = pd.DataFrame(X, columns=[850, 900, 950])
+    frame.assign(fat=y).to_csv("data.csv", index=False)
+    cli("train", "data.csv", "--target", "fat", *QUICK)
+    cli("export", "model.pt")
+    predictor, backwards = Predictor("model.onnx"), frame[[950, 900, 850]]
+    np.testing.assert_array_equal(predictor.predict(backwards), predictor.predict(X))
+    np.testing.assert_array_equal(predictor.predict(backwards.iloc[0]), predictor.predict(X[0]))
+    found = predictions("model.onnx", "-", stdin=backwards.rename(columns=float).to_csv(index=False)).prediction
+    np.testing.assert_allclose(found, predictor.predict(X), rtol=1e-6)
+
+
+def test_a_models_marker_does_not_remove_a_class_and_no_row_vanishes_unsaid():
+    X = pd.DataFrame({"glucose": np.arange(40.0)})
+    y = (X.glucose > 20).astype(int)
+    tsk_edge.export(make_pipeline(SimpleImputer(missing_values=0), AYATSKClassifier(epochs=9)).fit(X, y), "model.onnx")
+    X.assign(y=y).to_csv("data.csv", index=False)
+    assert json.loads(cli("evaluate", "model.onnx", "data.csv", "--target", "y", "--json").stdout)["rows"] == 40
+    assert len(predictions("model.onnx", "-", stdin='glucose\n""\n1.5\n""\n2.5\n')) == 4
+    assert "skipped 1 row" in cli("predict", "model.onnx", "-", stdin="glucose,y\n1.5,0\n,\n").stderr
 
 
 def test_100_000_features():

@@ -161,6 +161,7 @@ def test_a_dataframe_in_another_order_is_not_silently_misread():
         (AYATSKClassifier(mf_init="grids"), "'grid' or 'kmeans' or 'fcm'"),
         (AYATSKClassifier(rule_base="cartesian"), r"too many rules.*3\^13"),
         (AYATSKClassifier(device="abacus"), "device 'abacus' cannot be used"),
+        (AYATSKClassifier(device="meta"), "device 'meta' cannot be used"),
         (MHTSKClassifier(n_heads=10**9), "too many rules"),
         (MHTSKClassifier(head_size=2, head_size_ratio=0.5), "not both"),
     ],

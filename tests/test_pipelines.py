@@ -82,3 +82,13 @@ def test_other_steps_are_refused_by_name(steps, message):
     X, _, y = synthetic(30, 4)
     with pytest.raises(TskEdgeError, match=message):
         tsk_edge.export(make_pipeline(*steps).fit(X, y), "model.onnx")
+
+
+def test_a_pipeline_whose_float32_rounding_shapes_its_answers_is_refused():
+    X, _, y = synthetic(60, 3)
+    X[:, 1] = 1.7e9 + 60 * np.arange(60)
+    pipeline = make_pipeline(StandardScaler(), AYATSKClassifier(epochs=5))
+    with pytest.raises(TskEdgeError, match=r"float32.*column 'x2'"):
+        tsk_edge.export(pipeline.fit(X.astype(np.float32), y), "model.onnx")
+    tsk_edge.export(pipeline.fit(X, y), "model.onnx")
+    np.testing.assert_allclose(Predictor("model.onnx").predict_proba(X), pipeline.predict_proba(X), atol=1e-4)

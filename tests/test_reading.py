@@ -72,7 +72,7 @@ def test_rules_with_categories_and_filling():
     np.testing.assert_allclose(
         [predict_from_data(model.rules().as_data(), row) for row in rows], model.predict_proba(rows), rtol=1e-6
     )
-    assert re.search(r"IF .*door is (not )?open", str(model.rules())) and "* [door is shut]" in str(model.rules())
+    assert re.search(r"IF .*door is (open|shut)", str(model.rules())) and "* [door is shut]" in str(model.rules())
     assert {f["name"]: f["value"] for f in model.explain(rows).row(1)["features"]} == {"CO2": None, "door": "shut"}
 
 

@@ -60,6 +60,9 @@ SAVED_AS = {
     "trailing separators below the header": each_line(CLEAN, lambda n, line: line + "," * bool(n)),
     "title": "Readings, week 3\n\n" + CLEAN,
     "padded title": "sep=;\nReadings;;;;\nRate;10;;;\n;;;;\n" + SEMICOLONS,
+    "year as title": "2024\n" + CLEAN,
+    "bars in a note": FRAME.assign(note=[f"see|{n}|a;{n}" for n in range(24)]).to_csv(index=False),
+    "line break in a name": FRAME.assign(**{"long\nname": ""}).to_csv(index=False),
     "comment": "# made by logger v1.2\n" + CLEAN,
     "pandas index": FRAME.to_csv(),
     "pandas index, shuffled": FRAME.set_index(RNG.permutation(99)[:24]).to_csv(),
@@ -81,7 +84,7 @@ def read(content, target="State", task=None, keep=(), category=(), allow_missing
 
 def assert_is_the_frame(table, named=True):
     assert table.names == (tuple(FRAME.columns[:4]) if named else None)
-    assert table.categories == {2: ("grün", "red")}
+    assert table.categories == {2: {0: "grün", 1: "red"}}
     np.testing.assert_array_equal(table.X, FRAME.assign(colour=FRAME.colour == "red").iloc[:, :4].to_numpy(float))
     assert table.y.tolist() == FRAME.State.tolist()
 
@@ -108,10 +111,29 @@ def test_unicode_forms_are_one_spelling():
     )
 
 
+def test_a_cell_more_than_the_header_goes_where_the_user_says():
+    text = "a,State\n1001,2.5,7\n1002,3.5,8\n1003,1.5,7\n"
+    assert read(text, row_names=True).y.tolist() == [7, 8, 7]
+    assert read(text, row_names=False).y.tolist() == [2.5, 3.5, 1.5]
+
+
+def test_a_table_of_words_without_a_header_keeps_its_first_row():
+    assert len(read("rain,cold,no\nsun,warm,yes\n" * 10, "3").y) == 20
+
+
+def test_categories_keep_every_distinct_word():
+    notes = []
+    text = "snp,site,State\n" + "AA,EU,0\nAa,NA,1\naa,APAC,0\n" * 3
+    table = read(text, category=["site"], missing=("0",), note=notes.append)
+    assert table.categories == {0: {0: "AA", 1: "Aa", 2: "aa"}, 1: {0: "APAC", 1: "EU", 2: "NA"}}
+    assert table.X[:3].tolist() == [[0, 1], [1, 2], [2, 0]] and table.y[:3].tolist() == [0, 1, 0]
+    assert any("'AA', 'Aa', 'aa' look alike" in note for note in notes)
+
+
 def test_numbers_as_names():
     assert read("850,852,fat\n1.5,2,3.5\n2.5,4,1\n", "fat").names == ("850", "852")
     assert read("850,852,kind\n1.5,2,a\n2.5,4,b\n", "kind").names == ("850", "852")
-    assert read(pd.DataFrame(RNG.random((5, 3))).to_csv(index=False), "2").X.shape == (5, 2)
+    assert read(pd.DataFrame(RNG.random((5, 3))).to_csv(index=False), "2", header=True).X.shape == (5, 2)
 
 
 def test_what_is_left_out_is_said():
@@ -189,6 +211,11 @@ HEADED = "a,b,State\n" + ROWS
         ("a;State\n1,234;x\n2,500;y\n", "line 2, column 'a': '1,234' could hold.*--decimal"),
         ("a;State\n1.234;x\n987;y\n", "'1.234' could hold.*--decimal"),
         ("a;State\n1.234;x\n9,5;y\n", "'1.234' could hold.*--decimal"),
+        ("a;State\n" + "".join(f"{n};x\n" for n in range(500, 999)) + "1.000;y\n", "line 501.*'1.000' could hold"),
+        ("a\tState\n" + "".join(f"{n}\tx\n" for n in range(500, 999)) + "1.000\ty\n", "line 501.*'1.000' could hold"),
+        (HEADED + '1,2,"x\n1,2,y\n1,2,"y" z\n', "line 32: a quotation mark is never closed"),
+        ("a,State\n1001,2.5,1\n1002,3.5,0\n1003,1.5,1\n", "one cell more than the header; give --row-names"),
+        ("0,1\n0.5,1.6\n1,2.7\n", "could be names or data; give --header or --no-header"),
         ("a,a,State\n" + ROWS, "more than one column is named 'a'"),
         ("a,b,Stat\n" + ROWS, "no column named 'State'; did you mean 'Stat'"),
         ("a,State\n1,1.5\n2,2.5\n3,high\n", "line 4, column 'State': 'high' is not a number.*--task classification"),
@@ -258,7 +285,7 @@ def test_what_pandas_writes_is_read_back(numbers, labels, dialect, quoting, enco
     try:
         table = read((title + text).encode(encoding), keep=["a"])
     except TskEdgeError as error:
-        assert "--decimal" in str(error) and dialect[1] == ","
+        assert "--decimal" in str(error) and dialect != (",", ".")
         return
     assert (table.X.tolist(), table.y.tolist()) == (numbers, frame.State.tolist())
 

@@ -53,7 +53,7 @@ def _matrix(records: list[dict[str, Any]], inputs: Inputs) -> Array:
     """The usual request, plain numbers under their exact names, skips the general conversion."""
     with suppress(KeyError, OverflowError):
         cells = [record[name] for record in records for name in inputs.column_names]
-        if set(map(type, cells)) <= {int, float}:
+        if set(map(type, cells)) <= {int, float} and not inputs.categories:
             return np.array(cells, np.float64).reshape(len(records), inputs.n_columns)
     return as_matrix(records, inputs)
 

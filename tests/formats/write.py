@@ -34,4 +34,6 @@ with tempfile.TemporaryDirectory() as scratch:
         rows = table[model.feature_names_in_][:4]
         answers = model.predict_proba(rows) if "classifier" in name else model.predict(rows)
         recorded = {"rows": rows.to_numpy().tolist(), "answers": answers.tolist()}
-        path.with_suffix(".json").write_text(json.dumps(recorded | {"nonlinearity": model.rule_base_.profile.nonlinearity}) + "\n")
+        path.with_suffix(".json").write_text(
+            json.dumps(recorded | {"nonlinearity": model.rule_base_.profile.nonlinearity}) + "\n"
+        )

@@ -27,6 +27,9 @@ _TABLE_OPTIONS = [
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark. [detected]"),
     click.option("--encoding", metavar="NAME", help="The text's encoding. [UTF-8, UTF-16 or cp1252]"),
     click.option("--header/--no-header", default=None, help="Whether the first row names the columns. [detected]"),
+    click.option(
+        "--row-names/--no-row-names", default=None, help="Whether rows start with a cell that has no heading."
+    ),
     click.option("--skip", type=click.IntRange(0, 100_000), default=0, metavar="N", help="Ignore the first N lines."),
 ]
 
@@ -37,7 +40,8 @@ def table_options(command: Command) -> Command:
     @wraps(command)
     def with_reading(**arguments: Any) -> None:
         given = {
-            name: arguments.pop(name) for name in ("drop", "missing", "sep", "decimal", "encoding", "header", "skip")
+            name: arguments.pop(name)
+            for name in ("drop", "missing", "sep", "decimal", "encoding", "header", "row_names", "skip")
         }
         command(reading=ReadOptions(**given, note=note), **arguments)
 

@@ -62,6 +62,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         require((X_val is None) == (y_val is None), "give both X_val and y_val, or neither")
         self.__dict__.pop("rule_base_", None)  # a fit that fails must not leave the last model under new names
         X, y = validate_data(self, X, y, dtype=_FLOATS, y_numeric=is_regressor(self))
+        self._fitted_on_float32 = X.dtype == np.float32
         limits.enforce(X.shape[1], limits.FEATURES, "features")
         output, weights = self._start_output(y, _row_weights(sample_weight, len(y)))
         require(weights.any(), "every row has a weight of zero")
@@ -172,6 +173,8 @@ def _row_weights(sample_weight: Any, n_rows: int) -> Array:
 
 def _device(name: Any) -> torch.device:
     try:
-        return torch.zeros(1, device=name).device
+        probe = torch.zeros(1, device=name)
+        probe.item()
+        return probe.device
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         raise TskEdgeError(f"device {name!r} cannot be used: {str(error).splitlines()[0]}") from None

@@ -22,9 +22,8 @@ def _fill_values(data: TrainingSet, X: Array) -> Array:
     """Each column's median, or a category's most common code."""
     with warnings.catch_warnings(action="ignore"):  # a column may be all missing in one fold
         fill = np.nan_to_num(np.nanmedian(X, axis=0))
-    for column in data.categories:
-        codes = X[:, column]
-        fill[column] = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=1).argmax()
+    for column, words in data.categories.items():
+        fill[column] = max(words, key=lambda code: np.count_nonzero(X[:, column] == code))
     return fill
 
 
@@ -32,11 +31,7 @@ def fit_table(
     template: TSKEstimator, data: TrainingSet, impute: bool, rows: Array | slice = slice(None)
 ) -> TSKEstimator:
     X, n_columns = data.X[rows], data.X.shape[1]
-    pairs = [
-        (c, level)
-        for c in range(n_columns)
-        for level in (range(len(data.categories[c])) if c in data.categories else [-1])
-    ]
+    pairs = [(c, level) for c in range(n_columns) for level in data.categories.get(c, [-1])]
     columns, levels = np.array(pairs).T
     encoding = Inputs(
         n_columns,

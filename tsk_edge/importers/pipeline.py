@@ -10,10 +10,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
-from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.rulebase import Inputs
-from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.arrays import Array, float32_resolves
 
 _UNBOUNDED = np.finfo(np.float64).max
 
@@ -127,4 +127,12 @@ def fold_pipeline(model: Any) -> TSKEstimator:
     require(hasattr(estimator, "rule_base_"), f"this {type(estimator).__name__} is not fitted; call fit first")
     if not steps:
         return estimator
-    return copy.copy(estimator)._adopt(replace(estimator.rule_base_, inputs=_fold(steps, estimator.rule_base_.inputs)))
+    inputs = _fold(steps, estimator.rule_base_.inputs)
+    computes = not all(isinstance(step, SelectorMixin) for _, step in steps)
+    if computes and getattr(estimator, "_fitted_on_float32", False) and not inputs.fits_float32:
+        column = inputs.column_names[inputs.sources[float32_resolves(inputs.low, inputs.high).argmin()]]
+        raise TskEdgeError(
+            f"the Pipeline computed in float32, whose rounding is large beside the range of column {quote(column)}, "
+            "so no export can repeat its answers; fit it on float64 data, or drop that column"
+        )
+    return copy.copy(estimator)._adopt(replace(estimator.rule_base_, inputs=inputs))

@@ -66,17 +66,28 @@ class Rules:
 
     def condition(self, rule: int, most: int = MOST_TERMS) -> str:
         """The conditions that most set a rule apart, and how many are left out."""
-        parts = []
-        for place in np.argsort(-self._distinctness[rule], kind="stable")[:most]:
-            feature, centre = self._features[rule, place], float(self._centres[rule, place])
-            (name, word), width = self._column(feature), self._widths[feature]
-            about = number_text(self.model.inputs.low[feature] + centre * width, width)
-            if word is not None:
-                parts.append(f"{name} is {'not ' * (centre < 0.5)}{word}")
-            else:
-                parts.append(f"{name} is {term_of(centre)} (about {about})" if width else f"{name} is anything")
-        left_out = self.model.rule_size - len(parts)
+        inputs, features = self.model.inputs, self._features[rule]
+        order = np.argsort(-self._distinctness[rule], kind="stable")
+        columns = inputs.sources[features]
+        by_column = list(dict.fromkeys(columns[order].tolist()))  # a category's features make one condition
+        parts = [self._column_condition(rule, order[columns[order] == column]) for column in by_column[:most]]
+        left_out = len(by_column) - len(parts)
         return " AND ".join(parts + [counted(left_out, "more condition")] * (left_out > 0))
+
+    def _column_condition(self, rule: int, places: Array) -> str:
+        features, centres = self._features[rule, places], self._centres[rule, places].astype(float)
+        (name, word), width = self._column(features[0]), self._widths[features[0]]
+        if word is None:
+            about = number_text(self.model.inputs.low[features[0]] + centres[0] * width, width)
+            return f"{name} is {term_of(centres[0])} (about {about})" if width else f"{name} is anything"
+        liked, disliked = (
+            [str(self._column(f)[1]) for f in features[side]] for side in (centres >= 0.5, centres < 0.5)
+        )
+        negate = not liked or 0 < len(disliked) < len(liked)
+        words = disliked if negate else liked
+        listed = " or ".join(words[:3] + [counted(len(words) - 3, "other")] * (len(words) > 3))
+        every_word = len(words) == len(self.model.inputs.categories[int(self.model.inputs.sources[features[0]])])
+        return f"{name} is anything" if every_word else f"{name} is {'not ' * negate}{listed}"
 
     def consequents(self, rule: int, most: int = MOST_TERMS) -> list[str]:
         """For each output, the terms with the most effect over the training data."""

@@ -44,7 +44,7 @@ class Summary:
             "ranges": {
                 inputs.column_names[inputs.sources[f]]: [float(inputs.low[f]), float(inputs.high[f])] for f in numeric
             },
-            "categories": {inputs.column_names[column]: list(words) for column, words in inputs.categories.items()},
+            "categories": {inputs.column_names[column]: words for column, words in inputs.categories.items()},
             "nonlinearity": model.profile and model.profile.nonlinearity,
             "diagnostics": diagnose(model),
             "history": self.history,
@@ -78,7 +78,7 @@ class Summary:
         if len(data["ranges"]) > MOST_LISTED:
             lines.append(("...", f"{len(data['ranges']) - MOST_LISTED:,} more"))
         codes = {
-            name: [f"{code} = {word}" for code, word in enumerate(words)] for name, words in data["categories"].items()
+            name: [f"{code} = {word}" for code, word in words.items()] for name, words in data["categories"].items()
         }
         return lines + [(name, ", ".join(texts)) for name, texts in codes.items()]
 

@@ -8,6 +8,7 @@ import numpy as np
 from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array, float32_resolves, freeze
+from tsk_edge.rulebase.categories import Category
 
 SATURATION = 1e9  # scaled values stop here, so that their squares stay finite in float32
 RANGE_MARGIN = 0.5  # "well outside" is this share of a training range beyond either end
@@ -27,7 +28,7 @@ class Inputs:
     clip_high: Array | None = None
     fill: Array | None = None  # replaces missing values
     levels: Array | None = None  # a feature with a level of 0 or more is 1 for that category code, else 0
-    categories: dict[int, tuple[str, ...]] = field(default_factory=dict)  # column -> words, in code order
+    categories: dict[int, Category] = field(default_factory=dict)  # by column
     ranges_known: bool = True
 
     def __post_init__(self) -> None:
@@ -45,8 +46,10 @@ class Inputs:
         if self.names is not None:
             require(all(type(name) is str for name in self.names), "a feature name is not text")
             require(len(set(self.names)) == len(self.names) == self.n_columns, "feature names must be one per column")
-        require(all(type(w) is str for words in self.categories.values() for w in words), "a category is not text")
-        codes = [(column, code) for column, words in self.categories.items() for code in range(len(words))]
+        require(
+            all(type(w) is str for words in self.categories.values() for w in words.values()), "a category is not text"
+        )
+        codes = [(column, code) for column, words in self.categories.items() for code in words]
         coded = [] if self.levels is None else zip(self.sources.tolist(), self.levels.tolist(), strict=True)
         require(sorted(pair for pair in coded if pair[1] >= 0) == sorted(codes), "categories and levels disagree")
 

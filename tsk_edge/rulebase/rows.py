@@ -1,13 +1,14 @@
 """From what users pass (arrays, lists, dicts, DataFrames) to a checked matrix in the model's column order."""
 
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, listing, quote, require, suggest
 from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.categories import Category, code_lookup, name_key
 from tsk_edge.rulebase.inputs import Inputs
 
 
@@ -20,11 +21,6 @@ class CellError(TskEdgeError):
 
     def __str__(self) -> str:
         return f"row {self.row}, column {quote(self.column)}: {self.problem}"
-
-
-def name_key(name: object) -> str:
-    """The same for spellings that differ only in letter case, outer spaces or Unicode form."""
-    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
 
 
 def match_columns(wanted: Sequence[str], given: Sequence[Any]) -> list[int]:
@@ -49,17 +45,15 @@ def match_columns(wanted: Sequence[str], given: Sequence[Any]) -> list[int]:
     return positions
 
 
-def category_codes(values: Sequence[Any], words: Sequence[str], column: str) -> Array:
-    """Codes for a category's words, in any letter case. Codes, None and NaN pass through."""
-    codes = {name_key(word): code for code, word in enumerate(words)}
-    result = np.empty(len(values))
+def category_codes(values: Sequence[Any], category: Category, column: str) -> Array:
+    """Codes for a category's words. Codes, None and NaN pass through."""
+    codes, result = code_lookup(category), np.empty(len(values))
+    find = cache(lambda word: codes.get(word, codes.get(name_key(word))))
     for row, value in enumerate(values):
-        if isinstance(value, str | bool | np.bool_):
-            if name_key(value) not in codes:
-                raise CellError(row, column, f"{quote(value)} is not one of {listing(words)}")
-            result[row] = codes[name_key(value)]
-        else:
-            result[row] = _number(value, row, column)
+        code = None if value is None else find(str(value))
+        if code is None and isinstance(value, str | bool | np.bool_):
+            raise CellError(row, column, f"{quote(value)} is not one of {listing(list(category.values()))}")
+        result[row] = _number(value, row, column) if code is None else code
     return result
 
 
@@ -103,16 +97,25 @@ def _from_records(records: Sequence[Any], names: Sequence[str]) -> Array:
 def _numeric(table: Array, inputs: Inputs) -> Array:
     require(table.ndim == 2, f"expected rows of features, got an array of shape {table.shape}")
     require(table.shape[1] == inputs.n_columns, f"the model takes {inputs.n_columns} features, got {table.shape[1]}")
-    if table.dtype.kind in "fiu" or (table.dtype.kind == "b" and not inputs.categories):
+    if table.dtype.kind in "fiub" and not inputs.categories:
         return table
-    require(table.dtype.kind in "Ob", f"expected numbers, got {table.dtype}")
+    require(table.dtype.kind in "fiubO", f"expected numbers, got {table.dtype}")
     matrix = np.empty(table.shape)
     for column, name in enumerate(inputs.column_names):
         if column in inputs.categories:
             matrix[:, column] = category_codes(table[:, column].tolist(), inputs.categories[column], name)
+        elif table.dtype != object:
+            matrix[:, column] = table[:, column]
         else:
             matrix[:, column] = [_number(value, row, name) for row, value in enumerate(table[:, column])]
     return matrix
+
+
+def _are_names(labels: list[Any], inputs: Inputs) -> bool:
+    """Whether to match a table's labels by name. Numbers can be names too, but not pandas' own 0, 1, ..."""
+    if inputs.names is None:
+        return "x1" in labels
+    return labels != list(range(len(labels))) or set(map(name_key, inputs.names)) <= set(map(name_key, labels))
 
 
 class Rows:
@@ -125,10 +128,10 @@ class Rows:
         elif isinstance(X, np.ma.MaskedArray):
             self._table = X = np.ma.filled(X.astype(float), np.nan)
         elif hasattr(X, "iloc") and X.ndim == 1:  # one row of a DataFrame
-            self._table = X = X.to_dict() if isinstance(X.index[0], str) and inputs.names else X.to_numpy()
+            self._table = X = X.to_dict() if _are_names(list(X.index), inputs) else X.to_numpy()
         if hasattr(X, "columns"):
             names = list(X.columns)
-            by_name = any(isinstance(name, str) for name in names) and (inputs.names or "x1" in names)
+            by_name = _are_names(names, inputs)
             self._positions = match_columns(inputs.column_names, names) if by_name else list(range(len(names)))
         elif isinstance(X, Mapping):
             values = list(X.values())
@@ -194,7 +197,7 @@ def check_cells(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: in
         if inputs.markers:
             missing[:, inputs.sources] |= inputs.is_missing(narrow[:, inputs.sources])
         for column, words in inputs.categories.items():
-            unknown[:, column] = ~(np.isin(narrow[:, column], range(len(words))) | missing[:, column])
+            unknown[:, column] = ~(np.isin(narrow[:, column], list(words)) | missing[:, column])
         bad = np.isinf(narrow) | unknown | (missing if inputs.fill is None else False)
         if not bad.any():
             continue
@@ -204,7 +207,7 @@ def check_cells(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: in
             shown = "NaN" if np.isnan(value) else f"{value:g}"
             problem = f"the value is missing ({shown}); fill it in, or train with an imputer (--impute median)"
         elif unknown[row, column]:
-            problem = f"{value:g} is not the code of one of {listing(inputs.categories[column])}"
+            problem = f"{value:g} is not the code of one of {listing(list(inputs.categories[column].values()))}"
         else:
             problem = "the value is infinite" if np.isinf(value) else f"{value:g} is too large for {narrow.dtype}"
         raise CellError(first_row + rows.start + row, inputs.column_names[column], problem)

@@ -38,7 +38,7 @@ def facts_of(model: RuleBase) -> dict[str, Any]:
         "task": output.task,
         "n_columns": inputs.n_columns,
         "feature_names": inputs.names,
-        "categories": sorted(inputs.categories.items()),
+        "categories": [[column, list(words.items())] for column, words in sorted(inputs.categories.items())],
         "missing_markers": inputs.markers,
         "ranges_known": inputs.ranges_known,
         "nonlinearity": None if model.profile is None else model.profile.nonlinearity,
@@ -88,7 +88,7 @@ def restore(facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBase:
         clip_high=arrays.get("clip_high"),
         fill=arrays.get("fill"),
         levels=arrays.get("levels"),
-        categories={column: tuple(words) for column, words in facts["categories"]},
+        categories={column: dict(words) for column, words in facts["categories"]},
         ranges_known=bool(facts["ranges_known"]),
     )
     require(facts["family"] in (Yager.family, Heads.family), "unknown model family")

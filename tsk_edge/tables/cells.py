@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from tsk_edge.errors import TskEdgeError, quote
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"})
-EITHER_WAY = "could hold a decimal mark or a thousands separator; say which with --decimal"
 
 _PLAIN = {mark: re.compile(rf"[+-]?(\d+[{mark}]?|\d*[{mark}]\d+)([eE][+-]?\d+)?", re.ASCII) for mark in ".,"}
 _GROUPED = {
@@ -41,10 +40,10 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 
 class Numbers:
-    """Reads numbers. `decimal` is the file's mark as far as it is known; `certain` if the user gave it."""
+    """Reads numbers. `marks` are the decimal marks seen so far in the file; they are `fixed` if the user gave one."""
 
-    def __init__(self, missing: Iterable[str] = (), decimal: str = ".", certain: bool = False) -> None:
-        self.decimal, self.certain = decimal, certain
+    def __init__(self, missing: Iterable[str] = (), marks: Iterable[str] = (), fixed: bool = False) -> None:
+        self.marks, self.fixed = set(marks), fixed
         self.user_words = {word.strip().casefold() for word in missing}
         self.missing_words = MISSING | self.user_words
         given = (
@@ -54,6 +53,13 @@ class Numbers:
 
     def is_missing(self, cell: str) -> bool:
         return cell.casefold() in self.missing_words
+
+    def is_marker(self, cell: str) -> bool:
+        return (
+            bool(self.markers)
+            and any(_PLAIN[m].fullmatch(cell) for m in ".,")
+            and float(cell.replace(",", ".")) in self.markers
+        )
 
     def is_word(self, cell: str) -> bool:
         return not is_number(cell) and not self.is_missing(cell)
@@ -67,14 +73,16 @@ class Numbers:
         return math.nan if value in self.markers else value
 
     def _value(self, cell: str) -> float:
-        other = "," if self.decimal == "." else "."
-        if _PLAIN[self.decimal].fullmatch(cell):
-            return float(cell.replace(",", "."))
-        if is_either_way(cell) and not self.certain:
-            raise TskEdgeError(f"{quote(cell)} {EITHER_WAY}")
-        for mark in [self.decimal] if self.certain else [self.decimal, other]:
-            if _PLAIN[mark].fullmatch(cell) or _GROUPED[mark].fullmatch(cell):
-                return float(re.sub(rf"[^\deE+\-{mark}]", "", cell).replace(",", "."))
+        if is_either_way(cell) and not self.fixed and self.marks != {cell[-4]}:
+            raise TskEdgeError(
+                f"{quote(cell)} could hold a decimal mark or a thousands separator; say which with --decimal"
+            )
+        for mark in self.marks if self.fixed else (*self.marks, ".", ","):
+            plain = _PLAIN[mark].fullmatch(cell)
+            if plain or _GROUPED[mark].fullmatch(cell):
+                if mark in cell:
+                    self.marks.add(mark)
+                return float((cell if plain else re.sub(rf"[^\d+\-{mark}]", "", cell)).replace(",", "."))
         if _INFINITE.fullmatch(cell):
             return math.inf
         raise TskEdgeError(f"{quote(cell)} is not a number; correct it, or treat it as missing with --missing")

@@ -9,28 +9,32 @@ from typing import Any
 import numpy as np
 
 from tsk_edge import limits
-from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.rows import CellError, as_matrix, category_codes, check_cells, match_columns
 from tsk_edge.tables import open_table
+from tsk_edge.tables.cells import Numbers
 from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table
 
 
 class ModelTable:
     """`aside` are columns that are read as text beside the features, such as an id or the target."""
 
-    def __init__(self, table: Table, inputs: Inputs, aside: Sequence[str], drop: Sequence[str]) -> None:
+    def __init__(self, table: Table, inputs: Inputs, aside: Sequence[str], options: ReadOptions) -> None:
         self.table, self.inputs = table, inputs
         self.aside = [table.find(name) for name in aside]
-        left_out = {*self.aside, *map(table.find, drop), *table.extras, *table.unnamed}
+        left_out = {*self.aside, *map(table.find, options.drop), *table.extras, *table.unnamed}
         spare = [column for column in range(len(table.names)) if column not in left_out]
         if table.has_header and (inputs.names or set(inputs.column_names) <= set(table.names)):
             try:
                 self.columns = match_columns(inputs.column_names, table.names)
             except TskEdgeError as error:
-                raise TskEdgeError(f"{table.source}: {error}") from None
+                named = set(inputs.column_names) & set(table.names)
+                raise TskEdgeError(
+                    f"{table.source}: {error}{'' if named else '; if it has no header, give --no-header'}"
+                ) from None
             return
         advice = "leave out the others with --drop NUMBER" if len(spare) > inputs.n_columns else "is it the right file?"
         require(
@@ -39,10 +43,14 @@ class ModelTable:
             f"and {'the model' if table.has_header else 'the file'} has no names to match them by; {advice}",
         )
         self.columns = spare
+        if table.has_header:
+            header = listing([table.names[column] for column in spare], 3)
+            options.note(f"{table.source}: the model has no feature names, so it takes the columns in order: {header}")
 
     def batches(self, dtype: Any = np.float64) -> Iterator[Batch]:
         """Batches whose numbers are the model's checked input."""
         categories = self.inputs.categories
+        marks = Numbers([*self.table.numbers.user_words, *map(repr, self.inputs.markers)])
         numeric = [place for place in range(len(self.columns)) if place not in categories]
         text = list({*self.aside, *(self.columns[place] for place in categories)})
         for batch in self.table.batches([self.columns[place] for place in numeric], text):
@@ -52,8 +60,11 @@ class ModelTable:
                     X = np.empty((len(batch.places), len(self.columns)))
                     X[:, numeric] = batch.numbers
                 for place, words in categories.items():
-                    cells = [None if self.table.numbers.is_missing(c) else c for c in batch.texts[self.columns[place]]]
-                    X[:, place] = category_codes(cells, words, self.inputs.column_names[place])
+                    cells = batch.texts[self.columns[place]]
+                    gone = {c for c in set(cells) - set(words.values()) if marks.is_missing(c) or marks.is_marker(c)}
+                    X[:, place] = category_codes(
+                        [None if c in gone else c for c in cells], words, self.inputs.column_names[place]
+                    )
                 check_cells(X, self.inputs, dtype)
             except CellError as error:
                 column = self.columns[self.inputs.column_names.index(error.column)]
@@ -83,9 +94,8 @@ def open_for_model(
     path: PathLike, inputs: Inputs, options: ReadOptions, aside: Sequence[str] = ()
 ) -> Iterator[ModelTable]:
     names = inputs.names or tuple(name for name in aside if not name.isdecimal())
-    options = replace(options, missing=(*options.missing, *(f"{marker:.15g}" for marker in inputs.markers)))
     with open_table(path, options, Expectation(names, inputs.n_columns)) as table:
-        yield ModelTable(table, inputs, aside, options.drop)
+        yield ModelTable(table, inputs, aside, options)
 
 
 class DataFile:

@@ -19,6 +19,7 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     header: bool | None = None
+    row_names: bool | None = None
     skip: int = 0
     missing: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()

@@ -9,12 +9,12 @@ import numpy as np
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.rows import name_key
+from tsk_edge.rulebase.categories import code_lookup, name_key
 from tsk_edge.tables.cells import is_number
 from tsk_edge.tables.table import Table
 
 _MOST_GRADES = 20  # whole numbers with more distinct values are counts or measurements, not classes
-_NEVER_LABELS = {"", "?", "nan", "#n/a", "<na>"}  # among words, "NA" and "null" are classes like any other
+NEVER_LABELS = {"", "?", "nan", "#n/a", "<na>"}  # among words, "NA" and "null" are classes like any other
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 
 
@@ -28,20 +28,16 @@ class TargetColumn:
         numbers, distinct = table.numbers, set(cells)
         words = {cell for cell in distinct if numbers.is_word(cell)}
         self.numeric = 2 * sum(cell in words for cell in cells) < sum(not numbers.is_missing(cell) for cell in cells)
-        absent = (numbers.missing_words if self.numeric else _NEVER_LABELS | numbers.user_words) - {
+        absent = (numbers.missing_words if self.numeric else NEVER_LABELS | numbers.user_words) - {
             c.casefold() for c in classes
         }
-        gone = {c for c in distinct if c.casefold() in absent or (numbers.markers and self._is_marker(c))}
+        gone = {cell for cell in distinct if cell.casefold() in absent or numbers.is_marker(cell)} - set(classes)
+        if len(distinct) == 2:  # with --missing 0, a target of 0 and 1 is still two classes
+            gone = {cell for cell in gone if not is_number(cell)}
         self.present = np.array([cell not in gone for cell in cells], bool)
         self.cells = [cell for cell in cells if cell not in gone]
         self.places = np.asarray(places)[self.present].tolist()
         require(self.cells, f"{table.source}: the target, column {table.label(column)}, has no values")
-
-    def _is_marker(self, cell: str) -> bool:
-        try:
-            return is_number(cell) and bool(np.isnan(self.table.numbers.parse(cell)))
-        except TskEdgeError:
-            return False
 
     def report_missing(self, note: Callable[[str], None]) -> None:
         if n_missing := len(self.present) - len(self.cells):
@@ -54,6 +50,8 @@ class TargetColumn:
         """The task, and the reason for it."""
         if not self.numeric:
             return "classification", "the target is text"
+        if len(set(self.cells)) == 2 and all(map(is_number, set(self.cells))):
+            return "classification", "the target has 2 distinct values"
         try:
             values = self.values()
         except TskEdgeError as error:
@@ -71,25 +69,18 @@ class TargetColumn:
         limits.enforce(len(distinct), limits.CLASSES, f"classes in column {self.table.label(self.column)}")
         if all(_INTEGER.fullmatch(cell) for cell in distinct):
             return np.array([int(cell) for cell in self.cells])
-        keys = [_loose(cell) for cell in distinct]
-        if alike := [cell for cell, key in zip(distinct, keys, strict=True) if keys.count(key) > 1]:
-            note(f"Warning: {listing(alike)} look alike and are kept as separate classes")
+        warn_of_lookalikes(distinct, "classes", note)
         return np.array(self.cells, dtype=object)
 
     def class_indices(self, classes: Array) -> Array:
         """Each row's place among a model's classes, or -1."""
-        spellings = [str(label) for label in classes.tolist()]
-        keys = [_loose(spelling) for spelling in spellings]
-
-        def index(cell: str) -> int:
-            if cell in spellings:
-                return spellings.index(cell)
-            return keys.index(_loose(cell)) if keys.count(_loose(cell)) == 1 else -1
-
-        indices = {cell: index(cell) for cell in set(self.cells)}
-        return np.array([indices[cell] for cell in self.cells])
+        places = code_lookup(dict(enumerate(map(str, classes.tolist()))))
+        found = {cell: places.get(cell, places.get(name_key(cell), -1)) for cell in set(self.cells)}
+        return np.array([found[cell] for cell in self.cells])
 
 
-def _loose(label: str) -> str:
-    """The same for "Yes" and "yes", and for "1", "1.0" and "1,00"."""
-    return re.sub(r"(?<=\d)[.,]0*$", "", name_key(label)).replace(",", ".")
+def warn_of_lookalikes(words: Sequence[str], kind: str, note: Callable[[str], None]) -> None:
+    """They may be slips of typing, or genotypes such as AA and Aa: only the user knows."""
+    keys = [name_key(word) for word in words]
+    if alike := [word for word, key in zip(words, keys, strict=True) if keys.count(key) > 1]:
+        note(f"Warning: {listing(alike)} look alike and are kept as separate {kind}")

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from tsk_edge import limits
-from tsk_edge.errors import TskEdgeError, quote
-from tsk_edge.rulebase.rows import name_key
-from tsk_edge.tables.cells import is_number
-from tsk_edge.tables.layout import SPACES, find_layout, is_enough, records
+from tsk_edge.errors import TskEdgeError
+from tsk_edge.tables.layout import find_layout, is_enough
 from tsk_edge.tables.lines import line_batches
+from tsk_edge.tables.sample import SPACES, records
 from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table
+from tsk_edge.wording import counted
 
 _SAMPLE_LINES = 12  # from a file, however long they are
 _MOST_LEADING_LINES = 100_000
@@ -28,31 +28,16 @@ class TextTable(Table):
         head: list[str] = []
         for lines in self._batches:
             head += lines
-            if (live or len(head) >= _SAMPLE_LINES) and is_enough(head, options, expected):
+            if (live or len(head) >= _SAMPLE_LINES) and is_enough(head, source, options, expected):
                 break
             limits.enforce(len(head) - options.skip, _MOST_LEADING_LINES, f"lines before the table in {source}")
         self._layout = layout = find_layout(head, source, options, expected)
         self.numbers, self.has_header = layout.numbers, layout.names is not None
         self.names = layout.names or [f"x{column + 1}" for column in range(layout.width)]
         self._pending, self._line = deque(head[layout.first_line - 1 :]), layout.first_line  # the first one's number
-        if layout.skipped:
-            options.note(f"{source}: skipped {layout.skipped} title line{'s' * (layout.skipped > 1)} above the table")
-        self._check_header(options, expected)
-
-    def _check_header(self, options: ReadOptions, expected: Expectation) -> None:
-        """A row of data with a stray word must not pass for a header, unless the caller knows its names."""
-        if (
-            self.has_header
-            and options.header is None
-            and not set(map(name_key, expected.names)) & set(map(name_key, self.names))
-        ):
-            numeric_names = [name for name, numeric in zip(self.names, self._layout.numeric, strict=True) if numeric]
-            words = [name for name in numeric_names if self.numbers.is_word(name)]
-            if words and len(words) <= sum(map(is_number, numeric_names)):
-                raise TskEdgeError(
-                    f"{self.source}: the first row holds numbers and {quote(words[0])}; "
-                    "give --header if it names the columns, or else correct that cell"
-                )
+        self._note, self._empty_rows = options.note, 0
+        if layout.titles:
+            options.note(f"{source}: skipped {counted(layout.titles, 'title line')} above the table")
 
     def looks_numeric(self, column: int) -> bool:
         return self._layout.numeric[column]
@@ -62,6 +47,8 @@ class TextTable(Table):
             batch = self._read_clean(numeric, text) or self._read_cells(numeric, text)
             if len(batch.places):
                 yield batch
+        if self._empty_rows:
+            self._note(f"{self.source}: skipped {counted(self._empty_rows, 'row')} with nothing but separators")
 
     def _refill(self) -> bool:
         self._pending.extend(next(self._batches, ()))
@@ -70,25 +57,26 @@ class TextTable(Table):
     def _read_clean(self, numeric: Sequence[int], text: Sequence[int]) -> Batch | None:
         lines, sep = list(self._pending), self._layout.sep
         whole = "\n".join(lines)
-        if self.numbers.decimal == ",":
-            if text or sep == "," or "." in whole:
-                return None
+        if self.numbers.marks == {","} and not (text or sep == "," or "." in whole):
             lines = whole.replace(",", ".").split("\n")
-        if not numeric or not lines[0].strip() or whole.count('"') % 2 or ' "' in whole:
+        elif self.numbers.marks != {"."} and "." in whole:
+            return None
+        if not numeric or set(numeric) & set(text) or not lines[0].strip() or whole.count('"') % 2 or ' "' in whole:
             return None
         width = self._layout.width
-        others: dict[int, list[str]] = {
-            c: [] for c in set(range(width + self._layout.padding)) - set(numeric) | set(text)
-        }
+        others = {column: list[str]() for column in set(range(width + self._layout.padding)) - set(numeric)}
 
-        def keeper(column: int) -> Callable[[str], float]:
-            return lambda cell: others[column].append(cell) or (np.nan if column in both else 0.0)  # type: ignore[func-returns-value]
+        def keeper(cells: list[str]) -> Callable[[str], float]:
+            def keep(cell: str) -> float:
+                cells.append(cell)
+                return 0.0
 
-        both = set(numeric) & set(text)
+            return keep
+
         try:
             values = np.loadtxt(
                 lines, delimiter=None if sep == SPACES else sep, comments=None, quotechar='"', ndmin=2, encoding=None,
-                converters={column: keeper(column) for column in others},
+                converters={column: keeper(cells) for column, cells in others.items()},
             )  # fmt: skip
         except ValueError:
             return None
@@ -110,21 +98,28 @@ class TextTable(Table):
         width, start, last = self._layout.width, self._line, self._line + len(self._pending)
         unclosed = "a quotation mark is never closed, or a cell is too long"
 
+        taken: list[str] = []
+
         def lines() -> Iterator[str]:
             while self._pending or self._refill():  # a quoted cell may run on into the next batch
                 self._line += 1
-                yield self._pending.popleft()
+                taken.append(self._pending.popleft())
+                yield taken[-1]
             raise csv.Error
 
         reader = records(lines(), self._layout.sep)
         rows, texts, places = [], {column: list[str]() for column in text}, []
         while self._line < last:
             start = self._line
+            taken.clear()
             try:
                 cells = next(reader)
+                if len(taken) > 1:  # two stray quotation marks would swallow the rows between them
+                    next(records(taken, self._layout.sep, strict=True))
             except csv.Error:
                 raise TskEdgeError(f"{self.source}, line {start}: {unclosed}") from None
-            if not any(cells):
+            if not any(cells) and not (width == 1 and '"' in taken[0]):  # "" is how pandas writes a lone missing cell
+                self._empty_rows += len(cells) > 1
                 continue
             if len(cells) < width or any(cells[width:]):
                 raise TskEdgeError(

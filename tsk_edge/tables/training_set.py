@@ -1,6 +1,8 @@
 """Decides what each column of a training table is: a number, a category, the target, or not a feature."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,12 +12,14 @@ from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.rows import category_codes, name_key
+from tsk_edge.rulebase.categories import Category, assign_codes
+from tsk_edge.rulebase.rows import category_codes
 from tsk_edge.tables import open_table
 from tsk_edge.tables.cells import is_number
 from tsk_edge.tables.model_input import join_batches
 from tsk_edge.tables.table import Expectation, ReadOptions, Table
-from tsk_edge.tables.targets import TargetColumn
+from tsk_edge.tables.targets import NEVER_LABELS, TargetColumn, warn_of_lookalikes
+from tsk_edge.wording import counted
 
 _FEW_VALUES = 32
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -34,7 +38,7 @@ class TrainingSet:
     task: str
     task_reason: str
     names: tuple[str, ...] | None
-    categories: dict[int, tuple[str, ...]]
+    categories: dict[int, Category]
     markers: tuple[float, ...]
 
 
@@ -47,32 +51,32 @@ def _is_row_index(table: Table, column: int, values: Array) -> bool:
 
 def _kind_of_text(table: Table, cells: Sequence[str]) -> str:
     """Where in doubt a column counts as numbers, so that a stray word is an error and never costs the column."""
-    present = [cell for cell in cells if not table.numbers.is_missing(cell)]
-    distinct = {name_key(cell) for cell in present}
+    counts = Counter(cell for cell in cells if not table.numbers.is_missing(cell))
 
     def mostly(holds: Callable[[str], object]) -> bool:
-        matching = {key for key in distinct if holds(key)}
-        return 2 * len(matching) > len(distinct) or 2 * sum(name_key(cell) in matching for cell in present) >= len(
-            present
-        )
+        matching = [count for cell, count in counts.items() if holds(cell)]
+        return 2 * len(matching) > len(counts) or 2 * sum(matching) >= counts.total()
 
-    if not present:
+    if not counts:
         return "empty"
     if mostly(is_number):
         return "numbers"
     if mostly(_DATE.match):
         return "dates"
-    if len(distinct) <= min(_FEW_VALUES, max(2, len(present) / 2)):
-        return "category" if len(distinct) > 1 else "one value"
+    if len(counts) <= min(_FEW_VALUES, max(2, counts.total() / 2)):
+        return "category" if len(counts) > 1 else "one value"
     return "numbers" if mostly(_NUMBER_WITH_UNIT.fullmatch) else "free text"
 
 
-def _encode(table: Table, column: int, cells: Sequence[str]) -> tuple[tuple[str, ...], Array]:
-    spellings = {name_key(cell): cell for cell in reversed(cells) if not table.numbers.is_missing(cell)}
-    require(spellings, f"{table.source}: column {table.label(column)} has no values")
-    limits.enforce(len(spellings), limits.CATEGORY_VALUES, f"values in the category {table.label(column)}")
-    words = tuple(spellings[key] for key in sorted(spellings))
-    return words, category_codes([cell if name_key(cell) in spellings else None for cell in cells], words, "")
+def _encode(table: Table, column: int, cells: Sequence[str], asked: bool) -> tuple[Category, Array]:
+    """In a column that the user calls a category, "NA" is a word like any other."""
+    missing = NEVER_LABELS | table.numbers.user_words if asked else table.numbers.missing_words
+    words = [None if cell.casefold() in missing else unicodedata.normalize("NFC", cell) for cell in cells]
+    distinct = set(filter(None, words))
+    require(distinct, f"{table.source}: column {table.label(column)} has no values")
+    limits.enforce(len(distinct), limits.CATEGORY_VALUES, f"values in the category {table.label(column)}")
+    category = assign_codes(distinct)
+    return category, category_codes(words, category, "")
 
 
 def read_training_set(
@@ -98,13 +102,13 @@ def read_training_set(
         batch = join_batches(table.batches(numeric, [*text, goal]), table.source)
 
     columns: dict[int, Array] = dict(zip(numeric, batch.numbers.T, strict=True))
-    categories: dict[int, tuple[str, ...]] = {}
+    categories: dict[int, Category] = {}
     reasons: dict[int, str] = {}
     for column in text:
         cells = batch.texts[column]
         kind = "category" if column in categorical else _kind_of_text(table, cells)
         if kind == "category":
-            categories[column], columns[column] = _encode(table, column, cells)
+            categories[column], columns[column] = _encode(table, column, cells, asked=column in categorical)
         elif column in table.unnamed - kept and kind == "free text":
             reasons[column] = "row index"
         elif kind == "numbers" or column in kept:
@@ -121,7 +125,8 @@ def read_training_set(
     for column, reason in sorted(reasons.items()):
         options.note(f"Left out column {table.label(column)} ({reason})")
     for column, words in categories.items():
-        options.note(f"Column {table.label(column)} is a category: {listing(words)}")
+        options.note(f"Column {table.label(column)} is a category: {listing(list(words.values()))}")
+        warn_of_lookalikes(list(words.values()), "values", options.note)
     order = sorted(columns)
     require(order, f"{table.source} has no column of numbers or categories besides the target")
     limits.enforce(len(order), limits.FEATURES, "features")
@@ -136,6 +141,8 @@ def read_training_set(
         row, place = np.unravel_index(holes.argmax(), holes.shape)
         problem = f"the value is missing ({holes.sum():,} in all); fill it in, --impute median or --drop the column"
         raise table.error_at(answers.places[row], order[place], problem)
+    if holes.any():
+        options.note(f"Filled in {counted(int(holes.sum()), 'missing cell')}")
     by_place = {place: categories[column] for place, column in enumerate(order) if column in categories}
     return TrainingSet(X, y, task, reason, _feature_names(table, order), by_place, table.numbers.markers)
 
