@@ -17,9 +17,9 @@ from tsk_edge.exporters.precision import MIN_AGREEMENT, WEIGHT_TYPES, Precision,
 from tsk_edge.files import PathLike, atomic_write, check_output
 from tsk_edge.importers.source import rule_base_from
 from tsk_edge.rulebase import RuleBase
-from tsk_edge.rulebase.rows import check_cells
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.rulebase.storage import facts_of
+from tsk_edge.rulebase.values import check_cells
 from tsk_edge.runtimes.parity import Parity, self_test_rows
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.selftest import self_test
@@ -67,6 +67,9 @@ def export(
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
     for output in [path, path.with_suffix(".h")] if format == "c" else [path]:
         check_output(output, read)
+        if format == "c" and output.is_file() and output.stat().st_size:  # the header's name is only implied
+            ours = b"by tsk-edge" in output.read_bytes()[:100]
+            require(ours, f"{output} exists and tsk-edge did not write it; choose another name, or remove it")
 
     source = rule_base_from(model, scale_from, prescaled)
     small = simplify(source)

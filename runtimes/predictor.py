@@ -11,7 +11,8 @@ from tsk_edge.insight.readable import Readable
 from tsk_edge.rulebase import Classes, Heads, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
-from tsk_edge.rulebase.rows import Rows, check_cells
+from tsk_edge.rulebase.rows import Rows
+from tsk_edge.rulebase.values import check_cells
 from tsk_edge.runtimes.onnx_file import parse_onnx, read_onnx
 from tsk_edge.runtimes.session import open_session
 

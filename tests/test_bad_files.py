@@ -62,6 +62,7 @@ def rewrite(name, facts=(), **changes):
         ({}, {"spreads": np.zeros_like}, "spread"),
         ({"classes": ["a", "b"]}, {}, "weights has shape"),
         ({"n_columns": 10**12}, {}, "too many features"),
+        ({"categories": [[None, ""]]}, {}, "a category has no words"),
         ({"family": "other"}, {}, "unknown model family"),
     ],
 )

@@ -3,6 +3,7 @@ import io
 import json
 import os
 import select
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -181,6 +182,16 @@ def test_a_closed_pipe_ends_predict_quietly(wine):
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 0
+
+
+def test_redirections_that_would_lose_data_get_one_line(wine):
+    for redirection, message in (
+        ("- -o wine.csv <wine.csv", "also an input"),
+        ("wine.csv >/dev/full", "No space left"),
+    ):
+        command = f"{shlex.join(TSK_EDGE)} predict wine.onnx {redirection}"
+        done = subprocess.run(command, shell=True, capture_output=True, text=True)
+        assert done.returncode == 1 and done.stderr.count("\n") == 1 and message in done.stderr
 
 
 def test_a_progress_bar_shows_on_a_terminal_alone(wine):

@@ -54,10 +54,16 @@ def test_unix_time_gets_float64():
 def test_a_wrong_export_fails_and_leaves_the_old_file(case, builder, name, monkeypatch):
     build = getattr(api, builder)
     monkeypatch.setattr(api, builder, lambda model, *rest: build(replace(model, weights=model.weights * 1.001), *rest))
-    Path(name).write_text("old")
+    Path(name).write_text("by tsk-edge")
     with pytest.raises(TskEdgeError, match="disagrees with torch"):
         tsk_edge.export(fitted(case)[0], name)
-    assert os.listdir() == [name] and Path(name).read_text() == "old"
+    assert os.listdir() == [name] and Path(name).read_text() == "by tsk-edge"
+
+
+def test_a_header_of_the_users_own_is_not_replaced(wine):
+    Path("wine.h").write_text("void drink(void);")
+    assert "wine.h exists and tsk-edge did not write it" in refusal("export", "wine.pt", "--format", "c")
+    assert Path("wine.h").read_text() == "void drink(void);" and not Path("wine.c").exists()
 
 
 def test_features_that_no_rule_reads_are_dropped():

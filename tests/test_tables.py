@@ -154,6 +154,7 @@ def test_what_is_left_out_is_said():
     "cells, task, labels",
     [
         (["007", "7", "010"], "classification", ["007", "7", "010"]),
+        (["007", "010", "NA"], "classification", ["007", "010", "NA"]),
         (["NA", "EU", "null"], "classification", ["NA", "EU", "null"]),
         (["-1", "1", "NA"], "classification", [-1, 1]),
         (["1.0", "2.0"], "classification", ["1.0", "2.0"]),

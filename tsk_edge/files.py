@@ -47,6 +47,7 @@ def check_output(output: PathLike, inputs: Iterable[PathLike | None] = ()) -> No
     require(not path.is_dir(), f"the output {path} is a folder; give a file name")
     require(path.parent.is_dir(), f"cannot write {path}: there is no folder {path.parent}")
     for source in inputs:
+        source = "/dev/stdin" if source == "-" else source
         if source is not None and path.is_file() and os.path.exists(source) and path.samefile(source):
             raise TskEdgeError(f"the output {path} is also an input; choose another name")
 

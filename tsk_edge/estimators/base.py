@@ -16,7 +16,8 @@ from tsk_edge.files import PathLike
 from tsk_edge.insight.readable import Readable
 from tsk_edge.rulebase import Classes, Inputs, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.rulebase.rows import as_matrix, check_cells
+from tsk_edge.rulebase.rows import as_matrix
+from tsk_edge.rulebase.values import check_cells
 from tsk_edge.training import ridge
 from tsk_edge.training.descent import Examples, History, Schedule, descend
 from tsk_edge.training.network import Network, Rules, survey, torch_scores

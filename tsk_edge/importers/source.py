@@ -8,7 +8,7 @@ from tsk_edge.errors import require
 from tsk_edge.importers.highfis import read_highfis, with_scaling
 from tsk_edge.importers.pipeline import fold_pipeline
 from tsk_edge.rulebase import RuleBase
-from tsk_edge.rulebase.rows import check_cells
+from tsk_edge.rulebase.values import check_cells
 from tsk_edge.tables.model_input import load_named_rows
 
 

@@ -8,8 +8,9 @@ from tsk_edge.insight.rules import Rules
 from tsk_edge.insight.summary import Summary
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.rows import as_matrix, check_cells
+from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.simplify import simplify
+from tsk_edge.rulebase.values import check_cells
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

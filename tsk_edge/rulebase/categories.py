@@ -1,19 +1,12 @@
 """A category's words and their codes."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
+
+from tsk_edge.rulebase.names import name_key
 
 Category = dict[int, str]  # code -> word
 _WHOLE = re.compile(r"\d{1,7}", re.ASCII)  # float32 holds these exactly
-_DECIMAL = re.compile(r"(-?\d+)[.,](\d*)", re.ASCII)
-
-
-def name_key(name: object) -> str:
-    """The same for spellings that differ only in letter case, outer spaces, Unicode form or decimal notation."""
-    key = unicodedata.normalize("NFKC", str(name)).strip().casefold()
-    decimal = _DECIMAL.fullmatch(key)
-    return f"{decimal[1]}.{decimal[2]}".rstrip("0").rstrip(".") if decimal else key
 
 
 def assign_codes(words: Iterable[str]) -> Category:

@@ -49,6 +49,8 @@ class Inputs:
         require(
             all(type(w) is str for words in self.categories.values() for w in words.values()), "a category is not text"
         )
+        require(all(self.categories.values()), "a category has no words")
+        require(all(type(n) is int for c, words in self.categories.items() for n in (c, *words)), "a code is invalid")
         codes = [(column, code) for column, words in self.categories.items() for code in words]
         coded = [] if self.levels is None else zip(self.sources.tolist(), self.levels.tolist(), strict=True)
         require(sorted(pair for pair in coded if pair[1] >= 0) == sorted(codes), "categories and levels disagree")

@@ -1,73 +1,15 @@
-"""From what users pass (arrays, lists, dicts, DataFrames) to a checked matrix in the model's column order."""
+"""From what users pass (arrays, lists, dicts, DataFrames) to a matrix in the model's column order."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tsk_edge.errors import TskEdgeError, listing, quote, require, suggest
+from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.rulebase.categories import Category, code_lookup, name_key
 from tsk_edge.rulebase.inputs import Inputs
-
-
-class CellError(TskEdgeError):
-    """A value that the model cannot take. Rows count from 0."""
-
-    def __init__(self, row: int, column: str, problem: str) -> None:
-        super().__init__(row, column, problem)
-        self.row, self.column, self.problem = row, column, problem
-
-    def __str__(self) -> str:
-        return f"row {self.row}, column {quote(self.column)}: {self.problem}"
-
-
-def match_columns(wanted: Sequence[str], given: Sequence[Any]) -> list[int]:
-    """Where each wanted name stands in `given`: spelt the same or, failing that, in another letter case."""
-    exact: dict[Any, list[int]] = {}
-    loose: dict[str, list[int]] = {}
-    claimed = set(wanted)
-    for position, name in enumerate(given):
-        exact.setdefault(name, []).append(position)
-        if name not in claimed:
-            loose.setdefault(name_key(name), []).append(position)
-    found = [exact.get(name) or loose.get(name_key(name), []) for name in wanted]
-    if missing := [name for name, places in zip(wanted, found, strict=True) if not places]:
-        spare = [str(name) for name in given if name not in claimed]
-        hint = f"; {suggest(missing[0], spare)}" if spare else ""
-        raise TskEdgeError(f"no column named {listing(missing)}{hint}")
-    positions = [places[0] for places in found]
-    for name, places in zip(wanted, found, strict=True):
-        if len(places) > 1:
-            raise TskEdgeError(f"more than one column is named {quote(name)}")
-    require(len(set(positions)) == len(positions), "two of the model's columns differ only in case; spell them exactly")
-    return positions
-
-
-def category_codes(values: Sequence[Any], category: Category, column: str) -> Array:
-    """Codes for a category's words. Codes, None and NaN pass through."""
-    codes, result = code_lookup(category), np.empty(len(values))
-    find = cache(lambda word: codes.get(word, codes.get(name_key(word))))
-    for row, value in enumerate(values):
-        code = None if value is None else find(str(value))
-        if code is None and isinstance(value, str | bool | np.bool_):
-            raise CellError(row, column, f"{quote(value)} is not one of {listing(list(category.values()))}")
-        result[row] = _number(value, row, column) if code is None else code
-    return result
-
-
-def _number(value: Any, row: int, column: str) -> float:
-    if value is None or type(value).__name__ == "NAType":
-        return np.nan
-    try:
-        if not isinstance(value, str | bytes | complex | np.complexfloating | np.datetime64 | np.ndarray):
-            return float(value)
-    except OverflowError:
-        return np.inf
-    except (TypeError, ValueError):
-        pass
-    raise CellError(row, column, f"{quote(value)} is not a number")
+from tsk_edge.rulebase.names import match_columns, name_key
+from tsk_edge.rulebase.values import CellError, as_number, category_codes
 
 
 def _array(rows: Any) -> Array:
@@ -107,7 +49,7 @@ def _numeric(table: Array, inputs: Inputs) -> Array:
         elif table.dtype != object:
             matrix[:, column] = table[:, column]
         else:
-            matrix[:, column] = [_number(value, row, name) for row, value in enumerate(table[:, column])]
+            matrix[:, column] = [as_number(value, row, name) for row, value in enumerate(table[:, column])]
     return matrix
 
 
@@ -186,28 +128,3 @@ class _Columns:
 
 def as_matrix(X: Any, inputs: Inputs) -> Array:
     return np.concatenate([matrix for _, matrix in Rows(X, inputs).chunks(inputs.n_columns)], dtype=np.float64)
-
-
-def check_cells(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: int = 0) -> None:
-    """Name the first cell for which the model has no answer once X is narrowed to `dtype`."""
-    for rows in row_chunks(*X.shape):
-        with np.errstate(over="ignore"):
-            narrow = X[rows].astype(dtype, copy=False)
-        missing, unknown = np.isnan(narrow), np.zeros(narrow.shape, bool)
-        if inputs.markers:
-            missing[:, inputs.sources] |= inputs.is_missing(narrow[:, inputs.sources])
-        for column, words in inputs.categories.items():
-            unknown[:, column] = ~(np.isin(narrow[:, column], list(words)) | missing[:, column])
-        bad = np.isinf(narrow) | unknown | (missing if inputs.fill is None else False)
-        if not bad.any():
-            continue
-        row, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
-        value = X[rows][row, column]
-        if missing[row, column]:
-            shown = "NaN" if np.isnan(value) else f"{value:g}"
-            problem = f"the value is missing ({shown}); fill it in, or train with an imputer (--impute median)"
-        elif unknown[row, column]:
-            problem = f"{value:g} is not the code of one of {listing(list(inputs.categories[column].values()))}"
-        else:
-            problem = "the value is infinite" if np.isinf(value) else f"{value:g} is too large for {narrow.dtype}"
-        raise CellError(first_row + rows.start + row, inputs.column_names[column], problem)

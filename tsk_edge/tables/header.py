@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tsk_edge.errors import TskEdgeError, quote, require
-from tsk_edge.rulebase.categories import name_key
+from tsk_edge.rulebase.names import name_key
 from tsk_edge.tables.cells import Numbers, is_number
 from tsk_edge.tables.sample import Row, body_of
 from tsk_edge.tables.table import Expectation, ReadOptions

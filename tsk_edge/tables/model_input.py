@@ -13,7 +13,9 @@ from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.rows import CellError, as_matrix, category_codes, check_cells, match_columns
+from tsk_edge.rulebase.names import match_columns
+from tsk_edge.rulebase.rows import as_matrix
+from tsk_edge.rulebase.values import CellError, category_codes, check_cells
 from tsk_edge.tables import open_table
 from tsk_edge.tables.cells import Numbers
 from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from tsk_edge import limits
-from tsk_edge.rulebase.categories import name_key
+from tsk_edge.rulebase.names import name_key
 from tsk_edge.tables.cells import is_number
 from tsk_edge.tables.table import Expectation, ReadOptions
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from tsk_edge.errors import TskEdgeError, quote
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.rows import match_columns
+from tsk_edge.rulebase.names import match_columns
 from tsk_edge.tables.cells import Numbers
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.categories import code_lookup, name_key
+from tsk_edge.rulebase.categories import code_lookup
+from tsk_edge.rulebase.names import name_key
 from tsk_edge.tables.cells import is_number
 from tsk_edge.tables.table import Table
 
@@ -27,7 +28,10 @@ class TargetColumn:
         cells = [unicodedata.normalize("NFC", cell) for cell in cells]  # macOS and Windows encode accents differently
         numbers, distinct = table.numbers, set(cells)
         words = {cell for cell in distinct if numbers.is_word(cell)}
-        self.numeric = 2 * sum(cell in words for cell in cells) < sum(not numbers.is_missing(cell) for cell in cells)
+        has_codes = any(re.fullmatch(r"0\d+", cell) for cell in distinct)  # "007" is text that looks like a number
+        self.numeric = not has_codes and 2 * sum(cell in words for cell in cells) < sum(
+            not numbers.is_missing(cell) for cell in cells
+        )
         absent = (numbers.missing_words if self.numeric else NEVER_LABELS | numbers.user_words) - {
             c.casefold() for c in classes
         }
@@ -57,8 +61,6 @@ class TargetColumn:
         except TskEdgeError as error:
             raise TskEdgeError(f"{error}; if it is a class, give --task classification") from None
         n = len(np.unique(values))
-        if any(re.fullmatch(r"0\d+", cell) for cell in set(self.cells)):
-            return "classification", "the target holds codes with leading zeros"
         if n <= 2 or (n <= min(_MOST_GRADES, len(values) / 2) and (values == values.round()).all()):
             return "classification", f"the target has {n} distinct value{'s' * (n > 1)}"
         return "regression", f"the target has {n:,} distinct numbers"

@@ -13,7 +13,7 @@ from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.categories import Category, assign_codes
-from tsk_edge.rulebase.rows import category_codes
+from tsk_edge.rulebase.values import category_codes
 from tsk_edge.tables import open_table
 from tsk_edge.tables.cells import is_number
 from tsk_edge.tables.model_input import join_batches

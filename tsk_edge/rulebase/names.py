@@ -1,0 +1,39 @@
+"""Matching names as people spell them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+from tsk_edge.errors import TskEdgeError, listing, quote, require, suggest
+
+_DECIMAL = re.compile(r"(-?\d+)[.,](\d*)", re.ASCII)
+
+
+def name_key(name: object) -> str:
+    """The same for spellings that differ only in letter case, outer spaces, Unicode form or decimal notation."""
+    key = unicodedata.normalize("NFKC", str(name)).strip().casefold()
+    decimal = _DECIMAL.fullmatch(key)
+    return f"{decimal[1]}.{decimal[2]}".rstrip("0").rstrip(".") if decimal else key
+
+
+def match_columns(wanted: Sequence[str], given: Sequence[Any]) -> list[int]:
+    """Where each wanted name stands in `given`: spelt the same or, failing that, in another letter case."""
+    exact: dict[Any, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    claimed = set(wanted)
+    for position, name in enumerate(given):
+        exact.setdefault(name, []).append(position)
+        if name not in claimed:
+            loose.setdefault(name_key(name), []).append(position)
+    found = [exact.get(name) or loose.get(name_key(name), []) for name in wanted]
+    if missing := [name for name, places in zip(wanted, found, strict=True) if not places]:
+        spare = [str(name) for name in given if name not in claimed]
+        hint = f"; {suggest(missing[0], spare)}" if spare else ""
+        raise TskEdgeError(f"no column named {listing(missing)}{hint}")
+    positions = [places[0] for places in found]
+    for name, places in zip(wanted, found, strict=True):
+        if len(places) > 1:
+            raise TskEdgeError(f"more than one column is named {quote(name)}")
+    require(len(set(positions)) == len(positions), "two of the model's columns differ only in case; spell them exactly")
+    return positions

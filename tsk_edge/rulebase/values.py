@@ -1,0 +1,74 @@
+"""Single values: as numbers or category codes, and whether the model has an answer for them."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from tsk_edge.errors import TskEdgeError, listing, quote
+from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.categories import Category, code_lookup
+from tsk_edge.rulebase.inputs import Inputs
+from tsk_edge.rulebase.names import name_key
+
+
+class CellError(TskEdgeError):
+    """A value that the model cannot take. Rows count from 0."""
+
+    def __init__(self, row: int, column: str, problem: str) -> None:
+        super().__init__(row, column, problem)
+        self.row, self.column, self.problem = row, column, problem
+
+    def __str__(self) -> str:
+        return f"row {self.row}, column {quote(self.column)}: {self.problem}"
+
+
+def category_codes(values: Sequence[Any], category: Category, column: str) -> Array:
+    """Codes for a category's words. Codes, None and NaN pass through."""
+    codes, result = code_lookup(category), np.empty(len(values))
+    find = cache(lambda word: codes.get(word, codes.get(name_key(word))))
+    for row, value in enumerate(values):
+        code = None if value is None else find(str(value))
+        if code is None and isinstance(value, str | bool | np.bool_):
+            raise CellError(row, column, f"{quote(value)} is not one of {listing(list(category.values()))}")
+        result[row] = as_number(value, row, column) if code is None else code
+    return result
+
+
+def as_number(value: Any, row: int, column: str) -> float:
+    if value is None or type(value).__name__ == "NAType":
+        return np.nan
+    try:
+        if not isinstance(value, str | bytes | complex | np.complexfloating | np.datetime64 | np.ndarray):
+            return float(value)
+    except OverflowError:
+        return np.inf
+    except (TypeError, ValueError):
+        pass
+    raise CellError(row, column, f"{quote(value)} is not a number")
+
+
+def check_cells(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: int = 0) -> None:
+    """Name the first cell for which the model has no answer once X is narrowed to `dtype`."""
+    for rows in row_chunks(*X.shape):
+        with np.errstate(over="ignore"):
+            narrow = X[rows].astype(dtype, copy=False)
+        missing, unknown = np.isnan(narrow), np.zeros(narrow.shape, bool)
+        if inputs.markers:
+            missing[:, inputs.sources] |= inputs.is_missing(narrow[:, inputs.sources])
+        for column, words in inputs.categories.items():
+            unknown[:, column] = ~(np.isin(narrow[:, column], list(words)) | missing[:, column])
+        bad = np.isinf(narrow) | unknown | (missing if inputs.fill is None else False)
+        if not bad.any():
+            continue
+        row, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
+        value = X[rows][row, column]
+        if missing[row, column]:
+            shown = "NaN" if np.isnan(value) else f"{value:g}"
+            problem = f"the value is missing ({shown}); fill it in, or train with an imputer (--impute median)"
+        elif unknown[row, column]:
+            problem = f"{value:g} is not the code of one of {listing(list(inputs.categories[column].values()))}"
+        else:
+            problem = "the value is infinite" if np.isinf(value) else f"{value:g} is too large for {narrow.dtype}"
+        raise CellError(first_row + rows.start + row, inputs.column_names[column], problem)
