@@ -104,11 +104,10 @@ class Predictor(Readable):
             answers = np.empty(len(table), labels.dtype)
         else:
             answers = np.empty((len(table), *(() if self.classes_ is None else self.classes_.shape)), self.output_dtype)
-        for rows, matrix in table.chunks(self.n_features_in_, _MOST_CELLS // 4):
-            for start in range(0, len(matrix), self._chunk_rows):
-                values = self._run(matrix[start : start + self._chunk_rows], rows.start + start)
-                place = slice(rows.start + start, rows.start + start + len(values))
-                answers[place] = values if labels is None else labels[values.argmax(axis=1)]
+        for rows, matrix in table.chunks(self.n_features_in_ + self.rule_base_.output.size, _MOST_CELLS // 2):
+            if len(matrix):
+                values = self._run(matrix, rows.start)
+                answers[rows] = values if labels is None else labels[values.argmax(axis=1)]
         return answers
 
     def _run(self, matrix: Array, first_row: int) -> Array:
@@ -116,7 +115,11 @@ class Predictor(Readable):
         if matrix.dtype != self.input_dtype:
             with np.errstate(over="ignore"):
                 narrow = matrix.astype(self.input_dtype)
-        values = self._call(self._values, {"X": narrow}, None)[0]
+        if len(narrow) <= self._chunk_rows:
+            values = self._call(self._values, {"X": narrow}, None)[0]
+        else:
+            chunks = row_chunks(len(narrow), 1, self._chunk_rows)
+            values = np.concatenate([self._call(self._values, {"X": narrow[rows]}, None)[0] for rows in chunks])
         # The graph answers a bad row with NaN, which is far cheaper to look for than the bad cell.
         if not (-np.inf < values.item(0) < np.inf if len(values) == 1 else np.isfinite(values).all()):
             check_cells(matrix, self.rule_base_.inputs, self.input_dtype, first_row)
