@@ -41,10 +41,11 @@ def _computed_norm(g: Graph, rules: Yager, z: str) -> str:
     return g.op("Exp", g.op("Div", g.op("Sub", first, first_share), rules.lam))
 
 
-def _tabulated_norm(g: Graph, rules: Yager, z: str) -> str:
+def _tabulated_norm(g: Graph, rules: Yager, z: str) -> tuple[str, float]:
     """misfit^lambda is one curve over the distance in spreads. Reading it from a table avoids onnxruntime's slow Log.
 
     The table is built at load, in float64. Straight lines between its points move a strength by about 1e-6.
+    The norm comes magnified, with the factor beside it.
     """
 
     def number(value: float) -> str:
@@ -73,13 +74,16 @@ def _tabulated_norm(g: Graph, rules: Yager, z: str) -> str:
     slope, intercept = (g.op("GatherElements", g.cast(table, g.real), index) for table in (slopes, intercepts))
     terms = g.op("Reshape", g.op("Add", g.op("Mul", slope, place), intercept), [-1, *rules.centres.shape])
     total = g.op("Abs", g.op("ReduceSum", terms, [2]))  # rounding can take it just below 0 at a rule's very centre
-    return g.op("Mul", g.op("Pow", total, 1 / rules.lam), math.exp(-shift / rules.lam))
+    return g.op("Pow", total, 1 / rules.lam), math.exp(shift / rules.lam)
 
 
 def yager_scores(g: Graph, model: RuleBase, rules: Yager, z: str, weights: str, biases: str) -> str:
     tabulate = rules.centres.size >= _MANY_SETS and 2 <= rules.lam <= _TABLE_LAMBDA and g.real == "float32"
-    norm = (_tabulated_norm if tabulate else _computed_norm)(g, rules, g.op("Unsqueeze", z, [1]))
-    k = rules.k or 1.0
+    for_each_rule = g.op("Unsqueeze", z, [1])
+    norm, factor = (
+        _tabulated_norm(g, rules, for_each_rule) if tabulate else (_computed_norm(g, rules, for_each_rule), 1.0)
+    )
+    k = factor * (rules.k or 1.0)
     strength = g.op("Clip", g.op("Sub", k, norm), k * strength_floor(rules.k))
     if "counts" in g.arrays:
         strength = g.op("Mul", strength, g.op("Unsqueeze", g.stored("counts"), [1]))

@@ -44,7 +44,8 @@ def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
 
 
 def _parameters(message: dict[str, Any]) -> dict[str, Any]:
-    parameters = message.get("parameters") or {}
+    if not (parameters := message.get("parameters")):
+        return {}
     require(isinstance(parameters, dict), "parameters must be an object")
     if parameters.get("classification") or parameters.get("shared_memory_region"):
         raise TskEdgeError("the classification and shared memory extensions are not supported")
@@ -67,9 +68,10 @@ def _read_tensor(tensor: dict[str, Any], binary: bytes, predictor: Predictor) ->
     data = tensor.get("data")
     if not isinstance(data, list) or binary:
         raise TskEdgeError("X needs either a list as data, or binary_data_size among its parameters")
-    if all(type(row) is list and len(row) == width for row in data):
+    if list in (kinds := set(map(type, data))) and all(type(row) is list and len(row) == width for row in data):
         data = list(chain.from_iterable(data))
-    require(set(map(type, data)) <= {int, float, type(None)}, f"X's data must be numbers, flat or in rows of {width}")
+        kinds = set(map(type, data))
+    require(kinds <= {int, float, type(None)}, f"X's data must be numbers, flat or in rows of {width}")
     require(len(data) == n_rows * width, f"X's shape needs {n_rows * width} numbers, and its data has {len(data)}")
     try:
         return np.array(data, np.float64).reshape(n_rows, width)
@@ -104,8 +106,10 @@ def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: st
         else {"class_index": values.argmax(axis=1).astype("<i8", copy=False), "probabilities": values}
     )
 
-    wanted = request.get("outputs") or [{"name": output} for output in results]
-    require(_objects(wanted) and len(wanted) <= len(results), "outputs must be a list that names each output once")
+    if wanted := request.get("outputs"):
+        require(_objects(wanted) and len(wanted) <= len(results), "outputs must be a list that names each output once")
+    else:
+        wanted = [{"name": output} for output in results]
     outputs, blobs, all_binary = [], [], _parameters(request).get("binary_data_output")
     for output in wanted:
         key = output.get("name")
