@@ -173,6 +173,7 @@ def test_a_checkpoint_holds_no_training_rows():
     assert Path("model.pt").stat().st_size < 10_000
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "tests" / "formats").glob("*/*.json")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )

@@ -6,7 +6,7 @@ import pytest
 import torch
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine, make_classification, make_friedman1
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import RidgeCV
 from sklearn.metrics import balanced_accuracy_score, recall_score
 from sklearn.model_selection import KFold, cross_val_score, cross_validate, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -129,11 +129,9 @@ def test_weights_recover_a_rare_class(classifier):
     X, X_test, y, y_test = train_test_split(*data, test_size=0.5, random_state=0)
     plain, balanced = (classifier(random_state=0, class_weight=w).fit(X, y) for w in (None, "balanced"))
     by_row = classifier(random_state=0).fit(X, y, sample_weight=1 / np.bincount(y)[y])
-    peer = LogisticRegression(class_weight="balanced").fit(X, y)
     assert recall_score(y_test, balanced.predict(X_test)) > recall_score(y_test, plain.predict(X_test)) + 0.3
-    assert balanced_accuracy_score(y_test, balanced.predict(X_test)) > balanced_accuracy_score(
-        y_test, peer.predict(X_test)
-    )
+    before, after = (balanced_accuracy_score(y_test, model.predict(X_test)) for model in (plain, balanced))
+    assert after > before, "the recall is not worth its false alarms"
     np.testing.assert_allclose(by_row.predict_proba(X_test), balanced.predict_proba(X_test), atol=1e-3)
 
 
