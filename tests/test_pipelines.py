@@ -32,7 +32,7 @@ STEPS = {
 @pytest.mark.parametrize("estimator", [AYATSKClassifier, MHTSKRegressor])
 def test_folded_steps_answer_as_the_pipeline_does(name, estimator):
     X, target, classes = synthetic(90, 7)
-    X[:, 2] = 4.2
+    X[:, 2] = 4.25  # a constant whose mean is exact
     groups = reaches(X)[:2]
     if "impute" in name or name == "marker":
         for rows, _ in groups:
@@ -92,3 +92,12 @@ def test_a_pipeline_whose_float32_rounding_shapes_its_answers_is_refused():
         tsk_edge.export(pipeline.fit(X.astype(np.float32), y), "model.onnx")
     tsk_edge.export(pipeline.fit(X, y), "model.onnx")
     np.testing.assert_allclose(Predictor("model.onnx").predict_proba(X), pipeline.predict_proba(X), atol=1e-4)
+
+
+def test_a_column_that_is_constant_but_for_the_imputers_rounding_is_refused():
+    X, _, y = synthetic(60, 3)
+    X[:, 2] = np.where(np.arange(60) % 9, 4.2, np.nan)
+    imputer = SimpleImputer(strategy="constant", fill_value=np.nextafter(4.2, 5))
+    pipeline = make_pipeline(imputer, StandardScaler(), AYATSKClassifier(epochs=5)).fit(X, y)
+    with pytest.raises(TskEdgeError, match=r"column 'x3'.*constant but for rounding"):
+        tsk_edge.save(pipeline, "model.pt")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from zoo import CORE, fitted
 import tsk_edge
 from tsk_edge import AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor, Predictor
 from tsk_edge.insight.attribution import score_gradients, scores_of
+from tsk_edge.insight.rules import Rules
 
 CASES = [
     *CORE,
@@ -85,6 +87,14 @@ def test_rule_text_is_in_the_users_units():
         "CO2 is high (about 2000)",
     ]
     assert re.search(r"THEN prediction = -?\d\S* \+ 0\.[45]\d* \* CO2", text)
+
+
+def test_a_condition_that_fits_every_row_alike_is_left_out():
+    base = fitted("ayatsk-classifier-d2")[0].rule_base_
+    sets = replace(base.antecedents, centres=np.tile([0.5, 9.0], (3, 1)), spreads=np.full((3, 2), 0.5))
+    assert re.fullmatch(
+        r"x1 is medium \S+ \S+ AND 1 more condition", Rules(replace(base, antecedents=sets)).condition(0)
+    )
 
 
 def test_wide_rules_show_what_sets_them_apart_and_count_the_rest():

@@ -1,7 +1,9 @@
 """Folds a scikit-learn Pipeline's steps into its final estimator's input transform."""
 
 import copy
+import warnings
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array, float32_resolves
+from tsk_edge.runtimes.parity import self_test_rows
 
 _UNBOUNDED = np.finfo(np.float64).max
 
@@ -33,8 +36,9 @@ class _Trace:
         return self.origin + values * self.unit
 
     def rescale(self, centre: Array | float | None, scale: Array | float | None) -> None:
-        self.origin = self.to_raw(0.0 if centre is None else centre)
-        self.unit = self.unit * (1.0 if scale is None else scale)
+        # A scaler that saw no value in a column has NaN for it; an imputer then makes it constant.
+        self.origin = self.to_raw(np.nan_to_num(0.0 if centre is None else centre))
+        self.unit = self.unit * np.nan_to_num(1.0 if scale is None else scale, nan=1.0)
 
     def clip(self, low: float, high: float) -> None:
         bounds = self.to_raw(low), self.to_raw(high)
@@ -117,6 +121,30 @@ def _fold(steps: list[tuple[str, Any]], own: Inputs) -> Inputs:
     )
 
 
+def _check_fold(steps: list[Any], estimator: TSKEstimator, inputs: Inputs) -> None:
+    """Refuse a Pipeline whose own rounding shapes its answers, as no export can repeat that."""
+
+    def column(feature: Any) -> str:
+        return quote(inputs.column_names[inputs.sources[feature]])
+
+    computes = not all(isinstance(step, SelectorMixin) for step in steps)
+    if computes and getattr(estimator, "_fitted_on_float32", False) and not inputs.fits_float32:
+        raise TskEdgeError(
+            f"the Pipeline computed in float32, whose rounding is large beside the range of column "
+            f"{column(float32_resolves(inputs.low, inputs.high).argmin())}; fit it on float64 data, or drop that column"
+        )
+    own, X = estimator.rule_base_.inputs, self_test_rows(inputs)
+    with warnings.catch_warnings(action="ignore"):  # the probes have no column names
+        transformed = reduce(lambda rows, step: np.asarray(step.transform(rows)), steps, X.copy())
+    noise = (own.scale > 0) & (inputs.high - inputs.low <= 1e-12 * np.abs(inputs.high))
+    wrong = noise | ~(np.abs(own.transform(transformed) - inputs.transform(X)) < 1e-3).all(axis=0)
+    require(
+        not wrong.any(),
+        f"the Pipeline's steps cannot be repeated exactly on column {column(wrong.argmax())}; "
+        "if it is constant but for rounding, drop it",
+    )
+
+
 def fold_pipeline(model: Any) -> TSKEstimator:
     """One estimator that answers as `model` does on raw input."""
     *steps, (_, estimator) = _steps(model)
@@ -128,11 +156,5 @@ def fold_pipeline(model: Any) -> TSKEstimator:
     if not steps:
         return estimator
     inputs = _fold(steps, estimator.rule_base_.inputs)
-    computes = not all(isinstance(step, SelectorMixin) for _, step in steps)
-    if computes and getattr(estimator, "_fitted_on_float32", False) and not inputs.fits_float32:
-        column = inputs.column_names[inputs.sources[float32_resolves(inputs.low, inputs.high).argmin()]]
-        raise TskEdgeError(
-            f"the Pipeline computed in float32, whose rounding is large beside the range of column {quote(column)}, "
-            "so no export can repeat its answers; fit it on float64 data, or drop that column"
-        )
+    _check_fold([step for _, step in steps], estimator, inputs)
     return copy.copy(estimator)._adopt(replace(estimator.rule_base_, inputs=inputs))

@@ -11,6 +11,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted, number_text, printable
 
 MOST_RULES, MOST_TERMS = 10, 5
+_FLAT = 0.02  # a condition that varies less fits every row alike, and would only mislead
 _TERMS, _TERM_EDGES = ("very low", "low", "medium", "high", "very high"), (-0.1, 1 / 3, 2 / 3, 1.1)
 
 
@@ -55,6 +56,14 @@ class Rules:
         return name if word is None else f"[{name} is {word}]"
 
     @cached_property
+    def _selectivity(self) -> Array:
+        """How much each condition's membership varies over the training range, as a share of what it could."""
+        membership, centres = self.model.antecedents.membership, self._centres.astype(float)
+        nearest, furthest = np.abs(centres - centres.clip(0, 1)), np.maximum(centres, 1 - centres)
+        varies = membership(nearest / self._spreads) - membership(furthest / self._spreads)
+        return varies / (1 - membership(np.array(np.inf))) * (self._widths[self._features] > 0)
+
+    @cached_property
     def _distinctness(self) -> Array:
         """High for a condition that varies over the training range, and varies unlike the average rule there."""
         features = self._features.ravel()
@@ -70,7 +79,9 @@ class Rules:
         order = np.argsort(-self._distinctness[rule], kind="stable")
         columns = inputs.sources[features]
         by_column = list(dict.fromkeys(columns[order].tolist()))  # a category's features make one condition
-        parts = [self._column_condition(rule, order[columns[order] == column]) for column in by_column[:most]]
+        selective = set(columns[self._selectivity[rule] >= _FLAT].tolist())
+        shown = [column for column in by_column if column in selective][:most] or by_column[:1]
+        parts = [self._column_condition(rule, order[columns[order] == column]) for column in shown]
         left_out = len(by_column) - len(parts)
         return " AND ".join(parts + [counted(left_out, "more condition")] * (left_out > 0))
 
