@@ -19,7 +19,6 @@ from tsk_edge.importers.source import rule_base_from
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.rulebase.storage import facts_of
-from tsk_edge.rulebase.values import check_cells
 from tsk_edge.runtimes.parity import Parity, self_test_rows
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.selftest import self_test
@@ -115,7 +114,6 @@ def _reference(source: RuleBase, weights: str, data: Any) -> tuple[Reference, Ch
     if data is not None:
         X = load_rows(data, source.inputs)
         require(len(X), "the data to check on has no rows")
-        check_cells(X, source.inputs)
     if weights == "float32":
         return Reference(source, X), None
     narrow = narrowed(simplify(source), weights)

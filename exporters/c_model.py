@@ -16,7 +16,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.inputs import SATURATION
 from tsk_edge.rulebase.outputs import MIN_PROBABILITY
 
-# Upper bounds for a Cortex-M4 at -Os, which tests/test_boards.py holds to the compiler's own figures.
+# Upper bounds for a Cortex-M4 at -Os, which tests/test_c.py holds to the compiler's own figures.
 _CODE_BYTES, _FRAME_BYTES = 2048, 256
 _BITS = {  # the unsigned type, then all but the sign, infinity and minus infinity
     "float32": ("uint32_t", "0x7fffffffu", "0x7f800000u", "0xff800000u"),

@@ -37,10 +37,6 @@ def counted(count: int, noun: str) -> str:
 
 def value_text(value: float | str | None) -> str:
     """A cell: a number, a category's word, or None."""
-    return (
-        "missing"
-        if value is None
-        else value
-        if isinstance(value, str)
-        else number_text(value, digits=5 if abs(value) < 1e5 else 15)
-    )
+    if value is None:
+        return "missing"
+    return value if isinstance(value, str) else number_text(value, digits=5 if abs(value) < 1e5 else 15)

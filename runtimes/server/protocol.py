@@ -84,13 +84,9 @@ def _objects(value: Any) -> bool:
 
 
 def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: str | None) -> Answer:
-    split = (
-        len(body)
-        if json_length is None
-        else int(json_length)
-        if json_length.isdecimal() and len(json_length) < 12
-        else -1
-    )
+    split = len(body)
+    if json_length is not None:
+        split = int(json_length) if json_length.isdecimal() and len(json_length) < 12 else -1
     require(0 <= split <= len(body), f"{LENGTH_HEADER} must be a number of bytes within the body")
     request = parse_json(body[:split])
     valid = isinstance(request, dict) and _objects(request.get("inputs"))

@@ -10,7 +10,7 @@ from tsk_edge.cli.output import show, show_facts, show_json
 from tsk_edge.errors import needs_extra, require
 from tsk_edge.tables.model_input import DataFile
 from tsk_edge.tables.table import ReadOptions
-from tsk_edge.wording import size_text
+from tsk_edge.wording import counted, size_text
 
 
 @click.command(short_help="Check that an ONNX file is whole and answers as torch did.")
@@ -67,7 +67,7 @@ def bench(model: str, seconds: float, threads: int, as_json: bool) -> None:
     if as_json:
         show_json(asdict(result))
         return
-    show(f"{model} on {threads} thread{'s' * (threads > 1)}:")
+    show(f"{model} on {counted(threads, 'thread')}:")
     show_facts(
         [
             ("load", f"{result.load_ms:.1f} ms"),

@@ -12,7 +12,7 @@ from tsk_edge.cli.output import note, show, show_facts, show_json
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.files import atomic_write, check_output
 from tsk_edge.insight import attribution
-from tsk_edge.insight.drift import DriftWatch
+from tsk_edge.insight.drift import warn_of_drift
 from tsk_edge.insight.quality import quality_facts
 from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS, Rules
 from tsk_edge.insight.summary import Summary
@@ -115,9 +115,7 @@ def explain(model: str, data: str, row: int, max_terms: int, reading: ReadOption
     """
     rules = Rules(simplify(open_model(model).rule_base))
     X = _read_row(data, row, rules.model.inputs, reading)
-    drift = DriftWatch(rules.model.inputs, note)
-    drift.see(X)
-    drift.finish()
+    warn_of_drift(rules.model.inputs, X, note)
     answer = attribution.explain(rules.model, X).row()
     if as_json:
         show_json({"row": row} | answer)

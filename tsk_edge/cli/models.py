@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tsk_edge.cli.output import note
 from tsk_edge.errors import listing, needs_extra, require
 from tsk_edge.files import is_checkpoint
-from tsk_edge.insight.drift import DriftWatch
+from tsk_edge.insight.drift import warn_of_drift
 from tsk_edge.insight.quality import Trial, classification_quality, regression_quality
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -54,9 +54,7 @@ def try_on(model: OpenModel, data: str, target: str | None, reading: ReadOptions
     column.report_missing(note)
     X = batch.numbers[column.present]
     answers = model.answer(X)
-    drift = DriftWatch(inputs, note)
-    drift.see(X)
-    drift.finish()
+    warn_of_drift(inputs, X, note)
     if not isinstance(output, Classes):
         truth = column.values()
         return Trial(X, truth, answers, regression_quality(truth, answers[:, 0]))

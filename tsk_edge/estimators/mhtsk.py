@@ -56,12 +56,9 @@ class MHTSK(TSKEstimator):
 
     def _relevance(self, z: Array, y: Array) -> Array:
         """Each feature's F statistic, kept positive and finite so that any feature can be drawn."""
+        f_test = f_classif if is_classifier(self) else f_regression
         with warnings.catch_warnings(action="ignore"):  # constant features have none
-            f = (
-                f_classif(z.astype(np.float64), y)[0]
-                if is_classifier(self)
-                else f_regression(z.astype(np.float64), y)[0]
-            )
+            f = f_test(z.astype(np.float64), y)[0]
         return np.clip(np.nan_to_num(f, nan=0.0), 1e-6, 1e6)
 
     def _start_rules(self, z: Array, y: Array, n_outputs: int, rng: np.random.Generator) -> HeadRules:

@@ -8,7 +8,6 @@ from tsk_edge.errors import require
 from tsk_edge.importers.highfis import read_highfis, with_scaling
 from tsk_edge.importers.pipeline import fold_pipeline
 from tsk_edge.rulebase import RuleBase
-from tsk_edge.rulebase.values import check_cells
 from tsk_edge.tables.model_input import load_named_rows
 
 
@@ -31,5 +30,4 @@ def rule_base_from(model: Any, scale_from: Any = None, prescaled: bool = False) 
         return imported
     X, names = load_named_rows(scale_from, imported.inputs)
     require(len(X) > 1, "the data to scale from needs more than one row")
-    check_cells(X, imported.inputs)
     return with_scaling(imported, X, names)

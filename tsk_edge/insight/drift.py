@@ -40,3 +40,10 @@ class DriftWatch:
                 f"{listing(worst, 3)}. Are the units right? The model takes raw values and scales them itself."
             )
             self.warned = True
+
+
+def warn_of_drift(inputs: Inputs, X: Array, warn: Callable[[str], None]) -> None:
+    """For rows that are all at hand."""
+    watch = DriftWatch(inputs, warn)
+    watch.see(X)
+    watch.finish()

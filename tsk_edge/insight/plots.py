@@ -186,7 +186,8 @@ def quality(model: RuleBase, truth: Array, answers: Array) -> Figure:
 
 
 def plot(kind: str, model: RuleBase, losses: dict[str, list[float]] | None, X: Array | None, y: Any) -> Figure:
-    require(kind in KINDS, f"there is no plot {kind!r}; {suggest(kind, KINDS)}")
+    if kind not in KINDS:
+        raise TskEdgeError(f"there is no plot {kind!r}; {suggest(kind, KINDS)}")
     if kind == "history":
         return history(losses)
     if kind in ("memberships", "importance"):

@@ -1,9 +1,10 @@
 """A category's words and their codes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 
-from tsk_edge.rulebase.names import name_key
+from tsk_edge.rulebase.names import lookalikes, name_key
 
 Category = dict[int, str]  # code -> word
 _WHOLE = re.compile(r"\d{1,7}", re.ASCII)  # float32 holds these exactly
@@ -23,8 +24,9 @@ def assign_codes(words: Iterable[str]) -> Category:
     return dict(sorted(category.items())) | dict(enumerate(others, start))
 
 
-def code_lookup(category: Category) -> dict[str, int]:
-    """By each word, and by each `name_key` that only one word has."""
-    keys = [name_key(word) for word in category.values()]
-    unique = {key: code for key, code in zip(keys, category, strict=True) if keys.count(key) == 1}
-    return unique | {word: code for code, word in category.items()}
+def code_finder(category: Category) -> Callable[[str], int | None]:
+    """Finds a word's code by its exact spelling or, unless the category has lookalikes for it, by any other."""
+    alike = set(lookalikes(list(category.values())))
+    exact = {word: code for code, word in category.items()}
+    codes = {name_key(word): code for word, code in exact.items() if word not in alike} | exact
+    return cache(lambda word: codes.get(word, codes.get(name_key(word))))

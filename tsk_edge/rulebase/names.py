@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,12 @@ def name_key(name: object) -> str:
     key = unicodedata.normalize("NFKC", str(name)).strip().casefold()
     decimal = _DECIMAL.fullmatch(key)
     return f"{decimal[1]}.{decimal[2]}".rstrip("0").rstrip(".") if decimal else key
+
+
+def lookalikes(words: Sequence[str]) -> list[str]:
+    """Those that share their `name_key` with another."""
+    counts = Counter(map(name_key, words))
+    return [word for word in words if counts[name_key(word)] > 1]
 
 
 def match_columns(wanted: Sequence[str], given: Sequence[Any]) -> list[int]:

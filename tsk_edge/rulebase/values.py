@@ -1,16 +1,14 @@
 """Single values: as numbers or category codes, and whether the model has an answer for them."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, listing, quote
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.rulebase.categories import Category, code_lookup
+from tsk_edge.rulebase.categories import Category, code_finder
 from tsk_edge.rulebase.inputs import Inputs
-from tsk_edge.rulebase.names import name_key
 
 
 class CellError(TskEdgeError):
@@ -26,8 +24,7 @@ class CellError(TskEdgeError):
 
 def category_codes(values: Sequence[Any], category: Category, column: str) -> Array:
     """Codes for a category's words. Codes, None and NaN pass through."""
-    codes, result = code_lookup(category), np.empty(len(values))
-    find = cache(lambda word: codes.get(word, codes.get(name_key(word))))
+    find, result = code_finder(category), np.empty(len(values))
     for row, value in enumerate(values):
         code = None if value is None else find(str(value))
         if code is None and isinstance(value, str | bool | np.bool_):

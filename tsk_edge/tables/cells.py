@@ -21,6 +21,11 @@ def _plain_minus(cell: str) -> str:
     return cell.replace("\u2212", "-")
 
 
+def _plain_value(cell: str) -> float | None:
+    """Under either decimal mark, and without thousands separators."""
+    return float(cell.replace(",", ".")) if any(pattern.fullmatch(cell) for pattern in _PLAIN.values()) else None
+
+
 def is_number(cell: str) -> bool:
     """Under either decimal mark."""
     cell = _plain_minus(cell)
@@ -46,20 +51,13 @@ class Numbers:
         self.marks, self.fixed = set(marks), fixed
         self.user_words = {word.strip().casefold() for word in missing}
         self.missing_words = MISSING | self.user_words
-        given = (
-            float(word.replace(",", ".")) for word in self.user_words if any(p.fullmatch(word) for p in _PLAIN.values())
-        )
-        self.markers = tuple(sorted(set(given)))
+        self.markers = tuple(sorted({value for value in map(_plain_value, self.user_words) if value is not None}))
 
     def is_missing(self, cell: str) -> bool:
         return cell.casefold() in self.missing_words
 
     def is_marker(self, cell: str) -> bool:
-        return (
-            bool(self.markers)
-            and any(_PLAIN[m].fullmatch(cell) for m in ".,")
-            and float(cell.replace(",", ".")) in self.markers
-        )
+        return bool(self.markers) and _plain_value(cell) in self.markers
 
     def is_word(self, cell: str) -> bool:
         return not is_number(cell) and not self.is_missing(cell)

@@ -111,13 +111,14 @@ class DataFile:
 
 
 def load_named_rows(data: Any, inputs: Inputs) -> tuple[Array, tuple[str, ...] | None]:
-    """Rows from a path or a table in memory, and the model's column names or else the table's."""
+    """Checked rows from a path or a table in memory, and the model's column names or else the table's."""
     if isinstance(data, str | os.PathLike):
         with open_for_model(os.fspath(data), inputs, getattr(data, "options", ReadOptions())) as opened:
             X, table = opened.whole().numbers, opened.table
         names = [table.names[column] for column in opened.columns] if table.has_header else []
     else:
         X, names = as_matrix(data, inputs), list(getattr(data, "columns", []))
+        check_cells(X, inputs)
     usable = len(set(names)) == inputs.n_columns == len(names) and all(type(name) is str for name in names)
     return X, inputs.names or (tuple(names) if usable else None)
 

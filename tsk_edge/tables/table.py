@@ -48,7 +48,7 @@ class Table(ABC):
     numbers: Numbers
     place_word = "line"
     default_target: int | None = None
-    extras: frozenset[int] = frozenset()  # columns that stand beside the features: row names, or X's companions
+    extras: frozenset[int] = frozenset()  # arrays beside X in an .npz, which are not features
 
     @abstractmethod
     def looks_numeric(self, column: int) -> bool:

@@ -9,10 +9,11 @@ import numpy as np
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.categories import code_lookup
-from tsk_edge.rulebase.names import name_key
+from tsk_edge.rulebase.categories import code_finder
+from tsk_edge.rulebase.names import lookalikes
 from tsk_edge.tables.cells import is_number
 from tsk_edge.tables.table import Table
+from tsk_edge.wording import counted
 
 _MOST_GRADES = 20  # whole numbers with more distinct values are counts or measurements, not classes
 NEVER_LABELS = {"", "?", "nan", "#n/a", "<na>"}  # among words, "NA" and "null" are classes like any other
@@ -45,7 +46,7 @@ class TargetColumn:
 
     def report_missing(self, note: Callable[[str], None]) -> None:
         if n_missing := len(self.present) - len(self.cells):
-            note(f"Left out {n_missing:,} row{'s' * (n_missing > 1)} with no target")
+            note(f"Left out {counted(n_missing, 'row')} with no target")
 
     def values(self) -> Array:
         return np.array(self.table.parse(self.cells, self.places, self.column))
@@ -62,7 +63,7 @@ class TargetColumn:
             raise TskEdgeError(f"{error}; if it is a class, give --task classification") from None
         n = len(np.unique(values))
         if n <= 2 or (n <= min(_MOST_GRADES, len(values) / 2) and (values == values.round()).all()):
-            return "classification", f"the target has {n} distinct value{'s' * (n > 1)}"
+            return "classification", f"the target has {counted(n, 'distinct value')}"
         return "regression", f"the target has {n:,} distinct numbers"
 
     def labels(self, note: Callable[[str], None]) -> Array:
@@ -76,13 +77,11 @@ class TargetColumn:
 
     def class_indices(self, classes: Array) -> Array:
         """Each row's place among a model's classes, or -1."""
-        places = code_lookup(dict(enumerate(map(str, classes.tolist()))))
-        found = {cell: places.get(cell, places.get(name_key(cell), -1)) for cell in set(self.cells)}
-        return np.array([found[cell] for cell in self.cells])
+        find = code_finder(dict(enumerate(map(str, classes.tolist()))))
+        return np.array([-1 if place is None else place for place in map(find, self.cells)])
 
 
 def warn_of_lookalikes(words: Sequence[str], kind: str, note: Callable[[str], None]) -> None:
     """They may be slips of typing, or genotypes such as AA and Aa: only the user knows."""
-    keys = [name_key(word) for word in words]
-    if alike := [word for word, key in zip(words, keys, strict=True) if keys.count(key) > 1]:
+    if alike := lookalikes(words):
         note(f"Warning: {listing(alike)} look alike and are kept as separate {kind}")

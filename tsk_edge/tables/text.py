@@ -95,7 +95,7 @@ class TextTable(Table):
         return Batch(values, {column: [cell.strip() for cell in others[column]] for column in text}, places)
 
     def _read_cells(self, numeric: Sequence[int], text: Sequence[int]) -> Batch:
-        width, start, last = self._layout.width, self._line, self._line + len(self._pending)
+        width, last = self._layout.width, self._line + len(self._pending)
         unclosed = "a quotation mark is never closed, or a cell is too long"
 
         taken: list[str] = []

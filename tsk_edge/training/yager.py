@@ -14,7 +14,7 @@ from tsk_edge.rulebase.simplify import snap_sets
 
 Pullback = Callable[[Tensor], list[Tensor]]  # the loss's gradient for log strengths -> for each parameter
 LEAST_SPREAD = 1e-3
-_CACHE_CELLS = 1 << 16
+_CACHE_CELLS, _GPU_CELLS = 1 << 16, 1 << 26
 
 
 class YagerRules(nn.Module):
@@ -62,7 +62,7 @@ class YagerRules(nn.Module):
         steepness = spreads.reciprocal()
         shift, zero, minus_log_k = (centres * steepness).neg_(), z.new_zeros(()), z.new_full((), -log_k)
         blocks, norms = [], []
-        for rows in row_chunks(len(z), centres.numel(), _CACHE_CELLS << 10 * z.is_cuda):
+        for rows in row_chunks(len(z), centres.numel(), _GPU_CELLS if z.is_cuda else _CACHE_CELLS):
             block = z[rows, None]
             slope = torch.addcmul(shift, block, steepness)
             # The clamps at -30 keep denormal numbers, which are very slow, out of the products.
