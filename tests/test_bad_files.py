@@ -25,6 +25,7 @@ import tsk_edge
 from tsk_edge import Predictor, TskEdgeError
 from tsk_edge.checkpoint import _digest
 from tsk_edge.runtimes.onnx_file import seal
+from tsk_edge.runtimes.onnx_schema import ModelProto
 
 OPEN = {"wine.pt": tsk_edge.load, "wine.onnx": Predictor}
 
@@ -165,6 +166,22 @@ def test_external_data_is_refused(where, wine):
     onnx.external_data_helper.set_external_data(tensor, "outside.bin")
     Path("wine.onnx").write_bytes(seal(proto.SerializeToString()))
     assert "external data" in refusal("verify", "wine.onnx")
+
+
+def test_the_reader_knows_every_place_where_onnx_can_hold_a_tensor():
+    def places(message, seen):
+        """Field numbers from a message to each tensor below it, visiting a message once on each path."""
+        if message.full_name in ("Tensor", "onnx.TensorProto"):
+            return {()}
+        return {
+            (field.number, *rest)
+            for field in message.fields
+            if field.message_type and field.message_type not in seen and field.name != "training_info"
+            for rest in places(field.message_type, seen | {message})
+        }
+
+    # Runtimes do not read training_info.
+    assert places(ModelProto.DESCRIPTOR, set()) == places(onnx.ModelProto.DESCRIPTOR, set()) != set()
 
 
 def test_a_checkpoint_holds_no_training_rows():

@@ -119,9 +119,8 @@ def test_a_plain_install_from_a_git_url(checkout, tmp_path, wine):
 
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="onnxruntime 1.15 has no wheel for this Python")
 def test_the_oldest_runtime(wheel, tmp_path):
-    programs = new_environment(
-        tmp_path / "old", wheel, "onnxruntime==1.15.0", "numpy==1.24.2", "click==8.2.0", "beautifulsoup4==4.12.0"
-    )
+    oldest = ["onnxruntime==1.15.0", "numpy==1.24.2", "click==8.2.0", "beautifulsoup4==4.12.0", "protobuf==4.21.1"]
+    programs = new_environment(tmp_path / "old", wheel, *oldest)
     assert check_everything(programs / "python")[1] == "1.15.0"
 
 
