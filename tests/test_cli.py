@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import os
@@ -171,6 +172,15 @@ def test_each_line_of_a_stream_is_answered_as_it_arrives(preamble, wine):
             assert process.stdout.read(4096).decode().splitlines()[-1].startswith(label)
         process.stdin.close()
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_an_array_comes_through_a_pipe(pack, wine):
+    model, X, _ = wine
+    np.save("rows.npy", np.tile(X, (9, 1)))
+    content = pack(Path("rows.npy").read_bytes())
+    done = subprocess.run([*TSK_EDGE, "predict", "wine.onnx", "-"], input=content, capture_output=True, check=True)
+    assert pd.read_csv(io.BytesIO(done.stdout)).prediction.tolist() == model.predict(X).tolist() * 9
 
 
 def test_a_closed_pipe_ends_predict_quietly(wine):

@@ -32,7 +32,7 @@ def open_table(path: PathLike, options: ReadOptions, expected: Expectation) -> I
             magic = stream.peek(4)[:4]
             require(magic not in _FOREIGN, f"{source} is {_FOREIGN.get(magic)}; save it as CSV")
             if magic in (b"\x93NUM", ZIP_MAGIC):
-                yield ArrayTable(stream, source, options)
+                yield ArrayTable(stream, source, options, seekable)
             else:
                 yield TextTable(stream, source, options, expected, live=not seekable)
         except (gzip.BadGzipFile, EOFError, zlib.error):

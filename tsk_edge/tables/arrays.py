@@ -17,26 +17,32 @@ from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.tables.cells import Numbers
 from tsk_edge.tables.table import Batch, ReadOptions, Table
 
+_HEADER_BYTES = 1 << 16  # NumPy refuses a longer header
 
-def _read_array(stream: IO[bytes], source: str) -> Array:
+
+def _checked_size(stream: IO[bytes], source: str) -> int:
+    """The bytes of the array whose header comes next. np.load would allocate whatever a header claims."""
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran_order, dtype = read_header(stream)
+    shape, _, dtype = read_header(stream)
     require(not dtype.hasobject, f"{source} holds pickled objects, which could run code; save numbers or str arrays")
-    limits.enforce(
-        math.prod(max(n, 1) for n in shape) * max(dtype.itemsize, 8),
-        limits.TABLE_BYTES,
-        f"bytes unpacked from {source}",
-    )
-    content, size = bytearray(), math.prod(shape) * dtype.itemsize
-    while len(content) < size and (block := stream.read(min(1 << 24, size - len(content)))):  # only as much as is there
-        content += block
-    return np.frombuffer(content, dtype).reshape(shape, order="F" if fortran_order else "C")
+    size = math.prod(max(length, 1) for length in shape) * max(dtype.itemsize, 8)
+    limits.enforce(size, limits.TABLE_BYTES, f"bytes unpacked from {source}")
+    return size
 
 
-def _read_arrays(stream: io.BufferedReader, source: str) -> dict[str, Array]:
+def _read_array(stream: IO[bytes], source: str, seekable: bool) -> Array:
+    start = stream.read(_HEADER_BYTES)
+    size = _checked_size(io.BytesIO(start), source)
+    if not seekable:  # np.load cannot read a pipe
+        stream = io.BytesIO(start + stream.read(size))
+    stream.seek(0)
+    return np.load(stream, allow_pickle=False)
+
+
+def _read_arrays(stream: io.BufferedReader, source: str, seekable: bool) -> dict[str, Array]:
     if not stream.peek(4).startswith(ZIP_MAGIC):
-        return {"X": _read_array(stream, source)}
-    require(stream.seekable(), "an .npz file cannot come through a pipe; give its path")
+        return {"X": _read_array(stream, source, seekable)}
+    require(seekable, "an .npz file cannot come through a pipe; give its path")
     with zipfile.ZipFile(stream) as archive:
         names = archive.namelist()
         kind = (
@@ -44,7 +50,7 @@ def _read_arrays(stream: io.BufferedReader, source: str) -> dict[str, Array]:
         )
         require(all(name.endswith(".npy") for name in names), f"{source} is {kind}")
         limits.enforce(unpacked_size(archive), limits.TABLE_BYTES, f"bytes unpacked from {source}")
-        return {name.removesuffix(".npy"): _read_array(archive.open(name), source) for name in names}
+        return {name.removesuffix(".npy"): _read_array(archive.open(name), source, seekable) for name in names}
 
 
 def _texts(values: Array) -> list[str]:
@@ -58,11 +64,11 @@ class ArrayTable(Table):
 
     place_word = "row"
 
-    def __init__(self, stream: io.BufferedReader, source: str, options: ReadOptions) -> None:
+    def __init__(self, stream: io.BufferedReader, source: str, options: ReadOptions, seekable: bool) -> None:
         self.source, self.numbers = source, Numbers(options.missing)
         try:
             with warnings.catch_warnings(action="ignore"):
-                arrays = _read_arrays(stream, source)
+                arrays = _read_arrays(stream, source, seekable)
         except (TskEdgeError, MemoryError):
             raise
         except Exception:  # damage shows up as almost any type
