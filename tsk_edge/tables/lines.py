@@ -2,7 +2,7 @@
 
 import codecs
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from bs4.dammit import UnicodeDammit
 
@@ -20,14 +20,24 @@ def _decoder(encoding: str) -> io.IncrementalNewlineDecoder:
         raise TskEdgeError(f"unknown encoding {quote(encoding)}") from None
 
 
+def _first_block(read: Callable[[int], bytes]) -> bytes:
+    """At least one whole line, and no character cut in two: the encoding is chosen by it."""
+    block, has_line = bytearray(), False
+    while len(block) <= limits.LINE_CHARACTERS and (more := read(BATCH_BYTES)):
+        block += more
+        has_line = has_line or b"\n" in more
+        if has_line and more[-1:].isascii():
+            break
+    return bytes(block)
+
+
 def line_batches(stream: io.BufferedReader, source: str, encoding: str | None, live: bool) -> Iterator[list[str]]:
     read = stream.read1 if live else stream.read
-    block = read(BATCH_BYTES)
-    if not block.endswith(b"\n"):
-        block += stream.readline(limits.LINE_CHARACTERS)
-    whole_units = block.ljust(len(block) + len(block) % 2, b"\0")  # UTF-16's line end has a second byte
-    encoding = encoding or UnicodeDammit(whole_units, user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding
-    decoder, n_lines = _decoder(encoding or "utf-8"), 0
+    block = _first_block(read)
+    require(block, f"{source} is empty")
+    if encoding is None:
+        encoding = str(UnicodeDammit(block, user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding)
+    decoder, n_lines = _decoder(encoding), 0
     unfinished: list[str] = []
     length = 0
     while True:
