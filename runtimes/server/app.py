@@ -14,7 +14,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tsk_edge import __version__
 from tsk_edge.errors import TskEdgeError, listing, quote
@@ -120,7 +119,7 @@ class _Service:
         watcher.cancel()
 
 
-def create_app(models: Mapping[str, ServedModel], access: Access) -> ASGIApp:
+def create_app(models: Mapping[str, ServedModel], access: Access) -> Starlette:
     service = _Service(models, access)
     routes = [Route(path, service.predict, methods=["POST"]) for path in ("/predict", "/models/{name}/predict")]
     for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
@@ -136,25 +135,4 @@ def create_app(models: Mapping[str, ServedModel], access: Access) -> ASGIApp:
         Route("/metrics", service.report),
     ]
     handlers = {HTTPException: service.refuse, TskEdgeError: service.refuse}
-    routed = Starlette(routes=routes, exception_handlers=handlers, lifespan=service.lifespan)
-    direct = {"/predict": (service.predict, "")}
-    for name in models:
-        direct |= {
-            f"/models/{name}/predict": (service.predict, name),
-            f"/v2/models/{name}/infer": (service.infer, name),
-        }
-
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        """Inference goes past the middleware and the router, which cost as much as a small model's prediction."""
-        if scope.get("method") != "POST" or scope["path"] not in direct:
-            return await routed(scope, receive, send)
-        endpoint, name = direct[scope["path"]]
-        scope["path_params"] = {"name": name}
-        request = Request(scope, receive)
-        try:
-            response = await endpoint(request)
-        except (HTTPException, TskEdgeError) as error:
-            response = await service.refuse(request, error)
-        await response(scope, receive, send)
-
-    return app
+    return Starlette(routes=routes, exception_handlers=handlers, lifespan=service.lifespan)
