@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import TSK_EDGE, cli, public_data, refusal, run
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -19,6 +21,7 @@ from zoo import synthetic
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, Predictor
+from tsk_edge.tables.csv_output import csv_lines, text_cells
 
 QUICK = ["--set", "epochs=40", "--folds", "0"]
 
@@ -109,6 +112,12 @@ def test_the_output_is_safe_in_a_spreadsheet():
     rows = list(csv.reader(io.StringIO(text)))
     assert [row[1] for row in rows[1:]] == ["'=1+1", "'@SUM(A1)", "-2", "'+cmd|x", 'a,"b";\'=2']
     assert [row[0] for row in rows[:2]] == ["'=id", "'-A0"]
+
+
+@given(texts=st.lists(st.text(st.sampled_from('ab ,;"\t\r\n%\\')), min_size=1, max_size=4))
+def test_any_text_comes_back_from_the_csv(texts):
+    written = csv_lines([text_cells(texts)], np.ones((len(texts), 1)), digits=6)
+    assert list(csv.reader(io.StringIO(written, newline=""))) == [[text, "1"] for text in texts]
 
 
 @pytest.mark.parametrize("family", ["ayatsk", "mhtsk"])

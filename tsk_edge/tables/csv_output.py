@@ -1,0 +1,35 @@
+"""Answers as CSV that a spreadsheet shows and never runs."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
+
+import numpy as np
+
+from tsk_edge.rulebase.arrays import Array
+
+_SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
+_FORMULA_START = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=\s*[=+@-])")  # where semicolons separate, one starts a cell
+
+
+def _without_formulas(text: str) -> str:
+    return text if _SIGNED_NUMBER.fullmatch(text) else _FORMULA_START.sub("'", text)
+
+
+def text_cells(texts: Iterable[str]) -> Array:
+    """Each text as it stands in a line of CSV."""
+    lines: list[str] = []
+    writer = csv.writer(SimpleNamespace(write=lines.append))
+    writer.writerows([_without_formulas(text)] for text in texts)
+    return np.array([line.removesuffix(writer.dialect.lineterminator) for line in lines], object)
+
+
+def csv_lines(text_columns: Sequence[Array], numbers: Array, digits: int) -> str:
+    """A line for each row of `numbers`, after that row's `text_cells`.
+
+    Numbers need no quoting, and formatting them all in one call takes half of csv.writer's time.
+    """
+    line = ",".join(["%s"] * len(text_columns) + [f"%.{digits}g"] * numbers.shape[1]) + "\n"
+    cells = np.column_stack([*text_columns, numbers.astype(object)])
+    return (line * len(numbers)) % tuple(cells.ravel())
