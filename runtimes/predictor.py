@@ -38,7 +38,7 @@ class Predictor(Readable):
         self._plain_numbers = not inputs.categories
         self._options = {"threads": threads, "spin": spin}
         session = open_session(self.file.content, source, threads, spin)
-        self._call = getattr(session, "_sess", session).run  # the Python wrapper adds a tenth to a small model's time
+        self._call = session.run
         self._values = ["prediction" if self.classes_ is None else "probabilities"]
         takes = [(value.name, value.shape[1:]) for value in session.get_inputs()]
         gives = {value.name: value.shape[1:] for value in session.get_outputs()}
@@ -88,9 +88,7 @@ class Predictor(Readable):
         names = self._values if self.classes_ is None else ["class_index", *self._values]
         with np.errstate(over="ignore"):
             chunks = (X[rows].astype(self.input_dtype) for rows in row_chunks(len(X), 1, self._chunk_rows))
-            *indices, values = map(
-                np.concatenate, zip(*(self._call(names, {"X": c}, None) for c in chunks), strict=True)
-            )
+            *indices, values = map(np.concatenate, zip(*(self._call(names, {"X": c}) for c in chunks), strict=True))
         return (indices[0], values) if indices else (-np.isnan(values).astype(np.int64), values[:, None])
 
     def _answers(self, X: Any, labels: Array | None = None) -> Array:
@@ -116,10 +114,10 @@ class Predictor(Readable):
             with np.errstate(over="ignore"):
                 narrow = matrix.astype(self.input_dtype)
         if len(narrow) <= self._chunk_rows:
-            values = self._call(self._values, {"X": narrow}, None)[0]
+            values = self._call(self._values, {"X": narrow})[0]
         else:
             chunks = row_chunks(len(narrow), 1, self._chunk_rows)
-            values = np.concatenate([self._call(self._values, {"X": narrow[rows]}, None)[0] for rows in chunks])
+            values = np.concatenate([self._call(self._values, {"X": narrow[rows]})[0] for rows in chunks])
         # The graph answers a bad row with NaN, which is far cheaper to look for than the bad cell.
         if not (-np.inf < values.item(0) < np.inf if len(values) == 1 else np.isfinite(values).all()):
             check_cells(matrix, self.rule_base_.inputs, self.input_dtype, first_row)
