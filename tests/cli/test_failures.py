@@ -1,0 +1,100 @@
+"""Failed writes, interrupts, and input past the limits."""
+
+import gzip
+import io
+import os
+import resource
+import signal
+import subprocess
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import TSK_EDGE
+
+
+def limited(kind, most, *arguments):
+    def limit():
+        resource.setrlimit(kind, (most, most))
+
+    done = subprocess.run([*TSK_EDGE, *arguments], capture_output=True, text=True, preexec_fn=limit, timeout=120)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    return done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "train wine.csv --target cultivar --folds 0 --set epochs=1 -o wine.pt",
+        "export wine.pt",
+        "predict wine.onnx wine.csv -o old.csv",
+    ],
+)
+def test_a_full_disk_loses_nothing(arguments, wine):
+    Path("old.csv").write_text("old")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert limited(resource.RLIMIT_FSIZE, 2000, *arguments.split()).endswith(": File too large")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_in_the_middle_of_a_write_loses_nothing(interrupt, wine):
+    Path("old.csv").write_text("old")
+    before = set(os.listdir())
+    command = [*TSK_EDGE, "predict", "wine.onnx", "-", "-o", "old.csv"]
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        bufsize=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(Path("wine.csv").read_bytes())
+        while process.poll() is None and not any(map(os.path.getsize, set(os.listdir()) - before)):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.05)
+        process.send_signal(interrupt)
+        assert process.stderr.read() == b"Error: interrupted\n"
+    assert process.returncode == 130 and set(os.listdir()) == before and Path("old.csv").read_text() == "old"
+
+
+def _huge_header():
+    content = io.BytesIO()
+    np.lib.format.write_array_header_1_0(content, {"descr": "<f8", "fortran_order": False, "shape": (10**9, 13)})
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    "make, message",
+    [
+        (lambda: gzip.compress(b"1" * (1 << 20)) * 5000, "too many characters in line 1"),
+        (lambda: gzip.compress(b"\n" * (1 << 20)) * 5000, "too many lines before the table"),
+        (lambda: b"1," * 5_000_000, "too many columns"),
+        (lambda: b"1 " * 10_000_000, "too many columns"),
+        (_huge_header, "too many bytes"),
+    ],
+    ids=["line", "empty lines", "columns", "columns between spaces", "array"],
+)
+def test_tables_past_the_limits_are_refused_under_a_memory_cap(make, message, wine):
+    Path("data").write_bytes(make())
+    assert message in limited(resource.RLIMIT_DATA, 400 << 20, "predict", "wine.onnx", "data")
+
+
+def test_models_past_the_limits_are_refused_under_a_memory_cap(wine):
+    os.truncate("wine.onnx", 2 << 30)
+    assert "too many bytes" in limited(resource.RLIMIT_DATA, 400 << 20, "verify", "wine.onnx")
+    checkpoint = torch.load("wine.pt")
+    checkpoint["arrays"]["weights"] = torch.zeros(1).expand(10**5, 10**5)
+    torch.save(checkpoint, "view.pt")
+    assert "larger than its data" in limited(resource.RLIMIT_DATA, 1000 << 20, "export", "view.pt")
+    with zipfile.ZipFile("wine.pt", "a") as archive:
+        archive.writestr("archive/data/99", "")
+        archive.getinfo("archive/data/99").file_size = 3 << 30
+    assert "too many bytes unpacked" in limited(resource.RLIMIT_DATA, 1000 << 20, "export", "wine.pt")
+    np.savez("many.npz", X=np.ones((2000, 1)), y=np.arange(2000))
+    assert "too many classes" in limited(
+        resource.RLIMIT_DATA, 400 << 20, "train", "many.npz", "--task", "classification"
+    )
