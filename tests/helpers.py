@@ -15,19 +15,25 @@ TOOLS = ROOT / ".cache"
 TSK_EDGE = [sys.executable, "-m", "tsk_edge"]
 
 
+def _unavailable(reason):
+    """CI has everything, so there a test fails instead of skipping."""
+    if os.environ.get("TSK_EDGE_NO_SKIPS"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
 def public_data(name):
     path = Path(os.environ.get("TSK_EDGE_DATA", ROOT.parent / "shared" / "data")) / name
     if not path.exists():
-        pytest.skip(f"{name} is not in the data folder (set TSK_EDGE_DATA)")
+        _unavailable(f"{name} is not in the data folder (set TSK_EDGE_DATA)")
     return path
 
 
 def tool(name):
-    """The path of a program or of something that scripts/install-tools makes. CI never skips."""
+    """The path of a program or of something that scripts/install-tools makes."""
     found = name if isinstance(name, Path) and name.exists() else shutil.which(name)
     if not found:
-        missing = pytest.fail if os.environ.get("TSK_EDGE_REQUIRE_TOOLS") else pytest.skip
-        missing(f"{Path(name).name} is not installed; scripts/install-tools installs it")
+        _unavailable(f"{Path(name).name} is not installed; scripts/install-tools installs it")
     return str(found)
 
 
