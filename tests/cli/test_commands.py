@@ -265,16 +265,17 @@ def test_a_models_marker_does_not_remove_a_class_and_no_row_vanishes_unsaid():
     assert "skipped 1 row" in cli("predict", "model.onnx", "-", stdin="glucose,y\n1.5,0\n,\n").stderr
 
 
-def test_100_000_features():
+@pytest.mark.parametrize("family", ["ayatsk", "mhtsk"])
+def test_100_000_features(family):
     X, _, y = synthetic(8, 100_000)
     np.savetxt(
         "wide.csv", np.column_stack([X, y]), "%.5g", ",", header=",".join([*(f"g{n}" for n in range(100_000)), "y"])
     )
-    for family in ("ayatsk", "mhtsk"):
-        cli("train", "wide.csv", "--target", "y", "--model", family, "--set", "epochs=3", "--folds", "0")
-        cli("export", "model.pt")
-        assert predictions("model.onnx", "wide.csv").prediction.tolist() == Predictor("model.onnx").predict(X).tolist()
-        assert Predictor("model.onnx").feature_names_in_[-1] == "g99999"
+    cli("train", "wide.csv", "--target", "y", "--model", family, "--folds", "0")
+    cli("export", "model.pt")
+    predictor = Predictor("model.onnx")
+    assert predictions("model.onnx", "wide.csv").prediction.tolist() == predictor.predict(X).tolist() == y.tolist()
+    assert predictor.feature_names_in_[-1] == "g99999"
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,15 @@ def blocks(page, *languages):
     return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
+def assert_same_rule(shown, printed):
+    """Every name, word and sign must match. Numbers move a little, as training differs between CPUs."""
+    number = r"(?<![\w/])\d+\.?\d*"
+    assert re.sub(number, "_", printed).startswith(re.sub(number, "_", shown))
+    expected = [float(text) for text in re.findall(number, shown)]
+    found = [float(text) for text in re.findall(number, printed)]
+    assert found[: len(expected)] == pytest.approx(expected, rel=0.05)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name)
 def test_the_examples_run(page):
     shutil.copytree(ROOT / "examples", "examples")
@@ -31,10 +40,9 @@ def test_the_examples_run(page):
         "bash", "-eo", "pipefail", "-c", "".join(code for kind, code in examples if kind == "sh"), env=environment
     )
     run(sys.executable, "-c", "".join(code for kind, code in examples if kind == "python"))
-    if page.name == "README.md":  # training differs a little between CPUs, so the rule is compared by its form
+    if page.name == "README.md":
         [(_, rule)] = blocks(page, "text")
-        particulars = r"\S+ is (very )?\w+|[-+] \S+ \* \S+|-?[\d.]+"
-        assert re.sub(particulars, "_", rule) in re.sub(particulars, "_", printed)
+        assert_same_rule(rule, printed[printed.index("Rule 1") :])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
