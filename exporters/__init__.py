@@ -1,1 +1,1 @@
-"""From a rule base to ONNX and to C, each checked against the source model."""
+"""The emitters, which turn a rule base into ONNX or C. They check nothing and know nothing of torch."""

@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tsk_edge.errors import TskEdgeError, needs_extra
+from tsk_edge.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from tsk_edge.checkpoint import load, save
     from tsk_edge.estimators import AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor
-    from tsk_edge.exporters.api import export
+    from tsk_edge.exporting.api import export
+    from tsk_edge.persistence import load, save
     from tsk_edge.runtimes.predictor import Predictor
 
-__version__ = "0.1.0"
 __all__ = [
     "AYATSKClassifier",
     "AYATSKRegressor",
@@ -31,9 +31,9 @@ _HOMES = {
     "MHTSKClassifier": "estimators",
     "MHTSKRegressor": "estimators",
     "Predictor": "runtimes.predictor",
-    "export": "exporters.api",
-    "load": "checkpoint",
-    "save": "checkpoint",
+    "export": "exporting.api",
+    "load": "persistence",
+    "save": "persistence",
 }
 
 

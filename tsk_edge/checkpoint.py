@@ -7,6 +7,7 @@ import pickle
 import warnings
 import zipfile
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,21 @@ import torch
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.estimators import ESTIMATORS
-from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.files import ZIP_MAGIC, PathLike, atomic_write, check_output, read_model_bytes, unpacked_size
-from tsk_edge.importers.pipeline import fold_pipeline
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.storage import FORMAT_VERSION, arrays_of, check_version, facts_of, reading, restore
 
 FORMAT = "tsk-edge"
 HIGHFIS_FORMAT = "highfis_estimator"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    rule_base: RuleBase
+    parameters: dict[str, Any]  # the estimator's
+    history: dict[str, list[float]]
+    ridge_alpha: float | None
 
 
 def _plain(value: Any) -> Any:
@@ -40,27 +47,28 @@ def _digest(header: str, arrays: Mapping[str, Array]) -> str:
     return digest.hexdigest()
 
 
-def save(model: Any, path: PathLike) -> None:
-    """Write a fitted estimator, or a Pipeline or search that ends in one, with the Pipeline's steps folded in."""
-    estimator = fold_pipeline(model)
+def write_checkpoint(checkpoint: Checkpoint, path: PathLike) -> None:
     check_output(path)
-    parameters = estimator.get_params()
+    parameters = dict(checkpoint.parameters)
     if isinstance(parameters.get("class_weight"), Mapping):  # JSON would turn its keys into text
         parameters["class_weight"] = list(parameters["class_weight"].items())
-    training = {"parameters": parameters, "history": estimator.history_, "ridge_alpha": estimator.ridge_alpha_}
-    header, arrays = (
-        json.dumps(facts_of(estimator.rule_base_) | training, default=_plain),
-        arrays_of(estimator.rule_base_),
-    )
+    training = {"parameters": parameters, "history": checkpoint.history, "ridge_alpha": checkpoint.ridge_alpha}
+    header = json.dumps(facts_of(checkpoint.rule_base) | training, default=_plain)
+    arrays = arrays_of(checkpoint.rule_base)
+    archive = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "header": header,
+        "arrays": {name: torch.tensor(values) for name, values in arrays.items()},
+        "sha256": _digest(header, arrays),
+    }
     content = io.BytesIO()  # torch hides a full disk behind errors of its own
-    tensors = {name: torch.tensor(values) for name, values in arrays.items()}
-    checkpoint = {"format": FORMAT, "format_version": FORMAT_VERSION, "header": header, "arrays": tensors}
-    torch.save(checkpoint | {"sha256": _digest(header, arrays)}, content)
+    torch.save(archive, content)
     with atomic_write(path) as stream:
         stream.write(content.getbuffer())
 
 
-def read_checkpoint(path: PathLike) -> dict[str, Any]:
+def read_archive(path: PathLike) -> dict[str, Any]:
     """The contents of a tsk-edge or highFIS checkpoint. No code in the file is ever run."""
     content = read_model_bytes(path)
     if not content.startswith(ZIP_MAGIC):
@@ -68,19 +76,19 @@ def read_checkpoint(path: PathLike) -> dict[str, Any]:
         raise TskEdgeError(f"{path} is {kind}; give the .pt file that training wrote")
     damaged = f"{path} is cut short or damaged, or is not a checkpoint; copy or save it again"
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings(action="ignore"):
-            limits.enforce(unpacked_size(archive), limits.MODEL_BYTES, f"bytes unpacked from {path}")
-            require(archive.testzip() is None, damaged)  # torch does not look at the CRCs
-            checkpoint = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        with zipfile.ZipFile(io.BytesIO(content)) as zipped, warnings.catch_warnings(action="ignore"):
+            limits.enforce(unpacked_size(zipped), limits.MODEL_BYTES, f"bytes unpacked from {path}")
+            require(zipped.testzip() is None, damaged)  # torch does not look at the CRCs
+            archive = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
     except TskEdgeError:
         raise
     except pickle.UnpicklingError:
         raise TskEdgeError(f"{path} holds pickled objects that could run code; write it with tsk_edge.save") from None
     except Exception:  # damage shows up as almost any type
         raise TskEdgeError(damaged) from None
-    known = isinstance(checkpoint, dict) and checkpoint.get("format") in (FORMAT, HIGHFIS_FORMAT)
+    known = isinstance(archive, dict) and archive.get("format") in (FORMAT, HIGHFIS_FORMAT)
     require(known, f"{path} is a torch file that tsk-edge did not write; make one with tsk_edge.save")
-    return checkpoint
+    return archive
 
 
 def as_array(tensor: torch.Tensor) -> Array:
@@ -91,22 +99,20 @@ def as_array(tensor: torch.Tensor) -> Array:
     return tensor.numpy(force=True)
 
 
-def estimator_from(checkpoint: Mapping[str, Any], path: PathLike) -> TSKEstimator:
-    require(checkpoint["format"] == FORMAT, f"{path} is a highFIS checkpoint; convert it with tsk-edge export")
-    check_version(checkpoint.get("format_version"), path)
+def checkpoint_in(archive: Mapping[str, Any], path: PathLike) -> Checkpoint:
+    require(archive["format"] == FORMAT, f"{path} is a highFIS checkpoint; convert it with tsk-edge export")
+    check_version(archive.get("format_version"), path)
     with reading(path):
-        header, arrays = checkpoint["header"], {name: as_array(tensor) for name, tensor in checkpoint["arrays"].items()}
-        require(checkpoint["sha256"] == _digest(header, arrays), "it fails its checksum, so it changed after saving")
-        facts = json.loads(header)
-        model, parameters = restore(facts, arrays), facts["parameters"]
+        arrays = {name: as_array(tensor) for name, tensor in archive["arrays"].items()}
+        unchanged = archive["sha256"] == _digest(archive["header"], arrays)
+        require(unchanged, "it fails its checksum, so it changed after saving")
+        facts = json.loads(archive["header"])
+        parameters = facts["parameters"]
         if isinstance(parameters.get("class_weight"), list):
             parameters["class_weight"] = dict(parameters["class_weight"])
-        estimator = ESTIMATORS[facts["family"], facts["task"]](**parameters)
-        estimator.history_ = {str(name): [float(loss) for loss in losses] for name, losses in facts["history"].items()}
-        estimator.ridge_alpha_ = facts["ridge_alpha"]
-    return estimator._adopt(model)
+        history = {str(name): [float(loss) for loss in losses] for name, losses in facts["history"].items()}
+        return Checkpoint(restore(facts, arrays), parameters, history, facts["ridge_alpha"])
 
 
-def load(path: PathLike) -> Any:
-    """The fitted estimator in a checkpoint. It takes the same raw columns as whatever was saved."""
-    return estimator_from(read_checkpoint(path), path)
+def read_checkpoint(path: PathLike) -> Checkpoint:
+    return checkpoint_in(read_archive(path), path)

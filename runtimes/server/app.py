@@ -15,13 +15,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tsk_edge import __version__
 from tsk_edge.errors import TskEdgeError, listing, quote
 from tsk_edge.runtimes.server import protocol
 from tsk_edge.runtimes.server.access import Access
 from tsk_edge.runtimes.server.answers import Answer, answer_records, to_json
 from tsk_edge.runtimes.server.metrics import Metrics
 from tsk_edge.runtimes.server.models import ServedModel
+from tsk_edge.version import __version__
 
 _WATCH_SECONDS = 0.5
 _SMALL_BODY = 4096  # up to here, handing the work to a thread costs more than doing it

@@ -12,7 +12,7 @@ from zoo import CORE, fitted
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, MHTSKClassifier, Predictor, TskEdgeError
-from tsk_edge.exporters import api
+from tsk_edge.exporting import api
 
 
 @pytest.mark.parametrize("case", [*CORE, "mhtsk-classifier-d10000"])

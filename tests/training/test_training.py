@@ -64,7 +64,7 @@ def test_the_hand_derived_gradient_passes_gradcheck(kind, n_features, monkeypatc
 @pytest.mark.parametrize("kind", [2.0, "heads"])
 def test_training_follows_autograd_and_torchs_adamw(kind):
     (ours, batch), (theirs, _) = small_network(kind, 6), small_network(kind, 6)
-    history = descend(ours, batch, None, Schedule(15, 0.01, 7, False, None, 0.5, 0, False), np.random.default_rng(0))
+    history = descend(ours, batch, None, Schedule(15, 0.01, 7, False, None, 0.5, 0), np.random.default_rng(0))
     groups = [{"params": [theirs.weights], "weight_decay": 0.5}, {"params": list(theirs.parameters())[1:]}]
     optimiser = torch.optim.AdamW(groups, lr=0.01, weight_decay=0)
     for recorded in history["train_loss"]:

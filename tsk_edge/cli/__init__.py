@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 
 import click
 
-from tsk_edge import __version__
 from tsk_edge.cli import board, evaluate, export, inspect, predict, serve, train
 from tsk_edge.errors import MissingExtraError, TskEdgeError
+from tsk_edge.version import __version__
 from tsk_edge.wording import printable
 
 

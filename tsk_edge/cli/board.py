@@ -41,7 +41,7 @@ def verify(
     parity, change = self_test(predictor, model), None
     if against is not None:
         with needs_extra("train"):
-            from tsk_edge.exporters.api import compare_file
+            from tsk_edge.exporting.api import compare_file
 
         rows, ranges = (None if path is None else DataFile(path, reading) for path in (data, scale_from))
         parity, change = compare_file(predictor, model, against, rows, ranges, prescaled)

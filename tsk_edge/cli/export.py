@@ -16,7 +16,7 @@ from tsk_edge.tables.table import ReadOptions
 from tsk_edge.wording import size_text
 
 if TYPE_CHECKING:
-    from tsk_edge.exporters.check import Change
+    from tsk_edge.exporting.check import Change
 
 
 def parity_facts(parity: Parity, task: str, change: "Change | None" = None) -> list[tuple[str, str]]:
@@ -68,12 +68,10 @@ def export(
 ) -> None:
     """Export a tsk-edge or highFIS CHECKPOINT. Nothing is written unless it gives torch's answers."""
     with needs_extra("train"):
-        from tsk_edge.exporters import api
+        from tsk_edge.exporting import api
 
     require(Path(checkpoint).name, f"{checkpoint!r} is not a file")
     output = output or str(Path(checkpoint).with_suffix(f".{file_format or 'onnx'}"))
-    if output == checkpoint:  # most likely the wrong kind of file, which is the more useful thing to hear
-        api.rule_base_from(checkpoint, prescaled=prescaled)
     rows, ranges = (None if path is None else DataFile(path, reading) for path in (data, scale_from))
     report = api.export(
         checkpoint, output, format=file_format, weights=weights, data=rows, min_agreement=min_agreement,

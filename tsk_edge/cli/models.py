@@ -27,13 +27,13 @@ class OpenModel:
 def open_model(path: str) -> OpenModel:
     if is_checkpoint(path):
         with needs_extra("train"):
-            from tsk_edge.checkpoint import load
+            from tsk_edge.checkpoint import read_checkpoint
             from tsk_edge.training.network import torch_scores
 
-        estimator = load(path)
-        model = estimator.rule_base_
+        checkpoint = read_checkpoint(path)
+        model = checkpoint.rule_base
         return OpenModel(
-            model, lambda X: model.output.transform(torch_scores(model, X)), estimator.history_, os.stat(path).st_size
+            model, lambda X: model.output.transform(torch_scores(model, X)), checkpoint.history, os.stat(path).st_size
         )
 
     from tsk_edge.runtimes.predictor import Predictor

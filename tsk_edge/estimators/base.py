@@ -1,7 +1,7 @@
 """What all four estimators share: the course of a fit, and predictions from the fitted rule base."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +10,12 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from tsk_edge import limits
+from tsk_edge.checkpoint import Checkpoint, write_checkpoint
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators.parameters import check_parameters
 from tsk_edge.files import PathLike
 from tsk_edge.insight.readable import Readable
+from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Classes, Inputs, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.rows import as_matrix
@@ -63,7 +65,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         require((X_val is None) == (y_val is None), "give both X_val and y_val, or neither")
         self.__dict__.pop("rule_base_", None)  # a fit that fails must not leave the last model under new names
         X, y = validate_data(self, X, y, dtype=_FLOATS, y_numeric=is_regressor(self))
-        self._fitted_on_float32 = X.dtype == np.float32
+        self.training_dtype_ = X.dtype
         limits.enforce(X.shape[1], limits.FEATURES, "features")
         output, weights = self._start_output(y, _row_weights(sample_weight, len(y)))
         require(weights.any(), "every row has a weight of zero")
@@ -106,7 +108,8 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         self.history_: History = {"train_loss": []}
         self.ridge_alpha_: float | None = None
         if network.rules.trainable or not by_ridge:
-            self.history_ = descend(network, train, validation, self._schedule(*train.z.shape), rng)
+            with progress_bar("Training", int(self.epochs), self.verbose) as after_epoch:
+                self.history_ = descend(network, train, validation, self._schedule(*train.z.shape), rng, after_epoch)
         if by_ridge:
             alpha = None if self.ridge_alpha == "auto" else float(self.ridge_alpha)
             self.ridge_alpha_ = ridge.solve_consequents(network, train, alpha)
@@ -123,7 +126,6 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
             patience=self.patience,
             weight_decay=float(self.weight_decay),
             ur_weight=float(self.ur_weight),
-            verbose=self.verbose,
         )
 
     def _adopt(self, model: RuleBase) -> Self:
@@ -156,11 +158,25 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
     def _scores(self, X: Any) -> Array:
         return torch_scores(self._fitted_rule_base(), self._rows(X))
 
-    def save(self, path: PathLike) -> None:
-        """Write a checkpoint that `tsk_edge.load` and `tsk-edge export` read."""
-        from tsk_edge.checkpoint import save
+    def _checkpoint(self) -> Checkpoint:
+        require(hasattr(self, "rule_base_"), f"this {type(self).__name__} is not fitted; call fit first")
+        return Checkpoint(self.rule_base_, self.get_params(), self.history_, self.ridge_alpha_)
 
-        save(self, path)
+    @classmethod
+    def from_checkpoint(cls, checkpoint: Checkpoint) -> Self:
+        """The fitted estimator that `checkpoint` describes. `tsk_edge.load` picks the class and reads the file."""
+        estimator = cls(**checkpoint.parameters)
+        estimator.history_, estimator.ridge_alpha_ = checkpoint.history, checkpoint.ridge_alpha
+        return estimator._adopt(checkpoint.rule_base)
+
+    def with_inputs(self, inputs: Inputs) -> Self:
+        """A fitted copy that reaches the same scaled features through `inputs`, from other columns."""
+        checkpoint = self._checkpoint()
+        return self.from_checkpoint(replace(checkpoint, rule_base=replace(checkpoint.rule_base, inputs=inputs)))
+
+    def save(self, path: PathLike) -> None:
+        """Write a checkpoint to `path`, for `tsk_edge.load` and `tsk-edge export`."""
+        write_checkpoint(self._checkpoint(), path)
 
 
 def _row_weights(sample_weight: Any, n_rows: int) -> Array:

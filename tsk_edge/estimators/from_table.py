@@ -47,8 +47,8 @@ def fit_table(
     estimator = clone(template)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # the task is settled by now
-        model = estimator.fit(encoding.features(X), data.y[rows]).rule_base_
-    return estimator._adopt(replace(model, inputs=replace(encoding, low=model.inputs.low, high=model.inputs.high)))
+        scaling = estimator.fit(encoding.features(X), data.y[rows]).rule_base_.inputs
+    return estimator.with_inputs(replace(encoding, low=scaling.low, high=scaling.high))
 
 
 def held_out_quality(template: TSKEstimator, data: TrainingSet, impute: bool, folds: int | None) -> tuple[Quality, str]:

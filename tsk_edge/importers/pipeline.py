@@ -1,8 +1,7 @@
 """Folds a scikit-learn Pipeline's steps into its final estimator's input transform."""
 
-import copy
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -128,7 +127,8 @@ def _check_fold(steps: list[Any], estimator: TSKEstimator, inputs: Inputs) -> No
         return quote(inputs.column_names[inputs.sources[feature]])
 
     computes = not all(isinstance(step, SelectorMixin) for step in steps)
-    if computes and getattr(estimator, "_fitted_on_float32", False) and not inputs.fits_float32:
+    trained_on_float32 = getattr(estimator, "training_dtype_", None) == np.float32  # a loaded estimator has none
+    if computes and trained_on_float32 and not inputs.fits_float32:
         raise TskEdgeError(
             f"the Pipeline computed in float32, whose rounding is large beside the range of column "
             f"{column(float32_resolves(inputs.low, inputs.high).argmin())}; fit it on float64 data, or drop that column"
@@ -157,4 +157,4 @@ def fold_pipeline(model: Any) -> TSKEstimator:
         return estimator
     inputs = _fold(steps, estimator.rule_base_.inputs)
     _check_fold([step for _, step in steps], estimator, inputs)
-    return copy.copy(estimator)._adopt(replace(estimator.rule_base_, inputs=inputs))
+    return estimator.with_inputs(inputs)

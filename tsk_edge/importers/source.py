@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from tsk_edge.checkpoint import HIGHFIS_FORMAT, estimator_from, read_checkpoint
+from tsk_edge.checkpoint import HIGHFIS_FORMAT, checkpoint_in, read_archive
 from tsk_edge.errors import require
 from tsk_edge.importers.highfis import read_highfis, with_scaling
 from tsk_edge.importers.pipeline import fold_pipeline
@@ -12,17 +12,24 @@ from tsk_edge.tables.model_input import load_named_rows
 
 
 def rule_base_from(model: Any, scale_from: Any = None, prescaled: bool = False) -> RuleBase:
-    checkpoint = read_checkpoint(model) if isinstance(model, str | os.PathLike) else None
-    if checkpoint is None or checkpoint["format"] != HIGHFIS_FORMAT:
-        require(
-            scale_from is None and not prescaled,
-            "a tsk-edge model holds its own scaling; --scale-from and --prescaled are for highFIS checkpoints",
-        )
-        return (fold_pipeline(model) if checkpoint is None else estimator_from(checkpoint, model)).rule_base_
-    imported = read_highfis(checkpoint, model)
+    if isinstance(model, str | os.PathLike):
+        archive = read_archive(model)
+        if archive["format"] == HIGHFIS_FORMAT:
+            return _scaled_import(read_highfis(archive, model), model, scale_from, prescaled)
+        rule_base = checkpoint_in(archive, model).rule_base
+    else:
+        rule_base = fold_pipeline(model).rule_base_
+    require(
+        scale_from is None and not prescaled,
+        "a tsk-edge model holds its own scaling; --scale-from and --prescaled are for highFIS checkpoints",
+    )
+    return rule_base
+
+
+def _scaled_import(imported: RuleBase, path: object, scale_from: Any, prescaled: bool) -> RuleBase:
     require(
         (scale_from is not None) != prescaled,
-        f"{model} is a highFIS checkpoint, which holds no scaler: give either --scale-from DATA (scale_from=), the "
+        f"{path} is a highFIS checkpoint, which holds no scaler: give either --scale-from DATA (scale_from=), the "
         "training data that was scaled to [0, 1], or --prescaled (prescaled=True) if inputs arrive as the model "
         "saw them",
     )

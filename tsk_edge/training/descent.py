@@ -1,11 +1,10 @@
 """Adam on the mean squared error, with early stopping."""
 
 import math
-import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import click
 import numpy as np
 import torch
 from torch import Tensor
@@ -34,7 +33,6 @@ class Schedule:
     patience: int | None
     weight_decay: float
     ur_weight: float
-    verbose: bool
 
 
 def gradients(
@@ -89,7 +87,12 @@ def _batches(n_rows: int, schedule: Schedule, rng: np.random.Generator, device: 
 
 @torch.no_grad()
 def descend(
-    network: Network, train: Examples, validation: Examples | None, schedule: Schedule, rng: np.random.Generator
+    network: Network,
+    train: Examples,
+    validation: Examples | None,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    after_epoch: Callable[[], None] = lambda: None,
 ) -> History:
     """Train in place. With validation data, the weights of the best epoch are the ones left."""
     rules, n_rows = network.rules, len(train.z)
@@ -112,23 +115,20 @@ def descend(
 
     history: History = {"train_loss": []} | ({} if validation is None else {"val_loss": []})
     best_values, best_epoch = None, 0
-    hidden = not (schedule.verbose and sys.stderr.isatty())
-    with click.progressbar(range(schedule.epochs), label="Training", file=sys.stderr, hidden=hidden) as epochs:
-        for epoch in epochs:
-            loss = sum(map(step, _batches(n_rows, schedule, rng, train.z.device))) / n_rows
-            require(math.isfinite(loss), f"training went non-finite in epoch {epoch + 1}; lower learning_rate")
-            history["train_loss"].append(loss)
-            if validation is None:
-                continue
-            losses = history["val_loss"]
-            losses.append(
-                ((network.scores(validation.z) - validation.targets).square() * validation.weights).mean().item()
-            )
-            require(math.isfinite(losses[-1]), f"the validation loss went non-finite in epoch {epoch + 1}")
-            if best_values is None or losses[-1] < losses[best_epoch]:
-                best_values, best_epoch = optimiser.values.clone(), epoch
-            elif schedule.patience is not None and epoch - best_epoch >= schedule.patience:
-                break
+    for epoch in range(schedule.epochs):
+        loss = sum(map(step, _batches(n_rows, schedule, rng, train.z.device))) / n_rows
+        require(math.isfinite(loss), f"training went non-finite in epoch {epoch + 1}; lower learning_rate")
+        history["train_loss"].append(loss)
+        after_epoch()
+        if validation is None:
+            continue
+        losses = history["val_loss"]
+        losses.append(((network.scores(validation.z) - validation.targets).square() * validation.weights).mean().item())
+        require(math.isfinite(losses[-1]), f"the validation loss went non-finite in epoch {epoch + 1}")
+        if best_values is None or losses[-1] < losses[best_epoch]:
+            best_values, best_epoch = optimiser.values.clone(), epoch
+        elif schedule.patience is not None and epoch - best_epoch >= schedule.patience:
+            break
     if best_values is not None:
         optimiser.values.copy_(best_values)
     return history

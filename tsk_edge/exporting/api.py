@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.exporters.c_compile import compiled, find_compiler
 from tsk_edge.exporters.c_model import build_c
-from tsk_edge.exporters.check import Change, Reference, measure_change
 from tsk_edge.exporters.onnx_model import build_onnx
 from tsk_edge.exporters.precision import MIN_AGREEMENT, WEIGHT_TYPES, Precision, as_stored, narrowed, precisions
+from tsk_edge.exporting.c_compile import compiled, find_compiler
+from tsk_edge.exporting.check import Change, Reference, measure_change
 from tsk_edge.files import PathLike, atomic_write, check_output
 from tsk_edge.importers.source import rule_base_from
 from tsk_edge.rulebase import RuleBase
@@ -63,6 +63,7 @@ def export(
     )
     require(weights in WEIGHT_TYPES, f"weights must be one of {', '.join(WEIGHT_TYPES)}, not {weights!r}")
     require(0 <= min_agreement <= 1, "min_agreement must be from 0 to 1")
+    source = rule_base_from(model, scale_from, prescaled)
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
     for output in [path, path.with_suffix(".h")] if format == "c" else [path]:
         check_output(output, read)
@@ -70,7 +71,6 @@ def export(
             ours = b"by tsk-edge" in output.read_bytes()[:100]
             require(ours, f"{output} exists and tsk-edge did not write it; choose another name, or remove it")
 
-    source = rule_base_from(model, scale_from, prescaled)
     small = simplify(source)
     reference, change = _reference(source, weights, data)
     if change is not None and change.agreement < min_agreement:

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def compiled(code: CCode, compiler: str) -> Iterator[Backend]:
     driver.define("PREDICT", code.function)
     driver.define("N_COLUMNS", f"{prefix.upper()}_N_FEATURES")
     driver.define("N_OUTPUTS", code.n_outputs)
-    driver.include("driver.c")
+    driver.add(files("tsk_edge.exporting").joinpath("driver.c").read_text(encoding="ascii"))
     with tempfile.TemporaryDirectory() as scratch:
         folder, program = Path(scratch), Path(scratch, "check~.exe")  # no stem has a tilde
         sources = {folder / f"{code.stem}.c": code.source, folder / "check~.c": driver.text()}
