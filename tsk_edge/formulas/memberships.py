@@ -1,0 +1,47 @@
+"""How well a value meets one condition, from its distance to the condition's centre, in spreads."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsk_edge.errors import require
+from tsk_edge.formulas.formula import Formula
+from tsk_edge.formulas.numpy_ops import NUMPY
+from tsk_edge.formulas.ops import Ops, Value
+
+
+class Membership(Formula, ABC):
+    role = "membership"
+
+    @abstractmethod
+    def log_value(self, ops: Ops, distance: Value) -> Value:
+        """Logarithms, as the product of thousands of memberships is below any float."""
+
+    def value(self, distance: Value) -> Value:
+        return np.exp(self.log_value(NUMPY, distance))
+
+
+@dataclass(frozen=True)
+class Gaussian(Membership):
+    """exp(-distance^2 / 2)"""
+
+    kind = "gaussian"
+
+    def log_value(self, ops: Ops, distance: Value) -> Value:
+        return -0.5 * (distance * distance)
+
+
+@dataclass(frozen=True)
+class CompositeExponential(Membership):
+    """k^(Gaussian - 1): a bell that never falls below 1 / k."""
+
+    kind = "composite_exponential"
+    k: float
+
+    def check(self) -> None:
+        require(1 < self.k <= 1e6, "k must be above 1, up to 1e6")
+
+    def log_value(self, ops: Ops, distance: Value) -> Value:
+        return -math.log(self.k) * ops.one_minus_exp(Gaussian().log_value(ops, distance))

@@ -1,0 +1,30 @@
+"""Formulas in NumPy."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tsk_edge.formulas.ops import Ops, Value
+
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "exp": np.exp,
+    "one_minus_exp": lambda x: -np.expm1(x),
+    "log": np.log,
+    "power": np.power,
+    "at_least": np.maximum,
+    "sum": lambda x: x.sum(axis=-1, keepdims=True),
+    "mean": lambda x: x.mean(axis=-1, keepdims=True),
+    "max": lambda x: x.max(axis=-1, keepdims=True),
+}
+
+
+class NumpyOps(Ops):
+    def apply(self, operation: str, *operands: Value) -> Value:
+        return _FUNCTIONS[operation](*operands)
+
+
+NUMPY = NumpyOps()

@@ -1,0 +1,81 @@
+"""The few array operations that formulas are written in. A back end is one `apply` that carries them out."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+Value = Any  # an array, a tensor or a Symbol, whichever the back end works on
+
+
+class Ops(ABC):
+    """All that a formula may use besides + - * /. Reductions run over the last axis, and keep it with length 1."""
+
+    @abstractmethod
+    def apply(self, operation: str, *operands: Value) -> Value:
+        """Carry out the operation of that name. Operands are values or Python numbers."""
+
+    def exp(self, x: Value) -> Value:
+        return self.apply("exp", x)
+
+    def one_minus_exp(self, x: Value) -> Value:
+        """1 - exp(x), which some back ends can work out without cancelling."""
+        return self.apply("one_minus_exp", x)
+
+    def log(self, x: Value) -> Value:
+        """For x above 0."""
+        return self.apply("log", x)
+
+    def power(self, x: Value, exponent: float) -> Value:
+        """For x from 0, and an exponent above 0."""
+        return self.apply("power", x, exponent)
+
+    def at_least(self, x: Value, floor: float) -> Value:
+        return self.apply("at_least", x, floor)
+
+    def sum(self, x: Value) -> Value:
+        return self.apply("sum", x)
+
+    def mean(self, x: Value) -> Value:
+        return self.apply("mean", x)
+
+    def max(self, x: Value) -> Value:
+        return self.apply("max", x)
+
+    def softmax(self, x: Value) -> Value:
+        powers = self.exp(x - self.max(x))
+        return powers / self.sum(powers)
+
+
+@dataclass(frozen=True, eq=False)
+class Symbol:
+    """A value for back ends that record a formula. Arithmetic on it goes to their `apply` too."""
+
+    ops: Ops
+    content: Any  # whatever the back end knows the value by, such as a node's name
+
+    def __add__(self, other: Value) -> Value:
+        return self.ops.apply("add", self, other)
+
+    def __radd__(self, other: Value) -> Value:
+        return self.ops.apply("add", other, self)
+
+    def __sub__(self, other: Value) -> Value:
+        return self.ops.apply("subtract", self, other)
+
+    def __rsub__(self, other: Value) -> Value:
+        return self.ops.apply("subtract", other, self)
+
+    def __mul__(self, other: Value) -> Value:
+        return self.ops.apply("multiply", self, other)
+
+    def __rmul__(self, other: Value) -> Value:
+        return self.ops.apply("multiply", other, self)
+
+    def __truediv__(self, other: Value) -> Value:
+        return self.ops.apply("divide", self, other)
+
+    def __rtruediv__(self, other: Value) -> Value:
+        return self.ops.apply("divide", other, self)
+
+    def __neg__(self) -> Value:
+        return self.ops.apply("multiply", -1.0, self)
