@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsk_edge.rulebase import RuleBase, Target
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.antecedents import MIN_SPREAD
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.storage import arrays_of, facts_of, restore
+from tsk_edge.rulebase.storage import arrays_of, metadata_of, restore
 
 WEIGHT_TYPES = ("float32", "float16", "int8")
 MIN_AGREEMENT = 0.99  # the share of answers that narrow weights must keep
@@ -26,11 +26,16 @@ class Precision:
         """Inputs are scaled before they are narrowed."""
         return "float64" if "float64" in (self.input, self.arithmetic) else "float32"
 
+    @property
+    def link(self) -> str:
+        """Scores go through the link before they are narrowed."""
+        return "float64" if "float64" in (self.arithmetic, self.output) else "float32"
 
-def precisions(model: RuleBase, weights: str) -> Iterator[Precision]:
+
+def precisions(rule_base: RuleBase, weights: str) -> Iterator[Precision]:
     """From the fastest to the most exact. An export takes the first that gives torch's answers."""
-    output = "float64" if isinstance(model.output, Target) and not model.output.fits_float32 else "float32"
-    if model.inputs.fits_float32:
+    output = "float32" if rule_base.outputs.fits_float32 else "float64"
+    if rule_base.inputs.fits_float32:
         yield Precision("float32", "float32", output, weights)
         yield Precision("float32", "float64", output, weights)
     else:
@@ -47,12 +52,15 @@ def _narrow_weights(weights: Array, dtype: str) -> dict[str, Array]:
 
 
 def _smallest_integers(values: Array) -> Array:
-    return values.astype(next(t for t in (np.int8, np.int16, np.int32, np.int64) if values.max() <= np.iinfo(t).max))
+    for dtype in (np.int8, np.int16, np.int32):
+        if values.max() <= np.iinfo(dtype).max:
+            return values.astype(dtype)
+    return values
 
 
-def stored_arrays(model: RuleBase, precision: Precision) -> dict[str, Array]:
+def stored_arrays(rule_base: RuleBase, precision: Precision) -> dict[str, Array]:
     """The rule base's arrays in the types that a file holds them in."""
-    arrays = arrays_of(model)
+    arrays = arrays_of(rule_base)
     for name, values in arrays.items():
         if values.dtype == np.int64:
             arrays[name] = _smallest_integers(values)
@@ -60,17 +68,17 @@ def stored_arrays(model: RuleBase, precision: Precision) -> dict[str, Array]:
             largest = np.finfo(precision.input).max
             arrays[name] = values.clip(-largest, largest).astype(precision.input)
     if precision.weights != "float32":
-        arrays |= _narrow_weights(model.weights, precision.weights)
+        arrays |= _narrow_weights(rule_base.consequents.weights, precision.weights)
         arrays["centres"] = arrays["centres"].clip(-6e4, 6e4).astype(np.float16)
         arrays["spreads"] = arrays["spreads"].clip(2 * MIN_SPREAD, 6e4).astype(np.float16)
     return arrays
 
 
-def as_stored(model: RuleBase, precision: Precision) -> RuleBase:
+def as_stored(rule_base: RuleBase, precision: Precision) -> RuleBase:
     """The model that a file really holds."""
-    return restore(facts_of(model), stored_arrays(model, precision))
+    return restore(metadata_of(rule_base), stored_arrays(rule_base, precision))
 
 
-def narrowed(model: RuleBase, weights: str) -> RuleBase:
+def narrowed(rule_base: RuleBase, weights: str) -> RuleBase:
     """The model with its weights rounded to this type, and nothing else changed."""
-    return as_stored(model, Precision("float64", "float64", "float64", weights))
+    return as_stored(rule_base, Precision("float64", "float64", "float64", weights))

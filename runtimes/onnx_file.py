@@ -23,7 +23,7 @@ _DTYPES = {1: "<f4", 3: "i1", 5: "<i2", 6: "<i4", 7: "<i8", 10: "<f2", 11: "<f8"
 @dataclass(frozen=True)
 class OnnxFile:
     content: bytes
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
     rule_base: RuleBase
 
 
@@ -76,9 +76,9 @@ def parse_onnx(content: bytes, source: object) -> OnnxFile:
         f"{source} fails its checksum: it changed after export; copy or export it again",
     )
     with reading(source):
-        facts = {key: json.loads(value) for key, value in entries.items() if key != CHECKSUM_KEY}
+        metadata = {key: json.loads(value) for key, value in entries.items() if key != CHECKSUM_KEY}
         arrays = {tensor.name: _array(tensor) for tensor in proto.graph.initializer}
-        return OnnxFile(content, facts, restore(facts, arrays))
+        return OnnxFile(content, metadata, restore(metadata, arrays))
 
 
 def read_onnx(path: PathLike) -> OnnxFile:

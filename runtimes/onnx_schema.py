@@ -7,6 +7,7 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorP
 
 # Message -> (field, its number in onnx.proto, its type). A type in brackets is repeated.
 # Every path from a model to a tensor is here, so that no tensor can point at a file unseen.
+# Other fields pass through unchanged.
 _MESSAGES = {
     "Model": [
         ("producer_name", 2, "string"),
@@ -16,8 +17,14 @@ _MESSAGES = {
     ],
     "Entry": [("key", 1, "string"), ("value", 2, "string")],
     "Function": [("node", 7, "[Node]"), ("attribute_proto", 11, "[Attribute]")],
-    "Graph": [("node", 1, "[Node]"), ("initializer", 5, "[Tensor]"), ("sparse_initializer", 15, "[SparseTensor]")],
-    "Node": [("attribute", 5, "[Attribute]")],
+    "Graph": [
+        ("node", 1, "[Node]"),
+        ("initializer", 5, "[Tensor]"),
+        ("output", 12, "[ValueInfo]"),
+        ("sparse_initializer", 15, "[SparseTensor]"),
+    ],
+    "ValueInfo": [("name", 1, "string")],
+    "Node": [("input", 1, "[string]"), ("output", 2, "[string]"), ("attribute", 5, "[Attribute]")],
     "Attribute": [
         ("t", 5, "Tensor"),
         ("g", 6, "Graph"),

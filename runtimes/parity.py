@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsk_edge.rulebase import Classes, Inputs, RuleBase
-from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase import Inputs, RuleBase
+from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
+from tsk_edge.rulebase.outputs import CLASS_INDEX, PROBABILITIES, Results, values_in
 
 SCORE_TOLERANCE = 1e-5  # of the output scale
 FAR_SCORE_TOLERANCE = 1e-3  # on rows well outside the training range
 PROBABILITY_TOLERANCE = 1e-4
 SELF_TEST_ROWS = 8
 
-Backend = Callable[[Array], tuple[Array, Array]]  # raw rows -> class indices (0 for a regressor), rows x outputs
+Backend = Callable[[Array], Results]  # from raw rows
 
 
 @dataclass(frozen=True)
@@ -50,42 +51,32 @@ def self_test_rows(inputs: Inputs) -> Array:
     return raw_rows(inputs, np.random.RandomState(0).random_sample((SELF_TEST_ROWS, inputs.n_features)))
 
 
-def _class_failures(output: Classes, scores: Array, indices: Array, values: Array, slack: float) -> Array:
-    """Rows whose answer cannot come from scores within `slack` of these."""
-    exact = output.transform(scores)
-    if output.temperature is None:
-        room = 2 * output.size * slack / np.maximum(scores.clip(min=0).sum(axis=1, keepdims=True), 1)
-        least, most = exact - room, exact + room
-    else:
-        logits = (scores - scores.max(axis=1, keepdims=True)) / output.temperature
-        logs, room = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)), 2 * slack / output.temperature + 1e-5
-        least, most = np.exp(logs - room) - 1e-12, np.exp(np.minimum(logs + room, 1e-5)) + 1e-12
-    top_most = np.take_along_axis(most, indices[:, None], axis=1)[:, 0]
-    return ~((least <= values) & (values <= most)).all(axis=1) | (indices < 0) | (top_most < least.max(axis=1))
-
-
-def _compare_group(model: RuleBase, scores: Array, indices: Array, values: Array, far: bool) -> Parity:
+def _compare_group(rule_base: RuleBase, scores: Array, results: Results, far: bool) -> Parity:
+    """A row fails if its results cannot come from scores within the tolerance of these."""
     if not len(scores):
         return Parity()
-    output = model.output
+    link, values = rule_base.outputs.link, values_in(results, rule_base.outputs)
     slack = (FAR_SCORE_TOLERANCE if far else SCORE_TOLERANCE) * max(1.0, np.abs(scores).max())
-    exact = output.transform(scores)
+    exact, (least, most) = link.values(scores), link.bounds(scores, slack)
+    failed = ~((least <= values) & (values <= most)).all(axis=1)
     difference = np.nan_to_num(np.abs(values - exact), nan=np.inf).max(axis=1)
-    if isinstance(output, Classes):
-        failed = _class_failures(output, scores, indices, values, slack)
-        failed |= difference > (np.inf if far else PROBABILITY_TOLERANCE)
-    else:
-        failed = difference > slack * output.scale
-    same = int((indices == exact.argmax(axis=1)).sum())
-    return Parity(len(scores), int(failed.sum()), same, 0.0 if far else float(difference.max()))
+    same_labels = len(scores)
+    if PROBABILITIES in results and not far:
+        failed |= difference > PROBABILITY_TOLERANCE
+    if CLASS_INDEX in results:
+        indices = results[CLASS_INDEX]
+        could_lead = most[np.arange(len(indices)), indices] >= least.max(axis=1)
+        failed |= (indices < 0) | ~could_lead
+        same_labels = int((indices == exact.argmax(axis=1)).sum())
+    return Parity(len(scores), int(failed.sum()), same_labels, 0.0 if far else float(difference.max()))
 
 
-def compare(model: RuleBase, X: Array, scores: Array, indices: Array, values: Array) -> Parity:
-    """Hold a back end's answers for X to torch's `scores`."""
-    reach = [np.abs(model.inputs.transform(X[rows]) - 0.5).max(axis=1) for rows in row_chunks(*X.shape)]
-    far = np.concatenate(reach) > 0.5 + RANGE_MARGIN
-    near_part, far_part = (
-        _compare_group(model, scores[rows], indices[rows], values[rows], is_far)
-        for rows, is_far in ((~far, False), (far, True))
-    )
-    return near_part + far_part
+def compare(rule_base: RuleBase, X: Array, scores: Array, results: Results) -> Parity:
+    """Hold a back end's results for X to torch's `scores`."""
+    reach = np.concatenate([np.abs(z - 0.5).max(axis=1) for z in rule_base.scaled_chunks(X)])
+    is_far = reach > 0.5 + RANGE_MARGIN
+    parity = Parity()
+    for far in (False, True):
+        rows = is_far == far
+        parity += _compare_group(rule_base, scores[rows], {name: results[name][rows] for name in results}, far)
+    return parity

@@ -1,6 +1,8 @@
 """Predictions from an exported file, with numpy and onnxruntime alone."""
 
-from functools import partial
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -8,53 +10,62 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.files import PathLike
 from tsk_edge.insight.readable import Readable
-from tsk_edge.rulebase import Classes, Heads, RuleBase
-from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
+from tsk_edge.rulebase.outputs import PROBABILITIES, Results
 from tsk_edge.rulebase.rows import Rows
 from tsk_edge.rulebase.values import check_cells
 from tsk_edge.runtimes.onnx_file import parse_onnx, read_onnx
-from tsk_edge.runtimes.session import open_session
+from tsk_edge.runtimes.session import Session
 
-_CACHE_CELLS = 1 << 17
-_HEAD_ROWS = 24  # MHTSK's gather pays for each line of rows, so it wants more of them than fit in cache
-_MOST_CELLS = 1 << 21
+_CONVERTED_CELLS = 1 << 20  # of a user's table, at a time
 
 
 class Predictor(Readable):
-    """Runs a file written by `tsk-edge export`, given as a path or as bytes. One may be shared between threads."""
+    """Runs a file written by `tsk-edge export`. One may be shared between threads, and pickled.
+
+    Parameters
+    ----------
+    model : str, path or bytes
+        The ONNX file, or its content.
+    threads : int, default=1
+        How many threads onnxruntime may use for one call.
+    spin : bool, default=False
+        Let those threads busy-wait between calls, which trades CPU time for latency.
+
+    Attributes
+    ----------
+    task : str
+        "classification" or "regression".
+    classes_ : array or None
+        A classifier's labels.
+    feature_names_in_ : tuple of str or None
+        The columns, if the training data named them.
+    n_features_in_ : int
+    input_dtype : numpy.dtype
+        The fastest call passes an array of this type.
+    """
 
     def __init__(self, model: PathLike | bytes, *, threads: int = 1, spin: bool = False) -> None:
         require(isinstance(threads, int) and 1 <= threads <= 1024, "threads must be a whole number from 1 to 1024")
         source = "the model" if isinstance(model, bytes) else model
         self.file = parse_onnx(model, source) if isinstance(model, bytes) else read_onnx(model)
         self.rule_base_: RuleBase = self.file.rule_base
-        inputs, output = self.rule_base_.inputs, self.rule_base_.output
-        self.task = output.task
-        self.n_features_in_ = inputs.n_columns
-        self.feature_names_in_ = inputs.names
-        self.classes_ = output.labels if isinstance(output, Classes) else None
+        inputs, outputs = self.rule_base_.inputs, self.rule_base_.outputs
+        self._source, self._threads, self._spin = source, threads, spin
+        self._session = Session(self.file, source, threads, spin, [outputs.main_result])
+        self._no_values = np.empty((0, *outputs.shapes[outputs.main_result]), self._session.output_dtype)
 
-        self._plain_numbers = not inputs.categories
-        self._options = {"threads": threads, "spin": spin}
-        session = open_session(self.file.content, source, threads, spin)
-        self._call = session.run
-        self._values = ["prediction" if self.classes_ is None else "probabilities"]
-        takes = [(value.name, value.shape[1:]) for value in session.get_inputs()]
-        gives = {value.name: value.shape[1:] for value in session.get_outputs()}
-        shape = [] if self.classes_ is None else [output.size]
-        matches = takes == [("X", [inputs.n_columns])] and gives.get(self._values[0]) == shape
-        require(matches, f"{source} is not a valid model: its graph and its metadata disagree")
-        self.input_dtype, self.output_dtype = (
-            np.dtype(np.float64 if value.type == "tensor(double)" else np.float32)
-            for value in (session.get_inputs()[0], session.get_outputs()[-1])
-        )
-        cells = self.rule_base_.cells_per_row
-        least = _HEAD_ROWS if isinstance(self.rule_base_.antecedents, Heads) else 1
-        self._chunk_rows = max(1, min(max(least, threads * _CACHE_CELLS // cells), _MOST_CELLS // cells))
+        self.task = outputs.task
+        self.classes_ = outputs.labels if isinstance(outputs, Classes) else None
+        self.feature_names_in_ = inputs.names
+        self.n_features_in_ = inputs.n_columns
+        self.input_dtype = self._session.input_dtype
+        self.result_dtypes = {name: empty.dtype for name, empty in outputs.results(self._no_values).items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Predictor, **self._options), (self.file.content,)  # type: ignore[arg-type]
+        return partial(Predictor, threads=self._threads, spin=self._spin), (self.file.content,)
 
     def _fitted_rule_base(self) -> RuleBase:
         return self.rule_base_
@@ -63,19 +74,27 @@ class Predictor(Readable):
         return len(self.file.content)
 
     def predict(self, X: Any) -> Array:
-        """A label, or a value in the target's units, for each row. One row alone gives an array of one."""
-        if self.classes_ is None:
-            return self._answers(X)
-        return self._answers(X, self.classes_)
+        """A label, or a value in the target's units, for each row. One row alone gives an array of one.
+
+        Parameters
+        ----------
+        X : array, list, dict, list of dicts, dict of columns or DataFrame
+            One row or many, in raw units. Named columns are matched by name, and others are ignored.
+        """
+        return self._answers(X, self.rule_base_.outputs.predictions)
 
     def predict_proba(self, X: Any) -> Array:
-        """Probabilities, rows x classes, in the order of `classes_`."""
-        if self.classes_ is None:
+        """Probabilities, rows x classes, in the order of `classes_`. `X` is as for `predict`."""
+        if self.rule_base_.outputs.main_result != PROBABILITIES:
             raise TskEdgeError("this is a regression model, which has no probabilities; use predict")
-        return self._answers(X)
+        return self._answers(X, np.asarray)
+
+    def results(self, X: Any) -> Results:
+        """Each of the file's outputs, by name. `X` is as for `predict`."""
+        return self.rule_base_.outputs.results(self._answers(X, np.asarray))
 
     def out_of_range(self, X: Any, margin: float = RANGE_MARGIN) -> Array:
-        """Rows x features: whether a cell lies more than `margin` training ranges beyond either end."""
+        """Rows x columns of `X`: whether a cell lies more than `margin` training ranges beyond either end."""
         inputs = self.rule_base_.inputs
         table = Rows(X, inputs)
         flagged = np.empty((len(table), inputs.n_columns), bool)
@@ -83,44 +102,41 @@ class Predictor(Readable):
             flagged[rows] = inputs.out_of_range(matrix, margin)
         return flagged
 
-    def run(self, X: Array) -> tuple[Array, Array]:
-        """The graph's own outputs, unchecked: class indices (0 for a regressor) and rows x outputs."""
-        names = self._values if self.classes_ is None else ["class_index", *self._values]
-        with np.errstate(over="ignore"):
-            chunks = (X[rows].astype(self.input_dtype) for rows in row_chunks(len(X), 1, self._chunk_rows))
-            *indices, values = map(np.concatenate, zip(*(self._call(names, {"X": c}) for c in chunks), strict=True))
-        return (indices[0], values) if indices else (-np.isnan(values).astype(np.int64), values[:, None])
+    def run(self, X: Array) -> Results:
+        """The graph's own outputs for a matrix `X`, by name and unchecked: a bad row gives NaN, not an error."""
+        return dict(zip(self._whole_graph.names, self._whole_graph.run(X), strict=True))
 
-    def _answers(self, X: Any, labels: Array | None = None) -> Array:
-        if type(X) is np.ndarray and X.dtype.kind in "fiu" and self._plain_numbers:
-            matrix = X[None] if X.ndim == 1 else X
-            if matrix.shape == (1, self.n_features_in_):  # the call whose latency counts skips all conversion
-                values = self._run(matrix, 0)
-                return values if labels is None else labels[values.argmax(axis=1)]
-        table = Rows(X, self.rule_base_.inputs)
-        if labels is not None:
-            answers = np.empty(len(table), labels.dtype)
-        else:
-            answers = np.empty((len(table), *(() if self.classes_ is None else self.classes_.shape)), self.output_dtype)
-        for rows, matrix in table.chunks(self.n_features_in_ + self.rule_base_.output.size, _MOST_CELLS // 2):
-            if len(matrix):
-                values = self._run(matrix, rows.start)
-                answers[rows] = values if labels is None else labels[values.argmax(axis=1)]
-        return answers
+    @cached_property
+    def _whole_graph(self) -> Session:
+        return Session(self.file, self._source, self._threads, self._spin, list(self.rule_base_.outputs.shapes))
 
-    def _run(self, matrix: Array, first_row: int) -> Array:
-        narrow = matrix
-        if matrix.dtype != self.input_dtype:
-            with np.errstate(over="ignore"):
-                narrow = matrix.astype(self.input_dtype)
-        if len(narrow) <= self._chunk_rows:
-            values = self._call(self._values, {"X": narrow})[0]
-        else:
-            chunks = row_chunks(len(narrow), 1, self._chunk_rows)
-            values = np.concatenate([self._call(self._values, {"X": narrow[rows]})[0] for rows in chunks])
-        # The graph answers a bad row with NaN, which is far cheaper to look for than the bad cell.
-        if not (-np.inf < values.item(0) < np.inf if len(values) == 1 else np.isfinite(values).all()):
-            check_cells(matrix, self.rule_base_.inputs, self.input_dtype, first_row)
+    def _checked_values(self, X: Array, first_row: int) -> Array:
+        """The main result. An error names the first row without an answer, counting from `first_row`."""
+        [values] = self._session.run(X)
+        # The graph answers a bad row with NaN throughout, which is far cheaper to look for than the bad cell.
+        all_answered = math.isfinite(values.item(0)) if len(values) == 1 else np.isfinite(values).all()
+        if not all_answered:
+            check_cells(X, self.rule_base_.inputs, self.input_dtype, first_row)
             row = first_row + int(np.isfinite(values).reshape(len(values), -1).all(axis=1).argmin())
             raise TskEdgeError(f"row {row} is so far outside the training range that its answer overflows")
         return values
+
+    def _is_one_plain_row(self, X: Any) -> bool:
+        return (
+            type(X) is np.ndarray
+            and X.shape in ((1, self.n_features_in_), (self.n_features_in_,))
+            and X.dtype.kind in "fiu"
+            and not self.rule_base_.inputs.categories
+        )
+
+    def _answers(self, X: Any, from_values: Callable[[Array], Array]) -> Array:
+        """What `from_values` makes of the main result. It gets a chunk at a time, so that memory stays flat."""
+        if self._is_one_plain_row(X):  # the call whose latency counts needs no conversion
+            return from_values(self._checked_values(X if X.ndim == 2 else X[None], first_row=0))
+        table = Rows(X, self.rule_base_.inputs)
+        no_answers = from_values(self._no_values)
+        answers = np.empty((len(table), *no_answers.shape[1:]), no_answers.dtype)
+        for rows, matrix in table.chunks(self.n_features_in_ + self.rule_base_.outputs.size, _CONVERTED_CELLS):
+            if len(matrix):
+                answers[rows] = from_values(self._checked_values(matrix, rows.start))
+        return answers

@@ -9,12 +9,14 @@ from tsk_edge.runtimes.predictor import Predictor
 
 
 def self_test(predictor: Predictor, source: object) -> Parity:
-    model = predictor.rule_base_
-    X = self_test_rows(model.inputs)
+    rule_base = predictor.rule_base_
+    X = self_test_rows(rule_base.inputs)
     with reading(source):
-        scores = np.array(predictor.file.facts["probe_scores"], np.float64).reshape(len(X), model.output.size)
+        scores = np.array(predictor.file.metadata["probe_scores"], np.float64).reshape(len(X), rule_base.outputs.size)
         require(np.isfinite(scores).all(), "the probes' answers are not finite")
-    parity = compare(model, X, scores, *predictor.run(X)) + compare(model, X[:1], scores[:1], *predictor.run(X[:1]))
+    parity = compare(rule_base, X, scores, predictor.results(X)) + compare(
+        rule_base, X[:1], scores[:1], predictor.results(X[:1])
+    )
     require(
         not parity.failed_rows,
         f"{source} fails its self-test on this machine: {parity.failed_rows} of {parity.rows} probes differ "

@@ -1,9 +1,15 @@
-"""The one place that imports onnxruntime."""
+"""The one place that talks to onnxruntime."""
 
 import os
 from typing import Any
 
-from tsk_edge.errors import TskEdgeError
+import numpy as np
+
+from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.runtimes.onnx_file import OnnxFile
+from tsk_edge.runtimes.pruning import only_outputs
 
 # Official builds upload telemetry unless this is set before they initialise. A user's own value stands.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -13,8 +19,11 @@ import onnxruntime
 if os.environ["ORT_DISABLE_TELEMETRY"] == "1":
     onnxruntime.disable_telemetry_events()  # for Windows, and for a program that imported onnxruntime first
 
+_CACHE_CELLS, _MOST_CELLS = 1 << 17, 1 << 21
+_ROWS_FOR_HEADS = 24
 
-def open_session(content: bytes, source: object, threads: int, spin: bool) -> Any:
+
+def _open(content: bytes, source: object, threads: int, spin: bool) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.log_severity_level = 4  # errors come back as exceptions
@@ -23,3 +32,41 @@ def open_session(content: bytes, source: object, threads: int, spin: bool) -> An
         return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"], enable_fallback=0)
     except Exception as error:  # its exception types share no narrower base
         raise TskEdgeError(f"onnxruntime cannot load {source}: {str(error).splitlines()[0]}") from None
+
+
+def _float_type(tensor: Any) -> np.dtype[Any]:
+    return np.dtype(np.float64 if tensor.type == "tensor(double)" else np.float32)
+
+
+def _rows_per_call(rule_base: RuleBase, threads: int) -> int:
+    """As many as keep the graph's working arrays in cache."""
+    n_rows = threads * _CACHE_CELLS // rule_base.cells_per_row
+    if len(rule_base.antecedents.features) > 1:  # gathering heads pays for each line of rows, so lines must be long
+        n_rows = max(n_rows, _ROWS_FOR_HEADS)
+    return max(1, min(n_rows, _MOST_CELLS // rule_base.cells_per_row))
+
+
+class Session:
+    """Runs the part of a file's graph that gives the outputs in `names`."""
+
+    def __init__(self, file: OnnxFile, source: object, threads: int, spin: bool, names: list[str]) -> None:
+        rule_base = file.rule_base
+        self._runtime = _open(only_outputs(file.content, names), source, threads, spin)
+        takes, gives = self._runtime.get_inputs(), self._runtime.get_outputs()
+        shapes = [(tensor.name, tuple(tensor.shape[1:])) for tensor in (*takes, *gives)]
+        expected = [("X", (rule_base.inputs.n_columns,)), *((name, rule_base.outputs.shapes[name]) for name in names)]
+        require(shapes == expected, f"{source} is not a valid model: its graph and its metadata disagree")
+        self.input_dtype, self.output_dtype = _float_type(takes[0]), _float_type(gives[-1])
+        self.names = names
+        self._run_options = onnxruntime.RunOptions()  # or each call makes its own, which takes a tenth of its time
+        self._rows_per_call = _rows_per_call(rule_base, threads)
+
+    def run(self, X: Array) -> list[Array]:
+        """The outputs, in the order of `names`."""
+        if X.dtype != self.input_dtype:
+            with np.errstate(over="ignore"):  # the graph refuses the infinity
+                X = X.astype(self.input_dtype)
+        if len(X) <= self._rows_per_call:
+            return self._runtime.run(self.names, {"X": X}, self._run_options)
+        by_call = [self.run(X[rows]) for rows in row_chunks(len(X), 1, self._rows_per_call)]
+        return [np.concatenate(parts) for parts in zip(*by_call, strict=True)]

@@ -63,20 +63,31 @@ def answers_of(model, X):
     return model.predict(X)[:, None] if getattr(model, "classes_", None) is None else model.predict_proba(X)
 
 
+def indices_and_values(results):
+    """A graph's named results as C gives them: an index for each row, and rows x outputs."""
+    if "prediction" in results:
+        return np.where(np.isnan(results["prediction"]), -1, 0), results["prediction"][:, None]
+    return results["class_index"], results["probabilities"]
+
+
+def graph_answers(predictor, X):
+    return indices_and_values(predictor.run(X))
+
+
 def assert_same_answers(model, X, indices, values, tolerance=1e-5):
     """Hold a back end to torch, without the exporter's own comparison."""
-    scores, output = model._scores(X), model.rule_base_.output
+    scores, link = model._scores(X), model.rule_base_.outputs.link
     slack = tolerance * max(1, np.abs(scores).max())
     assert np.isfinite(values).all()
     if not hasattr(model, "classes_"):
-        assert np.abs(values - output.transform(scores)).max() <= slack * output.scale
+        assert np.abs(values - link.values(scores)).max() <= slack * link.target_scale
         assert (indices == 0).all()
         return
     rows, leads = np.arange(len(scores)), scores - scores.max(axis=1, keepdims=True)
     assert (leads[rows, indices] >= -2 * slack).all(), "another label, and not at a tie"
     assert (values > 0).all()
     # Probabilities give away the scores' differences, wherever they are above their floor.
-    found = output.temperature * np.log(values.astype(float) / values[rows, scores.argmax(axis=1), None])
+    found = link.temperature * np.log(values.astype(float) / values[rows, scores.argmax(axis=1), None])
     assert (np.abs(found - leads)[values > 1e-12] <= 2 * slack).all()
     if tolerance <= 1e-5:
         assert np.abs(values - model.predict_proba(X)).max() <= 1e-4

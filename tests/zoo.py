@@ -5,7 +5,11 @@ from functools import cache
 import numpy as np
 from sklearn.datasets import load_diabetes, load_wine
 
-from tsk_edge.estimators import ESTIMATORS
+from tsk_edge.families import estimator_for
+from tsk_edge.registry import FAMILIES, TASKS
+
+ESTIMATORS = {(family, task): estimator_for(family, task) for family in FAMILIES for task in TASKS}
+CLASSIFIERS, REGRESSORS = ([ESTIMATORS[family, task] for family in FAMILIES] for task in TASKS)
 
 
 def synthetic(n_rows, n_features, seed=0):
@@ -31,7 +35,8 @@ def _data(name):
         X[:, 1], X[:, 3] = 7.3, 0
     if name == "time":
         X[:, 0] = 1.7e9 + 3600 * (X[:, 0] - X[:, 0].min()) / np.ptp(X[:, 0])
-    return X, target + 1.7e9 * (name == "time"), classes
+        target += 1.7e9
+    return X, target, classes
 
 
 _VARIANTS = {data: (data, {}) for data in ("wine", "diabetes", "d1", "d2", "d10000", "constant", "time")}
@@ -50,17 +55,17 @@ _BY_FAMILY = {
 }
 GRID = [
     f"{family}-{task}-{variant}"
-    for family, extra in _BY_FAMILY.items()
-    for variant in _VARIANTS | extra
+    for family in FAMILIES
+    for variant in _VARIANTS | _BY_FAMILY.get(family, {})
     for task in ("classifier", "regressor")
 ]
-CORE = [f"{family}-{task}-wine" for family in _BY_FAMILY for task in ("classifier", "regressor")]
+CORE = [f"{family}-{task}-wine" for family in FAMILIES for task in ("classifier", "regressor")]
 
 
 @cache
 def fitted(case):
     family, task, variant = case.split("-")
-    data, parameters = (_VARIANTS | _BY_FAMILY[family]).get(variant, (variant, {}))
+    data, parameters = (_VARIANTS | _BY_FAMILY.get(family, {})).get(variant, (variant, {}))
     X, target, classes = _data(data)
     y = classes if task == "classifier" else target
     estimator = ESTIMATORS[family, "classification" if task == "classifier" else "regression"]

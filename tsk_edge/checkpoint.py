@@ -18,7 +18,8 @@ from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.files import ZIP_MAGIC, PathLike, atomic_write, check_output, read_model_bytes, unpacked_size
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.storage import FORMAT_VERSION, arrays_of, check_version, facts_of, reading, restore
+from tsk_edge.rulebase.migrations import FORMAT_VERSION
+from tsk_edge.rulebase.storage import arrays_of, check_version, metadata_of, reading, restore
 
 FORMAT = "tsk-edge"
 HIGHFIS_FORMAT = "highfis_estimator"
@@ -53,7 +54,7 @@ def write_checkpoint(checkpoint: Checkpoint, path: PathLike) -> None:
     if isinstance(parameters.get("class_weight"), Mapping):  # JSON would turn its keys into text
         parameters["class_weight"] = list(parameters["class_weight"].items())
     training = {"parameters": parameters, "history": checkpoint.history, "ridge_alpha": checkpoint.ridge_alpha}
-    header = json.dumps(facts_of(checkpoint.rule_base) | training, default=_plain)
+    header = json.dumps(metadata_of(checkpoint.rule_base) | training, default=_plain)
     arrays = arrays_of(checkpoint.rule_base)
     archive = {
         "format": FORMAT,
@@ -106,12 +107,13 @@ def checkpoint_in(archive: Mapping[str, Any], path: PathLike) -> Checkpoint:
         arrays = {name: as_array(tensor) for name, tensor in archive["arrays"].items()}
         unchanged = archive["sha256"] == _digest(archive["header"], arrays)
         require(unchanged, "it fails its checksum, so it changed after saving")
-        facts = json.loads(archive["header"])
-        parameters = facts["parameters"]
+        header = json.loads(archive["header"])
+        require(header["format_version"] == archive["format_version"], "its two format versions differ")
+        parameters = header["parameters"]
         if isinstance(parameters.get("class_weight"), list):
             parameters["class_weight"] = dict(parameters["class_weight"])
-        history = {str(name): [float(loss) for loss in losses] for name, losses in facts["history"].items()}
-        return Checkpoint(restore(facts, arrays), parameters, history, facts["ridge_alpha"])
+        history = {str(name): [float(loss) for loss in losses] for name, losses in header["history"].items()}
+        return Checkpoint(restore(header, arrays), parameters, history, header["ridge_alpha"])
 
 
 def read_checkpoint(path: PathLike) -> Checkpoint:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tsk_edge.checkpoint import read_checkpoint
-from tsk_edge.estimators import ESTIMATORS
+from tsk_edge.families import estimator_for
 from tsk_edge.files import PathLike
 from tsk_edge.importers.pipeline import fold_pipeline
 from tsk_edge.rulebase.storage import reading
@@ -34,4 +34,4 @@ def load(path: PathLike) -> Any:
     checkpoint = read_checkpoint(path)
     rule_base = checkpoint.rule_base
     with reading(path):
-        return ESTIMATORS[rule_base.antecedents.family, rule_base.output.task].from_checkpoint(checkpoint)
+        return estimator_for(rule_base.card.family, rule_base.outputs.task).from_checkpoint(checkpoint)

@@ -10,8 +10,8 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def aligned(facts: Iterable[tuple[str, object]]) -> list[str]:
-    texts = [(printable(name), printable(str(value))) for name, value in facts]
+def aligned(entries: Iterable[tuple[str, object]]) -> list[str]:
+    texts = [(printable(name), printable(str(value))) for name, value in entries]
     width = max((len(name) for name, _ in texts), default=0)
     return [f"  {name:<{width}}  {value}" for name, value in texts]
 
@@ -32,7 +32,7 @@ def number_text(value: float, scale: float | None = None, digits: int = 3) -> st
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def value_text(value: float | str | None) -> str:

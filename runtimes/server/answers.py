@@ -9,8 +9,9 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.rulebase import Inputs
+from tsk_edge.rulebase import Classes, Inputs, Outputs
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, Results
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.runtimes.predictor import Predictor
 
@@ -41,12 +42,8 @@ def to_json(value: Any, n_numbers: int = 0) -> str:
 
 
 def check_rows(n_rows: int, predictor: Predictor) -> None:
-    most = min(limits.REQUEST_ROWS, limits.REQUEST_OUTPUTS // predictor.rule_base_.output.size)
+    most = min(limits.REQUEST_ROWS, limits.REQUEST_OUTPUTS // predictor.rule_base_.outputs.size)
     limits.enforce(n_rows, most, "rows in one request")
-
-
-def values_for(predictor: Predictor, X: Array) -> Array:
-    return predictor.predict(X) if predictor.classes_ is None else predictor.predict_proba(X)
 
 
 def _matrix(records: list[dict[str, Any]], inputs: Inputs) -> Array:
@@ -58,6 +55,16 @@ def _matrix(records: list[dict[str, Any]], inputs: Inputs) -> Array:
     return as_matrix(records, inputs)
 
 
+def _records_of(results: Results, outputs: Outputs) -> list[dict[str, Any]]:
+    if not isinstance(outputs, Classes):
+        return [{"prediction": value, "out_of_range": []} for value in results[PREDICTION].tolist()]
+    labels = outputs.labels.tolist()
+    return [
+        {"prediction": labels[best], "out_of_range": [], "probabilities": dict(zip(labels, row, strict=True))}
+        for best, row in zip(results[CLASS_INDEX].tolist(), results[PROBABILITIES].tolist(), strict=True)
+    ]
+
+
 def answer_records(predictor: Predictor, body: bytes) -> Answer:
     given = parse_json(body)
     records, inputs = given if isinstance(given, list) else [given], predictor.rule_base_.inputs
@@ -66,14 +73,9 @@ def answer_records(predictor: Predictor, body: bytes) -> Answer:
         all(type(record) is dict for record in records), 'send a record such as {"name": 1.5, ...}, or a list of them'
     )
     X = _matrix(records, inputs)
-    values, outside = values_for(predictor, X).tolist(), inputs.out_of_range(X)
-    answers: list[dict[str, Any]] = [{"prediction": value, "out_of_range": []} for value in values]
-    if predictor.classes_ is not None:
-        labels = predictor.classes_.tolist()
-        for answer, row in zip(answers, values, strict=True):
-            answer.update(prediction=labels[row.index(max(row))], probabilities=dict(zip(labels, row, strict=True)))
+    answers, outside = _records_of(predictor.results(X), predictor.rule_base_.outputs), inputs.out_of_range(X)
     rows, columns = outside.nonzero()
     for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
         answers[row]["out_of_range"].append(inputs.column_names[column])
-    text = to_json(answers if given is records else answers[0], len(X) * predictor.rule_base_.output.size)
+    text = to_json(answers if given is records else answers[0], len(X) * predictor.rule_base_.outputs.size)
     return Answer(text.encode(), len(X), len(set(rows.tolist())))

@@ -8,7 +8,7 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.runtimes.predictor import Predictor
-from tsk_edge.runtimes.server.answers import Answer, check_rows, parse_json, to_json, values_for
+from tsk_edge.runtimes.server.answers import Answer, check_rows, parse_json, to_json
 
 LENGTH_HEADER = "Inference-Header-Content-Length"
 VERSION = "1"
@@ -25,21 +25,16 @@ def _describe(name: str, dtype: Any, *shape: int) -> dict[str, Any]:
 
 
 def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
-    inputs, classes = predictor.rule_base_.inputs, predictor.classes_
-    outputs = [_describe("prediction", predictor.output_dtype, -1)]
-    if classes is not None:
-        outputs = [
-            _describe("class_index", _DTYPES["INT64"], -1),
-            _describe("probabilities", predictor.output_dtype, -1, len(classes)),
-        ]
-    facts = {key: to_json(predictor.file.facts.get(key)) for key in ("feature_names", "categories", "classes")}
+    inputs, shapes = predictor.rule_base_.inputs, predictor.rule_base_.outputs.shapes
+    outputs = [_describe(result, predictor.result_dtypes[result], -1, *shape) for result, shape in shapes.items()]
+    properties = {key: to_json(predictor.file.metadata.get(key)) for key in ("feature_names", "categories", "classes")}
     return {
         "name": name,
         "versions": [VERSION],
         "platform": "onnx_onnxv1",
         "inputs": [_describe("X", predictor.input_dtype, -1, inputs.n_columns)],
         "outputs": outputs,
-        "properties": facts | {"sha256": predictor.file.content[-64:].decode()},
+        "properties": properties | {"sha256": predictor.file.content[-64:].decode()},
     }
 
 
@@ -95,12 +90,7 @@ def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: st
     )
     require(isinstance(request.get("id") or "", str), "id must be a string")
     X = _read_tensor(request["inputs"][0], body[split:], predictor)
-    values = values_for(predictor, X)
-    results = (
-        {"prediction": values}
-        if values.ndim == 1
-        else {"class_index": values.argmax(axis=1).astype("<i8", copy=False), "probabilities": values}
-    )
+    results = predictor.results(X)
 
     if wanted := request.get("outputs"):
         require(_objects(wanted) and len(wanted) <= len(results), "outputs must be a list that names each output once")
@@ -118,6 +108,8 @@ def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: st
         else:
             outputs[-1]["data"] = results[key].ravel().tolist()
     response = {"model_name": name, "model_version": VERSION, "outputs": outputs}
-    text = to_json(response | {"id": request["id"]} if request.get("id") else response, values.size).encode()
+    text = to_json(
+        response | {"id": request["id"]} if request.get("id") else response, len(X) * predictor.rule_base_.outputs.size
+    ).encode()
     outside = set(predictor.rule_base_.inputs.out_of_range(X).nonzero()[0].tolist())
     return Answer(text + b"".join(blobs), len(X), len(outside), len(text) if blobs else None)

@@ -21,6 +21,7 @@ from zoo import synthetic
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, Predictor
+from tsk_edge.registry import FAMILIES
 from tsk_edge.tables.csv_output import csv_lines, text_cells
 
 QUICK = ["--set", "epochs=40", "--folds", "0"]
@@ -120,7 +121,7 @@ def test_any_text_comes_back_from_the_csv(texts):
     assert list(csv.reader(io.StringIO(written, newline=""))) == [[text, "1"] for text in texts]
 
 
-@pytest.mark.parametrize("family", ["ayatsk", "mhtsk"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_categories_and_filling_travel_with_the_model(family):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
@@ -164,7 +165,7 @@ def test_categories_and_filling_travel_with_the_model(family):
     )
     assert predictions("model.onnx", "-", stdin="level,site\n3,-200\n3,South\n").prediction.nunique() == 1
     assert "0 = East, 1 = North, 2 = South" in cli("inspect", "model.onnx").stdout
-    assert np.isnan(Predictor("model.onnx").run(np.array([[3, 3], [3, 0.5]]))[1]).all()
+    assert np.isnan(Predictor("model.onnx").run(np.array([[3, 3], [3, 0.5]]))["prediction"]).all()
 
 
 @pytest.mark.parametrize("preamble", ["", "logger ready\n", "HEADER"])
@@ -265,7 +266,7 @@ def test_a_models_marker_does_not_remove_a_class_and_no_row_vanishes_unsaid():
     assert "skipped 1 row" in cli("predict", "model.onnx", "-", stdin="glucose,y\n1.5,0\n,\n").stderr
 
 
-@pytest.mark.parametrize("family", ["ayatsk", "mhtsk"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_100_000_features(family):
     X, _, y = synthetic(8, 100_000)
     np.savetxt(

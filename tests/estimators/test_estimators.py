@@ -12,12 +12,11 @@ from sklearn.model_selection import KFold, cross_val_score, cross_validate, trai
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from zoo import fitted
+from zoo import CLASSIFIERS, REGRESSORS, fitted
 
 import tsk_edge
-from tsk_edge import AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor, Predictor, TskEdgeError
+from tsk_edge import AYATSKClassifier, MHTSKClassifier, Predictor, TskEdgeError
 
-CLASSIFIERS, REGRESSORS = [AYATSKClassifier, MHTSKClassifier], [AYATSKRegressor, MHTSKRegressor]
 WINE = load_wine(return_X_y=True)
 
 
@@ -29,7 +28,7 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [AYATSKClassifier(epochs=60), AYATSKRegressor(epochs=10), MHTSKClassifier(epochs=30), MHTSKRegressor(epochs=3)],
+    [classifier(epochs=60) for classifier in CLASSIFIERS] + [regressor(epochs=3) for regressor in REGRESSORS],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_conventions(estimator, check):
@@ -88,7 +87,8 @@ def test_one_seed_gives_one_model_and_leaves_global_state_alone(estimator):
 
     before = states()
     first, again, other, _ = (
-        estimator(epochs=3, batch_size=32, random_state=s).fit(*WINE).rule_base_.weights for s in (1, 1, 2, None)
+        estimator(epochs=3, batch_size=32, random_state=s).fit(*WINE).rule_base_.consequents.weights
+        for s in (1, 1, 2, None)
     )
     assert states() == before
     np.testing.assert_array_equal(first, again)

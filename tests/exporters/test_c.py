@@ -116,7 +116,7 @@ def test_flash_and_stack_are_within_what_export_reports(case, weights):
 @pytest.mark.parametrize(
     "case, loops",
     [
-        ("ayatsk-classifier-d10000", ["const real distance = z[j]", "logs[j] = power_of_two", "lanes[j] += WEIGHT"]),
+        ("ayatsk-classifier-d10000", ["const real distance = z[j]", "logs[j] = power_of_two", "lanes[j] += weight_at"]),
         ("mhtsk-classifier-d10000", ["sums->quadratic[0][j] +=", "sums->linear[k][j] +=", "sums->outputs[k][j] +="]),
     ],
     ids=["ayatsk", "mhtsk"],

@@ -4,34 +4,36 @@ import math
 
 import numpy as np
 import pytest
-from helpers import assert_same_answers, public_data, reaches
+from equations import LOG_MEMBERSHIP, LOG_STRENGTH
+from helpers import assert_same_answers, graph_answers, public_data, reaches
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
-from zoo import CORE, GRID, fitted, synthetic
+from zoo import CORE, ESTIMATORS, GRID, fitted, synthetic
 
 import tsk_edge
 from tsk_edge import Predictor
-from tsk_edge.estimators import ESTIMATORS
-from tsk_edge.insight.attribution import scores_of
+from tsk_edge.registry import FAMILIES
 
 
 def by_the_equations(model, X):
     """Rule by rule, as the papers write it, with no care for speed."""
-    base, rules = model.rule_base_, model.rule_base_.antecedents
-    width = base.inputs.high - base.inputs.low
+    base = model.rule_base_
+    rules, width = base.antecedents, base.inputs.high - base.inputs.low
     x = np.where(width > 0, (X - base.inputs.low) / np.where(width > 0, width, 1), 0)
-    strengths, outputs = [], []
-    for r, features in enumerate(rules.rule_features):
-        exponent = -((x[:, features] - base.rule_centres[r]) ** 2) / (2 * base.rule_spreads[r].astype(float) ** 2)
-        if rules.family == "ayatsk":
-            mu, n = model.k ** (-1 + np.exp(exponent)), len(features)
-            lam = -math.log(n) / math.log(1 - 1 / model.k)
-            strengths.append(np.maximum(mu[:, 0] if n == 1 else 1 - ((1 - mu) ** lam).sum(axis=1) ** (1 / lam), 1e-3))
-        else:
-            strengths.append(exponent.sum(axis=1))
-        outputs.append(x[:, features] @ base.weights[r].T + base.biases[r])
-    w = np.array(strengths) if rules.family == "ayatsk" else np.exp(strengths - np.max(strengths, axis=0))
+    parameters = {}
+    if hasattr(model, "k"):  # from the estimator's own K, and not from what the rule base made of it
+        n = X.shape[1]
+        lam = 1 if n == 1 else -math.log(n) / math.log(1 - 1 / model.k)
+        parameters = {"k": model.k, "lambda": lam, "strength_floor": 1e-3}
+    log_strengths, outputs = [], []
+    for r in range(base.n_rules):
+        distances = (x[:, rules.rule_features[r]] - rules.centres[r]) / rules.rule_spreads[r].astype(float)
+        log_mu = LOG_MEMBERSHIP[rules.membership.kind](distances, parameters)
+        log_strengths.append(LOG_STRENGTH[rules.aggregation.kind](log_mu, parameters))
+        terms = x[:, base.consequents.rule_features[r]]
+        outputs.append(terms @ base.consequents.weights[r].T + base.consequents.biases[r])
+    w = np.exp(log_strengths - np.max(log_strengths, axis=0))
     return ((w / w.sum(axis=0))[..., None] * outputs).sum(axis=0)
 
 
@@ -43,8 +45,8 @@ def exported(model):
 def check_onnx(model, X):
     predictor = exported(model)
     for rows, tolerance in reaches(X):
-        assert_same_answers(model, rows, *predictor.run(rows), tolerance)
-        singly = map(np.concatenate, zip(*(predictor.run(row[None]) for row in rows), strict=True))
+        assert_same_answers(model, rows, *graph_answers(predictor, rows), tolerance)
+        singly = map(np.concatenate, zip(*(graph_answers(predictor, row[None]) for row in rows), strict=True))
         assert_same_answers(model, rows, *singly, tolerance)
 
 
@@ -53,7 +55,7 @@ def test_equations_torch_and_onnxruntime_agree(case):
     model, X, _ = fitted(case)
     for rows, tolerance in reaches(X):
         expected = by_the_equations(model, rows)
-        for scores in (model._scores(rows), scores_of(model.rule_base_, rows)):
+        for scores in (model._scores(rows), model.rule_base_.scores(rows)):
             assert np.abs(scores - expected).max() <= tolerance / 100 * max(1, np.abs(expected).max())
     check_onnx(model, X)
 
@@ -72,7 +74,7 @@ def test_the_reference_evaluator_agrees(case):
 
 
 @pytest.mark.parametrize("name, task", [("leukemia.npz", "classification"), ("tecator.npz", "regression")])
-@pytest.mark.parametrize("family", ["ayatsk", "mhtsk"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_real_wide_and_spectral_data(name, task, family):
     with np.load(public_data(name)) as data:
         X, y = data["X"], data["y"]
@@ -90,7 +92,8 @@ def test_real_wide_and_spectral_data(name, task, family):
 )
 def test_any_small_model_exports_exactly(key, shape, n_mfs, k, spread, seed):
     X, target, classes = synthetic(*shape, seed)
-    own = {"k": k, "sigma_scale": spread} if key[0] == "ayatsk" else {"rule_sigma": spread, "head_size": 1 + seed % 4}
+    drawn = {"k": k, "sigma_scale": spread, "rule_sigma": spread, "head_size": 1 + seed % 4}
+    own = {name: value for name, value in drawn.items() if name in ESTIMATORS[key]().get_params()}
     model = ESTIMATORS[key](n_mfs=n_mfs, epochs=1 + seed % 20, random_state=seed, **own)
     check_onnx(model.fit(X, classes if key[1] == "classification" else target), X)
 
@@ -102,6 +105,6 @@ def test_far_from_every_centre_all_rules_share_equally():
 
 def test_the_helper_notices_a_wrong_answer():
     model, X, _ = fitted("ayatsk-classifier-wine")
-    indices, values = exported(model).run(X)
+    indices, values = graph_answers(exported(model), X)
     with pytest.raises(AssertionError):
         assert_same_answers(model, X, indices, values * [1, 1, 1.001])

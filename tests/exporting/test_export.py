@@ -30,7 +30,7 @@ def test_the_file_keeps_its_contract(case, capfd):
     assert (proto.ir_version, [(o.domain, o.version) for o in proto.opset_import]) == (8, [("", 17)])
     assert {"low", "high", "centres", "spreads", "weights", "biases"} <= {t.name for t in proto.graph.initializer}
     metadata = {entry.key: entry.value for entry in proto.metadata_props}
-    assert (metadata["format_version"], json.loads(metadata["family"])) == ("1", case.split("-")[0])
+    assert (metadata["format_version"], json.loads(metadata["family"])) == ("2", case.split("-")[0])
 
     session = onnxruntime.InferenceSession("model.onnx")
     assert capfd.readouterr().err == ""
@@ -53,7 +53,12 @@ def test_unix_time_gets_float64():
 @pytest.mark.parametrize("case", CORE)
 def test_a_wrong_export_fails_and_leaves_the_old_file(case, builder, name, monkeypatch):
     build = getattr(api, builder)
-    monkeypatch.setattr(api, builder, lambda model, *rest: build(replace(model, weights=model.weights * 1.001), *rest))
+
+    def build_wrongly(rule_base, *rest):
+        consequents = replace(rule_base.consequents, weights=rule_base.consequents.weights * 1.001)
+        return build(replace(rule_base, consequents=consequents), *rest)
+
+    monkeypatch.setattr(api, builder, build_wrongly)
     Path(name).write_text("by tsk-edge")
     with pytest.raises(TskEdgeError, match="disagrees with torch"):
         tsk_edge.export(fitted(case)[0], name)
@@ -82,7 +87,7 @@ def test_narrow_weights_report_the_true_change(case, weights, tolerance):
     method = "predict_proba" if "classifier" in case else "predict"
     change = np.abs(getattr(Predictor("model.onnx"), method)(X) - getattr(model, method)(X)).max()
     assert report.change.largest_difference == pytest.approx(change, abs=1e-4)
-    assert 0 < change < tolerance * getattr(model.rule_base_.output, "scale", 1)
+    assert 0 < change < tolerance * getattr(model.rule_base_.outputs.link, "target_scale", 1)
     stored = next(t for t in onnx.load("model.onnx").graph.initializer if t.name == "weights")
     assert onnx.numpy_helper.to_array(stored).dtype == weights
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import tsk_edge
-from tsk_edge.rulebase.storage import FORMAT_VERSION
+from tsk_edge.rulebase.migrations import FORMAT_VERSION
 
 folder = Path(__file__).parent / f"v{FORMAT_VERSION}"
 folder.mkdir()

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from helpers import answers_of, cli
 from sklearn.feature_selection import SelectFromModel
-from zoo import CORE, fitted
+from zoo import CLASSIFIERS, CORE, REGRESSORS, fitted
 
 import tsk_edge
-from tsk_edge import AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor, Predictor
-from tsk_edge.insight.attribution import score_gradients, scores_of
+from tsk_edge import AYATSKClassifier, AYATSKRegressor, Predictor
+from tsk_edge.insight.attribution import score_gradients
 from tsk_edge.insight.rules import Rules
 
 CASES = [
@@ -43,14 +43,14 @@ def predict_from_data(data, row):
                 -0.5 * ((x[condition["feature"]] - condition["centre"]) / condition["spread"]) ** 2
             )
             memberships.append(condition.get("membership", data["k"] ** (bell - 1) if data.get("k") else bell))
-        if data["family"] == "ayatsk":
+        if data["aggregation"] == "yager":
             strength = max(
                 1 - sum((1 - m) ** data["lambda"] for m in memberships) ** (1 / data["lambda"]), data["strength_floor"]
             )
         else:
             strength = np.prod(memberships)
         strengths.append(rule["count"] * strength)
-        outputs.append(rule["intercepts"] + np.dot(rule["coefficients"], [x[c["feature"]] for c in rule["conditions"]]))
+        outputs.append(rule["intercepts"] + np.dot(rule["coefficients"], [x[f] for f in rule["term_features"]]))
     scores = np.average(outputs, axis=0, weights=strengths)
     if data["task"] == "regression":
         return scores
@@ -139,13 +139,11 @@ def test_gradients_match_finite_differences(case):
     model, X, _ = fitted(case)
     base, rows = model.rule_base_, X[:4]
     steps = 1e-6 * np.diag(base.inputs.high - base.inputs.low)
-    expected = np.stack(
-        [(scores_of(base, rows + step) - scores_of(base, rows - step)) / 2e-6 for step in steps], axis=2
-    )
+    expected = np.stack([(base.scores(rows + step) - base.scores(rows - step)) / 2e-6 for step in steps], axis=2)
     np.testing.assert_allclose(score_gradients(base, base.inputs.transform(rows)), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("estimator", [AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor])
+@pytest.mark.parametrize("estimator", [*CLASSIFIERS, *REGRESSORS])
 def test_importances_find_the_planted_features(estimator):
     rng = np.random.default_rng(0)
     z = rng.uniform(-1, 1, (450, 12))

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, public_data, run
+from zoo import ESTIMATORS
 
 from tsk_edge.cli import main
-from tsk_edge.estimators import ESTIMATORS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, TOOLS, assert_same_answers, run, tool
-from zoo import CORE, fitted
+from helpers import ROOT, TOOLS, assert_same_answers, indices_and_values, run, tool
+from zoo import CORE, ESTIMATORS, fitted
 
 import tsk_edge
 
@@ -32,7 +32,8 @@ from tsk_edge.cli import main
 assert not any(map(importlib.util.find_spec, ["torch", "sklearn", "onnx"]))
 for path in pathlib.Path().glob("*.onnx"):
     predictor, X = Predictor(path), np.load(path.with_suffix(".npy"))
-    np.savez(path.with_suffix(".npz"), *map(np.concatenate, zip(predictor.run(X[:1]), predictor.run(X[1:]))))
+    one, rest = predictor.run(X[:1]), predictor.run(X[1:])
+    np.savez(path.with_suffix(".npz"), **{name: np.concatenate([one[name], rest[name]]) for name in one})
     main(["verify", str(path)])
     main(["predict", str(path), str(path.with_suffix(".npy")), "-o", str(path.with_suffix(".csv"))])
 print(platform.machine(), onnxruntime.__version__)
@@ -72,13 +73,16 @@ def check_everything(*python, **options):
     printed = run(*python, "-c", ANSWER_ALL, **options)
     for case in CASES:
         model, X, _ = fitted(case)
-        assert_same_answers(model, X[:20], *np.load(f"{case}.npz").values())
+        assert_same_answers(model, X[:20], *indices_and_values(np.load(f"{case}.npz")))
         column = [line.split(",")[0] for line in Path(f"{case}.csv").read_text().splitlines()[1:]]
         if "classifier" in case:
             assert column == model.predict(X[:20]).astype(str).tolist()
         else:
             np.testing.assert_allclose(
-                np.array(column, float), model.predict(X[:20]), atol=1e-5 * model.rule_base_.output.scale, rtol=0
+                np.array(column, float),
+                model.predict(X[:20]),
+                atol=1e-5 * model.rule_base_.outputs.link.target_scale,
+                rtol=0,
             )
     return printed.splitlines()[-1].split()
 
@@ -150,6 +154,7 @@ def test_importing_loads_nothing_heavy():
 
 
 def test_the_public_names():
-    estimators = {family + task for family in ("AYATSK", "MHTSK") for task in ("Classifier", "Regressor")}
+    estimators = {estimator.__name__ for estimator in ESTIMATORS.values()}
+    assert estimators >= {family + task for family in ("AYATSK", "MHTSK") for task in ("Classifier", "Regressor")}
     assert set(tsk_edge.__all__) == estimators | {"Predictor", "TskEdgeError", "save", "load", "export"}
     assert all(callable(getattr(tsk_edge, name)) for name in tsk_edge.__all__)

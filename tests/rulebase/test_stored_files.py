@@ -18,20 +18,21 @@ from onnx import numpy_helper
 import tsk_edge
 from tsk_edge import Predictor, TskEdgeError
 from tsk_edge.checkpoint import _digest
+from tsk_edge.rulebase.migrations import FORMAT_VERSION
 from tsk_edge.runtimes.onnx_file import seal
 from tsk_edge.runtimes.onnx_schema import ModelProto
 
 OPEN = {"wine.pt": tsk_edge.load, "wine.onnx": Predictor}
 
 
-def rewrite(name, facts=(), **changes):
+def rewrite(name, metadata=(), **changes):
     """Changes a model file and gives it a valid checksum again, as a faulty tool would."""
     if name.endswith(".pt"):
         checkpoint = torch.load(name)
         arrays = {key: changes.get(key, np.copy)(tensor.numpy()) for key, tensor in checkpoint["arrays"].items()}
-        header = json.dumps(json.loads(checkpoint["header"]) | dict(facts))
+        header = json.dumps(json.loads(checkpoint["header"]) | dict(metadata))
         checkpoint |= {
-            "format_version": dict(facts).get("format_version", 1),
+            "format_version": dict(metadata).get("format_version", FORMAT_VERSION),
             "header": header,
             "sha256": _digest(header, arrays),
         }
@@ -43,17 +44,19 @@ def rewrite(name, facts=(), **changes):
             numpy_helper.from_array(changes.get(tensor.name, np.copy)(numpy_helper.to_array(tensor)), tensor.name)
         )
     for entry in proto.metadata_props:
-        entry.value = json.dumps(dict(facts)[entry.key]) if entry.key in dict(facts) else entry.value
+        entry.value = json.dumps(dict(metadata)[entry.key]) if entry.key in dict(metadata) else entry.value
     Path(name).write_bytes(seal(proto.SerializeToString()))
 
 
 @pytest.mark.parametrize("name", OPEN)
 @pytest.mark.parametrize(
-    "facts, changes, message",
+    "metadata, changes, message",
     [
-        ({"format_version": 2}, {}, "format version 2.*upgrade tsk-edge"),
+        ({"format_version": 3}, {}, "format version 3.*upgrade tsk-edge"),
         ({}, {"weights": lambda w: w * np.float32("nan")}, "weights holds NaN"),
-        ({}, {"weights": lambda w: w[:, :2]}, "weights has shape"),
+        ({}, {"weights": lambda w: w[:, :, :2]}, "features has shape"),
+        ({}, {"weights": lambda w: w[:, :2]}, "biases has shape"),
+        ({"membership": "bell"}, {}, "no membership 'bell'; upgrade"),
         ({}, {"spreads": np.zeros_like}, "spread"),
         ({"classes": ["a", "b"]}, {}, "weights has shape"),
         ({"n_columns": 10**12}, {}, "too many features"),
@@ -61,8 +64,8 @@ def rewrite(name, facts=(), **changes):
         ({"family": "other"}, {}, "unknown model family"),
     ],
 )
-def test_inconsistent_contents(name, facts, changes, message, wine):
-    rewrite(name, facts, **changes)
+def test_inconsistent_contents(name, metadata, changes, message, wine):
+    rewrite(name, metadata, **changes)
     with pytest.raises(TskEdgeError, match=message):
         OPEN[name](name)
 
@@ -103,15 +106,17 @@ _JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=3),
     max_leaves=5,
 )
-_FACTS = "task n_columns feature_names categories missing_markers k lambda"
-_FACTS += " classes class_type temperature nonlinearity history parameters probe_scores"
+_KEYS = (
+    "task n_columns feature_names categories missing_markers k lambda family membership aggregation link strength_floor"
+)
+_KEYS += " classes class_type temperature nonlinearity history parameters probe_scores"
 
 
 @pytest.mark.parametrize("name", OPEN)
-@given(fact=st.sampled_from(_FACTS.split()), value=_JSON)
-def test_any_metadata_gives_a_model_or_one_line(name, fact, value, wine, wine_files):
+@given(key=st.sampled_from(_KEYS.split()), value=_JSON)
+def test_any_metadata_gives_a_model_or_one_line(name, key, value, wine, wine_files):
     Path(name).write_bytes((wine_files / name).read_bytes())
-    rewrite(name, {fact: value})
+    rewrite(name, {key: value})
     try:
         model = OPEN[name](name)
     except TskEdgeError as error:

@@ -4,13 +4,15 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from helpers import run
-from zoo import fitted
+from zoo import CORE, fitted
 
 import tsk_edge
 from tsk_edge import Predictor, TskEdgeError
+from tsk_edge.runtimes.pruning import only_outputs
 
 FORMS = {
     "array": lambda X: X.to_numpy(),
@@ -91,6 +93,17 @@ def test_out_of_range_points_at_the_cells(predictor, wine):
     X = wine[1].copy()
     X.loc[3, "proline"], X.loc[9, "alcohol"], X.loc[5, "proline"] = 5000, 0.5, X["proline"].max() * 1.1
     assert np.argwhere(predictor.out_of_range(X)).tolist() == [[3, 12], [9, 0]]
+
+
+@pytest.mark.parametrize("case", [*CORE, "mhtsk-classifier-d10000"])
+def test_the_pruned_graph_gives_what_the_whole_one_does(case):
+    model, X, _ = fitted(case)
+    tsk_edge.export(model, "model.onnx")
+    predictor = Predictor("model.onnx")
+    for rows in (X[:1], X):
+        np.testing.assert_equal(predictor.results(rows), predictor.run(rows))
+    pruned = onnx.load_from_string(only_outputs(predictor.file.content, [model.rule_base_.outputs.main_result]))
+    assert "ArgMax" not in [node.op_type for node in pruned.graph.node]
 
 
 def test_it_pickles_and_serves_threads(predictor, wine):

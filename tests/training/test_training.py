@@ -1,84 +1,20 @@
 import numpy as np
 import pytest
-import torch
+from scipy.special import softmax
 from sklearn.datasets import load_wine, make_blobs
 from sklearn.linear_model import Ridge, RidgeCV
-from zoo import fitted, synthetic
+from sklearn.metrics import log_loss
+from zoo import CLASSIFIERS, fitted, synthetic
 
 from tsk_edge import AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor
-from tsk_edge.rulebase import Heads, Yager
-from tsk_edge.rulebase.antecedents import yager_lambda
-from tsk_edge.training import yager
 from tsk_edge.training.clustering import fuzzy_c_means
-from tsk_edge.training.descent import Examples, Schedule, descend, gradients
-from tsk_edge.training.extraction import best_share, extract_rules
-from tsk_edge.training.heads import HeadRules
-from tsk_edge.training.network import Network
+from tsk_edge.training.extraction import best_share, strong_rules, telling_rules
 
 WINE = load_wine(return_X_y=True)
 
 
-def small_network(kind, n_features):
-    """In float64, away from its starting point, with a batch."""
-    rng = np.random.default_rng(0)
-    if kind == "heads":
-        features = np.sort(rng.permuted(np.tile(np.arange(n_features), (4, 1)), axis=1)[:, :2])
-        shape = (4, 3, features.shape[1])
-        rules = HeadRules(Heads(features, rng.random(shape), 0.3 + rng.random(shape), np.ones((4, 3), int)), True)
-    else:
-        k, sets = (2.0, rng.integers(0, 3, (5, n_features))) if kind == "shared sets" else (kind, None)
-        shape, lam = (3, n_features), yager_lambda(n_features, 1 / k)
-        rules = yager.YagerRules(Yager(rng.random(shape), 0.3 + rng.random(shape), np.ones(3, int), k, lam), sets)
-    network = Network(rules, 2).double()
-    network.weights.data = torch.tensor(rng.standard_normal(network.weights.shape))
-    batch = Examples(*(torch.tensor(rng.random((7, width))) for width in (n_features, 2, 1)))
-    return network, batch
-
-
-def plain_loss(network, batch, ur_weight):
-    scores, firing = network(batch.z)
-    uniformity = (firing.mean(dim=1) - 1 / len(firing)).square().sum()
-    return ((scores - batch.targets).square() * batch.weights).mean() + ur_weight * uniformity
-
-
-@pytest.mark.parametrize("kind", [1.1, 2.0, 10.0, "shared sets", "heads"])
-@pytest.mark.parametrize("n_features", [1, 2, 12])
-def test_the_hand_derived_gradient_passes_gradcheck(kind, n_features, monkeypatch):
-    monkeypatch.setattr(yager, "_CACHE_CELLS", 10 * n_features)  # several blocks
-    network, batch = small_network(kind, n_features)
-
-    class ByHand(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, *parameters):  # which gradcheck moves in place
-            found = gradients(network, batch, 0.7, None)[1]
-            ctx.found = [gradient.view_as(parameter) for gradient, parameter in zip(found, parameters, strict=True)]
-            return plain_loss(network, batch, 0.7)
-
-        @staticmethod
-        def backward(ctx, upstream):
-            return tuple(upstream * gradient for gradient in ctx.found)
-
-    assert torch.autograd.gradcheck(ByHand.apply, tuple(network.parameters()), atol=1e-8)
-
-
-@pytest.mark.parametrize("kind", [2.0, "heads"])
-def test_training_follows_autograd_and_torchs_adamw(kind):
-    (ours, batch), (theirs, _) = small_network(kind, 6), small_network(kind, 6)
-    history = descend(ours, batch, None, Schedule(15, 0.01, 7, False, None, 0.5, 0), np.random.default_rng(0))
-    groups = [{"params": [theirs.weights], "weight_decay": 0.5}, {"params": list(theirs.parameters())[1:]}]
-    optimiser = torch.optim.AdamW(groups, lr=0.01, weight_decay=0)
-    for recorded in history["train_loss"]:
-        optimiser.zero_grad()
-        loss = plain_loss(theirs, batch, 0)
-        loss.backward()
-        optimiser.step()
-        assert recorded == pytest.approx(loss.item())
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
-
-
 def test_lambda_is_the_papers():
-    assert yager_lambda(7129, 1 / 10) == pytest.approx(84.2, abs=0.05)
-    assert fitted("ayatsk-classifier-wine")[0].rule_base_.antecedents.lam == pytest.approx(np.log2(13))
+    assert fitted("ayatsk-classifier-wine")[0].rule_base_.antecedents.aggregation.lambda_ == pytest.approx(np.log2(13))
 
 
 @pytest.mark.parametrize("m", [1.3, 2.0])
@@ -95,12 +31,14 @@ def test_fuzzy_c_means_reaches_a_fixed_point_of_the_textbook_update(m):
 def test_clustered_starts_find_the_clusters(mf_init):
     X, y = make_blobs(150, centers=[[0, 10], [5, 0], [10, 10]], cluster_std=0.1, random_state=0)
     model = AYATSKClassifier(mf_init=mf_init, sigma_scale=0.4, epochs=1, random_state=0).fit(X, y).rule_base_
-    np.testing.assert_allclose(sorted(model.rule_centres.tolist()), [[0, 1], [0.5, 0], [1, 1]], atol=0.05)
-    np.testing.assert_allclose(model.rule_spreads, 0.4)
+    np.testing.assert_allclose(sorted(model.antecedents.centres.tolist()), [[0, 1], [0.5, 0], [1, 1]], atol=0.05)
+    np.testing.assert_allclose(model.antecedents.spreads, 0.4)
 
 
 def test_a_cartesian_rule_base_has_every_combination_of_shared_sets():
-    centres = AYATSKClassifier(rule_base="cartesian", epochs=9).fit(WINE[0][:, :3], WINE[1]).rule_base_.rule_centres
+    centres = (
+        AYATSKClassifier(rule_base="cartesian", epochs=9).fit(WINE[0][:, :3], WINE[1]).rule_base_.antecedents.centres
+    )
     assert len(np.unique(centres, axis=0)) == 27
     assert [len(set(column)) for column in centres.T] == [3, 3, 3]
 
@@ -118,7 +56,7 @@ def test_a_cartesian_rule_base_has_every_combination_of_shared_sets():
 def test_head_defaults(n_features, parameters, heads, size, trained):
     X, _, y = synthetic(12, n_features)
     rules = MHTSKClassifier(epochs=3, random_state=0, **parameters).fit(X, y).rule_base_.antecedents
-    assert rules.centres.shape == (heads, 3, size)
+    assert (rules.features.shape, rules.centres.shape) == ((heads, size), (3 * heads, size))
     assert (rules.spreads != 1).any() == trained
 
 
@@ -147,14 +85,14 @@ def test_relevance_heads_favour_the_informative_feature(estimator, column):
     assert uniform < 15 and relevance > 80
 
 
-def test_extraction_keeps_the_union_of_both_scores():
+def test_extraction_scores_rules_by_strength_and_by_what_they_tell():
     assert best_share(np.array([1.0, 5, 3, 1]), 0.5).tolist() == [1]
     assert best_share(np.array([1.0, 5, 3, 1]), 0.51).tolist() == [1, 2]
     classes = np.arange(20) % 2
     strong, telling, dull = np.full(20, 0.9), 0.01 + 0.01 * classes, np.full(20, 0.05)
     firing = np.stack([dull, strong, telling], axis=1)
-    assert extract_rules(firing, classes, 0.5, 0.5).tolist() == [1, 2]
-    assert extract_rules(firing, None, 0.5, 0.5).tolist() == [1]
+    assert strong_rules(firing, 0.5).tolist() == [1]
+    assert telling_rules(firing, classes, 0.5).tolist() == [2]
 
 
 def test_extraction_gives_fewer_rules_that_still_work():
@@ -171,9 +109,19 @@ def test_early_stopping_restores_the_best_epoch():
     assert np.mean((model._scores(X[30:]) - np.eye(3)[y[30:]]) ** 2) == pytest.approx(min(losses), rel=1e-4)
 
 
+@pytest.mark.parametrize("classifier", CLASSIFIERS)
+def test_cross_entropy_is_scikit_learns_log_loss_of_the_scores(classifier):
+    X, y = WINE
+    model = classifier(loss="cross_entropy", random_state=0).fit(X[::2], y[::2], X_val=X[1::2], y_val=y[1::2])
+    expected = log_loss(y[1::2], softmax(model._scores(X[1::2]), axis=1))
+    assert min(model.history_["val_loss"]) == pytest.approx(expected, rel=1e-4)
+    assert model.score(X[1::2], y[1::2]) > 0.9
+
+
 def test_weight_decay_shrinks_the_consequents():
     plain, decayed = (
-        np.abs(AYATSKClassifier(epochs=99, weight_decay=d).fit(*WINE).rule_base_.weights).sum() for d in (0, 5)
+        np.abs(AYATSKClassifier(epochs=99, weight_decay=d).fit(*WINE).rule_base_.consequents.weights).sum()
+        for d in (0, 5)
     )
     assert decayed < 0.7 * plain
 

@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 import click
 
-from tsk_edge.cli.export import parity_facts
+from tsk_edge.cli.export import parity_entries
 from tsk_edge.cli.options import highfis_options, json_option, table_options
-from tsk_edge.cli.output import show, show_facts, show_json
+from tsk_edge.cli.output import show, show_entries, show_json
 from tsk_edge.errors import needs_extra, require
 from tsk_edge.tables.model_input import DataFile
 from tsk_edge.tables.table import ReadOptions
@@ -48,8 +48,9 @@ def verify(
     if as_json:
         show_json({"file": model, "ok": True, "parity": asdict(parity), "change": change and asdict(change)})
         return
-    show(f"{model} is whole, and answers here as {against or 'torch did at export'}{' does' * bool(against)}")
-    show_facts(parity_facts(parity, predictor.task, change))
+    standard = f"{against} does" if against else "torch did at export"
+    show(f"{model} is whole, and answers here as {standard}")
+    show_entries(parity_entries(parity, predictor.task, change))
 
 
 @click.command(short_help="Measure an ONNX file's speed and memory on this machine.")
@@ -68,7 +69,7 @@ def bench(model: str, seconds: float, threads: int, as_json: bool) -> None:
         show_json(asdict(result))
         return
     show(f"{model} on {counted(threads, 'thread')}:")
-    show_facts(
+    show_entries(
         [
             ("load", f"{result.load_ms:.1f} ms"),
             ("one row", f"p50 {result.p50_us:.1f} us, p99 {result.p99_us:.1f} us"),

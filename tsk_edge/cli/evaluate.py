@@ -4,8 +4,8 @@ import click
 
 from tsk_edge.cli.models import open_model, try_on
 from tsk_edge.cli.options import json_option, table_options
-from tsk_edge.cli.output import show, show_facts, show_json
-from tsk_edge.insight.quality import quality_facts
+from tsk_edge.cli.output import show, show_entries, show_json
+from tsk_edge.insight.quality import quality_entries
 from tsk_edge.tables.table import ReadOptions
 
 
@@ -22,8 +22,8 @@ def evaluate(model: str, data: str, target: str | None, reading: ReadOptions, as
         show_json(quality)
         return
     show(f"Quality on {quality['rows']:,} rows:")
-    show_facts(quality_facts(quality))
+    show_entries(quality_entries(quality))
     if "confusion" in quality:
         show("Right answers by class:")
         rows = enumerate(zip(quality["classes"], quality["confusion"], strict=True))
-        show_facts((str(label), f"{counts[index]:,} of {sum(counts):,}") for index, (label, counts) in rows)
+        show_entries((str(label), f"{counts[index]:,} of {sum(counts):,}") for index, (label, counts) in rows)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tsk_edge.cli.options import highfis_options, json_option, table_options
-from tsk_edge.cli.output import show, show_facts, show_json
+from tsk_edge.cli.output import show, show_entries, show_json
 from tsk_edge.errors import needs_extra, require
 from tsk_edge.exporters.precision import MIN_AGREEMENT, WEIGHT_TYPES
 from tsk_edge.runtimes.parity import Parity
@@ -19,21 +19,21 @@ if TYPE_CHECKING:
     from tsk_edge.exporting.check import Change
 
 
-def parity_facts(parity: Parity, task: str, change: "Change | None" = None) -> list[tuple[str, str]]:
+def parity_entries(parity: Parity, task: str, change: "Change | None" = None) -> list[tuple[str, str]]:
     classify = task == "classification"
     unit = "in a probability" if classify else "in the target's units"
-    facts = [
+    entries = [
         ("checked against torch", f"{parity.rows:,} rows"),
         ("largest difference", f"{parity.largest_difference:.1e} {unit}"),
     ]
     if classify:
         ties = "" if parity.same_labels == parity.rows else " (the others are ties)"
-        facts.append(("label agreement", f"{parity.same_labels:,} of {parity.rows:,}{ties}"))
+        entries.append(("label agreement", f"{parity.same_labels:,} of {parity.rows:,}{ties}"))
     if change is not None:
         kept = "keep the label" if classify else "stay within 1% of the target's range"
         effect = f"{change.agreement:.1%} of {change.rows:,} {change.measured_on} rows {kept}"
-        facts.append(("narrow weights", f"{effect}; largest change {change.largest_difference:.1e} {unit}"))
-    return facts
+        entries.append(("narrow weights", f"{effect}; largest change {change.largest_difference:.1e} {unit}"))
+    return entries
 
 
 @click.command(short_help="Write a checkpoint as ONNX or C, checked against torch.")
@@ -82,14 +82,14 @@ def export(
         return
     show("Wrote " + " and ".join(f"{path} ({size_text(size)})" for path, size in report.files.items()))
     precision, merged = report.precision, report.distinct_rules < report.rules
-    facts = [
-        ("rules", f"{report.distinct_rules:,}" + f", merged from {report.rules:,}" * merged),
+    entries = [
+        ("rules", f"{report.distinct_rules:,}, merged from {report.rules:,}" if merged else f"{report.rules:,}"),
         ("types", f"{precision.input} input, {precision.arithmetic} arithmetic, {precision.weights} weights"),
     ]
     if report.flash_bytes and report.ram_bytes:
-        facts.append(
+        entries.append(
             ("needs", f"about {size_text(report.flash_bytes)} of flash and {size_text(report.ram_bytes)} of stack")
         )
     if report.parity is None:
-        facts.append(("NOT checked", "there is no C compiler (cc, gcc or clang) on this machine"))
-    show_facts(facts + ([] if report.parity is None else parity_facts(report.parity, report.task, report.change)))
+        entries.append(("NOT checked", "there is no C compiler (cc, gcc or clang) on this machine"))
+    show_entries(entries + ([] if report.parity is None else parity_entries(report.parity, report.task, report.change)))

@@ -8,12 +8,12 @@ import click
 
 from tsk_edge.cli.models import open_model, try_on
 from tsk_edge.cli.options import json_option, table_options
-from tsk_edge.cli.output import note, show, show_facts, show_json
+from tsk_edge.cli.output import note, show, show_entries, show_json
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.files import atomic_write, check_output
 from tsk_edge.insight import attribution
 from tsk_edge.insight.drift import warn_of_drift
-from tsk_edge.insight.quality import quality_facts
+from tsk_edge.insight.quality import quality_entries
 from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS, Rules
 from tsk_edge.insight.summary import Summary
 from tsk_edge.rulebase import Inputs
@@ -64,15 +64,15 @@ def inspect(
             stream.write(page)
         note(f"Wrote {html}")
     if as_json:
-        report = Rules(summary.model).as_data() if with_rules else summary.as_data()
+        report = Rules(summary.rule_base).as_data() if with_rules else summary.as_data()
         show_json(report | ({} if trial is None else {"quality": trial.quality}))
         return
     click.echo(summary)
     if trial is not None:
         show(f"Quality on {counted(len(trial.X), 'row')}")
-        show_facts(quality_facts(trial.quality))
+        show_entries(quality_entries(trial.quality))
     if with_rules:
-        click.echo("\n" + Rules(summary.model).text(max_rules, max_terms))
+        click.echo("\n" + Rules(summary.rule_base).text(max_rules, max_terms))
 
 
 def _read_row(data: str, number: int, inputs: Inputs, reading: ReadOptions) -> Array:
@@ -91,12 +91,12 @@ def _show_contributions(answer: dict[str, Any], most: int) -> None:
         against = "" if reference is None else f"(against {number_text(reference, (value or 0) - reference)})"
         return f"{feature['name']} = {value_text(value)}", f"{feature['contribution']:<+11.4g}{against}".rstrip()
 
-    rest = answer["features"][most:]
-    others = [(counted(len(rest), "other feature"), f"{sum(feature['contribution'] for feature in rest):+.4g}")] * bool(
-        rest
-    )
-    ends = [("base", f"{answer['base']:+.4g}"), ("total", f"{answer['score']:+.4g}")]
-    show_facts([*map(line, answer["features"][:most]), *others, *ends])
+    entries, rest = [line(feature) for feature in answer["features"][:most]], answer["features"][most:]
+    if rest:
+        entries.append(
+            (counted(len(rest), "other feature"), f"{sum(feature['contribution'] for feature in rest):+.4g}")
+        )
+    show_entries([*entries, ("base", f"{answer['base']:+.4g}"), ("total", f"{answer['score']:+.4g}")])
 
 
 @click.command(short_help="Show why one row gets its answer.")
@@ -114,9 +114,9 @@ def explain(model: str, data: str, row: int, max_terms: int, reading: ReadOption
     MODEL is a checkpoint or (without torch) an ONNX file.
     """
     rules = Rules(simplify(open_model(model).rule_base))
-    X = _read_row(data, row, rules.model.inputs, reading)
-    warn_of_drift(rules.model.inputs, X, note)
-    answer = attribution.explain(rules.model, X).row()
+    X = _read_row(data, row, rules.rule_base.inputs, reading)
+    warn_of_drift(rules.rule_base.inputs, X, note)
+    answer = attribution.explain(rules.rule_base, X).row()
     if as_json:
         show_json({"row": row} | answer)
         return
@@ -132,7 +132,9 @@ def explain(model: str, data: str, row: int, max_terms: int, reading: ReadOption
     lines = [
         (f"{rule['share']:6.1%}", f"rule {rule['rule']}: IF {rules.condition(rule['rule'] - 1, 3)}") for rule in fired
     ]
-    show_facts(lines + [(f"{sum(rule['share'] for rule in rest):6.1%}", counted(len(rest), "other rule"))] * bool(rest))
+    if rest:
+        lines.append((f"{sum(rule['share'] for rule in rest):6.1%}", counted(len(rest), "other rule")))
+    show_entries(lines)
     what = f"the score of {answer['prediction']}" if classify else "the prediction"
     show(f"Contributions to {what}, against {answer['reference']}")
     _show_contributions(answer, max_terms)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from tsk_edge.cli.output import note
 from tsk_edge.errors import listing, needs_extra, require
@@ -11,6 +12,7 @@ from tsk_edge.insight.drift import warn_of_drift
 from tsk_edge.insight.quality import Trial, classification_quality, regression_quality
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.outputs import values_in
 from tsk_edge.tables.model_input import open_for_model
 from tsk_edge.tables.table import ReadOptions
 from tsk_edge.tables.targets import TargetColumn
@@ -28,40 +30,41 @@ def open_model(path: str) -> OpenModel:
     if is_checkpoint(path):
         with needs_extra("train"):
             from tsk_edge.checkpoint import read_checkpoint
-            from tsk_edge.training.network import torch_scores
+            from tsk_edge.training.network import torch_values
 
         checkpoint = read_checkpoint(path)
-        model = checkpoint.rule_base
-        return OpenModel(
-            model, lambda X: model.output.transform(torch_scores(model, X)), checkpoint.history, os.stat(path).st_size
-        )
+        rule_base = checkpoint.rule_base
+        return OpenModel(rule_base, partial(torch_values, rule_base), checkpoint.history, os.stat(path).st_size)
 
     from tsk_edge.runtimes.predictor import Predictor
 
     predictor = Predictor(path)
-    answer = (lambda X: predictor.predict(X)[:, None]) if predictor.classes_ is None else predictor.predict_proba
+
+    def answer(X: Array) -> Array:
+        return values_in(predictor.results(X), predictor.rule_base_.outputs)
+
     return OpenModel(predictor.rule_base_, answer, None, len(predictor.file.content))
 
 
 def try_on(model: OpenModel, data: str, target: str | None, reading: ReadOptions) -> Trial:
-    inputs, output = model.rule_base.inputs, model.rule_base.output
+    inputs, outputs = model.rule_base.inputs, model.rule_base.outputs
     require(target is not None or data.lower().endswith(".npz"), "say which column holds the truth with --target")
     with open_for_model(data, inputs, reading, [target or "y"]) as table:
         batch, [goal] = table.whole(), table.aside
     require(goal not in table.columns, f"the target, column {table.table.label(goal)}, is one of the model's features")
-    classes = [str(label) for label in output.labels.tolist()] if isinstance(output, Classes) else []
+    classes = [str(label) for label in outputs.labels.tolist()] if isinstance(outputs, Classes) else []
     column = TargetColumn(table.table, goal, batch.texts[goal], batch.places, classes)
     column.report_missing(note)
     X = batch.numbers[column.present]
     answers = model.answer(X)
     warn_of_drift(inputs, X, note)
-    if not isinstance(output, Classes):
+    if not isinstance(outputs, Classes):
         truth = column.values()
         return Trial(X, truth, answers, regression_quality(truth, answers[:, 0]))
-    truth = column.class_indices(output.labels)
+    truth = column.class_indices(outputs.labels)
     if unknown := sorted({cell for cell, index in zip(column.cells, truth, strict=True) if index < 0}):
         require(
             truth.max() >= 0, f"the target holds {listing(unknown)}, and the model's classes are {listing(classes)}"
         )
         note(f"Warning: the model has no class {listing(unknown)}; those {(truth < 0).sum():,} rows count as wrong")
-    return Trial(X, truth, answers, classification_quality(truth, answers, output.labels))
+    return Trial(X, truth, answers, classification_quality(truth, answers, outputs.labels))

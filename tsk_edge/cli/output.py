@@ -17,8 +17,8 @@ def show(line: str = "") -> None:
     click.echo(printable(line))
 
 
-def show_facts(facts: Iterable[tuple[str, object]]) -> None:
-    for line in aligned(facts):
+def show_entries(entries: Iterable[tuple[str, object]]) -> None:
+    for line in aligned(entries):
         click.echo(line)
 
 

@@ -25,8 +25,8 @@ class _AnswerWriter:
     """The columns of the output: any ids, the prediction, and a classifier's probabilities."""
 
     def __init__(self, predictor: "Predictor", id_names: list[str]) -> None:
-        self.predictor, output = predictor, predictor.rule_base_.output
-        classes = [str(label) for label in output.labels.tolist()] if isinstance(output, Classes) else []
+        self.predictor, outputs = predictor, predictor.rule_base_.outputs
+        classes = [str(label) for label in outputs.labels.tolist()] if isinstance(outputs, Classes) else []
         self.class_cells = text_cells(classes)
         self.header = (
             ",".join(text_cells([*id_names, "prediction", *(f"probability_{name}" for name in classes)])) + "\n"

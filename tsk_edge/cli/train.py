@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from tsk_edge.cli.options import json_option, table_options
-from tsk_edge.cli.output import note, show, show_facts, show_json
+from tsk_edge.cli.output import note, show, show_entries, show_json
 from tsk_edge.errors import TskEdgeError, listing, needs_extra, quote, require, suggest
 from tsk_edge.files import check_output
-from tsk_edge.insight.quality import quality_facts
+from tsk_edge.insight.quality import quality_entries
+from tsk_edge.registry import FAMILIES, TASKS
 from tsk_edge.tables.table import ReadOptions
 from tsk_edge.tables.training_set import read_training_set
 
@@ -33,8 +34,8 @@ def _parameters(settings: tuple[str, ...], known: list[str]) -> dict[str, Any]:
 @click.command(short_help="Train a model on a table and save a checkpoint.")
 @click.argument("data")
 @click.option("--target", metavar="COL", help="The column to predict, by name or by number from 1. [y in an .npz]")
-@click.option("--model", "family", type=click.Choice(["ayatsk", "mhtsk"], False), default="ayatsk", show_default=True)
-@click.option("--task", type=click.Choice(["classification", "regression"]), help="[picked from the target]")
+@click.option("--model", "family", type=click.Choice(list(FAMILIES), False), default="ayatsk", show_default=True)
+@click.option("--task", type=click.Choice(list(TASKS)), help="[picked from the target]")
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="An estimator parameter, such as k=10.")
 @click.option(
     "--impute", type=click.Choice(["median"]), help="Fill missing cells, in training and in the exported model."
@@ -74,23 +75,22 @@ def train(
     if table.task == "classification" and len(set(table.y.tolist())) < 2:
         raise TskEdgeError(f"the target has only one class, {listing(table.y[:1].tolist())}; a classifier needs two")
     with needs_extra("train"):
-        from tsk_edge.estimators import ESTIMATORS
         from tsk_edge.estimators.from_table import fit_table, held_out_quality
-        from tsk_edge.estimators.parameters import check_parameters
+        from tsk_edge.families import estimator_for
 
-    template = ESTIMATORS[family, table.task](random_state=0, verbose=True)
+    template = estimator_for(family, table.task)(random_state=0, verbose=True)
     template.set_params(**_parameters(settings, list(template.get_params())))
-    check_parameters(template.get_params())
+    template.check_parameters()
     n_rows, n_features = table.X.shape
     note(f"Task: {table.task} ({table.task_reason}{'' if task else '; --task overrides'})")
     note(f"Training {type(template).__name__} on {n_rows:,} rows and {n_features:,} features")
     quality, method = (None, None) if folds == 0 else held_out_quality(template, table, bool(impute), folds)
     fit_table(template, table, bool(impute)).save(output)
     if as_json:
-        facts = {"file": output, "family": family, "task": table.task, "rows": n_rows, "features": n_features}
-        show_json(facts | {"measured_by": method, "quality": quality})
+        report = {"file": output, "family": family, "task": table.task, "rows": n_rows, "features": n_features}
+        show_json(report | {"measured_by": method, "quality": quality})
         return
     if quality is not None:
         show(f"Quality from {method}:")
-        show_facts(quality_facts(quality))
+        show_entries(quality_entries(quality))
     show(f"Wrote {output}, trained on all rows")

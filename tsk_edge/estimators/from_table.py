@@ -12,7 +12,7 @@ from tsk_edge.insight.quality import Quality, classification_quality, regression
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.tables.training_set import TrainingSet
-from tsk_edge.training.network import torch_scores
+from tsk_edge.training.network import torch_values
 
 _FOLDS = 5
 _ENOUGH_TO_HOLD_OUT = 1000  # from this many rows, one fold gives a steady figure
@@ -65,8 +65,8 @@ def held_out_quality(template: TSKEstimator, data: TrainingSet, impute: bool, fo
         train, test = fold_of != fold, fold_of == fold
         seen = np.unique(ranks[train])
         require(len(seen) > classify, "too few rows of each class to measure quality; give --folds 0 to train without")
-        model = fit_table(template, data, impute, train).rule_base_
-        values = model.output.transform(torch_scores(model, data.X[test]))
+        rule_base = fit_table(template, data, impute, train).rule_base_
+        values = torch_values(rule_base, data.X[test])
         answers.append(np.zeros((len(values), len(labels) if classify else 1)))
         answers[-1][:, seen if classify else slice(None)] = values
         truth.append((ranks if classify else data.y)[test])

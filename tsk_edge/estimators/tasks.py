@@ -1,7 +1,8 @@
 """Classification and regression: targets on the way in, answers on the way out."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -9,16 +10,31 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from tsk_edge.errors import TskEdgeError, listing, quote, require
+from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TSKEstimator
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.formulas.links import Rescale, Softmax
 from tsk_edge.rulebase import Classes, Target
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.training.calibration import fit_temperature
-from tsk_edge.training.descent import Examples
+from tsk_edge.training.examples import Examples
+from tsk_edge.training.losses import LOSSES, Loss, squared_error
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters
 class Classifier(ClassifierMixin, TSKEstimator):
+    loss: str = "squared_error"
+    """What Adam minimises: "squared_error" against one-hot targets, or "cross_entropy"."""
     class_weight: dict[Any, float] | str | None = None
+    """A weight for each class, or "balanced". Probabilities then describe the weighted data."""
+
+    _allowed: ClassVar[allowed.Table] = {
+        "loss": [allowed.one_of(*LOSSES)],
+        "class_weight": [allowed.one_of(None, "balanced"), allowed.instance("a dict", Mapping)],
+    }
+
+    def _loss(self) -> Loss:
+        return LOSSES[self.loss]
 
     def _class_weights(self, y: Array, of: Array) -> Array:
         labels = np.unique(y)
@@ -29,49 +45,53 @@ class Classifier(ClassifierMixin, TSKEstimator):
         require(np.isfinite(weights).all() and (weights >= 0).all(), "class_weight must not be negative")
         return weights[np.searchsorted(labels, of).clip(max=len(labels) - 1)]
 
-    def _start_output(self, y: Array, weights: Array) -> tuple[Classes, Array]:
+    def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Classes, Array]:
         check_classification_targets(y)
-        weights = weights * self._class_weights(y, y)
-        present = np.unique(y[weights > 0])
+        row_weights = row_weights * self._class_weights(y, y)
+        present = np.unique(y[row_weights > 0])
         require(len(present) > 1, f"the target has only one class, {listing(present.tolist())}; a classifier needs two")
         labels = np.unique(y)
         if labels.dtype == object:  # NumPy scalars inside would not survive saving
             labels = np.array([v.item() if isinstance(v, np.generic) else v for v in labels], dtype=object)
-        return Classes(labels, 1.0), weights
+        return Classes(labels, Softmax(1.0)), row_weights
 
     def _validation_weights(self, y_val: Array, y: Array) -> Array:
         return self._class_weights(y, y_val)
 
-    def _targets(self, output: Classes, y: Array) -> Array:
-        one_hot = y[:, None] == output.labels
+    def _targets(self, outputs: Classes, y: Array) -> Array:
+        one_hot = y[:, None] == outputs.labels
         known = one_hot.any(axis=1)
         require(known.all(), f"y_val has the label {quote(y[known.argmin()])}, which y does not")
         return one_hot
 
-    def _finish_output(self, output: Classes, scores: Array, train: Examples) -> Classes:
-        classes, weights = train.targets.argmax(dim=1).numpy(force=True), train.weights[:, 0].numpy(force=True)
-        return replace(output, temperature=fit_temperature(scores, classes, weights))
+    def _finish_outputs(self, outputs: Classes, scores: Array, train: Examples) -> Classes:
+        classes, row_weights = train.targets.argmax(dim=1).numpy(force=True), train.row_weights[:, 0].numpy(force=True)
+        return replace(outputs, link=Softmax(fit_temperature(scores, classes, row_weights)))
 
     def predict(self, X: Any) -> Array:
-        """The class with the largest score."""
+        """The class with the largest score, for each row of `X`: raw units, with the columns of training."""
         scores = self._scores(X)
         return self.classes_[scores.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> Array:
-        """Calibrated probabilities, in the order of `classes_`."""
-        return self._fitted_rule_base().output.transform(self._scores(X))
+        """Calibrated probabilities for each row of `X`, in the order of `classes_`."""
+        return self._values(X)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters
 class Regressor(RegressorMixin, TSKEstimator):
-    def _start_output(self, y: Array, weights: Array) -> tuple[Target, Array]:
-        y = y.astype(np.float64)
-        mean = float(np.average(y, weights=weights))
-        return Target(mean, float(np.ptp(y[weights > 0])) or abs(mean) or 1.0), weights
+    def _loss(self) -> Loss:
+        return squared_error
 
-    def _targets(self, output: Target, y: Array) -> Array:
-        return (y.astype(np.float64)[:, None] - output.offset) / output.scale
+    def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Target, Array]:
+        y = y.astype(np.float64)
+        mean = float(np.average(y, weights=row_weights))
+        width = float(np.ptp(y[row_weights > 0]))
+        return Target(Rescale(mean, width or abs(mean) or 1.0)), row_weights  # a constant target has no width
+
+    def _targets(self, outputs: Target, y: Array) -> Array:
+        return (y.astype(np.float64)[:, None] - outputs.link.offset) / outputs.link.gain
 
     def predict(self, X: Any) -> Array:
-        """Predictions in the target's own units."""
-        return self._fitted_rule_base().output.transform(self._scores(X))[:, 0]
+        """A value in the target's own units, for each row of `X`: raw units, with the columns of training."""
+        return self._values(X)[:, 0]

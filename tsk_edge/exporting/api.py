@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.exporters.c_model import build_c
-from tsk_edge.exporters.onnx_model import build_onnx
+from tsk_edge.exporters.c.model import build_c
+from tsk_edge.exporters.onnx.model import build_onnx
 from tsk_edge.exporters.precision import MIN_AGREEMENT, WEIGHT_TYPES, Precision, as_stored, narrowed, precisions
 from tsk_edge.exporting.c_compile import compiled, find_compiler
 from tsk_edge.exporting.check import Change, Reference, measure_change
@@ -18,7 +18,7 @@ from tsk_edge.files import PathLike, atomic_write, check_output
 from tsk_edge.importers.source import rule_base_from
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.simplify import simplify
-from tsk_edge.rulebase.storage import facts_of
+from tsk_edge.rulebase.storage import metadata_of
 from tsk_edge.runtimes.parity import Parity, self_test_rows
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.selftest import self_test
@@ -52,8 +52,31 @@ def export(
 ) -> ExportReport:
     """Write an estimator, a Pipeline, a search or a checkpoint as ONNX, or as C if `path` ends in .c.
 
-    Nothing is written unless the result gives torch's answers on synthetic probes and on `data`, a table or a path.
-    A highFIS checkpoint holds no scaler, so it needs `scale_from` (its training data) or `prescaled=True`.
+    Nothing is written unless the result gives torch's answers on synthetic probes and on `data`.
+
+    Parameters
+    ----------
+    model : estimator, Pipeline, search, str or path
+        A fitted model, or a checkpoint of tsk-edge or highFIS.
+    path : str or path
+        The file to write. C also gets a header beside it.
+    format : "onnx" or "c", optional
+        By default it follows from `path`.
+    weights : "float32", "float16" or "int8", default="float32"
+        The type that the weights are stored in.
+    data : table, str or path, optional
+        Real rows to check on too.
+    min_agreement : float, default=0.99
+        The share of answers that narrow weights must keep.
+    scale_from : table, str or path, optional
+        For a highFIS checkpoint, which holds no scaler: the training data whose ranges became [0, 1].
+    prescaled : bool, default=False
+        For a highFIS checkpoint: inputs will arrive scaled, as the model saw them.
+
+    Returns
+    -------
+    ExportReport
+        The files' sizes, the number types, and how closely the answers agree.
     """
     path = Path(path)
     format = format or ("c" if path.suffix == ".c" else "onnx")
@@ -72,7 +95,7 @@ def export(
             require(ours, f"{output} exists and tsk-edge did not write it; choose another name, or remove it")
 
     small = simplify(source)
-    reference, change = _reference(source, weights, data)
+    reference, change = _reference(source, small, weights, data)
     if change is not None and change.agreement < min_agreement:
         raise TskEdgeError(
             f"{weights} weights keep the answer on only {change.agreement:.1%} of {change.rows} {change.measured_on} "
@@ -81,7 +104,7 @@ def export(
     ladder = list(precisions(small, weights))
     content, precision, parity = _checked_onnx(small, reference, ladder)
     rules = int(source.antecedents.counts.sum())
-    report = ExportReport({}, source.output.task, precision, rules, small.n_rules, parity, change)
+    report = ExportReport({}, source.outputs.task, precision, rules, small.n_rules, parity, change)
     files = {path: content}
     if format == "c":  # it starts from the types that ONNX needed, so that both formats take the same input
         files, report = _checked_c(small, reference, ladder[ladder.index(precision) :], path, report)
@@ -98,17 +121,17 @@ def compare_file(
 ) -> tuple[Parity, Change | None]:
     """Repeat an export's check on a file that exists. Raises unless the file answers as `model` does."""
     source = rule_base_from(model, scale_from, prescaled)
-    ours, theirs = facts_of(source), facts_of(predictor.rule_base_)
-    for fact in ("task", "n_columns", "feature_names", "categories", "classes"):
-        require(ours.get(fact) == theirs.get(fact), f"{name} was not exported from {model}: they differ in {fact}")
-    weights = predictor.file.facts.get("weight_type")
-    reference, change = _reference(source, weights if weights in WEIGHT_TYPES else "float32", data)
+    ours, theirs = metadata_of(source), metadata_of(predictor.rule_base_)
+    for key in ("task", "n_columns", "feature_names", "categories", "classes"):
+        require(ours.get(key) == theirs.get(key), f"{name} was not exported from {model}: they differ in {key}")
+    weights = predictor.file.metadata.get("weight_type")
+    reference, change = _reference(source, simplify(source), weights if weights in WEIGHT_TYPES else "float32", data)
     parity = reference.check(predictor.run)
     require(not parity.failed_rows, f"{_disagreement(name, parity)}; was it exported from {model}?")
     return parity, change
 
 
-def _reference(source: RuleBase, weights: str, data: Any) -> tuple[Reference, Change | None]:
+def _reference(source: RuleBase, small: RuleBase, weights: str, data: Any) -> tuple[Reference, Change | None]:
     """The answers that a file with such weights must give, and how they differ from the source model's."""
     X = None
     if data is not None:
@@ -116,7 +139,7 @@ def _reference(source: RuleBase, weights: str, data: Any) -> tuple[Reference, Ch
         require(len(X), "the data to check on has no rows")
     if weights == "float32":
         return Reference(source, X), None
-    narrow = narrowed(simplify(source), weights)
+    narrow = narrowed(small, weights)
     return Reference(narrow, X), measure_change(source, narrow, X)
 
 
@@ -127,12 +150,14 @@ def _disagreement(what: object, parity: Parity) -> str:
     )
 
 
-def _checked_onnx(model: RuleBase, reference: Reference, ladder: list[Precision]) -> tuple[bytes, Precision, Parity]:
+def _checked_onnx(
+    rule_base: RuleBase, reference: Reference, ladder: list[Precision]
+) -> tuple[bytes, Precision, Parity]:
     for precision in ladder:
-        scores = torch_scores(reference.model, self_test_rows(as_stored(model, precision).inputs))
+        scores = torch_scores(reference.rule_base, self_test_rows(as_stored(rule_base, precision).inputs))
         probe_scores = [float(str(score)) for score in scores.astype(np.float32).ravel()]
-        facts = {"weight_type": precision.weights, "probe_scores": probe_scores}
-        content = build_onnx(model, precision, facts)
+        extra_metadata = {"weight_type": precision.weights, "probe_scores": probe_scores}
+        content = build_onnx(rule_base, precision, extra_metadata)
         predictor = Predictor(content)
         parity = reference.check(predictor.run)
         if not parity.failed_rows:
@@ -147,13 +172,13 @@ def _checked_onnx(model: RuleBase, reference: Reference, ladder: list[Precision]
 
 
 def _checked_c(
-    model: RuleBase, reference: Reference, ladder: list[Precision], path: Path, report: ExportReport
+    rule_base: RuleBase, reference: Reference, ladder: list[Precision], path: Path, report: ExportReport
 ) -> tuple[dict[Path, bytes], ExportReport]:
     compiler = find_compiler()
     for precision in ladder:
-        code, parity = build_c(model, precision, path.stem), None
+        code, parity = build_c(rule_base, precision, path.stem), None
         if compiler is not None:
-            with compiled(code, compiler) as backend:
+            with compiled(code, compiler, rule_base.outputs) as backend:
                 parity = reference.check(backend)
         if parity is None or not parity.failed_rows:
             files = {path: code.source.encode(), path.with_suffix(".h"): code.header.encode()}

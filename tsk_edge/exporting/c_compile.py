@@ -11,9 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError
-from tsk_edge.exporters.c_model import CCode
-from tsk_edge.exporters.c_text import Source
+from tsk_edge.exporters.c.model import CCode
+from tsk_edge.exporters.c.text import Source
+from tsk_edge.rulebase import Outputs
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.outputs import CLASS_INDEX, Results
 from tsk_edge.runtimes.parity import Backend
 
 
@@ -30,13 +32,13 @@ def _run(command: list[str | Path], doing: str, stdin: bytes = b"") -> bytes:
 
 
 @contextmanager
-def compiled(code: CCode, compiler: str) -> Iterator[Backend]:
-    prefix = code.function.removesuffix("_predict")
+def compiled(code: CCode, compiler: str, outputs: Outputs) -> Iterator[Backend]:
+    prefix = code.prefix
     driver = Source()
     driver.add(f'#include "{code.stem}.h"\ntypedef {prefix}_input_t input_t;\ntypedef {prefix}_output_t output_t;')
-    driver.define("PREDICT", code.function)
+    driver.define("PREDICT", f"{prefix}_predict")
     driver.define("N_COLUMNS", f"{prefix.upper()}_N_FEATURES")
-    driver.define("N_OUTPUTS", code.n_outputs)
+    driver.define("N_OUTPUTS", outputs.size)
     driver.add(files("tsk_edge.exporting").joinpath("driver.c").read_text(encoding="ascii"))
     with tempfile.TemporaryDirectory() as scratch:
         folder, program = Path(scratch), Path(scratch, "check~.exe")  # no stem has a tilde
@@ -45,10 +47,13 @@ def compiled(code: CCode, compiler: str) -> Iterator[Backend]:
             path.write_text(text, encoding="ascii")
         _run([compiler, "-O2", *sources, "-o", program, "-lm"], "compiling")
 
-        def backend(X: Array) -> tuple[Array, Array]:
+        def backend(X: Array) -> Results:
             with np.errstate(over="ignore"):
                 answers = _run([program], "running", X.astype(code.precision.input).tobytes())
             table = np.frombuffer(answers, code.precision.output).reshape(len(X), -1)
-            return table[:, 0].astype(np.int64), table[:, 1:]
+            results = outputs.results(table[:, 1:])
+            if CLASS_INDEX in results:  # the C code's own, not one worked out here
+                results[CLASS_INDEX] = table[:, 0].astype(np.int64)
+            return results
 
         yield backend

@@ -11,105 +11,124 @@ import torch
 from tsk_edge import limits
 from tsk_edge.checkpoint import as_array
 from tsk_edge.errors import quote, require
-from tsk_edge.rulebase import Antecedents, Classes, Heads, Inputs, RuleBase, Target, Yager
-from tsk_edge.rulebase.antecedents import yager_lambda
+from tsk_edge.formulas.aggregations import Product, Yager, yager_lambda
+from tsk_edge.formulas.links import Rescale, TopUp
+from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Membership
+from tsk_edge.registry import FAMILIES, TASKS
+from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, Outputs, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.heads import all_features, by_rule
+from tsk_edge.rulebase.outputs import labels_from
 from tsk_edge.rulebase.simplify import snap_centres
-from tsk_edge.rulebase.storage import labels_from, reading
-from tsk_edge.training.network import network_of, survey
+from tsk_edge.rulebase.storage import reading
+from tsk_edge.training.network import network_of
+from tsk_edge.training.statistics import scores_and_profile
 
-_SUPPORTED = ("AYATSKClassifier", "AYATSKRegressor", "MHTSKClassifier", "MHTSKRegressor")
 _BATCH_NORM_EPSILON = 1e-5  # torch's default
+_MOST_PER_HEAD = 16  # more rules on the same features are no head, and too many to compare in pairs
 _SAME_POINT = 1e-4  # merging rules this close moves no answer in range by as much as 1e-6
 
 
-def _sets(config: Mapping[str, Any], rules: Array, features: Array) -> tuple[Array, Array, set[float | None]]:
-    """The centres and spreads of each rule's sets on its `features`, and their K (None for Gaussian sets)."""
-    by_feature = list(config.values())
-    centres, spreads, kinds = np.empty(features.shape), np.empty(features.shape), set[float | None]()
+def _read_set(stored: Mapping[str, Any]) -> tuple[Membership, float, float]:
+    """The membership, the centre and the spread."""
+    kind, parameters = stored["type"], stored["params"]
+    if kind == "GaussianMF":
+        return Gaussian(), parameters["mean"], parameters["sigma"]
+    require(kind == "CompositeExponentialMF", f"it has sets of type {quote(kind)}")
+    return CompositeExponential(float(parameters["k"])), parameters["center"], parameters["sigma"]
+
+
+def _read_sets(config: Mapping[str, Any], rules: Array, features: Array) -> tuple[Membership, Array, Array]:
+    """The membership, and the centres and spreads of each rule's sets on its `features`."""
+    by_feature, memberships = list(config.values()), set()
+    centres, spreads = np.empty(features.shape), np.empty(features.shape)
     for (rule, place), feature in np.ndenumerate(features):
-        chosen = by_feature[feature][rules[rule, feature]]
-        kind, parameters = chosen["type"], chosen["params"]
-        require(kind in ("GaussianMF", "CompositeExponentialMF"), f"it has sets of type {quote(kind)}")
-        gaussian = kind == "GaussianMF"
-        centres[rule, place], spreads[rule, place] = parameters["mean" if gaussian else "center"], parameters["sigma"]
-        kinds.add(None if gaussian else float(parameters["k"]))
-    return centres, spreads, kinds
+        membership, centres[rule, place], spreads[rule, place] = _read_set(by_feature[feature][rules[rule, feature]])
+        memberships.add(membership)
+    require(len(memberships) == 1, "its sets are of more than one kind")
+    return memberships.pop(), centres, spreads
 
 
-def _yager(config: Mapping[str, Any], rules: Array) -> Yager:
-    centres, spreads, kinds = _sets(config, rules, np.broadcast_to(np.arange(rules.shape[1]), rules.shape))
-    require(len(kinds) == 1, "its sets are of more than one kind")
-    k = kinds.pop()
-    return Yager(centres, spreads, np.ones(len(rules), int), k, yager_lambda(rules.shape[1], 1 / (k or math.e)))
+def _ayatsk(config: Mapping[str, Any], rules: Array, state: Mapping[str, Array]) -> Antecedents:
+    n_rules, n_features = rules.shape
+    features = all_features(n_features)
+    membership, centres, spreads = _read_sets(config, rules, by_rule(features, n_rules))
+    if isinstance(membership, CompositeExponential):
+        aggregation = Yager(yager_lambda(n_features, 1 / membership.k))
+    else:  # under Gaussian sets a strength of 0 is common, and must stay without effect
+        aggregation = Yager(yager_lambda(n_features, 1 / math.e), strength_floor=1e-30)
+    return Antecedents.of(membership, aggregation, features, centres, spreads)
 
 
-def _heads(config: Mapping[str, Any], rules: Array, mask: Array) -> Heads:
+def _mhtsk(config: Mapping[str, Any], rules: Array, state: Mapping[str, Array]) -> Antecedents:
+    mask = state["consequent_layer.rule_feature_mask"]
     ignores = [[entry["type"] == "ConstantMF" for entry in entries] for entries in config.values()]
     ignored = np.stack([np.array(flags)[rules[:, feature]] for feature, flags in enumerate(ignores)], axis=1)
     require((mask == ~ignored).all() and np.ptp(mask.sum(axis=1)) == 0, "its rules do not form heads of one size")
     features = np.nonzero(mask)[1].reshape(len(rules), -1)
-    centres, spreads, kinds = _sets(config, rules, features)
-    require(kinds == {None}, "its sets are not Gaussian")
-    starts = np.flatnonzero(np.diff(features, axis=0).any(axis=1)) + 1
-    per_head = math.gcd(len(rules), *starts.tolist())
-    per_head = per_head if per_head <= 16 else 1
-    shape = (-1, per_head, features.shape[1])
-    centres, spreads = centres.reshape(shape), spreads.reshape(shape)
+    membership, centres, spreads = _read_sets(config, rules, features)
+    require(membership == Gaussian(), "its sets are not Gaussian")
+    head_starts = np.flatnonzero(np.diff(features, axis=0).any(axis=1)) + 1
+    per_head = math.gcd(len(rules), *head_starts.tolist())
+    if per_head > _MOST_PER_HEAD:
+        per_head = 1
     if np.ptp(spreads) == 0:
-        centres, spreads = snap_centres(centres, _SAME_POINT * min(1.0, spreads.min() ** 2)), spreads[:1, :1, :1]
-    return Heads(features[::per_head], centres, spreads, np.ones(centres.shape[:2], int))
+        by_head = centres.reshape(-1, per_head, features.shape[1])
+        centres = snap_centres(by_head, _SAME_POINT * min(1.0, spreads.min() ** 2)).reshape(centres.shape)
+        spreads = spreads[:1, :1]
+    return Antecedents.of(membership, Product(), features[::per_head], centres, spreads)
 
 
-def _consequents(state: Mapping[str, Array], features: Array) -> tuple[Array, Array]:
-    n_rules = len(features)
-    weights = state["consequent_layer.weight"]
-    weights = np.take_along_axis(weights.reshape(n_rules, -1, weights.shape[-1]), features[:, None], axis=2).astype(
-        float
-    )
+def _consequents(state: Mapping[str, Array], antecedents: Antecedents) -> Consequents:
+    n_rules, features = antecedents.n_rules, antecedents.rule_features
+    dense = state["consequent_layer.weight"]
+    dense = dense.reshape(n_rules, -1, dense.shape[-1])
+    weights = np.take_along_axis(dense, features[:, None], axis=2).astype(float)
     biases = state["consequent_layer.bias"].reshape(n_rules, -1)
-    if "consequent_bn.weight" not in state:
-        return weights, biases
-    gain, shift, mean, variance = (
-        state[f"consequent_bn.{name}"].astype(float)[features][:, None]
-        for name in ("weight", "bias", "running_mean", "running_var")
-    )
-    gain = gain / np.sqrt(variance + _BATCH_NORM_EPSILON)
-    return weights * gain, biases + (weights * (shift - mean * gain)).sum(axis=2)
+    if "consequent_bn.weight" in state:  # batch norm is linear once trained, so it folds into the terms
+        gain, shift, mean, variance = (
+            state[f"consequent_bn.{name}"].astype(float)[features][:, None]
+            for name in ("weight", "bias", "running_mean", "running_var")
+        )
+        gain = gain / np.sqrt(variance + _BATCH_NORM_EPSILON)
+        weights, biases = weights * gain, biases + (weights * (shift - mean * gain)).sum(axis=2)
+    return Consequents(antecedents.features, weights, biases)
 
 
-def read_highfis(checkpoint: Mapping[str, Any], path: object) -> RuleBase:
+def _outputs(task: str, fitted: Mapping[str, Any]) -> Outputs:
+    if task == Target.task:
+        return Target(Rescale(0.0, 1.0))
+    class_type = np.dtype(fitted["classes_dtype"])
+    return Classes(labels_from(fitted["classes"], "str" if class_type.kind == "U" else class_type.name), TopUp())
+
+
+_ANTECEDENT_READERS = {"ayatsk": _ayatsk, "mhtsk": _mhtsk}
+_CLASSES = {FAMILIES[family].class_name(task): (family, task) for family in _ANTECEDENT_READERS for task in TASKS}
+
+
+def read_highfis(archive: Mapping[str, Any], path: object) -> RuleBase:
     """The model as highFIS runs it: on input that is scaled already."""
-    name, version = checkpoint.get("estimator_class"), checkpoint.get("format_version")
-    require(
-        name in _SUPPORTED, f"{path} holds highFIS's {quote(name)}; only its AYATSK and MHTSK models can be exported"
-    )
+    name, version = str(archive.get("estimator_class")), archive.get("format_version")
+    require(name in _CLASSES, f"{path} holds highFIS's {quote(name)}; only its AYATSK and MHTSK models can be exported")
     require(version == "1", f"{path} has highFIS format version {quote(version)}; only version 1 is known")
+    family, task = _CLASSES[name]
     with reading(path), np.errstate(all="ignore"):
-        fitted, config = checkpoint["fitted_attrs"], checkpoint["model_init"]["input_mfs_config"]
-        state = {key: as_array(tensor) for key, tensor in checkpoint["model_state_dict"].items()}
-        listed, n_features = checkpoint["model_init"]["rules"], len(config)
+        fitted, config = archive["fitted_attrs"], archive["model_init"]["input_mfs_config"]
+        state = {key: as_array(tensor) for key, tensor in archive["model_state_dict"].items()}
+        listed, n_features = archive["model_init"]["rules"], len(config)
         limits.enforce(len(listed) * n_features, limits.MODEL_NUMBERS, "parameters")
         rules = np.array(listed, np.int64)
         require(rules.shape[1:] == (n_features,) and rules.min() >= 0, "its rules do not match its sets")
-        antecedents: Antecedents = (
-            _yager(config, rules)
-            if str(name).startswith("AYATSK")
-            else _heads(config, rules, state["consequent_layer.rule_feature_mask"])
-        )
-        output: Classes | Target = Target(0.0, 1.0)
-        if str(name).endswith("Classifier"):
-            class_type = np.dtype(fitted["classes_dtype"])
-            output = Classes(labels_from(fitted["classes"], "str" if class_type.kind == "U" else class_type.name), None)
+        antecedents = _ANTECEDENT_READERS[family](config, rules, state)
         names = fitted["feature_names_in"]
-        unit = np.zeros(n_features), np.ones(n_features)
-        inputs = Inputs(n_features, *unit, None if names is None else tuple(names), ranges_known=False)
-        return RuleBase(inputs, antecedents, *_consequents(state, antecedents.rule_features), output)
+        low, high = np.zeros(n_features), np.ones(n_features)
+        inputs = Inputs(n_features, low, high, None if names is None else tuple(names), ranges_known=False)
+        return RuleBase(inputs, antecedents, _consequents(state, antecedents), _outputs(task, fitted), Card(family))
 
 
-def with_scaling(model: RuleBase, X: Array, names: tuple[str, ...] | None) -> RuleBase:
+def with_scaling(rule_base: RuleBase, X: Array, names: tuple[str, ...] | None) -> RuleBase:
     """Put MinMaxScaler, as fitted on X, in front. It gives a constant column a range of 1."""
     inputs = Inputs.fit(X, names)
     inputs = replace(inputs, high=np.where(inputs.scale > 0, inputs.high, inputs.low + 1))
-    _, profile = survey(network_of(model), torch.from_numpy(inputs.transform(X)))
-    return replace(model, inputs=inputs, profile=profile)
+    _, profile = scores_and_profile(network_of(rule_base), torch.from_numpy(inputs.transform(X)))
+    return replace(rule_base, inputs=inputs, profile=profile)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tsk_edge.errors import require
-from tsk_edge.rulebase import Classes, Heads, RuleBase, Target
-from tsk_edge.rulebase.antecedents import strength_floor
+from tsk_edge.formulas.slopes import gradient_of
+from tsk_edge.rulebase import Classes, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array, row_chunks
 
 HELD_FIXED = (
@@ -24,37 +24,36 @@ def _add_up(values: Array, targets: Array, size: int) -> Array:
     return np.bincount(bins, flat.ravel(), len(flat) * size).reshape(*values.shape[:-1], size)
 
 
-def _by_feature(model: RuleBase, terms: Array) -> Array:
-    """From rows x rules x outputs x rule size to rows x outputs x features."""
-    flat = terms.transpose(0, 2, 1, 3).reshape(len(terms), model.output.size, model.n_rules * model.rule_size)
-    return _add_up(flat, model.antecedents.rule_features.ravel(), model.inputs.n_features)
+def _by_feature(rule_base: RuleBase, slopes: Array, rule_features: Array) -> Array:
+    """From rows x rules x outputs x a rule's features to rows x outputs x all features."""
+    flat = slopes.transpose(0, 2, 1, 3).reshape(len(slopes), rule_base.outputs.size, rule_features.size)
+    return _add_up(flat, rule_features.ravel(), rule_base.inputs.n_features)
 
 
-def _rule_outputs(model: RuleBase, z: Array) -> Array:
-    return np.einsum("rcs,nrs->nrc", model.weights, z[:, model.antecedents.rule_features]) + model.biases
+def _then_slopes(rule_base: RuleBase, firing: Array) -> Array:
+    """d score / dz with the firing held fixed: rows x outputs x features."""
+    consequents = rule_base.consequents
+    return _by_feature(rule_base, firing[:, :, None, None] * consequents.weights, consequents.rule_features)
 
 
-def _chunks(model: RuleBase, n_rows: int) -> list[slice]:
-    return list(row_chunks(n_rows, model.cells_per_row * model.output.size))
+def _chunks(rule_base: RuleBase, n_rows: int) -> list[slice]:
+    return list(row_chunks(n_rows, rule_base.cells_per_row * rule_base.outputs.size))
 
 
-def scores_of(model: RuleBase, X: Array) -> Array:
-    scaled = (model.inputs.transform(X[rows]) for rows in _chunks(model, len(X)))
-    return np.concatenate(
-        [np.einsum("nr,nrc->nc", model.antecedents.firing(z), _rule_outputs(model, z)) for z in scaled]
-    )
-
-
-def typical_point(model: RuleBase) -> Array:
+def typical_point(rule_base: RuleBase) -> Array:
     """In scaled units."""
-    return np.full(model.inputs.n_features, 0.5) if model.profile is None else model.profile.feature_means.astype(float)
+    return (
+        np.full(rule_base.inputs.n_features, 0.5)
+        if rule_base.profile is None
+        else rule_base.profile.feature_means.astype(float)
+    )
 
 
 @dataclass(frozen=True)
 class Explanation:
     """base + contributions.sum(axis=2) == scores. A regressor has one output, in the target's units."""
 
-    model: RuleBase
+    rule_base: RuleBase
     X: Array
     activation: Array  # rows x rules
     scores: Array  # rows x outputs
@@ -65,19 +64,25 @@ class Explanation:
 
     def row(self, index: int = 0) -> dict[str, Any]:
         """One row's answer as plain data, with rules and features in order of weight."""
-        inputs, output, scores = self.model.inputs, self.model.output, self.scores[index]
+        inputs, outputs, scores = self.rule_base.inputs, self.rule_base.outputs, self.scores[index]
         best = int(scores.argmax())
         answer: dict[str, Any] = {"prediction": float(scores[0])}
-        if isinstance(output, Classes):
-            answer = {"prediction": output.labels.tolist()[best], "probability": float(output.transform(scores)[best])}
+        if isinstance(outputs, Classes):
+            answer = {
+                "prediction": outputs.labels.tolist()[best],
+                "probability": float(outputs.link.values(scores)[best]),
+            }
 
         def feature(column: int) -> dict[str, Any]:
             value, reference = self.X[index, column], self.reference[column]
-            missing = np.isnan(value) or (column not in inputs.categories and value in inputs.marker_values)
-            words = inputs.categories.get(column)
+            shown: float | str | None = float(value)
+            if np.isnan(value) or (column not in inputs.categories and value in inputs.marker_values):
+                shown = None
+            elif column in inputs.categories:
+                shown = inputs.categories[column][int(value)]
             return {
                 "name": inputs.column_names[column],
-                "value": None if missing else words[int(value)] if words else float(value),
+                "value": shown,
                 "reference": None if np.isnan(reference) else float(reference),
                 "contribution": float(self.contributions[index, best, column]),
             }
@@ -93,59 +98,50 @@ class Explanation:
         }
 
 
-def explain(model: RuleBase, X: Array, reference: Array | None = None) -> Explanation:
-    inputs, output = model.inputs, model.output
+def explain(rule_base: RuleBase, X: Array, reference: Array | None = None) -> Explanation:
+    inputs, outputs = rule_base.inputs, rule_base.outputs
     require(len(X), "there is no row to explain")
     require(reference is None or len(reference) == 1, "the reference must be one row")
-    origin = typical_point(model) if reference is None else inputs.transform(reference)[0]
-    name = (
-        "the given row" if reference is not None else "the training mean" if model.profile else "0.5 in every feature"
-    )
-    activation = model.firing(X)
-    base = activation @ _rule_outputs(model, origin[None])[0]
-    contributions = np.empty((len(X), output.size, inputs.n_columns))
-    for rows in _chunks(model, len(X)):
-        slopes = _by_feature(model, activation[rows, :, None, None] * model.weights)
+    if reference is not None:
+        origin, name = inputs.transform(reference)[0], "the given row"
+    else:
+        origin, name = typical_point(rule_base), "the training mean" if rule_base.profile else "0.5 in every feature"
+    activation = rule_base.firing(X)
+    base = activation @ rule_base.consequents.rule_scores(origin[None])[0]
+    contributions = np.empty((len(X), outputs.size, inputs.n_columns))
+    for rows in _chunks(rule_base, len(X)):
+        slopes = _then_slopes(rule_base, activation[rows])
         moves = inputs.transform(X[rows]) - origin
         contributions[rows] = _add_up(slopes * moves[:, None], inputs.sources, inputs.n_columns)
-    if isinstance(output, Target):
-        base, contributions = output.transform(base), contributions * output.scale
+    if isinstance(outputs, Target):
+        base, contributions = outputs.link.values(base), contributions * outputs.link.gain
     raw = np.full(inputs.n_columns, np.nan)
     raw[inputs.sources] = np.where(inputs.is_numeric, inputs.low + origin * (inputs.high - inputs.low), np.nan)
-    return Explanation(model, X, activation, base + contributions.sum(axis=2), base, contributions, raw, name)
+    return Explanation(rule_base, X, activation, base + contributions.sum(axis=2), base, contributions, raw, name)
 
 
-def _log_strength_slopes(model: RuleBase, z: Array) -> Array:
-    """d log(strength) / dz: rows x rules x rule size."""
-    rules = model.antecedents
-    distance = (z[:, rules.rule_features] - model.rule_centres) / model.rule_spreads
-    slope = -distance / model.rule_spreads
-    if isinstance(rules, Heads):
-        return slope
-    membership = rules.membership(distance)
-    slope *= membership * (1 if rules.k is None else np.log(rules.k) * np.exp(-0.5 * distance**2))
-    norm = rules.norm(z)[..., None]
-    slope *= (np.maximum(1 - membership, 1e-12) / np.maximum(norm, 1e-12)) ** (rules.lam - 1)
-    return np.divide(slope, 1 - norm, out=np.zeros_like(slope), where=1 - norm > strength_floor(rules.k))
-
-
-def score_gradients(model: RuleBase, z: Array) -> Array:
+def score_gradients(rule_base: RuleBase, z: Array) -> Array:
     """d score / dz: rows x outputs x features."""
-    firing, outputs = model.antecedents.firing(z), _rule_outputs(model, z)
-    lead = outputs - np.einsum("nr,nrc->nc", firing, outputs)[:, None]
-    terms = model.weights + lead[..., None] * _log_strength_slopes(model, z)[:, :, None]
-    return _by_feature(model, firing[:, :, None, None] * terms)
+    antecedents = rule_base.antecedents
+    firing, rule_scores = antecedents.firing(z), rule_base.consequents.rule_scores(z)
+    # Through its IF part, a rule pulls the scores towards its own.
+    pull = firing[..., None] * (rule_scores - np.einsum("nr,nro->no", firing, rule_scores)[:, None])
+    log_strength_slopes = gradient_of(antecedents.log_strength, antecedents.distances(z)) / antecedents.spreads
+    if_slopes = _by_feature(rule_base, pull[..., None] * log_strength_slopes[:, :, None], antecedents.rule_features)
+    return if_slopes + _then_slopes(rule_base, firing)
 
 
-def feature_importances(model: RuleBase) -> Array:
+def feature_importances(rule_base: RuleBase) -> Array:
     """The mean size of the scores' gradient on typical rows, times each feature's deviation. They add up to 1."""
-    inputs = model.inputs
+    inputs = rule_base.inputs
     deviations = (
-        np.full(inputs.n_features, 0.29) if model.profile is None else model.profile.feature_deviations.astype(float)
+        np.full(inputs.n_features, 0.29)
+        if rule_base.profile is None
+        else rule_base.profile.feature_deviations.astype(float)
     )
-    n_rows = int(np.clip(20_000_000 // (model.cells_per_row * model.output.size), 8, _TYPICAL_ROWS))
+    n_rows = int(np.clip(20_000_000 // (rule_base.cells_per_row * rule_base.outputs.size), 8, _TYPICAL_ROWS))
     noise = np.random.RandomState(0).standard_normal((n_rows, inputs.n_features))
-    z = (typical_point(model) + deviations * noise).clip(0, 1)
-    sizes = sum(np.abs(score_gradients(model, z[rows])).sum(axis=(0, 1)) for rows in _chunks(model, n_rows))
+    z = (typical_point(rule_base) + deviations * noise).clip(0, 1)
+    sizes = sum(np.abs(score_gradients(rule_base, z[rows])).sum(axis=(0, 1)) for rows in _chunks(rule_base, n_rows))
     importances = _add_up(sizes * deviations, inputs.sources, inputs.n_columns)
     return importances / (importances.sum() or 1)

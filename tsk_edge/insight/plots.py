@@ -1,5 +1,6 @@
 """Figures. They are made without pyplot, so they need no screen and leave no global state."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from tsk_edge.errors import TskEdgeError, require, suggest
-from tsk_edge.insight.attribution import explain, feature_importances, scores_of
+from tsk_edge.insight.attribution import explain, feature_importances
 from tsk_edge.insight.quality import classification_quality
 from tsk_edge.insight.rules import Rules
 from tsk_edge.rulebase import Classes, RuleBase
@@ -38,7 +39,7 @@ def _axes(title: str, height: float) -> tuple[Figure, Axes]:
 
 
 def _of(shown: int, total: int, noun: str) -> str:
-    return f" ({shown} of {total:,} {noun})" * (shown < total)
+    return f" ({shown} of {total:,} {noun})" if shown < total else ""
 
 
 def _bars(title: str, labels: Sequence[str], values: Array, unit: str) -> Figure:
@@ -54,11 +55,15 @@ def _bars(title: str, labels: Sequence[str], values: Array, unit: str) -> Figure
 
 def _grid(title: str, values: Array, texts: Array, rows: Sequence[str], columns: Sequence[str]) -> tuple[Figure, Axes]:
     slanted = max(map(len, columns)) * len(columns) > 50
-    figure, axes = _axes(title, 1.5 + 0.36 * len(rows) + slanted)
+    figure, axes = _axes(title, 1.5 + 0.36 * len(rows) + (1 if slanted else 0))
     axes.imshow(values, cmap="Blues", aspect="auto", vmin=0)
     axes.set_yticks(range(len(rows)), rows)
     axes.set_xticks(
-        range(len(columns)), columns, rotation=40 * slanted, ha="right" if slanted else "center", rotation_mode="anchor"
+        range(len(columns)),
+        columns,
+        rotation=40 if slanted else 0,
+        ha="right" if slanted else "center",
+        rotation_mode="anchor",
     )
     for (row, column), text in np.ndenumerate(texts):
         colour = "white" if values[row, column] > 0.6 * values.max() else "black"
@@ -66,25 +71,25 @@ def _grid(title: str, values: Array, texts: Array, rows: Sequence[str], columns:
     return figure, axes
 
 
-def memberships(model: RuleBase) -> Figure:
-    inputs, features, names = model.inputs, model.antecedents.rule_features, Rules(model)
+def memberships(rule_base: RuleBase) -> Figure:
+    inputs, features, names = rule_base.inputs, rule_base.antecedents.rule_features, Rules(rule_base)
     read = np.unique(features)
-    ranked = read[np.argsort(-feature_importances(model)[inputs.sources[read]], kind="stable")]
+    ranked = read[np.argsort(-feature_importances(rule_base)[inputs.sources[read]], kind="stable")]
     shown = [feature for feature in ranked if inputs.scale[feature] > 0][:_MOST_PANELS]
     require(shown, "every feature was constant in training, so there are no memberships to draw")
     n_columns = min(len(shown), 3)
-    n_rows = -(-len(shown) // n_columns)
+    n_rows = math.ceil(len(shown) / n_columns)
     figure = Figure(figsize=(_WIDTH, 0.6 + 2.7 * n_rows), layout=ConstrainedLayoutEngine(h_pad=0.12))
     figure.suptitle("Memberships of the most important features" + _of(len(shown), len(read), "features"))
     z = np.linspace(0, 1, 200)
-    firing = np.zeros(model.n_rules) if model.profile is None else model.profile.mean_firing
-    centres, spreads = model.rule_centres, model.rule_spreads
+    firing = np.zeros(rule_base.n_rules) if rule_base.profile is None else rule_base.profile.mean_firing
+    centres, spreads = rule_base.antecedents.centres, rule_base.antecedents.rule_spreads
     for panel, feature in enumerate(shown):
         axes = figure.add_subplot(n_rows, n_columns, panel + 1)
         rules, places = np.nonzero(features == feature)
         for at in np.sort(np.argsort(-firing[rules], kind="stable")[:_MOST_CURVES]):
             rule, place = rules[at], places[at]
-            membership = model.antecedents.membership((z - centres[rule, place]) / spreads[rule, place])
+            membership = rule_base.antecedents.membership.value((z - centres[rule, place]) / spreads[rule, place])
             axes.plot(inputs.low[feature] + z / inputs.scale[feature], membership, label=f"rule {rule + 1}")
         axes.set(ylim=(-0.03, 1.03), ylabel="" if panel % n_columns else "membership")
         axes.set_title(
@@ -105,10 +110,10 @@ def memberships(model: RuleBase) -> Figure:
     return figure
 
 
-def importance(model: RuleBase) -> Figure:
-    shares = feature_importances(model)
+def importance(rule_base: RuleBase) -> Figure:
+    shares = feature_importances(rule_base)
     top = np.argsort(-shares, kind="stable")[:_MOST_BARS]
-    labels = [_label(model.inputs.column_names[column]) for column in top]
+    labels = [_label(rule_base.inputs.column_names[column]) for column in top]
     return _bars(
         "Feature importance" + _of(len(top), len(shares), "features"), labels, 100 * shares[top], "% of the total"
     )
@@ -125,18 +130,18 @@ def history(losses: dict[str, list[float]] | None) -> Figure:
                 losses[name],
                 color=colour,
                 label=label,
-                marker="." * (len(losses[name]) < 30),
+                marker="." if len(losses[name]) < 30 else "",
             )
-    axes.set(xlabel="epoch", ylabel="mean squared error of the scores", ylim=(0, None))
+    axes.set(xlabel="epoch", ylabel="loss", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(frameon=False)
     return figure
 
 
-def activation(model: RuleBase, X: Array, truth: Array) -> Figure:
+def activation(rule_base: RuleBase, X: Array, truth: Array) -> Figure:
     """`truth` holds class indices or target values."""
-    if isinstance(model.output, Classes):
-        groups, names, by = truth, [_label(label, 20) for label in model.output.labels.tolist()], "class"
+    if isinstance(rule_base.outputs, Classes):
+        groups, names, by = truth, [_label(label, 20) for label in rule_base.outputs.labels.tolist()], "class"
     else:
         edges = np.quantile(truth, [0, 0.25, 0.5, 0.75, 1])
         texts = [number_text(edge, np.ptp(truth)) for edge in edges]
@@ -146,38 +151,42 @@ def activation(model: RuleBase, X: Array, truth: Array) -> Figure:
             "target",
         )
     present = np.unique(groups[groups >= 0])[:_MOST_CELLS]
-    means = 100 * np.stack([model.firing(X[groups == group]).mean(axis=0) for group in present], axis=1)
+    means = 100 * np.stack([rule_base.firing(X[groups == group]).mean(axis=0) for group in present], axis=1)
     rules = np.sort(np.argsort(-np.ptp(means, axis=1), kind="stable")[:_MOST_BARS])
-    title = f"Mean share of the firing, in %, by {by}" + _of(len(rules), model.n_rules, "rules: those that vary most")
+    title = f"Mean share of the firing, in %, by {by}" + _of(
+        len(rules), rule_base.n_rules, "rules: those that vary most"
+    )
     cells = np.vectorize(lambda share: number_text(share, max(share, 0.1), 2))(means[rules].round(2))
     return _grid(
         title, means[rules], cells, [f"rule {rule + 1}" for rule in rules], [names[group] for group in present]
     )[0]
 
 
-def contributions(model: RuleBase, row: Array) -> Figure:
+def contributions(rule_base: RuleBase, row: Array) -> Figure:
     require(len(row) == 1, "contributions are drawn for one row")
-    answer = explain(model, row).row()
+    answer = explain(rule_base, row).row()
     top, rest = answer["features"][:_MOST_BARS], answer["features"][_MOST_BARS:]
     labels = [f"{_label(feature['name'])} = {_label(value_text(feature['value']), 14)}" for feature in top]
     values = [feature["contribution"] for feature in top]
-    others = f"; the other {len(rest):,} add {sum(feature['contribution'] for feature in rest):+.3g}" * bool(rest)
-    what = f"the score of {_label(answer['prediction'])}" if isinstance(model.output, Classes) else "the prediction"
+    others = f"; the other {len(rest):,} add {sum(feature['contribution'] for feature in rest):+.3g}" if rest else ""
+    what = (
+        f"the score of {_label(answer['prediction'])}" if isinstance(rule_base.outputs, Classes) else "the prediction"
+    )
     title = f"Contributions to {what}: from a base of {answer['base']:.3g} to {answer['score']:.3g}"
     return _bars(title, labels, np.array(values), f"against {answer['reference']}{others}")
 
 
-def quality(model: RuleBase, truth: Array, answers: Array) -> Figure:
-    if not isinstance(model.output, Classes):
+def quality(rule_base: RuleBase, truth: Array, answers: Array) -> Figure:
+    if not isinstance(rule_base.outputs, Classes):
         figure, axes = _axes("Residuals", 3.5)
         every = max(1, len(truth) // 2000)
         axes.scatter(answers[::every, 0], (truth - answers[:, 0])[::every], s=10, alpha=0.5, color=_BLUE, linewidths=0)
         axes.axhline(0, color=_GREY, linewidth=0.8)
         axes.set(xlabel="prediction", ylabel="truth less prediction")
         return figure
-    confusion = np.array(classification_quality(truth, answers, model.output.labels)["confusion"])
+    confusion = np.array(classification_quality(truth, answers, rule_base.outputs.labels)["confusion"])
     shown = np.sort(np.argsort(-confusion.sum(axis=1), kind="stable")[:_MOST_CELLS])
-    names, counts = [_label(model.output.labels[index], 20) for index in shown], confusion[np.ix_(shown, shown)]
+    names, counts = [_label(rule_base.outputs.labels[index], 20) for index in shown], confusion[np.ix_(shown, shown)]
     figure, axes = _grid(
         "Confusion matrix" + _of(len(shown), len(confusion), "classes"), counts, counts.astype(str), names, names
     )
@@ -185,23 +194,23 @@ def quality(model: RuleBase, truth: Array, answers: Array) -> Figure:
     return figure
 
 
-def plot(kind: str, model: RuleBase, losses: dict[str, list[float]] | None, X: Array | None, y: Any) -> Figure:
+def plot(kind: str, rule_base: RuleBase, losses: dict[str, list[float]] | None, X: Array | None, y: Any) -> Figure:
     if kind not in KINDS:
         raise TskEdgeError(f"there is no plot {kind!r}; {suggest(kind, KINDS)}")
     if kind == "history":
         return history(losses)
     if kind in ("memberships", "importance"):
-        return memberships(model) if kind == "memberships" else importance(model)
+        return memberships(rule_base) if kind == "memberships" else importance(rule_base)
     if X is None:
         raise TskEdgeError(f"the {kind} plot needs X")
     if kind == "contributions":
-        return contributions(model, X)
+        return contributions(rule_base, X)
     require(y is not None and np.shape(y) == (len(X),), f"the {kind} plot needs y, with one value for each row of X")
     truth = np.asarray(y)
-    if isinstance(model.output, Classes):
-        index = {label: place for place, label in enumerate(model.output.labels.tolist())}
+    if isinstance(rule_base.outputs, Classes):
+        index = {label: place for place, label in enumerate(rule_base.outputs.labels.tolist())}
         truth = np.array([index.get(label, -1) for label in truth.tolist()])
         require(truth.max() >= 0, "y holds none of the model's classes")
     if kind == "activation":
-        return activation(model, X, truth)
-    return quality(model, truth, model.output.transform(scores_of(model, X)))
+        return activation(rule_base, X, truth)
+    return quality(rule_base, truth, rule_base.values(X))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from tsk_edge.formulas.links import MIN_PROBABILITY
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.outputs import MIN_PROBABILITY
 
 Quality = dict[str, Any]
 
@@ -51,7 +51,7 @@ def regression_quality(truth: Array, predictions: Array, guess: Array | None = N
     }
 
 
-def quality_facts(quality: Quality) -> list[tuple[str, str]]:
+def quality_entries(quality: Quality) -> list[tuple[str, str]]:
     if "accuracy" in quality:
         return [
             (

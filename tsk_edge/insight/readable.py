@@ -42,11 +42,19 @@ class Readable:
         return Rules(self._distinct())
 
     def rule_activation(self, X: Any) -> Array:
-        """Rows x distinct rules: each rule's share in each answer."""
+        """Each rule's share in the answer for each row of `X`: rows x distinct rules."""
         return self._distinct().firing(self._checked(X))
 
     def explain(self, X: Any, reference: Any = None) -> Explanation:
-        """Each feature's contribution to each row's scores, against `reference` or else the training mean."""
+        """Each feature's contribution to each row's scores.
+
+        Parameters
+        ----------
+        X : table
+            The rows to explain, in raw units.
+        reference : one row, optional
+            What the contributions are measured against. By default, the training mean.
+        """
         return explain(self._distinct(), self._checked(X), None if reference is None else self._checked(reference))
 
     @property
@@ -55,7 +63,17 @@ class Readable:
         return feature_importances(self._distinct())
 
     def plot(self, kind: str, X: Any = None, y: Any = None) -> "Figure":
-        """Draw "memberships", "importance", "history", "contributions" (one row), "activation" or "quality" (X, y)."""
+        """A matplotlib figure. It needs the [inspect] extra.
+
+        Parameters
+        ----------
+        kind : str
+            "memberships", "importance", "history", "contributions", "activation" or "quality".
+        X : table, optional
+            One row for "contributions", and any number for "activation" and "quality".
+        y : array, optional
+            The truth for those rows, for "activation" and "quality".
+        """
         with needs_extra("inspect"):
             from tsk_edge.insight.plots import plot
 

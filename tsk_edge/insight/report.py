@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from tsk_edge.insight import plots
 from tsk_edge.insight.attribution import HELD_FIXED
 from tsk_edge.insight.diagnostics import diagnose
-from tsk_edge.insight.quality import Trial, quality_facts
+from tsk_edge.insight.quality import Trial, quality_entries
 from tsk_edge.insight.rules import Rules
 from tsk_edge.insight.summary import Summary
 from tsk_edge.wording import counted, printable
@@ -51,13 +51,13 @@ def _image(figure: Figure) -> str:
 
 
 def html_report(title: str, summary: Summary, trial: Trial | None) -> str:
-    model, rules = summary.model, Rules(summary.model)
-    parts = [_tag("h1", title), _table(summary.facts())]
-    parts += [_tag("p", finding, ' class="finding"') for finding in diagnose(model).values()]
+    rule_base, rules = summary.rule_base, Rules(summary.rule_base)
+    parts = [_tag("h1", title), _table(summary.overview())]
+    parts += [_tag("p", finding, ' class="finding"') for finding in diagnose(rule_base).values()]
     if trial is not None:
-        parts += [_tag("h2", f"Quality on {counted(len(trial.X), 'row')}"), _table(quality_facts(trial.quality))]
+        parts += [_tag("h2", f"Quality on {counted(len(trial.X), 'row')}"), _table(quality_entries(trial.quality))]
         parts.append(_tag("p", "These figures are too good if the model was trained on these rows."))
-        parts.append(_image(plots.quality(model, trial.truth, trial.answers)))
+        parts.append(_image(plots.quality(rule_base, trial.truth, trial.answers)))
     parts.append(_tag("h2", "Rules"))
     if len(shown := rules.shown()) < len(rules):
         parts.append(
@@ -69,15 +69,15 @@ def html_report(title: str, summary: Summary, trial: Trial | None) -> str:
         ]
         parts += [_tag("h3", rules.heading(rule)), _table(lines, ' class="rule"')]
     if trial is not None:
-        parts.append(_image(plots.activation(model, trial.X, trial.truth)))
+        parts.append(_image(plots.activation(rule_base, trial.X, trial.truth)))
     parts.append(_tag("h2", "Features"))
     if summary.as_data()["features_used"]:
-        parts += [_image(plots.importance(model)), _image(plots.memberships(model))]
+        parts += [_image(plots.importance(rule_base)), _image(plots.memberships(rule_base))]
     parts += [_tag("h3", "Training ranges"), _table(summary.ranges())]
     if trial is not None:
         parts += [
             _tag("h2", "The first row, explained"),
-            _image(plots.contributions(model, trial.X[:1])),
+            _image(plots.contributions(rule_base, trial.X[:1])),
             _tag("p", HELD_FIXED),
         ]
     if summary.history and summary.history.get("train_loss"):

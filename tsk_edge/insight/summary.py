@@ -6,68 +6,87 @@ from typing import Any
 
 import numpy as np
 
+from tsk_edge.formulas.formula import Formula
 from tsk_edge.insight.diagnostics import diagnose
-from tsk_edge.rulebase import Classes, RuleBase, Yager
+from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.wording import aligned, counted, number_text, size_text
 
 MOST_LISTED = 15
 
 
 def _some(texts: list[str]) -> str:
-    return ", ".join(texts[:MOST_LISTED]) + f" and {len(texts) - MOST_LISTED:,} more" * (len(texts) > MOST_LISTED)
+    listed = ", ".join(texts[:MOST_LISTED])
+    return listed if len(texts) <= MOST_LISTED else f"{listed} and {len(texts) - MOST_LISTED:,} more"
+
+
+def _formula_text(formula: Formula) -> str:
+    parameters = " and ".join(f"{name} {value:.4g}" for name, value in formula.parameters().items())
+    text = f"{formula.kind}, with {parameters}" if parameters else formula.kind
+    return text.replace("_", " ")
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    model: RuleBase
+    rule_base: RuleBase
     history: dict[str, list[float]] | None = None
     file_bytes: int | None = None
 
     def as_data(self) -> dict[str, Any]:
-        model, inputs, rules, output = self.model, self.model.inputs, self.model.antecedents, self.model.output
-        read = np.unique(rules.rule_features)
+        rule_base, inputs, antecedents, outputs = (
+            self.rule_base,
+            self.rule_base.inputs,
+            self.rule_base.antecedents,
+            self.rule_base.outputs,
+        )
+        read = rule_base.features_read
+        trained = antecedents.centres, antecedents.spreads, rule_base.consequents.weights, rule_base.consequents.biases
         numeric = np.flatnonzero(inputs.is_numeric & inputs.ranges_known)
         return {
-            "family": rules.family,
-            "task": output.task,
+            "family": rule_base.card.family,
+            "task": outputs.task,
             "features_seen": inputs.n_columns,
             "features_used": len(np.unique(inputs.sources[read[inputs.scale[read] > 0]])),
-            "classes": output.labels.tolist() if isinstance(output, Classes) else None,
-            "rules": int(rules.counts.sum()),
-            "distinct_rules": model.n_rules,
-            "conditions_per_rule": model.rule_size,
-            "k": rules.k if isinstance(rules, Yager) else None,
-            "lambda": rules.lam if isinstance(rules, Yager) else None,
-            "parameters": rules.centres.size + rules.spreads.size + model.weights.size + model.biases.size,
+            "classes": outputs.labels.tolist() if isinstance(outputs, Classes) else None,
+            "rules": int(antecedents.counts.sum()),
+            "distinct_rules": rule_base.n_rules,
+            "conditions_per_rule": antecedents.n_conditions,
+            **antecedents.membership.metadata(),
+            **antecedents.aggregation.metadata(),
+            "parameters": sum(array.size for array in trained),
             "file_bytes": self.file_bytes,
             "fills_missing": inputs.fill is not None,
             "ranges": {
                 inputs.column_names[inputs.sources[f]]: [float(inputs.low[f]), float(inputs.high[f])] for f in numeric
             },
             "categories": {inputs.column_names[column]: words for column, words in inputs.categories.items()},
-            "nonlinearity": model.profile and model.profile.nonlinearity,
-            "diagnostics": diagnose(model),
+            "nonlinearity": rule_base.profile and rule_base.profile.nonlinearity,
+            "diagnostics": diagnose(rule_base),
             "history": self.history,
         }
 
-    def facts(self) -> list[tuple[str, str]]:
-        data = self.as_data()
-        losses = (self.history or {}).get("train_loss")
-        validation = (self.history or {}).get("val_loss")
-        facts = {
-            "model": f"{data['family'].upper()} for {data['task']}",
+    def overview(self) -> list[tuple[str, str]]:
+        data, antecedents = self.as_data(), self.rule_base.antecedents
+        entries = {
+            "model": f"{self.rule_base.card.title} for {data['task']}",
             "features": f"{data['features_seen']:,} seen, {data['features_used']:,} used",
-            "classes": data["classes"] and _some([str(label) for label in data["classes"]]),
-            "rules": f"{data['rules']:,} ({data['distinct_rules']:,} distinct)",
-            "conditions": f"{self.model.rule_size:,} in each rule",
-            "lambda": data["lambda"] and f"{data['lambda']:.4g}" + (f" (K = {data['k']:g})" if data["k"] else ""),
-            "parameters": f"{data['parameters']:,}",
-            "file size": self.file_bytes and size_text(self.file_bytes),
-            "missing values": "filled in" if data["fills_missing"] else "refused",
-            "training": losses and f"{counted(len(losses), 'epoch')}, loss from {losses[0]:.3g} to {losses[-1]:.3g}",
-            "validation": validation and f"least loss {min(validation):.3g}, in epoch {np.argmin(validation) + 1}",
         }
-        return [(name, str(value)) for name, value in facts.items() if value]
+        if data["classes"]:
+            entries["classes"] = _some([str(label) for label in data["classes"]])
+        entries |= {
+            "rules": f"{data['rules']:,} ({data['distinct_rules']:,} distinct)",
+            "conditions": f"{antecedents.n_conditions:,} in each rule",
+            "membership": _formula_text(antecedents.membership),
+            "aggregation": _formula_text(antecedents.aggregation),
+            "parameters": f"{data['parameters']:,}",
+        }
+        if self.file_bytes:
+            entries["file size"] = size_text(self.file_bytes)
+        entries["missing values"] = "filled in" if data["fills_missing"] else "refused"
+        if losses := (self.history or {}).get("train_loss"):
+            entries["training"] = f"{counted(len(losses), 'epoch')}, loss from {losses[0]:.3g} to {losses[-1]:.3g}"
+        if losses := (self.history or {}).get("val_loss"):
+            entries["validation"] = f"least loss {min(losses):.3g}, in epoch {np.argmin(losses) + 1}"
+        return list(entries.items())
 
     def ranges(self) -> list[tuple[str, str]]:
         data = self.as_data()
@@ -85,10 +104,10 @@ class Summary:
     def __repr__(self) -> str:
         findings = [
             textwrap.fill(text, 110, initial_indent="  - ", subsequent_indent="    ")
-            for text in diagnose(self.model).values()
+            for text in diagnose(self.rule_base).values()
         ]
         sections = {
-            "Summary": aligned(self.facts()),
+            "Summary": aligned(self.overview()),
             "Training ranges": aligned(self.ranges()),
             "Diagnostics": findings,
         }

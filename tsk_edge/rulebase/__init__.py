@@ -1,8 +1,10 @@
 """The rule base: everything that a prediction needs, in NumPy alone."""
 
-from tsk_edge.rulebase.antecedents import Antecedents, Heads, Yager
+from tsk_edge.rulebase.antecedents import Antecedents
+from tsk_edge.rulebase.card import Card
+from tsk_edge.rulebase.consequents import Consequents
 from tsk_edge.rulebase.inputs import Inputs
-from tsk_edge.rulebase.model import RuleBase
-from tsk_edge.rulebase.outputs import Classes, Target
+from tsk_edge.rulebase.outputs import Classes, Outputs, Target
+from tsk_edge.rulebase.rule_base import RuleBase
 
-__all__ = ["Antecedents", "Classes", "Heads", "Inputs", "RuleBase", "Target", "Yager"]
+__all__ = ["Antecedents", "Card", "Classes", "Consequents", "Inputs", "Outputs", "RuleBase", "Target"]

@@ -32,11 +32,6 @@ def row_chunks(n_rows: int, cells_per_row: int, cells: int = 1 << 20) -> Iterato
     return (slice(start, start + step) for start in range(0, max(n_rows, 1), step))
 
 
-def softmax(logits: Array) -> Array:
-    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return powers / powers.sum(axis=-1, keepdims=True)
-
-
 def float32_resolves(low: Array | float, high: Array | float) -> Array:
     """Whether float32 places every value of each range to within 1e-5 of its width."""
     largest, width = np.maximum(np.abs(low), np.abs(high)), np.subtract(high, low)

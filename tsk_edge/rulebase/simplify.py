@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tsk_edge.rulebase.antecedents import Antecedents, Heads
+from tsk_edge.rulebase import heads
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.model import RuleBase
+from tsk_edge.rulebase.consequents import Consequents
+from tsk_edge.rulebase.rule_base import RuleBase
 
 
 def snap_centres(centres: Array, tolerance: float) -> Array:
@@ -25,64 +26,75 @@ def snap_centres(centres: Array, tolerance: float) -> Array:
     return np.take_along_axis(means, group[..., None], axis=1).astype(centres.dtype)
 
 
-def snap_sets(centres: Array, spreads: Array) -> tuple[Array, Array]:
-    """`snap_centres` for trained sets. Those that start as one drift apart by rounding alone."""
-    together = snap_centres(np.concatenate([centres, spreads], axis=2), 1e-3 * min(1.0, float(spreads.min())))
-    return together[..., : centres.shape[2]], together[..., centres.shape[2] :]
+def snap_sets(centres: Array, spreads: Array, n_heads: int) -> tuple[Array, Array]:
+    """`snap_centres` for trained sets, rules x conditions. Those that start as one drift apart by rounding alone."""
+    n_rules, n_conditions = centres.shape
+    by_head = np.hstack([centres, spreads]).reshape(n_heads, n_rules // n_heads, -1)
+    snapped = snap_centres(by_head, 1e-3 * min(1.0, float(spreads.min()))).reshape(n_rules, -1)
+    return snapped[:, :n_conditions], snapped[:, n_conditions:]
 
 
-def pick_rules(antecedents: Antecedents, rules: Array, counts: Array) -> Antecedents:
-    """Only these rules. In MHTSK each becomes a head of its own, as heads must be of one size."""
-    if not isinstance(antecedents, Heads):
-        centres, spreads = antecedents.centres[rules], antecedents.spreads[rules]
-        return replace(antecedents, centres=centres, spreads=spreads, counts=counts)
-    head, rule = np.divmod(rules[:, None], antecedents.centres.shape[1])
-    spreads = antecedents.spreads if antecedents.spreads.size == 1 else antecedents.spreads[head, rule]
-    return Heads(antecedents.features[head[:, 0]], antecedents.centres[head, rule], spreads, counts[:, None])
-
-
-def merge_rules(model: RuleBase) -> RuleBase:
-    """Rules with the same IF part become one, with their count and their mean THEN part."""
-    parts = zip(model.antecedents.rule_features, model.rule_centres, model.rule_spreads, strict=True)
-    seen: dict[bytes, int] = {}
-    twin = [seen.setdefault(b"".join(array.tobytes() for array in part), rule) for rule, part in enumerate(parts)]
-    kept, group = np.unique(twin, return_inverse=True)
-    if len(kept) == model.n_rules:
-        return model
-    counts = model.antecedents.counts.ravel()
-    totals = np.bincount(group, counts).astype(np.int64)
-    share = counts / totals[group]
-    weights, biases = np.zeros(model.weights[kept].shape), np.zeros(model.biases[kept].shape)
-    np.add.at(weights, group, model.weights * share[:, None, None])
-    np.add.at(biases, group, model.biases * share[:, None])
-    profile = model.profile and replace(
-        model.profile,
-        mean_firing=np.bincount(group, model.profile.mean_firing),
-        peak_firing=np.bincount(group, model.profile.peak_firing),
+def _first_twins(rule_base: RuleBase) -> list[int]:
+    """For each rule, the first one that has the same IF part and reads the same features in its THEN part."""
+    antecedents = rule_base.antecedents
+    parts = (
+        antecedents.rule_features,
+        antecedents.centres,
+        antecedents.rule_spreads,
+        rule_base.consequents.rule_features,
     )
-    return RuleBase(model.inputs, pick_rules(model.antecedents, kept, totals), weights, biases, model.output, profile)
+    first_with: dict[bytes, int] = {}
+    twins = []
+    for rule in range(rule_base.n_rules):
+        key = b"".join(part[rule].tobytes() for part in parts)
+        twins.append(first_with.setdefault(key, rule))
+    return twins
 
 
-def drop_unread_features(model: RuleBase) -> RuleBase:
-    """Stop scaling features that no head reads, where that saves more than the list of the others costs."""
-    heads, inputs = model.antecedents, model.inputs
-    if not isinstance(heads, Heads):
-        return model
-    kept = np.union1d(heads.features, np.flatnonzero(~inputs.is_numeric))  # category codes are still validated
+def merge_rules(rule_base: RuleBase) -> RuleBase:
+    """Rules that coincide become one, with their count and their mean THEN part."""
+    antecedents, consequents, profile = rule_base.antecedents, rule_base.consequents, rule_base.profile
+    kept, group = np.unique(_first_twins(rule_base), return_inverse=True)
+    if len(kept) == rule_base.n_rules:
+        return rule_base
+    totals = np.bincount(group, antecedents.counts).astype(np.int64)
+    share = antecedents.counts / totals[group]
+    weights, biases = np.zeros(consequents.weights[kept].shape), np.zeros(consequents.biases[kept].shape)
+    np.add.at(weights, group, consequents.weights * share[:, None, None])
+    np.add.at(biases, group, consequents.biases * share[:, None])
+    if profile is not None:
+        mean_firing, peak_firing = np.bincount(group, profile.mean_firing), np.bincount(group, profile.peak_firing)
+        profile = replace(profile, mean_firing=mean_firing, peak_firing=peak_firing)
+    return replace(
+        rule_base,
+        antecedents=replace(antecedents.pick(kept), counts=totals),
+        consequents=Consequents(heads.for_rules(consequents.features, rule_base.n_rules, kept), weights, biases),
+        profile=profile,
+    )
+
+
+def drop_unread_features(rule_base: RuleBase) -> RuleBase:
+    """Stop scaling features that no rule reads, where that saves more than the list of the others costs."""
+    inputs, antecedents, consequents = rule_base.inputs, rule_base.antecedents, rule_base.consequents
+    kept = np.union1d(rule_base.features_read, np.flatnonzero(~inputs.is_numeric))  # category codes are still validated
     if len(kept) > 0.75 * inputs.n_features or inputs.markers:  # and a marker in any column is still noticed
-        return model
+        return rule_base
 
     def cut(part: object, *names: str) -> dict[str, Any]:
         return {name: getattr(part, name)[kept] for name in names if getattr(part, name) is not None}
 
+    profile = rule_base.profile
+    if profile is not None:
+        profile = replace(profile, **cut(profile, "feature_means", "feature_deviations"))
     per_feature = cut(inputs, "low", "high", "clip_low", "clip_high", "fill", "levels")
     return replace(
-        model,
+        rule_base,
         inputs=replace(inputs, columns=inputs.sources[kept], **per_feature),
-        antecedents=replace(heads, features=np.searchsorted(kept, heads.features)),
-        profile=model.profile and replace(model.profile, **cut(model.profile, "feature_means", "feature_deviations")),
+        antecedents=replace(antecedents, features=np.searchsorted(kept, antecedents.features)),
+        consequents=replace(consequents, features=np.searchsorted(kept, consequents.features)),
+        profile=profile,
     )
 
 
-def simplify(model: RuleBase) -> RuleBase:
-    return drop_unread_features(merge_rules(model))
+def simplify(rule_base: RuleBase) -> RuleBase:
+    return drop_unread_features(merge_rules(rule_base))

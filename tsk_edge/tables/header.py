@@ -15,7 +15,10 @@ def numeric_columns(rows: list[Row], width: int, numbers: Numbers) -> list[bool]
     votes = [0] * width
     for row in rows:
         for column, cell in enumerate(row.cells[:width]):
-            votes[column] += 1 if is_number(cell) else 0 if numbers.is_missing(cell) else -1
+            if is_number(cell):
+                votes[column] += 1
+            elif not numbers.is_missing(cell):
+                votes[column] -= 1
     return [vote > 0 for vote in votes]
 
 
@@ -36,7 +39,8 @@ def _is_data(row: Row, below: list[Row], numeric: list[bool], numbers: Numbers) 
 
 
 def _is_pandas_header(row: Row, below: list[Row], source: str) -> bool:
-    cells = row.cells[not row.cells[0] : row.width]
+    first = 0 if row.cells[0] else 1  # the index column has no name
+    cells = row.cells[first : row.width]
     if len(cells) < 2 or cells != [str(n) for n in range(len(cells))]:
         return False
     if len(cells) >= _SURELY_COUNTING or not row.cells[0]:
@@ -61,7 +65,7 @@ def find_header(rows: list[Row], source: str, options: ReadOptions, expected: Ex
             return index, True
         if _is_data(row, rows[index + 1 :], numeric, numbers):
             break
-        words.append(full * sum(map(numbers.is_word, row.cells)))
+        words.append(sum(map(numbers.is_word, row.cells)) if full else 0)
     if not any(words):
         start = min(len(words), len(rows) - 1)
         if options.header is None:

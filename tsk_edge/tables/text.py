@@ -123,7 +123,7 @@ class TextTable(Table):
                 continue
             if len(cells) < width or any(cells[width:]):
                 raise TskEdgeError(
-                    f"{self.source}, line {start}: {len(cells)} cell{'s' * (len(cells) > 1)} where the table has "
+                    f"{self.source}, line {start}: {counted(len(cells), 'cell')} where the table has "
                     f"{width} columns; correct the line, or give --sep or --skip if the file was misread"
                 )
             row = np.empty(len(numeric))

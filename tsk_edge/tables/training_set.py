@@ -117,7 +117,7 @@ def read_training_set(
             except TskEdgeError as error:
                 raise TskEdgeError(f"{error}; or use --category or --drop for the column") from None
         else:
-            reasons[column] = kind + "; --category to use it" * (kind == "free text")
+            reasons[column] = "free text; --category to use it" if kind == "free text" else kind
     for column in sorted(set(columns) - kept - set(categories)):
         if len(columns) > 1 and _is_row_index(table, column, columns[column]):
             reasons[column] = "row index; --keep to use it"

@@ -1,7 +1,11 @@
-"""Fuzzy C-means, for many small data sets at once."""
+"""Where sets start: k-means, and fuzzy C-means for many small data sets at once."""
+
+import warnings
 
 import numpy as np
 import torch
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
 
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.simplify import snap_centres
@@ -9,6 +13,13 @@ from tsk_edge.rulebase.simplify import snap_centres
 _MAX_ROUNDS = 300
 _SETTLED = 1e-5
 _SAME_POINT = 1e-3
+
+
+def k_means(points: Array, n_clusters: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The centres, and each point's cluster."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct points than clusters
+        found = KMeans(n_clusters, n_init=3, random_state=int(rng.integers(2**31))).fit(points)
+    return found.cluster_centers_, found.labels_
 
 
 def fuzzy_c_means(points: Array, n_clusters: int, m: float, rng: np.random.Generator) -> Array:

@@ -15,12 +15,14 @@ def best_share(scores: Array, share: float) -> Array:
     return order[: np.searchsorted(running, share * running[-1]) + 1]
 
 
-def extract_rules(firing: Array, classes: Array | None, crcr_us: float, crcr_s: float) -> Array:
-    """The rules that fire strongly somewhere, and those whose firing tells some two classes apart."""
-    kept = best_share(firing.max(axis=0), crcr_us)
-    if classes is None:
-        return np.sort(kept)
+def strong_rules(firing: Array, share: float) -> Array:
+    """The rules that fire strongly somewhere."""
+    return np.sort(best_share(firing.max(axis=0), share))
+
+
+def telling_rules(firing: Array, classes: Array, share: float) -> Array:
+    """The rules whose firing tells some two classes apart."""
     smallest_p = np.ones(firing.shape[1])
     for first, second in combinations([firing[classes == c] for c in np.unique(classes)], 2):
         smallest_p = np.fmin(smallest_p, mannwhitneyu(first, second, method="asymptotic").pvalue)
-    return np.union1d(kept, best_share(1 - smallest_p, crcr_s))
+    return np.sort(best_share(1 - smallest_p, share))

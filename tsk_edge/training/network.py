@@ -1,83 +1,85 @@
-"""A first-order TSK system in torch: either family's antecedents, and linear consequents."""
+"""A first-order TSK system in torch, for any family."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tsk_edge.errors import require
-from tsk_edge.rulebase import Heads, RuleBase
+from tsk_edge.rulebase import Consequents, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.rulebase.profile import Profile
-from tsk_edge.training.heads import HeadRules
-from tsk_edge.training.yager import YagerRules
+from tsk_edge.training.sets import Sets
+from tsk_edge.training.torch_ops import TORCH
 
-Rules = YagerRules | HeadRules
+
+def read_heads(z: Tensor, features: Tensor) -> Tensor:
+    """Rows x heads x the features of a head."""
+    return z.index_select(1, features.ravel()).view(len(z), *features.shape)
 
 
 class Network(nn.Module):
-    def __init__(self, rules: Rules, n_outputs: int) -> None:
+    features: Tensor
+    term_features: Tensor
+    counts: Tensor
+
+    def __init__(self, sets: Sets, consequents: Consequents) -> None:
         super().__init__()
-        self.rules = rules
-        n_rules, rule_size = rules.counts.numel(), rules.centres.shape[-1]
-        self.weights = nn.Parameter(torch.zeros(n_rules, n_outputs, rule_size))
-        self.biases = nn.Parameter(torch.zeros(n_rules, n_outputs))
+        self.weights = nn.Parameter(torch.tensor(consequents.weights))
+        self.biases = nn.Parameter(torch.tensor(consequents.biases))
+        self.sets = sets
+        self.register_buffer("features", torch.tensor(sets.start.features))
+        self.register_buffer("term_features", torch.tensor(consequents.features))
+        self.register_buffer("counts", torch.tensor(sets.start.counts))
 
-    def rule_outputs(self, read: Tensor) -> Tensor:
-        """Rules x outputs x rows."""
-        weights, n_heads = self.weights, len(read)
-        outputs = torch.baddbmm(self.biases.view(n_heads, -1, 1), weights.view(n_heads, -1, weights.shape[2]), read)
-        return outputs.view(*weights.shape[:2], read.shape[2])
-
-    def forward(self, z: Tensor, firing: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Scores, rows x outputs, and normalised firing strengths, rules x rows, unless those are given."""
-        read = self.rules.read(z)
-        firing = self.rules(read) if firing is None else firing
-        return (firing[:, None] * self.rule_outputs(read)).sum(dim=0).T, firing
-
-    def chunks(self, n_rows: int) -> list[slice]:
-        n_rules, n_outputs, rule_size = self.weights.shape
-        return list(row_chunks(n_rows, n_rules * (rule_size + n_outputs)))
-
-    @torch.no_grad()
-    def scores(self, z: Tensor) -> Tensor:
-        return torch.cat([self(z[rows])[0] for rows in self.chunks(len(z))])
-
-    @torch.no_grad()
     def firing(self, z: Tensor) -> Tensor:
         """Rows x rules."""
-        return torch.cat([self.rules(self.rules.read(z[rows])).T for rows in self.chunks(len(z))])
+        centres, spreads = self.sets()
+        n_heads, n_conditions = self.features.shape
+        offsets = read_heads(z, self.features)[:, :, None] - centres.view(n_heads, -1, n_conditions)
+        log_strengths = self.sets.start.log_strength(TORCH, offsets.flatten(1, 2) / spreads)[..., 0]
+        return (log_strengths + self.counts.to(z.dtype).log()).softmax(dim=1)
+
+    def rule_scores(self, z: Tensor) -> Tensor:
+        """Rows x rules x outputs."""
+        n_heads, n_terms = self.term_features.shape
+        sums = torch.einsum("nht,hwt->nhw", read_heads(z, self.term_features), self.weights.view(n_heads, -1, n_terms))
+        return sums.reshape(len(z), *self.biases.shape) + self.biases
+
+    def mix(self, z: Tensor, firing: Tensor) -> Tensor:
+        """Scores, rows x outputs, with the rules' shares as given."""
+        return (firing[..., None] * self.rule_scores(z)).sum(dim=1)
+
+    def forward(self, z: Tensor) -> Tensor:
+        return self.mix(z, self.firing(z))
+
+    def chunks(self, z: Tensor) -> list[Tensor]:
+        """Few enough rows at a time to keep working arrays small."""
+        n_rules, n_outputs, n_terms = self.weights.shape
+        cells_per_row = n_rules * (max(n_terms, self.features.shape[1]) + n_outputs)
+        return [z[rows] for rows in row_chunks(len(z), cells_per_row)]
+
+    @torch.no_grad()
+    def all_scores(self, z: Tensor) -> Tensor:
+        """`forward` for any number of rows."""
+        return torch.cat([self(chunk) for chunk in self.chunks(z)])
+
+    @torch.no_grad()
+    def all_firing(self, z: Tensor) -> Tensor:
+        """`firing` for any number of rows."""
+        return torch.cat([self.firing(chunk) for chunk in self.chunks(z)])
+
+    def consequents(self) -> Consequents:
+        return Consequents(*(values.numpy(force=True) for values in (self.term_features, self.weights, self.biases)))
 
 
-def network_of(model: RuleBase) -> Network:
+def network_of(rule_base: RuleBase) -> Network:
     """In float64."""
-    antecedents = model.antecedents
-    network = Network(HeadRules(antecedents) if isinstance(antecedents, Heads) else YagerRules(antecedents), 1)
-    network.weights = nn.Parameter(torch.tensor(model.weights))
-    network.biases = nn.Parameter(torch.tensor(model.biases))
-    return network.double()
+    return Network(Sets(rule_base.antecedents), rule_base.consequents).double()
 
 
-def torch_scores(model: RuleBase, X: Array) -> Array:
+def torch_scores(rule_base: RuleBase, X: Array) -> Array:
     """Scores for raw rows, in float64: the answers that every export is held to."""
-    network = network_of(model)
-    scaled = (torch.from_numpy(model.inputs.transform(X[rows])) for rows in row_chunks(len(X), model.cells_per_row))
-    return np.concatenate([network.scores(z).numpy() for z in scaled])
+    network = network_of(rule_base)
+    return np.concatenate([network.all_scores(torch.from_numpy(z)).numpy() for z in rule_base.scaled_chunks(X)])
 
 
-@torch.no_grad()
-def survey(network: Network, z: Tensor) -> tuple[Array, Profile]:
-    """The scores of the training rows, and the statistics that a rule base keeps of them."""
-    chunks, parts = network.chunks(len(z)), []
-    total, peak = z.new_zeros(len(network.biases)), z.new_zeros(len(network.biases))
-    for rows in chunks:
-        part, firing = network(z[rows])
-        parts.append(part)
-        total, peak = total + firing.sum(dim=1), peak.maximum(firing.amax(dim=1))
-    scores, mean = torch.cat(parts).double(), total / len(z)
-    require(scores.isfinite().all(), "training went non-finite; lower learning_rate")
-    linear = torch.cat([network(z[rows], mean[:, None])[0] for rows in chunks])
-    moved, spread = (values.var(dim=0, correction=0).sum().item() for values in (scores - linear, scores))
-    statistics = (values.numpy(force=True) for values in (z.mean(dim=0), z.std(dim=0, correction=0), mean, peak))
-    means, deviations, mean_firing, peak_firing = statistics
-    nonlinearity = round((moved / max(spread, 1e-12)) ** 0.5, 4)
-    return scores.numpy(force=True), Profile(means, deviations, mean_firing, peak_firing, nonlinearity)
+def torch_values(rule_base: RuleBase, X: Array) -> Array:
+    return rule_base.outputs.link.values(torch_scores(rule_base, X))

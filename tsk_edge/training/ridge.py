@@ -6,15 +6,15 @@ import torch
 from torch import Tensor
 
 from tsk_edge.rulebase.arrays import row_chunks
-from tsk_edge.training.descent import Examples
-from tsk_edge.training.network import Network
+from tsk_edge.training.examples import Examples
+from tsk_edge.training.network import Network, read_heads
 
 MAX_SYSTEM = 8192  # the side of the largest matrix that is decomposed
 
 
 def system_size(network: Network, n_rows: int) -> int:
-    n_rules, _, rule_size = network.weights.shape
-    return min(n_rows, n_rules * (rule_size + 1))
+    n_rules, _, n_terms = network.weights.shape
+    return min(n_rows, n_rules * (n_terms + 1))
 
 
 class _Design:
@@ -24,17 +24,17 @@ class _Design:
     """
 
     def __init__(self, network: Network, train: Examples) -> None:
-        self.network, self.z, self.firing = network, train.z, network.firing(train.z)
-        self.shares = train.weights.double() / train.weights.double().sum()
+        self.network, self.z, self.firing = network, train.z, network.all_firing(train.z)
+        self.shares = train.row_weights.double() / train.row_weights.double().sum()
         self.root_weights = (self.shares * len(self.z)).sqrt()
-        self.mean = (train.z * train.weights).mean(dim=0, keepdim=True)
-        self.n_rules, _, self.rule_size = network.weights.shape
-        self.width = self.n_rules * (self.rule_size + 1)
+        self.mean = (train.z * train.row_weights).mean(dim=0, keepdim=True)
+        self.n_rules, _, self.n_terms = network.weights.shape
+        self.width = self.n_rules * (self.n_terms + 1)
         self.chunks = list(row_chunks(len(self.z), self.width, 1 << 23))
         self.column_means = torch.cat([self.shares[rows].T @ self._plain(rows) for rows in self.chunks]).sum(dim=0)
 
     def _plain(self, rows: slice) -> Tensor:
-        read = self.network.rules.read(self.z[rows] - self.mean).double().permute(2, 0, 1)
+        read = read_heads(self.z[rows] - self.mean, self.network.term_features).double()
         firing = self.firing[rows].reshape(*read.shape[:2], -1, 1)
         return (firing * torch.nn.functional.pad(read, (0, 1), value=1.0)[:, :, None]).flatten(1)
 
@@ -42,13 +42,13 @@ class _Design:
         return ((rows, (self._plain(rows) - self.column_means) * self.root_weights[rows]) for rows in self.chunks)
 
 
-def _penalties(eigenvalues: Tensor, alpha: float | None) -> Tensor:
-    if alpha is not None:
-        return eigenvalues.new_tensor([alpha])
+def _penalties(eigenvalues: Tensor, alpha: float | str) -> Tensor:
+    if alpha != "auto":
+        return eigenvalues.new_tensor([float(alpha)])
     return eigenvalues[-1].clamp_min(1e-12) * torch.logspace(1, -9, 41).to(eigenvalues)
 
 
-def _solve_primal(design: _Design, targets: Tensor, alpha: float | None) -> tuple[Tensor, float]:
+def _solve_primal(design: _Design, targets: Tensor, alpha: float | str) -> tuple[Tensor, float]:
     gram, moment = targets.new_zeros(design.width, design.width), targets.new_zeros(design.width, targets.shape[1])
     for rows, block in design.blocks():
         gram.addmm_(block.T, block)
@@ -66,7 +66,7 @@ def _solve_primal(design: _Design, targets: Tensor, alpha: float | None) -> tupl
     return basis @ solutions[best], penalties[best].item()
 
 
-def _solve_dual(design: _Design, targets: Tensor, alpha: float | None) -> tuple[Tensor, float]:
+def _solve_dual(design: _Design, targets: Tensor, alpha: float | str) -> tuple[Tensor, float]:
     kernel = targets.new_zeros(len(targets), len(targets))
     for rows, block in design.blocks():
         for others, other in design.blocks():
@@ -88,15 +88,15 @@ def _solve_dual(design: _Design, targets: Tensor, alpha: float | None) -> tuple[
 
 
 @torch.no_grad()
-def solve_consequents(network: Network, train: Examples, alpha: float | None) -> float:
-    """Set the network's consequents and return the penalty used."""
+def solve_consequents(network: Network, train: Examples, alpha: float | str) -> float:
+    """Set the network's consequents and return the penalty used: `alpha`, unless that is "auto"."""
     design = _Design(network, train)
     level = (train.targets * design.shares).sum(dim=0)
     solve = _solve_primal if design.width <= len(train.z) or len(train.z) == 1 else _solve_dual
-    solution, alpha = solve(design, (train.targets - level) * design.root_weights, alpha)
-    by_rule = solution.view(design.n_rules, design.rule_size + 1, -1).mT
+    solution, penalty = solve(design, (train.targets - level) * design.root_weights, alpha)
+    by_rule = solution.view(design.n_rules, design.n_terms + 1, -1).mT
     network.weights.copy_(by_rule[..., :-1])
-    mean = network.rules.read(design.mean).double()
-    at_mean = network.weights.double().view(len(mean), -1, design.rule_size) @ mean
+    mean = read_heads(design.mean, network.term_features).double().permute(1, 2, 0)
+    at_mean = network.weights.double().view(len(mean), -1, design.n_terms) @ mean
     network.biases.copy_(by_rule[..., -1] - at_mean.view_as(network.biases) + level - design.column_means @ solution)
-    return alpha
+    return penalty

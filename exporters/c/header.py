@@ -1,0 +1,56 @@
+"""The header: all that a caller needs to know."""
+
+from tsk_edge.exporters.c.text import C_TYPES, c_list_macro, c_macro, c_string
+from tsk_edge.exporters.precision import Precision
+from tsk_edge.rulebase import Classes, Inputs, RuleBase
+
+
+def _feature_lines(inputs: Inputs, macro: str) -> list[str]:
+    if inputs.names is None:
+        lines = ["/* x holds the columns of the training data, which had no names, in their order. */\n"]
+    else:
+        lines = [
+            f"/* The order of x. To use it: const char *names[] = {macro}_FEATURE_NAMES; */",
+            c_list_macro(f"{macro}_FEATURE_NAMES", inputs.names) + "\n",
+        ]
+    for column, words in sorted(inputs.categories.items()):
+        pairs = [f"{{{code}, {c_string(word)}}}" for code, word in words.items()]
+        lines.append(f"/* x[{column}] is a category: pass the code from one of these pairs. */")
+        lines.append(c_macro(f"{macro}_CATEGORY_{column}", pairs) + "\n")
+    return lines
+
+
+def _bad_row_comment(inputs: Inputs) -> str:
+    missing = " or ".join(["NaN", *(f"{marker:g}" for marker in inputs.markers)])
+    refused = ["infinity", "an unknown code"] if inputs.categories else ["infinity"]
+    if inputs.fill is None:
+        return f"For a row with {' or '.join([missing, *refused])}, sets `out` to NaN and returns -1."
+    return (
+        f"For a row with {' or '.join(refused)}, sets `out` to NaN and returns -1.\n"
+        f"   A missing value ({missing}) is filled in."
+    )
+
+
+def header_text(rule_base: RuleBase, precision: Precision, prefix: str) -> str:
+    inputs, outputs, macro = rule_base.inputs, rule_base.outputs, prefix.upper()
+    input_type, output_type = C_TYPES[precision.input], C_TYPES[precision.output]
+    lines = [
+        f"/* {rule_base.card.title} {outputs.task} model, written by tsk-edge. */",
+        f"#ifndef {macro}_TSK_EDGE_H\n#define {macro}_TSK_EDGE_H\n",
+        f"#define {macro}_N_FEATURES {inputs.n_columns}\n#define {macro}_N_OUTPUTS {outputs.size}\n",
+        f"typedef {input_type} {prefix}_input_t;\ntypedef {output_type} {prefix}_output_t;\n",
+        *_feature_lines(inputs, macro),
+    ]
+    gives = "the prediction, and returns 0"
+    if isinstance(outputs, Classes):
+        lines.append(c_list_macro(f"{macro}_CLASS_NAMES", outputs.labels.tolist()) + "\n")
+        gives = "the probabilities, and returns the class index"
+    lines += [
+        '#ifdef __cplusplus\nextern "C" {\n#endif\n',
+        f"/* Takes one row in raw units, sets `out` to {gives}.",
+        f"   {_bad_row_comment(inputs)}",
+        "   It keeps no state and uses no heap. */",
+        f"int {prefix}_predict(const {input_type} *x, {output_type} *out);\n",
+        "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
+    ]
+    return "\n".join(lines)

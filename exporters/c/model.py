@@ -1,0 +1,121 @@
+"""The whole C source file."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tsk_edge.errors import quote, require
+from tsk_edge.exporters.c.header import header_text
+from tsk_edge.exporters.c.ops import formula_code
+from tsk_edge.exporters.c.paths import choose_kernel
+from tsk_edge.exporters.c.text import C_TYPES, Source, c_number
+from tsk_edge.exporters.precision import Precision, as_stored, stored_arrays
+from tsk_edge.rulebase import Inputs, Outputs, RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.inputs import SATURATION
+
+# Upper bounds for a Cortex-M4 at -Os, which tests/exporters/test_c.py holds to the compiler's own figures.
+_CODE_BYTES, _FRAME_BYTES = 2048, 256
+
+
+class _Bits(NamedTuple):
+    """A float type, seen as an unsigned integer."""
+
+    c_type: str
+    magnitude: str  # all but the sign
+    infinity: str
+    minus_infinity: str
+
+
+_BITS = {
+    "float32": _Bits("uint32_t", "0x7fffffffu", "0x7f800000u", "0xff800000u"),
+    "float64": _Bits("uint64_t", "0x7fffffffffffffffu", "0x7ff0000000000000u", "0xfff0000000000000u"),
+}
+
+
+@dataclass(frozen=True)
+class CCode:
+    stem: str  # of both files' names
+    prefix: str  # of every public name
+    source: str
+    header: str
+    precision: Precision
+    flash: int
+    ram: int
+
+
+def _add_types(source: Source, precision: Precision) -> None:
+    types = {
+        "input_t": precision.input,
+        "scaling_t": precision.scaling,
+        "real": precision.arithmetic,
+        "link_t": precision.link,
+        "output_t": precision.output,
+    }
+    for name, dtype in types.items():
+        source.add(f"typedef {C_TYPES[dtype]} {name};")
+    input_bits, real_bits = _BITS[precision.input], _BITS[precision.arithmetic]
+    source.add(f"typedef {input_bits.c_type} input_bits_t;\ntypedef {real_bits.c_type} real_bits_t;\n")
+    source.define("MAGNITUDE_BITS", input_bits.magnitude)
+    source.define("INFINITY_BITS", input_bits.infinity)
+    source.define("MOST_NEGATIVE_BITS", real_bits.minus_infinity)
+
+
+def _add_inputs(source: Source, inputs: Inputs, arrays: Mapping[str, Array], precision: Precision) -> None:
+    source.define("N_COLUMNS", inputs.n_columns)
+    source.define("N_FEATURES", inputs.n_features)
+    source.define("N_CATEGORIES", len(inputs.categories))
+    source.define("N_MARKERS", len(inputs.marker_values))
+    source.define("HAS_FILL", int(inputs.fill is not None))
+    source.define("HAS_CLIP", int(inputs.clip_low is not None))
+    source.define("COLUMN(i)", "(i)" if inputs.columns is None else "columns[i]")
+    source.define("IS_NUMERIC(i)", "(levels[i] < 0)" if inputs.categories else 1)
+    source.number("SATURATION", SATURATION, precision.scaling)
+    for name in ("columns", "clip_low", "clip_high", "fill", "levels", "low"):
+        if name in arrays:
+            source.array(name, arrays[name])
+    source.array("scale", inputs.scale.astype(precision.scaling))
+    if inputs.markers:
+        source.array("markers", np.array(inputs.marker_values, precision.input))
+    source.include("library/inputs.c")
+
+
+def _add_link(source: Source, outputs: Outputs, precision: Precision) -> None:
+    activate = partial(outputs.link.activate, n_outputs=outputs.size)
+    loops, activated = formula_code(activate, "scores[j]", precision.link, outputs.size)
+    offset = c_number(outputs.link.offset, precision.link)
+    last_loop = f"for (size_t j = 0; j < N_OUTPUTS; j++) out[j] = (output_t)({activated} + {offset});"
+    source.number("LINK_GAIN", outputs.link.gain, precision.link)
+    source.function("void apply_link(const link_t *scores, output_t *out)", [*loops, last_loop])
+
+
+def build_c(rule_base: RuleBase, precision: Precision, stem: str) -> CCode:
+    require(re.fullmatch(r"[\w .+-]+", stem, re.ASCII), f"{quote(stem)} cannot name C files; use letters, digits and _")
+    prefix = re.sub(r"\W", "_", stem)
+    if not prefix[0].isalpha():
+        prefix = f"model_{prefix}"
+    arrays, rule_base, real = stored_arrays(rule_base, precision), as_stored(rule_base, precision), precision.arithmetic
+
+    source = Source()
+    source.add(f'/* Written by tsk-edge. {stem}.h says how to call it. */\n#include "{stem}.h"\n')
+    source.add("#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n")
+    _add_types(source, precision)
+    source.define("PREDICT", f"{prefix}_predict")
+    source.define("N_OUTPUTS", rule_base.outputs.size)
+    source.include(f"library/math_{C_TYPES[real]}.c")
+    source.include("library/math.c")
+    if precision.weights != "float32":
+        source.include("library/half.c")
+    _add_inputs(source, rule_base.inputs, arrays, precision)
+    kernel_numbers = choose_kernel(rule_base)(source, rule_base, arrays, real)
+    _add_link(source, rule_base.outputs, precision)
+    source.include("library/predict.c")
+
+    numbers_on_stack = rule_base.inputs.n_features + 2 * rule_base.outputs.size + kernel_numbers
+    ram = numbers_on_stack * np.dtype(real).itemsize + _FRAME_BYTES
+    header, flash = header_text(rule_base, precision, prefix), source.constant_bytes + _CODE_BYTES
+    return CCode(stem, prefix, source.text(), header, precision, flash, ram)

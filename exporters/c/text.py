@@ -1,0 +1,72 @@
+"""Numbers, arrays and users' text as C source."""
+
+import re
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+
+import numpy as np
+
+from tsk_edge.rulebase.arrays import Array
+
+C_TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t"} | {
+    f"int{n}": f"int{n}_t" for n in (8, 16, 32, 64)
+}
+_PER_LINE = 8
+
+
+def c_number(value: float, dtype: str) -> str:
+    return str(np.float32(value)) + "f" if dtype == "float32" else repr(float(value))
+
+
+def c_string(text: object) -> str:
+    """All but plain characters go as octal escapes, so that no name can end a string, a comment or a line."""
+    escaped = re.sub(rb"[^A-Za-z0-9 _.,:;()+=<>%-]", lambda m: b"\\%03o" % m[0][0], str(text).encode(errors="replace"))
+    return f'"{escaped.decode()}"'
+
+
+def c_macro(name: str, entries: Iterable[str]) -> str:
+    """An initialiser list, which costs nothing unless it is used."""
+    return f"#define {name} {{ \\\n" + "".join(f"    {entry}, \\\n" for entry in entries) + "}"
+
+
+def c_list_macro(name: str, texts: Iterable[object]) -> str:
+    return c_macro(name, (f"/* {index} */ {c_string(text)}" for index, text in enumerate(texts)))
+
+
+class Source:
+    """A C file in the making, and the bytes that its constants take."""
+
+    def __init__(self) -> None:
+        self.parts: list[str] = []
+        self.constant_bytes = 0
+
+    def add(self, text: str) -> None:
+        self.parts.append(text)
+
+    def define(self, name: str, value: object) -> None:
+        self.add(f"#define {name} {value}")
+
+    def number(self, name: str, value: float, dtype: str) -> None:
+        self.define(name, f"({c_number(value, dtype)})")
+
+    def array(self, name: str, values: Array) -> None:
+        flat, dtype = values.ravel(), values.dtype.name
+        texts: Sequence[str]
+        if dtype in ("float32", "float64"):
+            texts = [c_number(value, dtype) for value in flat]
+        else:
+            texts = [str(value) for value in (flat.view(np.uint16) if dtype == "float16" else flat).tolist()]
+        lines = ",\n    ".join(", ".join(texts[at : at + _PER_LINE]) for at in range(0, len(texts), _PER_LINE))
+        self.add(f"static const {C_TYPES[dtype]} {name}[{len(flat)}] = {{\n    {lines}\n}};")
+        self.constant_bytes += values.nbytes
+
+    def function(self, signature: str, statements: Sequence[str]) -> None:
+        body = "".join(f"    {statement}\n" for statement in statements)
+        self.add(f"static {signature}\n{{\n{body}}}\n")
+
+    def include(self, path: str) -> None:
+        """Copies in one of the C files that lie below this folder."""
+        self.add("\n" + files("tsk_edge.exporters.c").joinpath(path).read_text(encoding="ascii"))
+
+    def text(self) -> str:
+        return "\n".join(self.parts)

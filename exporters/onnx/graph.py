@@ -1,0 +1,57 @@
+"""A small builder that lets an ONNX graph be written as expressions."""
+
+from collections.abc import Callable, Mapping
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tsk_edge.rulebase.arrays import Array
+
+
+def element_type(dtype: Any) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+class Graph:
+    """Values are names. A Python float among a node's inputs becomes a constant of the type `real`."""
+
+    def __init__(self, arrays: Mapping[str, Array], real: str) -> None:
+        self.arrays, self.real = arrays, real
+        self.nodes: list[onnx.NodeProto] = []
+        self._numbers = count()
+
+    def op(self, op_type: str, *inputs: str | float | list[int], name: str = "", **attributes: Any) -> str:
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        name = name or f"{op_type.lower()}{next(self._numbers)}"
+        self.nodes.append(helper.make_node(op_type, names, [name], **attributes))
+        return name
+
+    def constant(self, value: float | list[int] | list[float], dtype: Any = None) -> str:
+        array = np.array(value, dtype or (np.int64 if isinstance(value, list) else self.real))
+        return self.op("Constant", value=numpy_helper.from_array(array))
+
+    def cast(self, value: str, dtype: Any) -> str:
+        return self.op("Cast", value, to=element_type(dtype))
+
+    def convert(self, value: str, dtype: str, wanted: str) -> str:
+        """A cast only where the types differ."""
+        return value if dtype == wanted else self.cast(value, wanted)
+
+    def stored(self, name: str, dtype: Any = None) -> str:
+        """One of the rule base's arrays. onnxruntime folds the cast, and all else that is constant, at load."""
+        return self.convert(name, self.arrays[name].dtype.name, dtype or self.real)
+
+    def filled(self, shape: list[int], value: float, dtype: Any = None) -> str:
+        return self.op("ConstantOfShape", shape, value=numpy_helper.from_array(np.array([value], dtype or self.real)))
+
+    def choose(self, condition: str, then: Callable[[], str], otherwise: Callable[[], str]) -> str:
+        def branch(build: Callable[[], str]) -> onnx.GraphProto:
+            outer, self.nodes = self.nodes, []
+            result = helper.make_tensor_value_info(build(), element_type(self.real), None)
+            inner, self.nodes = self.nodes, outer
+            return helper.make_graph(inner, result.name, [], [result])
+
+        return self.op("If", condition, then_branch=branch(then), else_branch=branch(otherwise))

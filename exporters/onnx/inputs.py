@@ -1,0 +1,87 @@
+"""The input transform as ONNX nodes, and the mask of the rows that have no answer."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tsk_edge.exporters.onnx.graph import Graph
+from tsk_edge.exporters.precision import Precision
+from tsk_edge.rulebase import Inputs
+from tsk_edge.rulebase.inputs import SATURATION
+
+_LONG_ROW = 500
+
+
+class Features(NamedTuple):
+    z: str
+    must_be_finite: str  # X, without the NaN that get filled
+    refusals: list[str]  # a rows x 1 mask for each other reason to refuse a row
+
+
+def _is_nan(graph: Graph, values: str) -> str:
+    return graph.op("Not", graph.op("Equal", values, values))  # old runtimes have IsNaN for float32 alone
+
+
+def _count_in_row(graph: Graph, mask: str) -> str:
+    return graph.op("ReduceSum", graph.cast(mask, np.float32), [1])
+
+
+def _is_numeric(graph: Graph, dtype: str) -> str:
+    return graph.op("Less", graph.stored("levels", dtype), graph.constant(0, dtype))
+
+
+def _marker_masks(graph: Graph, inputs: Inputs, values: str, dtype: str) -> list[str]:
+    masks = [graph.op("Equal", values, graph.constant(marker, dtype)) for marker in inputs.marker_values]
+    return masks if inputs.levels is None else [graph.op("And", mask, _is_numeric(graph, dtype)) for mask in masks]
+
+
+def _one_hot(graph: Graph, inputs: Inputs, values: str, dtype: str) -> tuple[str, str]:
+    """The values with each category's code spread over its features, and the rows with an unknown code."""
+    is_numeric = _is_numeric(graph, dtype)
+    chosen = graph.op("And", graph.op("Equal", values, graph.stored("levels", dtype)), graph.op("Not", is_numeric))
+    unknown = graph.op("Less", _count_in_row(graph, chosen), graph.constant(len(inputs.categories), np.float32))
+    return graph.op("Where", is_numeric, values, graph.cast(chosen, dtype)), unknown
+
+
+def _scaled(graph: Graph, values: str, dtype: str) -> str:
+    low = graph.stored("low", dtype)
+    width = graph.op("Sub", graph.stored("high", dtype), low)
+    varies = graph.op("Greater", width, graph.constant(0, dtype))
+    scale = graph.op("Div", graph.cast(varies, dtype), graph.op("Where", varies, width, graph.constant(1, dtype)))
+    scaled = graph.op("Mul", graph.op("Sub", values, low), scale)
+    return graph.op("Clip", graph.convert(scaled, dtype, graph.real), -SATURATION, SATURATION)
+
+
+def read_features(graph: Graph, inputs: Inputs, precision: Precision) -> Features:
+    """The steps of `Inputs.transform`, in its order."""
+    dtype = precision.scaling
+    values = "X" if inputs.columns is None else graph.op("Gather", "X", graph.stored("columns", "int32"), axis=1)
+    values = graph.convert(values, precision.input, dtype)
+    marked = _marker_masks(graph, inputs, values, dtype)
+    if inputs.fill is None:
+        must_be_finite, to_fill = "X", []
+        refusals = [graph.cast(_count_in_row(graph, mask), bool) for mask in marked]
+    else:
+        must_be_finite = graph.op("Where", _is_nan(graph, "X"), graph.constant(0, precision.input), "X")
+        to_fill, refusals = [*marked, _is_nan(graph, values)], []
+    if inputs.clip_low is not None:
+        values = graph.op("Max", values, graph.stored("clip_low", dtype))
+        values = graph.op("Min", values, graph.stored("clip_high", dtype))
+    for mask in to_fill:
+        values = graph.op("Where", mask, graph.stored("fill", dtype), values)
+    if inputs.levels is not None:
+        values, unknown = _one_hot(graph, inputs, values, dtype)
+        refusals.append(unknown)
+    return Features(_scaled(graph, values, dtype), must_be_finite, refusals)
+
+
+def nan_mask(graph: Graph, features: Features, n_columns: int, dtype: str, otherwise: float) -> str:
+    """Rows x 1, in X's type: NaN for a row without an answer. Zero times NaN or infinity is NaN."""
+    zeros, bias = graph.filled([1, n_columns], 0, dtype), graph.constant([otherwise], dtype)
+    if n_columns < _LONG_ROW:
+        mask = graph.op("Gemm", features.must_be_finite, zeros, bias, transB=1)
+    else:  # the same product, in the order that is fast for long rows
+        mask = graph.op("Reshape", graph.op("Gemm", zeros, features.must_be_finite, bias, transB=1), [-1, 1])
+    for refused in features.refusals:
+        mask = graph.op("Where", refused, graph.constant(np.nan, dtype), mask)
+    return mask

@@ -1,0 +1,87 @@
+"""The whole ONNX file: the input transform, the rules, the named results and the metadata."""
+
+import json
+from functools import partial
+from typing import Any
+
+from onnx import ValueInfoProto, helper, numpy_helper
+
+from tsk_edge.exporters.onnx.graph import Graph, element_type
+from tsk_edge.exporters.onnx.inputs import nan_mask, read_features
+from tsk_edge.exporters.onnx.ops import formula_nodes
+from tsk_edge.exporters.onnx.paths import choose_scores
+from tsk_edge.exporters.onnx.plain import Operands
+from tsk_edge.exporters.precision import Precision, stored_arrays
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES
+from tsk_edge.rulebase.storage import PROFILE_ARRAYS, metadata_of
+from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, PRODUCER, seal
+
+OPSET, IR_VERSION = 17, 8
+
+
+def _scores(graph: Graph, rule_base: RuleBase, z: str, gain: float) -> str:
+    """Times `gain`, which costs nothing: it joins the weights at load."""
+    weights = graph.stored("weights", "float32")
+    if "weight_steps" in graph.arrays:
+        weights = graph.op("Mul", weights, "weight_steps")
+    weights = graph.op("Mul", graph.convert(weights, "float32", graph.real), gain)
+    biases = graph.op("Mul", graph.stored("biases"), gain)
+    return choose_scores(rule_base, graph.real)(graph, rule_base, Operands(z, weights, biases))
+
+
+def _values(graph: Graph, rule_base: RuleBase, precision: Precision) -> tuple[str, str]:
+    """The link's values less its offset, and a rows x 1 mask to add: the offset, or NaN for a row without an answer."""
+    link = rule_base.outputs.link
+    features = read_features(graph, rule_base.inputs, precision)
+    mask_with = partial(nan_mask, graph, features, rule_base.inputs.n_columns, precision.input)
+    # Gain and offset can ride on nodes that are there anyway, but that rounds the weights once more. A regressor's
+    # come from least squares, and are too often large ones that cancel.
+    if rule_base.outputs.main_result == PROBABILITIES:
+        scores = _scores(graph, rule_base, features.z, link.gain)
+        mask = graph.convert(mask_with(link.offset), precision.input, precision.output)
+    else:
+        scores = graph.convert(_scores(graph, rule_base, features.z, 1.0), graph.real, precision.link)
+        scores = graph.op("Mul", scores, graph.constant(link.gain, precision.link))
+        mask = graph.convert(mask_with(0.0), precision.input, precision.output)
+        mask = graph.op("Add", mask, graph.constant(link.offset, precision.output))
+    n_outputs = rule_base.outputs.size
+    activated = formula_nodes(graph, partial(link.activate, n_outputs=n_outputs), scores, precision.link, n_outputs)
+    return graph.convert(activated, precision.link, precision.output), mask
+
+
+def _add_results(graph: Graph, names: list[str], activated: str, mask: str) -> None:
+    if PREDICTION in names:
+        graph.op("Reshape", graph.op("Add", activated, mask), [-1], name=PREDICTION)
+    if PROBABILITIES in names:
+        graph.op("Add", activated, mask, name=PROBABILITIES)
+    if CLASS_INDEX in names:
+        best = graph.op("Where", graph.op("IsNaN", mask), [-1], graph.op("ArgMax", PROBABILITIES, axis=1))
+        graph.op("Reshape", best, [-1], name=CLASS_INDEX)
+
+
+def _declare(name: str, dtype: str, shape: tuple[int, ...]) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, element_type(dtype), ["rows", *shape])
+
+
+def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[str, Any]) -> bytes:
+    arrays, shapes = stored_arrays(rule_base, precision), rule_base.outputs.shapes
+    graph = Graph(arrays, precision.arithmetic)
+    _add_results(graph, list(shapes), *_values(graph, rule_base, precision))
+    for name in PROFILE_ARRAYS:
+        if name in arrays:
+            graph.op("Shape", name)  # runtimes warn about an initialiser that no node reads
+
+    inputs = [_declare("X", precision.input, (rule_base.inputs.n_columns,))]
+    results = [_declare(name, "int64" if name == CLASS_INDEX else precision.output, shapes[name]) for name in shapes]
+    initialisers = [numpy_helper.from_array(values, name) for name, values in arrays.items()]
+    proto = helper.make_model(
+        helper.make_graph(graph.nodes, rule_base.card.family, inputs, results, initialisers),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name=PRODUCER,
+    )
+    metadata = metadata_of(rule_base) | extra_metadata
+    entries = {key: json.dumps(value, separators=(",", ":")) for key, value in metadata.items()}
+    helper.set_model_props(proto, entries | {CHECKSUM_KEY: "0" * 64})
+    return seal(proto.SerializeToString(deterministic=True))

@@ -1,0 +1,94 @@
+"""The hand-derived steps against finite differences, and against autograd with torch's AdamW."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import load_wine
+
+from tsk_edge import AYATSKClassifier, MHTSKClassifier
+from tsk_edge.formulas.aggregations import Product, Yager, yager_lambda
+from tsk_edge.formulas.memberships import CompositeExponential, Gaussian
+from tsk_edge.rulebase import Antecedents, Consequents
+from tsk_edge.rulebase.heads import all_features
+from tsk_edge.training import paths
+from tsk_edge.training.examples import Examples
+from tsk_edge.training.fast import yager
+from tsk_edge.training.fast.step import HandDerivedStep
+from tsk_edge.training.losses import cross_entropy, squared_error
+from tsk_edge.training.network import Network
+from tsk_edge.training.sets import Sets, SharedSets, SoftplusSets, TrainedSets
+from tsk_edge.training.step import AutogradStep, Recipe
+
+KINDS = [1.1, 2.0, 10.0, "shared sets", "heads", "fixed heads"]
+RECIPE = Recipe(squared_error, epochs=1, learning_rate=0.01, batch_size=4, weight_decay=0.5, ur_weight=0.7)
+
+
+def small_sets(kind, n_features, rng):
+    if kind in ("heads", "fixed heads"):
+        features = np.sort(rng.permuted(np.tile(np.arange(n_features), (4, 1)), axis=1)[:, :2])
+        shape = (12, features.shape[1])
+        start = Antecedents.of(Gaussian(), Product(), features, rng.random(shape), 0.3 + rng.random(shape))
+        return SoftplusSets(start) if kind == "heads" else Sets(start)
+    k, shape = 2.0 if kind == "shared sets" else kind, (3, n_features)
+    formulas = CompositeExponential(k), Yager(yager_lambda(n_features, 1 / k))
+    start = Antecedents.of(*formulas, all_features(n_features), rng.random(shape), 0.3 + rng.random(shape))
+    return SharedSets(start, rng.integers(0, 3, (5, n_features))) if kind == "shared sets" else TrainedSets(start)
+
+
+def small_network(kind, n_features):
+    """In float64, away from its starting point, with some rows."""
+    rng = np.random.default_rng(0)
+    sets = small_sets(kind, n_features, rng)
+    n_rules, n_conditions = sets.start.centres.shape
+    weights, biases = rng.standard_normal((n_rules, 2, n_conditions)), rng.standard_normal((n_rules, 2))
+    network = Network(sets, Consequents(sets.start.features, weights, biases)).double()
+    return network, Examples(*(torch.tensor(rng.random((7, width))) for width in (n_features, 2, 1)))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("n_features", [1, 2, 12])
+def test_the_hand_derived_gradient_passes_gradcheck(kind, n_features, monkeypatch):
+    monkeypatch.setattr(yager, "_CACHE_CELLS", 10 * n_features)  # several blocks
+    network, batch = small_network(kind, n_features)
+    step = paths.choose_step(network, batch, RECIPE)
+
+    class ByHand(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, *parameters):  # which gradcheck moves in place
+            found = step.gradients(slice(None))[1]
+            ctx.found = [gradient.view_as(parameter) for gradient, parameter in zip(found, parameters, strict=True)]
+            firing = network.firing(batch.z)
+            uniformity = (firing.mean(dim=0) - 1 / firing.shape[1]).square().sum()
+            return ((network(batch.z) - batch.targets).square() * batch.row_weights).mean() + 0.7 * uniformity
+
+        @staticmethod
+        def backward(ctx, upstream):
+            return tuple(upstream * gradient for gradient in ctx.found)
+
+    trained = tuple(parameter for parameter in network.parameters() if parameter.requires_grad)
+    assert torch.autograd.gradcheck(ByHand.apply, trained, atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_fast_step_follows_the_plain_one(kind):
+    (fast_network, train), (plain_network, _) = small_network(kind, 6), small_network(kind, 6)
+    fast, plain = paths.choose_step(fast_network, train, RECIPE), AutogradStep(plain_network, train, RECIPE)
+    assert isinstance(fast, HandDerivedStep)
+    for rows in [torch.tensor([5, 0, 3, 1]), slice(4, 8)] * 8:
+        assert fast(rows) == pytest.approx(plain(rows))
+    torch.testing.assert_close(fast_network.state_dict(), plain_network.state_dict())
+
+
+def test_another_loss_takes_the_plain_step():
+    recipe = Recipe(cross_entropy, epochs=1, learning_rate=0.01, batch_size=4)
+    assert isinstance(paths.choose_step(*small_network(2.0, 3), recipe), AutogradStep)
+
+
+@pytest.mark.parametrize("classifier", [AYATSKClassifier, MHTSKClassifier])
+def test_whole_fits_in_float32_agree(classifier, monkeypatch):
+    X, y = load_wine(return_X_y=True)
+    fast = classifier(epochs=20, random_state=0).fit(X, y)
+    monkeypatch.setattr(paths, "FAST_PATHS", [])
+    with torch.no_grad():  # a caller's setting must not stop training
+        plain = classifier(epochs=20, random_state=0).fit(X, y)
+    np.testing.assert_allclose(fast.predict_proba(X), plain.predict_proba(X), atol=1e-3)

@@ -1,0 +1,146 @@
+"""MHTSK: hundreds of rules, in heads that each read a few features, with Gaussian sets under the product."""
+
+import math
+import warnings
+from typing import ClassVar
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.feature_selection import f_classif, f_regression
+
+from tsk_edge.errors import require
+from tsk_edge.estimators import allowed
+from tsk_edge.estimators.base import WIDE, TSKEstimator
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.tasks import Classifier, Regressor
+from tsk_edge.formulas.aggregations import Product
+from tsk_edge.formulas.memberships import Gaussian
+from tsk_edge.rulebase import Antecedents
+from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.rule_base import enforce_size
+from tsk_edge.training.clustering import fuzzy_c_means
+from tsk_edge.training.examples import Examples
+from tsk_edge.training.extraction import strong_rules, telling_rules
+from tsk_edge.training.network import Network
+from tsk_edge.training.sets import Sets, SoftplusSets
+
+_VERY_WIDE = 5000
+
+
+@with_parameters
+class MHTSK(TSKEstimator):
+    family = "mhtsk"
+
+    epochs: int = 100
+    learning_rate: float | str = 0.01
+    batch_size: int | str | None = 64
+    n_heads: int | None = None
+    """The number of heads. By default it follows from the number of features."""
+    head_size: int | None = None
+    """The features in a head. By default 2% of them, or 1% above 5,000."""
+    head_size_ratio: float | None = None
+    """Instead of `head_size`: a head's share of all features."""
+    fcr_target: float | None = None
+    """Instead of `n_heads`: the expected share of features that the heads cover."""
+    head_sampling: str = "uniform"
+    """How a head draws its features: "uniform", or "relevance" to favour those that tell about the target."""
+    instance_sample_fraction: float = 0.8
+    """The share of rows that a head clusters."""
+    fcm_m: float = 2.0
+    """The fuzzifier of fuzzy C-means."""
+    rule_sigma: float = 1.0
+    """The sets' spread, in training ranges."""
+    rule_extraction: bool = False
+    """Keep the best rules and train again."""
+    crcr_us: float = 0.5
+    """Extraction keeps the rules that hold this share of the peak firing."""
+    crcr_s: float = 0.5
+    """In a classifier it also keeps those that hold this share of the power to tell classes apart."""
+
+    _allowed: ClassVar[allowed.Table] = {
+        "n_heads": [allowed.whole(1), allowed.NONE],
+        "head_size": [allowed.whole(1), allowed.NONE],
+        "head_size_ratio": [allowed.SHARE, allowed.NONE],
+        "fcr_target": [allowed.number("between 0 and 1", lambda share: 0 < share < 1), allowed.NONE],
+        "head_sampling": [allowed.one_of("uniform", "relevance")],
+        "instance_sample_fraction": [allowed.SHARE],
+        "fcm_m": [allowed.number("above 1", lambda m: m > 1)],
+        "rule_sigma": [allowed.SPREAD],
+        "rule_extraction": [allowed.FLAG],
+        "crcr_us": [allowed.SHARE],
+        "crcr_s": [allowed.SHARE],
+    }
+
+    def _head_layout(self, n_features: int) -> tuple[int, int]:
+        """The number of heads, and of features in each."""
+        require(self.head_size is None or self.head_size_ratio is None, "give head_size or head_size_ratio, not both")
+        require(self.n_heads is None or self.fcr_target is None, "give n_heads or fcr_target, not both")
+        ratio = self.head_size_ratio or (0.01 if n_features > _VERY_WIDE else 0.02)
+        size = min(int(self.head_size or max(1, round(ratio * n_features))), n_features)
+        if self.n_heads is not None:
+            return int(self.n_heads), size
+        if self.fcr_target is None and n_features > WIDE:
+            return 300 if n_features > _VERY_WIDE else 200, size
+        return math.ceil(-math.log1p(-(self.fcr_target or 0.85)) * n_features / size), size
+
+    def _relevance(self, z: Array, y: Array) -> Array:
+        """Each feature's share of all F statistics, kept positive and finite so that any feature can be drawn."""
+        f_test = f_classif if is_classifier(self) else f_regression
+        with warnings.catch_warnings(action="ignore"):  # constant features have none
+            f = f_test(z.astype(np.float64), y)[0]
+        f = np.clip(np.nan_to_num(f, nan=0.0), 1e-6, 1e6)
+        return f / f.sum()
+
+    def _draw_features(self, z: Array, y: Array, n_heads: int, size: int, rng: np.random.Generator) -> Array:
+        """Distinct features for each head."""
+        n_features = z.shape[1]
+        odds = self._relevance(z, y) if self.head_sampling == "relevance" else None
+        heads: list[Array] = []
+        if n_features <= WIDE:  # the first heads share out all features like a deck of cards, so that none is left out
+            hands = np.resize(rng.permutation(n_features), (math.ceil(n_features / size), size))
+            heads = list(hands[:n_heads])
+        heads += [rng.choice(n_features, size, replace=False, p=odds) for _ in range(n_heads - len(heads))]
+        return np.sort(heads, axis=1)
+
+    def _start_sets(self, z: Array, y: Array, n_outputs: int, rng: np.random.Generator) -> Sets:
+        (n_rows, n_features), n_sets = z.shape, int(self.n_mfs)
+        n_heads, size = self._head_layout(n_features)
+        enforce_size(n_heads * n_sets, size, n_outputs)
+        features = self._draw_features(z, y, n_heads, size, rng)
+        n_drawn = max(1, round(self.instance_sample_fraction * n_rows))
+
+        def cluster(heads: Array) -> Array:
+            points = np.stack([z[np.ix_(rng.choice(n_rows, n_drawn, replace=False), head)] for head in heads])
+            return fuzzy_c_means(points, n_sets, float(self.fcm_m), rng).reshape(-1, size)
+
+        groups = row_chunks(n_heads, n_drawn * (size + n_sets))
+        centres = np.concatenate([cluster(features[group]) for group in groups])
+        start = Antecedents.of(Gaussian(), Product(), features, centres, spreads=float(self.rule_sigma))
+        return SoftplusSets(start) if n_features <= WIDE else Sets(start)
+
+    def _train(self, sets: Sets, train: Examples, validation: Examples | None, rng: np.random.Generator) -> Network:
+        if not self.rule_extraction:
+            return super()._train(sets, train, validation, rng)
+        if sets.trainable:
+            network = super()._train(sets, train, validation, rng)
+        else:  # training could not change the firing that the rules are judged by
+            network = self._start_network(sets, train, rng)
+        firing = network.all_firing(train.z).numpy(force=True)
+        kept = strong_rules(firing, self.crcr_us)
+        if is_classifier(self):
+            kept = np.union1d(kept, telling_rules(firing, train.targets.argmax(dim=1).numpy(force=True), self.crcr_s))
+        fewer = sets.antecedents().pick(kept)
+        return super()._train(SoftplusSets(fewer) if sets.trainable else Sets(fewer), train, validation, rng)
+
+
+@with_parameters
+class MHTSKClassifier(MHTSK, Classifier):
+    """Multihead TSK classifier (Bian, Chang, Wang and Pal 2025), meant for thousands of features."""
+
+
+@with_parameters
+class MHTSKRegressor(MHTSK, Regressor):
+    """Multihead TSK regressor, meant for thousands of features, with consequents by least squares."""
+
+    epochs: int = 10  # they only shape the sets, which overfit if trained for long
+    consequents: str = "auto"

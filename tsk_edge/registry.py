@@ -1,0 +1,34 @@
+"""The model families. The estimators, the command line, storage and the test grid all go by this one table.
+
+The family under the key NAME is described in families/NAME.py, as TITLEClassifier and TITLERegressor. Only what must be
+known without torch stands here.
+"""
+
+from dataclasses import dataclass
+
+TASKS = {"classification": "Classifier", "regression": "Regressor"}
+
+
+@dataclass(frozen=True)
+class Family:
+    title: str
+    # What the diagnostics advise, in the names of the family's own parameters.
+    to_separate_rules: str = "a smaller n_mfs"
+    to_widen_sets: str = "a larger sigma_scale"
+    to_specialise_rules: str = "sigma_scale=0.25"
+
+    def class_name(self, task: str) -> str:
+        return self.title + TASKS[task]
+
+
+FAMILIES = {
+    "ayatsk": Family(
+        "AYATSK", to_separate_rules="mf_init='kmeans'", to_specialise_rules="mf_init='kmeans' with sigma_scale=0.1"
+    ),
+    "mhtsk": Family(
+        "MHTSK",
+        to_separate_rules="fcm_m=1.1",
+        to_widen_sets="a larger rule_sigma",
+        to_specialise_rules="rule_sigma=0.25",
+    ),
+}

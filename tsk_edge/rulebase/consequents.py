@@ -1,0 +1,41 @@
+"""The THEN parts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsk_edge.errors import require
+from tsk_edge.rulebase import heads
+from tsk_edge.rulebase.arrays import Array, freeze
+
+
+@dataclass(frozen=True, eq=False)
+class Consequents:
+    """For each rule and output, a bias and some terms. A term is a weight times a scaled feature."""
+
+    features: Array  # heads x terms; they need not be those of the conditions
+    weights: Array  # rules x outputs x terms
+    biases: Array  # rules x outputs
+
+    def __post_init__(self) -> None:
+        shape = np.shape(self.weights)
+        require(len(shape) == 3, "weights must be rules x outputs x terms")
+        freeze(self, "weights", np.float32, shape)
+        freeze(self, "biases", np.float32, shape[:2])
+        heads.freeze_features(self, len(self.features), len(self.weights), self.n_terms)
+
+    @classmethod
+    def zeros(cls, features: Array, n_rules: int, n_outputs: int) -> "Consequents":
+        return cls(features, np.zeros((n_rules, n_outputs, features.shape[1])), np.zeros((n_rules, n_outputs)))
+
+    @property
+    def n_terms(self) -> int:
+        return self.weights.shape[2]
+
+    @property
+    def rule_features(self) -> Array:
+        return heads.by_rule(self.features, len(self.weights))
+
+    def rule_scores(self, z: Array) -> Array:
+        """Rows x rules x outputs."""
+        return np.einsum("rot,nrt->nro", self.weights, z[:, self.rule_features]) + self.biases

@@ -1,0 +1,37 @@
+"""Brings what older releases stored up to today's format, one version at a time."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tsk_edge.rulebase.arrays import Array
+
+Stored = tuple[dict[str, Any], dict[str, Array]]  # metadata and arrays
+
+
+def _from_version_1(metadata: dict[str, Any], arrays: dict[str, Array]) -> Stored:
+    """Version 1 left the formulas to the family and to nulls, and gave MHTSK's sets an axis for the heads."""
+    if metadata["family"] == "mhtsk":
+        metadata |= {"membership": "gaussian", "aggregation": "product"}
+        arrays |= {name: arrays[name].reshape(-1, arrays[name].shape[-1]) for name in ("centres", "spreads")}
+        if "counts" in arrays:
+            arrays["counts"] = arrays["counts"].ravel()
+    elif metadata["k"] is None:
+        metadata |= {"membership": "gaussian", "aggregation": "yager", "strength_floor": 1e-30}
+    else:
+        metadata |= {"membership": "composite_exponential", "aggregation": "yager", "strength_floor": 1e-3}
+    if metadata["task"] == "regression":
+        metadata["link"] = "rescale"
+    else:
+        metadata["link"] = "top_up" if metadata["temperature"] is None else "softmax"
+    return metadata, arrays
+
+
+_MIGRATIONS: dict[int, Callable[[dict[str, Any], dict[str, Array]], Stored]] = {1: _from_version_1}
+FORMAT_VERSION = max(_MIGRATIONS) + 1
+
+
+def migrate(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Stored:
+    stored = dict(metadata), dict(arrays)
+    for version in range(metadata["format_version"], FORMAT_VERSION):
+        stored = _MIGRATIONS[version](*stored)
+    return stored

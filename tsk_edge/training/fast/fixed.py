@@ -1,0 +1,24 @@
+"""Any family whose sets are not trained: its firing is worked out once."""
+
+from torch import Tensor
+
+from tsk_edge.training.examples import Examples
+from tsk_edge.training.fast.step import FastFiring
+from tsk_edge.training.network import Network
+
+_MOST_CELLS = 1 << 26
+
+
+class FixedFiring(FastFiring):
+    @staticmethod
+    def applies(network: Network, train: Examples) -> bool:
+        return not network.sets.trainable and len(train.z) * len(network.biases) <= _MOST_CELLS
+
+    def __init__(self, network: Network, train: Examples) -> None:
+        self.firing = network.all_firing(train.z)
+
+    def forward(self, read: Tensor, rows: slice | Tensor) -> Tensor:
+        return self.firing[rows].T.contiguous()
+
+    def backward(self, by_log_strength: Tensor) -> list[Tensor]:
+        return []

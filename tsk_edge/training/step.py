@@ -1,0 +1,46 @@
+"""One step of training, the plain way: autograd and torch's optimiser. It serves every family and loss."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tsk_edge.training.examples import Examples
+from tsk_edge.training.losses import Loss, unevenness
+from tsk_edge.training.network import Network
+
+Step = Callable[[slice | Tensor], float]  # learns from these training rows, and returns their loss
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train. The fields are the estimators' parameters, with every "auto" settled."""
+
+    loss: Loss
+    epochs: int
+    learning_rate: float
+    batch_size: int
+    shuffle: bool = True
+    patience: int | None = None
+    weight_decay: float = 0.0
+    ur_weight: float = 0.0
+
+
+class AutogradStep:
+    def __init__(self, network: Network, train: Examples, recipe: Recipe) -> None:
+        self.network, self.train, self.recipe = network, train, recipe
+        decayed = {"params": [network.weights], "weight_decay": recipe.weight_decay}
+        others = {"params": [network.biases, *network.sets.parameters()], "weight_decay": 0.0}
+        self.optimiser = torch.optim.AdamW([decayed, others], lr=recipe.learning_rate)
+
+    @torch.enable_grad()
+    def __call__(self, rows: slice | Tensor) -> float:
+        batch = self.train.take(rows)
+        firing = self.network.firing(batch.z)
+        loss = self.recipe.loss(self.network.mix(batch.z, firing), batch)
+        self.optimiser.zero_grad()
+        (loss + self.recipe.ur_weight * unevenness(firing)).backward()
+        self.optimiser.step()
+        self.network.sets.constrain()
+        return loss.item()
