@@ -1,4 +1,7 @@
-"""Writes the fixtures of the current format version. Those of a released version are never written again."""
+"""Writes the fixtures of the installed release's format version, where they do not exist yet.
+
+It uses public names alone, so it also runs under older releases. A released version's files are never written again.
+"""
 
 import json
 import subprocess
@@ -6,34 +9,57 @@ import sys
 import tempfile
 from pathlib import Path
 
+import highfis
 import numpy as np
 import pandas as pd
+import torch
 
 import tsk_edge
-from tsk_edge.rulebase.migrations import FORMAT_VERSION
 
-folder = Path(__file__).parent / f"v{FORMAT_VERSION}"
-folder.mkdir()
+TRAINED = {
+    "ayatsk-classifier": "--target kind --drop amount --model ayatsk --impute median --missing -200",
+    "ayatsk-regressor": "--target amount --drop kind --drop site --model ayatsk",
+    "mhtsk-classifier": "--target kind --drop amount --model mhtsk --set rule_extraction=True",
+    "mhtsk-regressor": "--target amount --drop kind --model mhtsk --set n_heads=3 --set head_size=2",
+    "mhtsk-merged-classifier": "--target kind --drop amount --model mhtsk --set n_heads=3 --set n_mfs=4",
+}
 rng = np.random.default_rng(0)
 table = pd.DataFrame({"a": rng.uniform(1, 9, 40), "b": rng.normal(0, 50, 40), "site": rng.choice(["N", "S"], 40)})
 table = table.assign(amount=table.a**2 + table.b, kind=np.where(table.a > 5, "007", "NA"))
-OPTIONS = {
-    "ayatsk-classifier": "--target kind --drop amount --impute median --missing -200",
-    "ayatsk-regressor": "--target amount --drop kind --drop site",
-    "mhtsk-classifier": "--target kind --drop amount --model mhtsk --set rule_extraction=True",
-    "mhtsk-regressor": "--target amount --drop kind --model mhtsk --set n_heads=3 --set head_size=2",
-}
+
+
+def record(path, model):
+    """What this release makes of the file. What is recorded already stays as it is."""
+    rows = table[list(model.feature_names_in_)][:4]
+    recorded = {
+        "rows": rows.to_numpy().tolist(),
+        "answers": (model.predict_proba(rows) if "classifier" in path.stem else model.predict(rows)).tolist(),
+        "nonlinearity": model.summary().as_data()["nonlinearity"],
+        "activation": model.rule_activation(rows).tolist(),
+        "scores": model.explain(rows).scores.tolist(),
+    }
+    path = path.with_suffix(".json")
+    path.write_text(json.dumps(recorded | (json.loads(path.read_text()) if path.exists() else {})) + "\n")
+
+
 with tempfile.TemporaryDirectory() as scratch:
     table.to_csv(f"{scratch}/table.csv", index=False)
-    for name, options in OPTIONS.items():
+    tsk_edge.AYATSKClassifier(epochs=1).fit(table[["a"]], table.kind).save(f"{scratch}/any.pt")
+    folder = Path(__file__).parent / f"v{torch.load(f'{scratch}/any.pt')['format_version']}"
+    folder.mkdir(exist_ok=True)
+    for name, options in TRAINED.items():
         path = folder / f"{name}.pt"
-        train = [sys.executable, "-m", "tsk_edge", "train", f"{scratch}/table.csv", "--folds", "0", "-o", path]
-        subprocess.run([*train, *options.split()], check=True)
-        tsk_edge.export(path, path.with_suffix(".onnx"))
-        model = tsk_edge.load(path)
-        rows = table[model.feature_names_in_][:4]
-        answers = model.predict_proba(rows) if "classifier" in name else model.predict(rows)
-        recorded = {"rows": rows.to_numpy().tolist(), "answers": answers.tolist()}
-        path.with_suffix(".json").write_text(
-            json.dumps(recorded | {"nonlinearity": model.rule_base_.profile.nonlinearity}) + "\n"
-        )
+        if not path.exists():
+            train = [sys.executable, "-m", "tsk_edge", "train", f"{scratch}/table.csv", "--folds", "0", "-o", path]
+            subprocess.run([*train, *options.split()], check=True)
+            tsk_edge.export(path, path.with_suffix(".onnx"))
+        record(path, tsk_edge.load(path))
+
+    # An import has Gaussian sets under the Yager T-norm, another link, and no checkpoint of ours.
+    path, numbers = folder / "imported-int8-classifier.onnx", table[["a", "b"]]
+    if not path.exists():
+        scaled = (numbers - numbers.min()) / (numbers.max() - numbers.min())
+        theirs = highfis.AYATSKClassifier(mf_init="kmeans", sigma_scale=4, epochs=20, random_state=0)
+        theirs.fit(scaled, table.a > 5).save(f"{scratch}/theirs.pt")
+        tsk_edge.export(f"{scratch}/theirs.pt", path, scale_from=numbers, weights="int8", min_agreement=0)
+    record(path, tsk_edge.Predictor(path))

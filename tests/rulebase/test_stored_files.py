@@ -1,16 +1,15 @@
-"""Model files: damaged ones, foreign ones, and those of every format version."""
+"""Damaged and foreign model files."""
 
 import json
 import os
 import pickle
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 import torch
-from helpers import ROOT, TSK_EDGE, refusal
+from helpers import refusal
 from hypothesis import given
 from hypothesis import strategies as st
 from onnx import numpy_helper
@@ -187,21 +186,3 @@ def test_a_checkpoint_holds_no_training_rows():
     X = np.random.default_rng(0).random((5000, 4))
     tsk_edge.AYATSKRegressor(epochs=2).fit(X, X[:, 0]).save("model.pt")
     assert Path("model.pt").stat().st_size < 10_000
-
-
-@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
-@pytest.mark.parametrize(
-    "path", sorted((ROOT / "tests" / "formats").glob("*/*.json")), ids=lambda path: f"{path.parent.name}-{path.stem}"
-)
-def test_files_of_every_format_version_open_whole(path):
-    recorded = json.loads(path.read_text())
-    tsk_edge.export(path.with_suffix(".pt"), "again.onnx")
-    for model in (
-        tsk_edge.load(path.with_suffix(".pt")),
-        Predictor(path.with_suffix(".onnx")),
-        Predictor("again.onnx"),
-    ):
-        method = model.predict_proba if "classifier" in path.stem else model.predict
-        np.testing.assert_allclose(method(recorded["rows"]), recorded["answers"], rtol=1e-5, atol=1e-5)
-        assert model.summary().as_data()["nonlinearity"] == recorded["nonlinearity"]
-    assert "is whole" in subprocess.check_output([*TSK_EDGE, "verify", path.with_suffix(".onnx")], text=True)
