@@ -25,5 +25,6 @@ LOG_MEMBERSHIP = {
 }
 LOG_STRENGTH = {
     "product": lambda log_mu, parameters: log_mu.sum(axis=-1),
+    "geometric_mean": lambda log_mu, parameters: log_mu.sum(axis=-1) / log_mu.shape[-1],
     "yager": _log_yager,
 }

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from tsk_edge import TskEdgeError
-from tsk_edge.formulas.aggregations import Aggregation, Product, Yager, yager_lambda
+from tsk_edge.formulas.aggregations import Aggregation, GeometricMean, Product, Yager, yager_lambda
 from tsk_edge.formulas.links import Link, Rescale, Softmax, TopUp
 from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Membership
 from tsk_edge.formulas.numpy_ops import NUMPY
@@ -19,7 +19,7 @@ from tsk_edge.formulas.slopes import gradient_of
 from tsk_edge.training.torch_ops import TORCH
 
 MEMBERSHIPS = [Gaussian(), CompositeExponential(1.1), CompositeExponential(10.0)]
-AGGREGATIONS = [Product(), Yager(0.4), Yager(3.7), Yager(84.0)]
+AGGREGATIONS = [Product(), GeometricMean(), Yager(0.4), Yager(3.7), Yager(84.0)]
 LINKS = [Rescale(-3.0, 20.0), Softmax(0.2), TopUp()]
 
 

@@ -47,6 +47,8 @@ def predict_from_data(data, row):
             strength = max(
                 1 - sum((1 - m) ** data["lambda"] for m in memberships) ** (1 / data["lambda"]), data["strength_floor"]
             )
+        elif data["aggregation"] == "geometric_mean":
+            strength = np.prod(memberships) ** (1 / len(memberships))
         else:
             strength = np.prod(memberships)
         strengths.append(rule["count"] * strength)

@@ -36,6 +36,16 @@ class Product(Aggregation):
 
 
 @dataclass(frozen=True)
+class GeometricMean(Aggregation):
+    """The product's root, which keeps rules from shutting each other out where there are many conditions."""
+
+    kind = "geometric_mean"
+
+    def log_strength(self, ops: Ops, log_memberships: Value) -> Value:
+        return ops.mean(log_memberships)
+
+
+@dataclass(frozen=True)
 class Yager(Aggregation):
     """1 - (sum (1 - membership)^lambda)^(1 / lambda)"""
 
