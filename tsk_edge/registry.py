@@ -31,4 +31,5 @@ FAMILIES = {
         to_widen_sets="a larger rule_sigma",
         to_specialise_rules="rule_sigma=0.25",
     ),
+    "htsk": Family("HTSK"),
 }
