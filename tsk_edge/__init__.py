@@ -12,6 +12,8 @@ if TYPE_CHECKING:  # for editors, which do not run __getattr__
     from tsk_edge.exporting.api import export as export
     from tsk_edge.families.ayatsk import AYATSKClassifier as AYATSKClassifier
     from tsk_edge.families.ayatsk import AYATSKRegressor as AYATSKRegressor
+    from tsk_edge.families.htsk import HTSKClassifier as HTSKClassifier
+    from tsk_edge.families.htsk import HTSKRegressor as HTSKRegressor
     from tsk_edge.families.mhtsk import MHTSKClassifier as MHTSKClassifier
     from tsk_edge.families.mhtsk import MHTSKRegressor as MHTSKRegressor
     from tsk_edge.persistence import load as load

@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import load_wine
 from zoo import synthetic
 
-from tsk_edge import AYATSKClassifier, MHTSKClassifier
+from tsk_edge import AYATSKClassifier, HTSKClassifier, MHTSKClassifier
 
 WIDE = synthetic(40, 1500)[::2]
 WINE = load_wine(return_X_y=True)
@@ -34,7 +34,7 @@ def test_coinciding_rules(model):
     assert "coinciding_rules" not in after["diagnostics"]
 
 
-@pytest.mark.parametrize("model", [MHTSKClassifier(), AYATSKClassifier()], ids=repr)
+@pytest.mark.parametrize("model", [MHTSKClassifier(), AYATSKClassifier(), HTSKClassifier(sigma_scale=10)], ids=repr)
 def test_a_model_that_is_in_effect_linear(model):
     before = summary(model, WIDE)
     after = summary(follow(before["diagnostics"]["in_effect_linear"], model), WIDE)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import ROOT, TOOLS, assert_same_answers, indices_and_values, run, tool
-from zoo import CORE, ESTIMATORS, fitted
+from zoo import CORE, fitted
 
 import tsk_edge
 
@@ -151,10 +151,3 @@ def test_a_64_bit_board(cpu, aarch64_site):
 def test_importing_loads_nothing_heavy():
     heavy = "{'torch', 'sklearn', 'onnx', 'onnxruntime', 'numpy'}"
     assert run(sys.executable, "-c", f"import sys, tsk_edge; print({heavy} & set(sys.modules))").strip() == "set()"
-
-
-def test_the_public_names():
-    estimators = {estimator.__name__ for estimator in ESTIMATORS.values()}
-    assert estimators >= {family + task for family in ("AYATSK", "MHTSK") for task in ("Classifier", "Regressor")}
-    assert set(tsk_edge.__all__) == estimators | {"Predictor", "TskEdgeError", "save", "load", "export"}
-    assert all(callable(getattr(tsk_edge, name)) for name in tsk_edge.__all__)

@@ -1,0 +1,36 @@
+"""What help() and an editor show of the public names."""
+
+import inspect
+import re
+import sys
+
+import jedi
+import pytest
+from helpers import ROOT
+from zoo import ESTIMATORS
+
+import tsk_edge
+
+CALLABLES = sorted(set(tsk_edge.__all__) - {"TskEdgeError"})
+
+
+def test_the_public_names():
+    estimators = {family + task for family in ("AYATSK", "HTSK", "MHTSK") for task in ("Classifier", "Regressor")}
+    assert set(tsk_edge.__all__) == estimators | {"Predictor", "TskEdgeError", "save", "load", "export"}
+    assert {getattr(tsk_edge, name) for name in estimators} == set(ESTIMATORS.values())
+
+
+@pytest.mark.parametrize("name", CALLABLES)
+def test_help_describes_every_parameter(name):
+    described = re.findall(r"^(\w+) : .*\n    \S", inspect.getdoc(getattr(tsk_edge, name)), re.M)
+    parameters = list(inspect.signature(getattr(tsk_edge, name)).parameters)
+    assert described[: len(parameters)] == parameters
+
+
+@pytest.mark.parametrize("name", CALLABLES)
+def test_an_editor_shows_every_parameter(name):
+    project = jedi.Project(ROOT, environment_path=sys.executable)
+    [signature] = jedi.Script(f"import tsk_edge\ntsk_edge.{name}(", project=project).get_signatures()
+    assert {parameter.name for parameter in signature.params} == set(
+        inspect.signature(getattr(tsk_edge, name)).parameters
+    )
