@@ -11,13 +11,13 @@ from typing import cast
 import numpy as np
 
 from tsk_edge.exporters.onnx import plain
-from tsk_edge.exporters.onnx.fast import long_rows
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.exporters.onnx.ops import formula_nodes
 from tsk_edge.formulas.aggregations import Yager
 from tsk_edge.formulas.memberships import CompositeExponential, Gaussian
 from tsk_edge.rulebase import Antecedents, RuleBase, heads
 
+_MANY_SETS = 1000
 _LEAST_LAMBDA = 2.0  # below it, the curve bends too sharply at the centre for straight lines
 _MOST_LAMBDA = 14.0  # up to here float32 holds the powers that matter, once they are magnified
 _LARGEST_LOG = 80.0  # float32 has normal numbers from e^-87 to e^88; denormal ones are very slow
@@ -34,7 +34,7 @@ def applies(rule_base: RuleBase, real: str) -> bool:
         and isinstance(antecedents.aggregation, Yager)
         and _LEAST_LAMBDA <= antecedents.aggregation.lambda_ <= _MOST_LAMBDA
         and heads.reads_all(antecedents.features, rule_base.inputs.n_features)
-        and long_rows.applies(rule_base, real)
+        and antecedents.centres.size >= _MANY_SETS
     )
 
 
@@ -87,4 +87,4 @@ def _firing(graph: Graph, antecedents: Antecedents, z: str) -> str:
 
 def scores(graph: Graph, rule_base: RuleBase, operands: plain.Operands) -> str:
     firing = _firing(graph, rule_base.antecedents, operands.z)
-    return plain.mix(graph, firing, long_rows.rule_scores(graph, rule_base, operands))
+    return plain.mix(graph, firing, plain.rule_scores(graph, rule_base, operands))
