@@ -44,6 +44,10 @@ class Graph:
         """One of the rule base's arrays. onnxruntime folds the cast, and all else that is constant, at load."""
         return self.convert(name, self.arrays[name].dtype.name, dtype or self.real)
 
+    def as_one_row(self, constant: str) -> str:
+        """With an axis for the rows. One row then has the very same shape, and onnxruntime skips its broadcasting."""
+        return self.op("Unsqueeze", constant, [0])
+
     def filled(self, shape: list[int], value: float, dtype: Any = None) -> str:
         return self.op("ConstantOfShape", shape, value=numpy_helper.from_array(np.array([value], dtype or self.real)))
 

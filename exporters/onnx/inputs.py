@@ -48,7 +48,7 @@ def _scaled(graph: Graph, values: str, dtype: str) -> str:
     width = graph.op("Sub", graph.stored("high", dtype), low)
     varies = graph.op("Greater", width, graph.constant(0, dtype))
     scale = graph.op("Div", graph.cast(varies, dtype), graph.op("Where", varies, width, graph.constant(1, dtype)))
-    scaled = graph.op("Mul", graph.op("Sub", values, low), scale)
+    scaled = graph.op("Mul", graph.op("Sub", values, graph.as_one_row(low)), graph.as_one_row(scale))
     return graph.op("Clip", graph.convert(scaled, dtype, graph.real), -SATURATION, SATURATION)
 
 

@@ -28,32 +28,34 @@ def _read_by_rule(graph: Graph, rule_base: RuleBase, z: str, features: Array, st
 
 
 def firing(graph: Graph, rule_base: RuleBase, z: str) -> str:
-    """Rows x rules x 1."""
+    """Rows x 1 x rules. Softmax is three times as fast along the last axis as along another."""
     antecedents = rule_base.antecedents
     read = _read_by_rule(graph, rule_base, z, antecedents.features, "features")
-    distances = graph.op("Div", graph.op("Sub", read, graph.stored("centres")), graph.stored("spreads"))
+    centres, spreads = graph.as_one_row(graph.stored("centres")), graph.as_one_row(graph.stored("spreads"))
+    distances = graph.op("Div", graph.op("Sub", read, centres), spreads)
     log_strengths = formula_nodes(graph, antecedents.log_strength, distances, graph.real, antecedents.centres.size)
+    log_strengths = graph.op("Reshape", log_strengths, [-1, 1, rule_base.n_rules])
     if "counts" in graph.arrays:
-        log_counts = graph.op("Log", graph.op("Unsqueeze", graph.stored("counts"), [1]))
-        log_strengths = graph.op("Add", log_strengths, log_counts)
-    return graph.op("Softmax", log_strengths, axis=1)
+        log_strengths = graph.op("Add", log_strengths, graph.op("Log", graph.stored("counts")))
+    return graph.op("Softmax", log_strengths)
 
 
 def rule_scores(graph: Graph, rule_base: RuleBase, operands: Operands) -> str:
-    """Rows x rules x outputs."""
+    """Rows x outputs x rules."""
     consequents = rule_base.consequents
+    weights, biases = graph.op("Transpose", operands.weights, perm=[1, 0, 2]), graph.op("Transpose", operands.biases)
     if heads.reads_all(consequents.features, rule_base.inputs.n_features):
-        weights = graph.op("Reshape", operands.weights, [-1, consequents.n_terms])
-        flat = graph.op("Gemm", operands.z, weights, graph.op("Reshape", operands.biases, [-1]), transB=1)
-        return graph.op("Reshape", flat, [-1, *consequents.biases.shape])
+        weights = graph.op("Reshape", weights, [-1, consequents.n_terms])
+        flat = graph.op("Gemm", operands.z, weights, graph.op("Reshape", biases, [-1]), transB=1)
+        return graph.op("Reshape", flat, [-1, rule_base.outputs.size, rule_base.n_rules])
     stored_name = "term_features" if "term_features" in graph.arrays else "features"
     read = _read_by_rule(graph, rule_base, operands.z, consequents.features, stored_name)
-    terms = graph.op("Mul", graph.op("Unsqueeze", read, [2]), operands.weights)
-    return graph.op("Add", graph.op("ReduceSum", terms, [3], keepdims=0), operands.biases)
+    terms = graph.op("Mul", graph.op("Unsqueeze", read, [1]), weights)
+    return graph.op("Add", graph.op("ReduceSum", terms, [3], keepdims=0), biases)
 
 
 def mix(graph: Graph, firing: str, rule_scores: str) -> str:
-    return graph.op("ReduceSum", graph.op("Mul", rule_scores, firing), [1], keepdims=0)
+    return graph.op("ReduceSum", graph.op("Mul", rule_scores, firing), [2], keepdims=0)
 
 
 def scores(graph: Graph, rule_base: RuleBase, operands: Operands) -> str:

@@ -74,15 +74,15 @@ def _firing(graph: Graph, antecedents: Antecedents, z: str) -> str:
     indices = graph.op("Clip", graph.cast(places, "int32"), first, last)
     slope, intercept = graph.op("GatherElements", slopes, indices), graph.op("GatherElements", intercepts, indices)
     powers = graph.op("Add", graph.op("Mul", slope, places), intercept)
-    totals = graph.op("ReduceSum", graph.op("Reshape", powers, [-1, *antecedents.centres.shape]), [2])
+    totals = graph.op("ReduceSum", graph.op("Reshape", powers, [-1, 1, *antecedents.centres.shape]), [3], keepdims=0)
     totals = graph.op("Abs", totals)  # rounding can take one just below 0 at a rule's very centre
 
     # The strengths are magnified too, which cancels in the firing.
     strengths = graph.op("Sub", magnification, graph.op("Pow", totals, 1 / yager.lambda_))
     strengths = graph.op("Clip", strengths, magnification * yager.strength_floor)
     if "counts" in graph.arrays:
-        strengths = graph.op("Mul", strengths, graph.op("Unsqueeze", graph.stored("counts"), [1]))
-    return graph.op("LpNormalization", strengths, axis=1, p=1)
+        strengths = graph.op("Mul", strengths, graph.stored("counts"))
+    return graph.op("LpNormalization", strengths, axis=2, p=1)
 
 
 def scores(graph: Graph, rule_base: RuleBase, operands: plain.Operands) -> str:
