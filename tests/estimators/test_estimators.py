@@ -96,8 +96,9 @@ def test_one_seed_gives_one_model_and_leaves_global_state_alone(estimator):
 
 
 @pytest.mark.parametrize("estimator", [*CLASSIFIERS, *REGRESSORS])
-def test_a_fit_that_goes_non_finite_raises_and_leaves_no_model(estimator):
-    model = estimator(epochs=3).fit(*WINE)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fit_that_goes_non_finite_raises_and_leaves_no_model(estimator, seed):
+    model = estimator(epochs=3, random_state=seed).fit(*WINE)
     with pytest.raises(TskEdgeError, match="non-finite"):
         model.set_params(learning_rate=1e30).fit(*WINE)
     with pytest.raises(NotFittedError):

@@ -14,6 +14,7 @@ from tsk_edge.training.paths import choose_step
 from tsk_edge.training.step import Recipe
 
 History = dict[str, list[float]]
+_LARGEST_PARAMETER = 1e9
 
 
 def _batches(train: Examples, recipe: Recipe, rng: np.random.Generator) -> list[tuple[slice | Tensor, int]]:
@@ -50,7 +51,11 @@ def fit_adam(
             best_state, best_epoch = {name: values.clone() for name, values in network.state_dict().items()}, epoch
         elif recipe.patience is not None and epoch - best_epoch >= recipe.patience:
             break
-    if validation is None:
-        return {"train_loss": train_losses}
-    network.load_state_dict(best_state)
-    return {"train_loss": train_losses, "val_loss": val_losses}
+    history = {"train_loss": train_losses}
+    if validation is not None:
+        network.load_state_dict(best_state)
+        history["val_loss"] = val_losses
+    # Cross-entropy can stay finite while the parameters run away.
+    bounded = all(values.abs().max() < _LARGEST_PARAMETER for values in network.parameters())
+    require(bounded, "training went non-finite, or nearly so; lower learning_rate")
+    return history
