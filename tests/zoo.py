@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import pytest
 from sklearn.datasets import load_diabetes, load_wine
 
 from tsk_edge.families import estimator_for
@@ -53,13 +54,14 @@ _BY_FAMILY = {
         "narrow_sets": ("wine", {"head_size": 4, "rule_sigma": 0.1}),
     },
 }
-GRID = [
+CORE = [f"{family}-{task}-wine" for family in FAMILIES for task in ("classifier", "regressor")]
+_CASES = [
     f"{family}-{task}-{variant}"
     for family in FAMILIES
     for variant in _VARIANTS | _BY_FAMILY.get(family, {})
     for task in ("classifier", "regressor")
 ]
-CORE = [f"{family}-{task}-wine" for family in FAMILIES for task in ("classifier", "regressor")]
+GRID = [case if case in CORE else pytest.param(case, marks=pytest.mark.slow) for case in _CASES]
 
 
 @cache

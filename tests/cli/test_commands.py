@@ -39,6 +39,7 @@ def predictions(*arguments, **options):
         ("tecator.npz", [], 240),
     ],
 )
+@pytest.mark.slow
 def test_the_main_job_on_real_data(name, options, n_rows):
     data = public_data(name)
     quality = json.loads(cli("train", data, *options, "--json").stdout)["quality"]
@@ -214,6 +215,7 @@ def test_redirections_that_would_lose_data_get_one_line(wine):
         assert done.returncode == 1 and done.stderr.count("\n") == 1 and message in done.stderr
 
 
+@pytest.mark.slow
 def test_a_progress_bar_shows_on_a_terminal_alone(wine):
     arguments = ["train", "wine.csv", "--target", "cultivar", *QUICK]
     assert "%" not in cli(*arguments).stderr
@@ -267,6 +269,7 @@ def test_a_models_marker_does_not_remove_a_class_and_no_row_vanishes_unsaid():
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_100_000_features(family):
     X, _, y = synthetic(8, 100_000)
     np.savetxt(

@@ -15,6 +15,8 @@ import pytest
 import torch
 from helpers import TSK_EDGE
 
+pytestmark = pytest.mark.slow
+
 
 def limited(kind, most, *arguments):
     def limit():

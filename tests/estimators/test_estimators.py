@@ -27,6 +27,7 @@ def expected_failures(estimator):
     return {"check_sample_weight_equivalence_on_dense_data": reason}
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [classifier(epochs=60) for classifier in CLASSIFIERS] + [regressor(epochs=3) for regressor in REGRESSORS],
     expected_failed_checks=expected_failures,
@@ -37,6 +38,7 @@ def test_scikit_learn_conventions(estimator, check):
 
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
 @pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+@pytest.mark.slow
 def test_defaults_are_accurate_and_calibrated_on_raw_units(classifier, load):
     X, y = load(return_X_y=True)
     found = cross_validate(
@@ -106,6 +108,7 @@ def test_a_fit_that_goes_non_finite_raises_and_leaves_no_model(estimator, seed):
 
 
 @pytest.mark.parametrize("regressor", REGRESSORS)
+@pytest.mark.slow
 def test_regressors_match_ridge_on_a_linear_truth_and_beat_it_on_a_curved_one(regressor):
     def lead(X, y):
         models = regressor(random_state=0), make_pipeline(StandardScaler(), RidgeCV(np.logspace(-4, 4, 20)))
@@ -125,6 +128,7 @@ def test_units_change_nothing(regressor):
 
 
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
+@pytest.mark.slow
 def test_weights_recover_a_rare_class(classifier):
     data = make_classification(1600, 8, n_informative=4, weights=[0.95], class_sep=0.8, flip_y=0, random_state=0)
     X, X_test, y, y_test = train_test_split(*data, test_size=0.5, random_state=0)

@@ -33,6 +33,7 @@ def test_the_grid_on_the_host_armv7_and_cortex_m4(case):
 
 @pytest.mark.parametrize("weights", ["float16", "int8"])
 @pytest.mark.parametrize("case", ["ayatsk-classifier-wine", "mhtsk-classifier-wine", "mhtsk-classifier-distinct"])
+@pytest.mark.slow
 def test_narrow_weights_give_one_model_in_both_formats(case, weights):
     model, X, _ = fitted(case)
     precision = tsk_edge.export(model, "model.c", weights=weights, min_agreement=0).precision
@@ -94,6 +95,7 @@ int main() {
     "case", [*CORE, "ayatsk-classifier-d10000", "mhtsk-classifier-distinct", "ayatsk-regressor-narrow_sets"]
 )
 @pytest.mark.parametrize("weights", ["float32", "int8"])
+@pytest.mark.slow
 def test_flash_and_stack_are_within_what_export_reports(case, weights):
     report = tsk_edge.export(fitted(case)[0], "model.c", weights=weights, min_agreement=0)
     run(tool("arm-none-eabi-gcc"), *STRICT, *CORTEX_M4, "-Os", "-fstack-usage", "-c", "model.c")
@@ -121,6 +123,7 @@ def test_flash_and_stack_are_within_what_export_reports(case, weights):
     ],
     ids=["ayatsk", "mhtsk"],
 )
+@pytest.mark.slow
 def test_the_inner_loops_vectorise(case, loops, compiler, flags):
     tsk_edge.export(fitted(case)[0], "model.c")
     run(tool(compiler), "-O3", *flags, "-fopt-info-vec-optimized=report.txt", "-c", "model.c")

@@ -64,6 +64,7 @@ def test_equations_torch_and_onnxruntime_agree(case):
     "case",
     [*CORE, "ayatsk-classifier-d10000", "ayatsk-regressor-wine_k10", "mhtsk-classifier-d10000", "mhtsk-regressor-time"],
 )
+@pytest.mark.slow
 def test_the_reference_evaluator_agrees(case):
     model, X, _ = fitted(case)
     predictor = exported(model)
@@ -75,6 +76,7 @@ def test_the_reference_evaluator_agrees(case):
 
 @pytest.mark.parametrize("name, task", [("leukemia.npz", "classification"), ("tecator.npz", "regression")])
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_real_wide_and_spectral_data(name, task, family):
     with np.load(public_data(name)) as data:
         X, y = data["X"], data["y"]

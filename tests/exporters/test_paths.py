@@ -36,6 +36,7 @@ def answers_in_both_formats(model, X):
     return [graph_answers(Predictor("model.onnx"), X)[1], build("host", precision)(X)[1]]
 
 
+@pytest.mark.slow
 def test_the_cases_reach_every_fast_path():
     rule_bases = [fitted(case)[0].rule_base_ for case in CASES]
     chosen = {onnx_paths.choose_scores(rule_base, "float32") for rule_base in rule_bases}
@@ -44,6 +45,7 @@ def test_the_cases_reach_every_fast_path():
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_fast_paths_give_the_plain_answers(case, monkeypatch):
     model, X, _ = fitted(case)
     fast = answers_in_both_formats(model, X)

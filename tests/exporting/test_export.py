@@ -80,6 +80,7 @@ def test_features_that_no_rule_reads_are_dropped():
 
 @pytest.mark.parametrize("weights, tolerance", [("float16", 2e-3), ("int8", 5e-2)])
 @pytest.mark.parametrize("case", [*CORE, "mhtsk-classifier-d10000"])
+@pytest.mark.slow
 def test_narrow_weights_report_the_true_change(case, weights, tolerance):
     model, X, _ = fitted(case)
     report = tsk_edge.export(model, "model.onnx", weights=weights, data=X, min_agreement=0)
@@ -101,6 +102,7 @@ def test_narrow_weights_that_change_labels_are_refused():
     assert not Path("model.onnx").exists()
 
 
+@pytest.mark.slow
 def test_leukemia_is_small():
     with np.load(public_data("leukemia.npz")) as data:
         model = MHTSKClassifier(random_state=0).fit(data["X"], data["y"])

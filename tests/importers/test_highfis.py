@@ -14,7 +14,7 @@ from zoo import synthetic
 import tsk_edge
 from tsk_edge import Predictor
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 RAW, CLASSES = load_wine(return_X_y=True)
 SCALED = MinMaxScaler().fit_transform(RAW)
 VARIANTS = {

@@ -13,6 +13,8 @@ from zoo import fitted
 from tsk_edge import TskEdgeError
 from tsk_edge.insight.plots import KINDS
 
+pytestmark = pytest.mark.slow
+
 NAMES = {"proline": "<script>alert(1)</script>", "flavanoids": "$x_1$", "alcohol": "温度 & \\n"}
 UPRIGHT_LABELS = """[...document.querySelectorAll('text')]
     .filter(t => !/rotate\\(-40/.test(t.getAttribute('transform')))

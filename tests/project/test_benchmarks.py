@@ -4,9 +4,12 @@ import runpy
 import sys
 
 import numpy as np
+import pytest
 import scipy.sparse
 from helpers import ROOT, run
 from sklearn import datasets
+
+pytestmark = pytest.mark.slow
 
 
 def test_data_comes_from_the_folder_or_else_from_openml(monkeypatch, tmp_path):

@@ -29,6 +29,7 @@ def assert_same_rule(shown, printed):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_examples_run(page):
     shutil.copytree(ROOT / "examples", "examples")
     run(sys.executable, "examples/wine_csv.py")

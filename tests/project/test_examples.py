@@ -11,6 +11,8 @@ from zoo import fitted
 
 import tsk_edge
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples"
 
 

@@ -15,7 +15,7 @@ from zoo import CORE, fitted
 
 import tsk_edge
 
-pytestmark = pytest.mark.xdist_group("install")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("install")]
 PIP = [sys.executable, "-m", "pip"]
 CASES = [
     *CORE,

@@ -28,6 +28,7 @@ def test_help_describes_every_parameter(name):
 
 
 @pytest.mark.parametrize("name", CALLABLES)
+@pytest.mark.slow
 def test_an_editor_shows_every_parameter(name):
     project = jedi.Project(ROOT, environment_path=sys.executable)
     [signature] = jedi.Script(f"import tsk_edge\ntsk_edge.{name}(", project=project).get_signatures()

@@ -117,6 +117,7 @@ def test_it_pickles_and_serves_threads(predictor, wine):
 
 
 @pytest.mark.parametrize("case, n_rows", [("ayatsk-classifier-wine", 1_000_000), ("mhtsk-classifier-d10000", 3000)])
+@pytest.mark.slow
 def test_working_memory_is_bounded_and_no_thread_is_started(case, n_rows):
     tsk_edge.export(fitted(case)[0], "model.onnx")
     program = f"""

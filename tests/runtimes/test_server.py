@@ -25,7 +25,7 @@ from zoo import fitted
 
 import tsk_edge
 
-pytestmark = pytest.mark.xdist_group("server")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("server")]
 INFER = "/v2/models/wine/infer"
 
 
