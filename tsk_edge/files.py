@@ -1,16 +1,17 @@
 """Writing outputs without losing what was there, and telling model files apart."""
 
 import os
-import secrets
-import shutil
-import zipfile
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
+
+if TYPE_CHECKING:  # the predictor imports this module, and its start-up time counts
+    from zipfile import ZipFile
 
 PathLike = str | os.PathLike[str]
 ZIP_MAGIC = b"PK\x03\x04"
@@ -24,11 +25,11 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             yield stream
         return
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".tsk-edge-{secrets.token_hex(6)}.tmp")
+    draft = target.with_name(f".tsk-edge-{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "xb") as stream:
             if target.exists():
-                shutil.copymode(target, draft)
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
@@ -66,5 +67,5 @@ def is_checkpoint(path: PathLike) -> bool:
         return stream.read(4) == ZIP_MAGIC
 
 
-def unpacked_size(archive: zipfile.ZipFile) -> int:
+def unpacked_size(archive: "ZipFile") -> int:
     return sum(member.file_size for member in archive.infolist())
