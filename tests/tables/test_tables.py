@@ -240,7 +240,7 @@ def test_another_encoding_far_down_names_the_option(monkeypatch):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-@pytest.mark.parametrize("batch_bytes", range(2, 42, 2))
+@pytest.mark.parametrize("batch_bytes", range(1, 24))
 def test_a_block_may_end_inside_a_character(encoding, batch_bytes, monkeypatch):
     monkeypatch.setattr(lines, "BATCH_BYTES", batch_bytes)
     assert read(("°,State\n" + "1.5,é€€\n2.5,ü\n" * 9).encode(encoding)).y.tolist() == ["é€€", "ü"] * 9

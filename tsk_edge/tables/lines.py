@@ -10,6 +10,7 @@ from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
 
 BATCH_BYTES = 1 << 20
+_NO_TEXT = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def _decoder(encoding: str) -> io.IncrementalNewlineDecoder:
@@ -26,7 +27,9 @@ def _first_block(read: Callable[[int], bytes]) -> bytes:
     while len(block) <= limits.LINE_CHARACTERS and (more := read(BATCH_BYTES)):
         block += more
         has_line = has_line or b"\n" in more
-        if has_line and more[-1:].isascii():
+        is_utf_16 = block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        ends_whole = len(block) % 2 == 0 if is_utf_16 else more[-1:].isascii()
+        if has_line and ends_whole:
             break
     return bytes(block)
 
@@ -34,7 +37,7 @@ def _first_block(read: Callable[[int], bytes]) -> bytes:
 def line_batches(stream: io.BufferedReader, source: str, encoding: str | None, live: bool) -> Iterator[list[str]]:
     read = stream.read1 if live else stream.read
     block = _first_block(read)
-    require(block, f"{source} is empty")
+    require(block not in _NO_TEXT, f"{source} is empty")
     if encoding is None:
         encoding = str(UnicodeDammit(block, user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding)
     decoder, n_lines = _decoder(encoding), 0
