@@ -116,6 +116,10 @@ def test_the_output_is_safe_in_a_spreadsheet():
     assert [row[0] for row in rows[:2]] == ["'=id", "'-A0"]
 
 
+def test_only_cells_that_a_spreadsheet_could_split_are_quoted():
+    assert text_cells(["", "a b", "a;b", "a\tb", "a,b"]).tolist() == ["", "a b", '"a;b"', '"a\tb"', '"a,b"']
+
+
 @given(texts=st.lists(st.text(st.sampled_from('ab ,;"\t\r\n%\\')), min_size=1, max_size=4))
 def test_any_text_comes_back_from_the_csv(texts):
     written = csv_lines([text_cells(texts)], np.ones((len(texts), 1)), digits=6)

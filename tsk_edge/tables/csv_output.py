@@ -11,6 +11,7 @@ from tsk_edge.rulebase.arrays import Array
 
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 _FORMULA_START = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=\s*[=+@-])")  # where semicolons separate, one starts a cell
+_ALSO_QUOTED = ";\t\r\n"  # spreadsheets split at these too, and csv.writer quotes whatever is in its line end
 
 
 def _without_formulas(text: str) -> str:
@@ -20,9 +21,9 @@ def _without_formulas(text: str) -> str:
 def text_cells(texts: Iterable[str]) -> Array:
     """Each text as it stands in a line of CSV."""
     lines: list[str] = []
-    writer = csv.writer(SimpleNamespace(write=lines.append))
-    writer.writerows([_without_formulas(text)] for text in texts)
-    return np.array([line.removesuffix(writer.dialect.lineterminator) for line in lines], object)
+    writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator=_ALSO_QUOTED)
+    writer.writerows([_without_formulas(text), ""] for text in texts)  # an empty cell on its own would get quotes
+    return np.array([line.removesuffix("," + _ALSO_QUOTED) for line in lines], object)
 
 
 def csv_lines(text_columns: Sequence[Array], numbers: Array, digits: int) -> str:
