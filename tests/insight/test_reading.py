@@ -99,6 +99,13 @@ def test_a_condition_that_fits_every_row_alike_is_left_out():
     )
 
 
+def test_a_gaussian_set_far_outside_the_range_is_shown_as_it_decides_the_firing():
+    base = fitted("htsk-classifier-d2")[0].rule_base_
+    centres = np.array([[0.5, 2.0], [0.4, -1.0], [0.6, 0.5]])
+    sets = replace(base.antecedents, centres=centres, spreads=np.full((3, 2), 0.2))
+    assert Rules(replace(base, antecedents=sets)).condition(0).startswith("x2 is very high")
+
+
 def test_wide_rules_show_what_sets_them_apart_and_count_the_rest():
     rng = np.random.default_rng(0)
     y = np.arange(60) % 2

@@ -18,6 +18,10 @@ class Aggregation(Formula, ABC):
     def log_strength(self, ops: Ops, log_memberships: Value) -> Value:
         """It must stay finite, however far a row is from the rule."""
 
+    def misfits(self, ops: Ops, log_memberships: Value) -> Value:
+        """What each condition costs its rule, from 0, on the scale on which the aggregation weighs them."""
+        return -log_memberships
+
 
 def p_norm(ops: Ops, values: Value, p: float) -> Value:
     """(sum values^p)^(1 / p), for values from 0."""
@@ -57,9 +61,11 @@ class Yager(Aggregation):
         require(0 < self.lambda_ < 1e9, "lambda must be positive")
         require(1e-35 < self.strength_floor < 1, "the strength floor must be between 0 and 1")
 
+    def misfits(self, ops: Ops, log_memberships: Value) -> Value:
+        return ops.one_minus_exp(log_memberships)
+
     def log_strength(self, ops: Ops, log_memberships: Value) -> Value:
-        misfits = ops.one_minus_exp(log_memberships)
-        strength = 1 - p_norm(ops, misfits, self.lambda_)
+        strength = 1 - p_norm(ops, self.misfits(ops, log_memberships), self.lambda_)
         return ops.log(ops.at_least(strength, self.strength_floor))
 
 

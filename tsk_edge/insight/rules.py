@@ -5,28 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.rulebase import Classes, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted, number_text, printable
 
 MOST_RULES, MOST_TERMS = 10, 5
 _FLAT = 0.02  # a condition that varies less fits every row alike, and would only mislead
-_TERMS, _TERM_EDGES = ("very low", "low", "medium", "high", "very high"), (-0.1, 1 / 3, 2 / 3, 1.1)
+_LEVELS, _LEVEL_EDGES = ("very low", "low", "medium", "high", "very high"), (-0.1, 1 / 3, 2 / 3, 1.1)
 
 
-def term_of(centre: float) -> str:
+def level_of(centre: float) -> str:
     """By the third of the training range that a centre lies in; "very" is outside it."""
-    return _TERMS[np.searchsorted(_TERM_EDGES, centre)]
+    return _LEVELS[np.searchsorted(_LEVEL_EDGES, centre)]
 
 
 class Rules:
     def __init__(self, rule_base: RuleBase) -> None:
-        self.rule_base, inputs, antecedents, consequents = (
-            rule_base,
-            rule_base.inputs,
-            rule_base.antecedents,
-            rule_base.consequents,
-        )
+        self.rule_base = rule_base
+        inputs, antecedents, consequents = rule_base.inputs, rule_base.antecedents, rule_base.consequents
         self._features, self._term_features = antecedents.rule_features, consequents.rule_features
         self._centres, self._spreads, self._counts = antecedents.centres, antecedents.rule_spreads, antecedents.counts
         self._widths = inputs.high - inputs.low
@@ -57,20 +54,24 @@ class Rules:
         name, word = self._column(feature)
         return name if word is None else f"[{name} is {word}]"
 
+    def _misfits(self, distances: Array) -> Array:
+        antecedents = self.rule_base.antecedents
+        return antecedents.aggregation.misfits(NUMPY, antecedents.membership.log_value(NUMPY, distances))
+
     @cached_property
     def _selectivity(self) -> Array:
-        """How much each condition's membership varies over the training range, as a share of what it could."""
-        membership, centres = self.rule_base.antecedents.membership.value, self._centres.astype(float)
+        """How much each condition's misfit varies over the training range; if that is bounded, as a share of it."""
+        centres = self._centres.astype(float)
         nearest, furthest = np.abs(centres - centres.clip(0, 1)), np.maximum(centres, 1 - centres)
-        varies = membership(nearest / self._spreads) - membership(furthest / self._spreads)
-        return varies / (1 - membership(np.array(np.inf))) * (self._widths[self._features] > 0)
+        varies = self._misfits(furthest / self._spreads) - self._misfits(nearest / self._spreads)
+        return np.where(self._widths[self._features] > 0, varies / min(self._misfits(np.array(np.inf)).item(), 1), 0)
 
     @cached_property
     def _distinctness(self) -> Array:
         """High for a condition that varies over the training range, and varies unlike the average rule there."""
         features = self._features.ravel()
         grid = np.linspace(0, 1, 9, dtype=np.float32)[:, None, None]
-        misfits = 1 - self.rule_base.antecedents.membership.value((grid - self._centres) / self._spreads)
+        misfits = self._misfits((grid - self._centres) / self._spreads)
         averages = np.array([np.bincount(features, misfit.ravel()) for misfit in misfits]) / len(self)
         distinctness = misfits.std(axis=0) * ((misfits - averages[:, self._features]).std(axis=0) + 1e-6)
         return np.where(self._widths[self._features] > 0, distinctness, -1)
@@ -93,7 +94,7 @@ class Rules:
         (name, word), width = self._column(features[0]), self._widths[features[0]]
         if word is None:
             about = number_text(self.rule_base.inputs.low[features[0]] + centres[0] * width, width)
-            return f"{name} is {term_of(centres[0])} (about {about})" if width else f"{name} is anything"
+            return f"{name} is {level_of(centres[0])} (about {about})" if width else f"{name} is anything"
         liked, disliked = (
             [str(self._column(f)[1]) for f in features[side]] for side in (centres >= 0.5, centres < 0.5)
         )
@@ -161,7 +162,7 @@ class Rules:
                 "feature": feature,
                 "membership": float(self.rule_base.antecedents.membership.value(np.array(centre / spread))),
             }
-        return {"feature": feature, "term": term_of(centre), "centre": low + centre * width, "spread": spread * width}
+        return {"feature": feature, "term": level_of(centre), "centre": low + centre * width, "spread": spread * width}
 
     def as_data(self) -> dict[str, Any]:
         """Everything that a prediction needs, in raw units. docs/reading.md gives the recipe."""
