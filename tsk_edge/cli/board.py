@@ -46,7 +46,7 @@ def verify(
         rows, ranges = (None if path is None else DataFile(path, reading) for path in (data, scale_from))
         parity, change = compare_file(predictor, model, against, rows, ranges, prescaled)
     if as_json:
-        show_json({"file": model, "ok": True, "parity": asdict(parity), "change": change and asdict(change)})
+        show_json({"file": model, "ok": True, "parity": asdict(parity), "change": asdict(change) if change else None})
         return
     standard = f"{against} does" if against else "torch did at export"
     show(f"{model} is whole, and answers here as {standard}")

@@ -64,7 +64,8 @@ def held_out_quality(template: TSKEstimator, data: TrainingSet, impute: bool, fo
     for fold in range(1 if one_fold else n_folds):
         train, test = fold_of != fold, fold_of == fold
         seen = np.unique(ranks[train])
-        require(len(seen) > classify, "too few rows of each class to measure quality; give --folds 0 to train without")
+        enough = len(seen) > 1 or not classify
+        require(enough, "too few rows of each class to measure quality; give --folds 0 to train without")
         rule_base = fit_table(template, data, impute, train).rule_base_
         values = torch_values(rule_base, data.X[test])
         answers.append(np.zeros((len(values), len(labels) if classify else 1)))

@@ -12,7 +12,10 @@ Kind = TypeVar("Kind", bound="Formula")
 
 @dataclass(frozen=True)
 class Formula:
-    """A subclass's fields are its parameters. Files list those of all formulas together, so names must not clash."""
+    """A formula derives directly from its role's class, and its fields are its parameters.
+
+    Files list the parameters of all roles together, so their names must not clash.
+    """
 
     role: ClassVar[str]  # "membership", "aggregation" or "link"
     kind: ClassVar[str]
@@ -33,7 +36,7 @@ class Formula:
 
     @classmethod
     def from_metadata(cls: type[Kind], metadata: Mapping[str, Any]) -> Kind:
-        """Call it on `Membership`, `Aggregation` or `Link`: it finds the subclass that the metadata names."""
+        """Call it on `Membership`, `Aggregation` or `Link`: it finds the direct subclass that the metadata names."""
         for subclass in cls.__subclasses__():
             if subclass.kind == metadata[cls.role]:
                 return subclass(*(metadata[_public_name(field.name)] for field in fields(subclass)))

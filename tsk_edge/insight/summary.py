@@ -32,12 +32,8 @@ class Summary:
     file_bytes: int | None = None
 
     def as_data(self) -> dict[str, Any]:
-        rule_base, inputs, antecedents, outputs = (
-            self.rule_base,
-            self.rule_base.inputs,
-            self.rule_base.antecedents,
-            self.rule_base.outputs,
-        )
+        rule_base = self.rule_base
+        inputs, antecedents, outputs = rule_base.inputs, rule_base.antecedents, rule_base.outputs
         read = rule_base.features_read
         trained = antecedents.centres, antecedents.spreads, rule_base.consequents.weights, rule_base.consequents.biases
         numeric = np.flatnonzero(inputs.is_numeric & inputs.ranges_known)
@@ -59,7 +55,7 @@ class Summary:
                 inputs.column_names[inputs.sources[f]]: [float(inputs.low[f]), float(inputs.high[f])] for f in numeric
             },
             "categories": {inputs.column_names[column]: words for column, words in inputs.categories.items()},
-            "nonlinearity": rule_base.profile and rule_base.profile.nonlinearity,
+            "nonlinearity": rule_base.profile.nonlinearity if rule_base.profile else None,
             "diagnostics": diagnose(rule_base),
             "history": self.history,
         }

@@ -39,12 +39,8 @@ class HandDerivedStep:
 
     def __init__(self, network: Network, train: Examples, recipe: Recipe, firing: FastFiring) -> None:
         self.train, self.recipe, self.firing = train, recipe, firing
-        self.sets, self.features, self.weights, self.biases = (
-            network.sets,
-            network.features,
-            network.weights,
-            network.biases,
-        )
+        self.sets, self.features = network.sets, network.features
+        self.weights, self.biases = network.weights, network.biases
         self.reads_all = heads.reads_all(network.sets.start.features, train.z.shape[1])
         trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.optimiser = FlatAdam(list(trained), recipe.learning_rate)
