@@ -70,7 +70,8 @@ def stored_arrays(rule_base: RuleBase, precision: Precision) -> dict[str, Array]
     if precision.weights != "float32":
         arrays |= _narrow_weights(rule_base.consequents.weights, precision.weights)
         arrays["centres"] = arrays["centres"].clip(-6e4, 6e4).astype(np.float16)
-        arrays["spreads"] = arrays["spreads"].clip(2 * MIN_SPREAD, 6e4).astype(np.float16)
+        sizes = np.abs(arrays["spreads"]).clip(2 * MIN_SPREAD, 6e4)
+        arrays["spreads"] = np.copysign(sizes, arrays["spreads"]).astype(np.float16)
     return arrays
 
 

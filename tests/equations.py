@@ -1,6 +1,7 @@
 """The published equations in float64, written apart from the product and with no care for speed."""
 
 import numpy as np
+from scipy.special import log_expit
 
 
 def _log_gaussian(distance):
@@ -21,6 +22,7 @@ def _log_yager(log_mu, parameters):
 # By kind. `parameters` is a dict that holds those of the formula.
 LOG_MEMBERSHIP = {
     "gaussian": lambda distance, parameters: _log_gaussian(distance),
+    "shoulder": lambda distance, parameters: log_expit(distance),
     "composite_exponential": lambda distance, parameters: _log_composite_exponential(distance, parameters["k"]),
 }
 LOG_STRENGTH = {

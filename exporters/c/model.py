@@ -16,7 +16,6 @@ from tsk_edge.exporters.c.text import C_TYPES, Source, c_number
 from tsk_edge.exporters.precision import Precision, as_stored, stored_arrays
 from tsk_edge.rulebase import Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.inputs import SATURATION
 
 # Upper bounds for a Cortex-M4 at -Os, which tests/exporters/test_c.py holds to the compiler's own figures.
 _CODE_BYTES, _FRAME_BYTES = 2048, 256
@@ -74,7 +73,8 @@ def _add_inputs(source: Source, inputs: Inputs, arrays: Mapping[str, Array], pre
     source.define("HAS_CLIP", int(inputs.clip_low is not None))
     source.define("COLUMN(i)", "(i)" if inputs.columns is None else "columns[i]")
     source.define("IS_NUMERIC(i)", "(levels[i] < 0)" if inputs.categories else 1)
-    source.number("SATURATION", SATURATION, precision.scaling)
+    source.number("LEAST_SCALED", -inputs.reach, precision.scaling)
+    source.number("MOST_SCALED", 1 + inputs.reach, precision.scaling)
     for name in ("columns", "clip_low", "clip_high", "fill", "levels", "low"):
         if name in arrays:
             source.array(name, arrays[name])

@@ -7,7 +7,6 @@ import numpy as np
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.exporters.precision import Precision
 from tsk_edge.rulebase import Inputs
-from tsk_edge.rulebase.inputs import SATURATION
 
 _LONG_ROW = 500
 
@@ -43,13 +42,13 @@ def _one_hot(graph: Graph, inputs: Inputs, values: str, dtype: str) -> tuple[str
     return graph.op("Where", is_numeric, values, graph.cast(chosen, dtype)), unknown
 
 
-def _scaled(graph: Graph, values: str, dtype: str) -> str:
+def _scaled(graph: Graph, values: str, dtype: str, reach: float) -> str:
     low = graph.stored("low", dtype)
     width = graph.op("Sub", graph.stored("high", dtype), low)
     varies = graph.op("Greater", width, graph.constant(0, dtype))
     scale = graph.op("Div", graph.cast(varies, dtype), graph.op("Where", varies, width, graph.constant(1, dtype)))
     scaled = graph.op("Mul", graph.op("Sub", values, graph.as_one_row(low)), graph.as_one_row(scale))
-    return graph.op("Clip", graph.convert(scaled, dtype, graph.real), -SATURATION, SATURATION)
+    return graph.op("Clip", graph.convert(scaled, dtype, graph.real), -reach, 1 + reach)
 
 
 def read_features(graph: Graph, inputs: Inputs, precision: Precision) -> Features:
@@ -72,7 +71,7 @@ def read_features(graph: Graph, inputs: Inputs, precision: Precision) -> Feature
     if inputs.levels is not None:
         values, unknown = _one_hot(graph, inputs, values, dtype)
         refusals.append(unknown)
-    return Features(_scaled(graph, values, dtype), must_be_finite, refusals)
+    return Features(_scaled(graph, values, dtype, inputs.reach), must_be_finite, refusals)
 
 
 def nan_mask(graph: Graph, features: Features, n_columns: int, dtype: str, otherwise: float) -> str:

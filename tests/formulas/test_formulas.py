@@ -13,12 +13,12 @@ from scipy.special import softmax
 from tsk_edge import TskEdgeError
 from tsk_edge.formulas.aggregations import Aggregation, GeometricMean, Product, Yager, yager_lambda
 from tsk_edge.formulas.links import Link, Rescale, Softmax, TopUp
-from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Membership
+from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Membership, Shoulder
 from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.formulas.slopes import gradient_of
 from tsk_edge.training.torch_ops import TORCH
 
-MEMBERSHIPS = [Gaussian(), CompositeExponential(1.1), CompositeExponential(10.0)]
+MEMBERSHIPS = [Gaussian(), Shoulder(), CompositeExponential(1.1), CompositeExponential(10.0)]
 AGGREGATIONS = [Product(), GeometricMean(), Yager(0.4), Yager(3.7), Yager(84.0)]
 LINKS = [Rescale(-3.0, 20.0), Softmax(0.2), TopUp()]
 

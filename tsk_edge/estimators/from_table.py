@@ -48,7 +48,7 @@ def fit_table(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # the task is settled by now
         scaling = estimator.fit(encoding.features(X), data.y[rows]).rule_base_.inputs
-    return estimator.with_inputs(replace(encoding, low=scaling.low, high=scaling.high))
+    return estimator.with_inputs(replace(encoding, low=scaling.low, high=scaling.high, reach=scaling.reach))
 
 
 def held_out_quality(template: TSKEstimator, data: TrainingSet, impute: bool, folds: int | None) -> tuple[Quality, str]:

@@ -34,6 +34,18 @@ class Gaussian(Membership):
 
 
 @dataclass(frozen=True)
+class Shoulder(Membership):
+    """1 / (1 + exp(-distance)): "above about the centre" or, with a negative spread, "below"."""
+
+    kind = "shoulder"
+
+    def log_value(self, ops: Ops, distance: Value) -> Value:
+        shortfall = ops.at_least(-distance, 0.0)
+        size = 2 * shortfall + distance  # the absolute distance, so that the exponential cannot overflow
+        return -(shortfall + ops.log(1 + ops.exp(-size)))
+
+
+@dataclass(frozen=True)
 class CompositeExponential(Membership):
     """k^(Gaussian - 1): a bell that never falls below 1 / k."""
 

@@ -117,6 +117,7 @@ def _fold(steps: list[tuple[str, Any]], own: Inputs) -> Inputs:
         clip_low=trace.clip_low if clips else None,
         clip_high=trace.clip_high if clips else None,
         fill=None if np.isnan(trace.fill).any() else trace.fill,
+        reach=own.reach,
     )
 
 

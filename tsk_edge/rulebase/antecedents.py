@@ -13,6 +13,9 @@ from tsk_edge.rulebase import heads
 from tsk_edge.rulebase.arrays import Array, freeze
 
 MIN_SPREAD = 1e-6
+# Two shoulders with a meaning of their own. float16 holds these numbers exactly.
+NO_CONDITION = -8192.0  # the centre of one that every row is above, which pads a rule with fewer conditions
+CRISP_SPREAD = 1 / 32  # the spread of one that is centred between the two values of a category or a flag
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +26,7 @@ class Antecedents:
     aggregation: Aggregation
     features: Array  # heads x conditions
     centres: Array  # rules x conditions
-    spreads: Array  # like centres, or 1 x 1 for one spread throughout
+    spreads: Array  # like centres, or 1 x 1 for one spread throughout; a negative one mirrors its set
     counts: Array  # for each rule, how many coinciding rules it stands for
 
     def __post_init__(self) -> None:
@@ -33,7 +36,8 @@ class Antecedents:
         freeze(self, "spreads", np.float32, (1, 1) if np.size(self.spreads) == 1 else shape)
         freeze(self, "counts", np.int64, shape[:1])
         heads.freeze_features(self, len(self.features), self.n_rules, self.n_conditions)
-        require(self.spreads.min() >= MIN_SPREAD and self.counts.min() >= 1, "a spread or a rule count is not positive")
+        require(np.abs(self.spreads).min() >= MIN_SPREAD, "a spread is zero")
+        require(self.counts.min() >= 1, "a rule count is not positive")
         require(np.abs(self.centres).max() <= 1e9, "a centre is out of bounds")
 
     @classmethod
@@ -58,6 +62,11 @@ class Antecedents:
     @property
     def rule_spreads(self) -> Array:
         return np.broadcast_to(self.spreads, self.centres.shape)
+
+    @property
+    def is_condition(self) -> Array:
+        """Rules x conditions: False for padding."""
+        return self.centres != NO_CONDITION
 
     def distances(self, z: Array) -> Array:
         """Rows x rules x conditions, in spreads."""

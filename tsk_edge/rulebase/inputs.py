@@ -10,7 +10,7 @@ from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array, float32_resolves, freeze
 from tsk_edge.rulebase.categories import Category
 
-SATURATION = 1e9  # scaled values stop here, so that their squares stay finite in float32
+WIDEST_REACH = 1e9  # squares of scaled values must stay finite in float32
 RANGE_MARGIN = 0.5  # "well outside" is this share of a training range beyond either end
 
 
@@ -30,6 +30,7 @@ class Inputs:
     levels: Array | None = None  # a feature with a level of 0 or more is 1 for that category code, else 0
     categories: dict[int, Category] = field(default_factory=dict)  # by column
     ranges_known: bool = True
+    reach: float = WIDEST_REACH  # scaled values stop this far outside [0, 1]
 
     def __post_init__(self) -> None:
         require(type(self.n_columns) is int and self.n_columns > 0, "the number of columns is not a positive integer")
@@ -43,6 +44,7 @@ class Inputs:
         require(self.sources.min() >= 0 and self.sources.max() < self.n_columns, "a column index is out of bounds")
         require((self.clip_low is None) == (self.clip_high is None), "a clipping bound is missing")
         require(all(type(m) is float and abs(m) < 3e38 for m in self.markers), "a missing-value marker is invalid")
+        require(type(self.reach) is float and 0 <= self.reach <= WIDEST_REACH, "the reach is invalid")
         if self.names is not None:
             require(all(type(name) is str for name in self.names), "a feature name is not text")
             require(len(set(self.names)) == len(self.names) == self.n_columns, "feature names must be one per column")
@@ -112,14 +114,14 @@ class Inputs:
     def transform(self, X: Array) -> Array:
         with np.errstate(over="ignore"):
             scaled = (self.features(X) - self.low) * self.scale
-        return np.clip(scaled, -SATURATION, SATURATION, out=scaled)
+        return np.clip(scaled, -self.reach, 1 + self.reach, out=scaled)
 
     def _bounds(self, margin: float) -> Array:
         """The least and the greatest value of each column that is not well outside its range."""
         bounds = np.repeat([[-np.inf], [np.inf]], self.n_columns, axis=1)
         judged = (self.scale > 0) & self.is_numeric & self.ranges_known
-        reach = margin * (self.high - self.low)
-        bounds[:, self.sources[judged]] = np.array([self.low - reach, self.high + reach])[:, judged]
+        room = margin * (self.high - self.low)
+        bounds[:, self.sources[judged]] = np.array([self.low - room, self.high + room])[:, judged]
         return bounds
 
     @cached_property

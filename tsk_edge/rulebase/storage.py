@@ -14,7 +14,7 @@ from tsk_edge.rulebase.antecedents import Antecedents
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import Card
 from tsk_edge.rulebase.consequents import Consequents
-from tsk_edge.rulebase.inputs import Inputs
+from tsk_edge.rulebase.inputs import WIDEST_REACH, Inputs
 from tsk_edge.rulebase.migrations import FORMAT_VERSION, migrate
 from tsk_edge.rulebase.outputs import OUTPUTS_BY_TASK
 from tsk_edge.rulebase.profile import Profile
@@ -47,11 +47,13 @@ def metadata_of(rule_base: RuleBase) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "family": rule_base.card.family,
+        "training_rows": rule_base.card.training_rows,
         "n_columns": inputs.n_columns,
         "feature_names": inputs.names,
         "categories": [[column, list(words.items())] for column, words in sorted(inputs.categories.items())],
         "missing_markers": inputs.markers,
         "ranges_known": inputs.ranges_known,
+        "reach": inputs.reach,
         **rule_base.antecedents.membership.metadata(),
         **rule_base.antecedents.aggregation.metadata(),
         **rule_base.outputs.metadata(),
@@ -94,13 +96,14 @@ def _inputs(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Inputs:
         levels=arrays.get("levels"),
         categories={column: dict(words) for column, words in metadata["categories"]},
         ranges_known=bool(metadata["ranges_known"]),
+        reach=metadata.get("reach", WIDEST_REACH),
     )
 
 
 def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBase:
     """From what any format version stored."""
     metadata, arrays = migrate(metadata, arrays)
-    card, inputs = Card(metadata["family"]), _inputs(metadata, arrays)
+    card, inputs = Card(metadata["family"], metadata.get("training_rows")), _inputs(metadata, arrays)
     antecedents = Antecedents(
         Membership.from_metadata(metadata),
         Aggregation.from_metadata(metadata),

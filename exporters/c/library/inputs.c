@@ -47,8 +47,8 @@ static int read_features(const input_t *x, real *z)
         }
 #endif
         value = (value - low[i]) * scale[i];
-        value = value < SATURATION ? value : SATURATION;
-        z[i] = (real)(value > -SATURATION ? value : -SATURATION);
+        value = value < MOST_SCALED ? value : MOST_SCALED;
+        z[i] = (real)(value > LEAST_SCALED ? value : LEAST_SCALED);
     }
 #if N_CATEGORIES
     return known_codes == N_CATEGORIES;
