@@ -1,7 +1,6 @@
 """Classification and regression: targets on the way in, answers on the way out."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,25 +15,16 @@ from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.links import Rescale, Softmax
 from tsk_edge.rulebase import Classes, Target
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.training.calibration import fit_temperature
-from tsk_edge.training.examples import Examples
-from tsk_edge.training.losses import LOSSES, Loss, squared_error
 
 
 @with_parameters
 class Classifier(ClassifierMixin, TSKEstimator):
-    loss: str = "squared_error"
-    """What Adam minimises: "squared_error" against one-hot targets, or "cross_entropy"."""
     class_weight: dict[Any, float] | str | None = None
     """A weight for each class, or "balanced". Probabilities then describe the weighted data."""
 
     _allowed: ClassVar[allowed.Table] = {
-        "loss": [allowed.one_of(*LOSSES)],
         "class_weight": [allowed.one_of(None, "balanced"), allowed.instance("a dict", Mapping)],
     }
-
-    def _loss(self) -> Loss:
-        return LOSSES[self.loss]
 
     def _class_weights(self, y: Array, of: Array) -> Array:
         labels = np.unique(y)
@@ -55,18 +45,11 @@ class Classifier(ClassifierMixin, TSKEstimator):
             labels = np.array([v.item() if isinstance(v, np.generic) else v for v in labels], dtype=object)
         return Classes(labels, Softmax(1.0)), row_weights
 
-    def _validation_weights(self, y_val: Array, y: Array) -> Array:
-        return self._class_weights(y, y_val)
-
     def _targets(self, outputs: Classes, y: Array) -> Array:
         one_hot = y[:, None] == outputs.labels
         known = one_hot.any(axis=1)
         require(known.all(), f"y_val has the label {quote(y[known.argmin()])}, which y does not")
         return one_hot
-
-    def _finish_outputs(self, outputs: Classes, scores: Array, train: Examples) -> Classes:
-        classes, row_weights = train.targets.argmax(dim=1).numpy(force=True), train.row_weights[:, 0].numpy(force=True)
-        return replace(outputs, link=Softmax(fit_temperature(scores, classes, row_weights)))
 
     def predict(self, X: Any) -> Array:
         """The class with the largest score, for each row of `X`: raw units, with the columns of training."""
@@ -80,9 +63,6 @@ class Classifier(ClassifierMixin, TSKEstimator):
 
 @with_parameters
 class Regressor(RegressorMixin, TSKEstimator):
-    def _loss(self) -> Loss:
-        return squared_error
-
     def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Target, Array]:
         y = y.astype(np.float64)
         mean = float(np.average(y, weights=row_weights))

@@ -7,9 +7,8 @@ import numpy as np
 from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.base import TSKEstimator
+from tsk_edge.estimators.papers import PaperClassifier, PaperEstimator, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
-from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.formulas.aggregations import Yager, yager_lambda
 from tsk_edge.formulas.memberships import CompositeExponential
 from tsk_edge.rulebase import Antecedents
@@ -21,7 +20,7 @@ from tsk_edge.training.sets import Sets, SharedSets, TrainedSets
 
 
 @with_parameters
-class AYATSK(TSKEstimator):
+class AYATSK(PaperEstimator):
     family = "ayatsk"
 
     k: float = 2.0
@@ -71,12 +70,12 @@ class AYATSK(TSKEstimator):
 
 
 @with_parameters
-class AYATSKClassifier(AYATSK, Classifier):
+class AYATSKClassifier(AYATSK, PaperClassifier):
     """Adaptive Yager T-norm TSK classifier (Xue, Yang and Wang 2025): `n_mfs` rules over all features."""
 
 
 @with_parameters
-class AYATSKRegressor(AYATSK, Regressor):
+class AYATSKRegressor(AYATSK, PaperRegressor):
     """Adaptive Yager T-norm TSK regressor: `n_mfs` rules over all features, with consequents by least squares."""
 
     consequents: str = "auto"

@@ -7,9 +7,8 @@ import numpy as np
 
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.base import TSKEstimator
+from tsk_edge.estimators.papers import PaperClassifier, PaperEstimator, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
-from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.formulas.aggregations import GeometricMean
 from tsk_edge.formulas.memberships import Gaussian
 from tsk_edge.rulebase import Antecedents, Consequents
@@ -23,7 +22,7 @@ _LEAST_DEVIATION = 0.1  # in training ranges; a cluster has none at all along a 
 
 
 @with_parameters
-class HTSK(TSKEstimator):
+class HTSK(PaperEstimator):
     family = "htsk"
 
     epochs: int = 100
@@ -53,14 +52,14 @@ class HTSK(TSKEstimator):
 
 
 @with_parameters
-class HTSKClassifier(HTSK, Classifier):
+class HTSKClassifier(HTSK, PaperClassifier):
     """High-dimensional TSK classifier (Cui, Wu and Xu 2021): `n_mfs` rules from k-means, over all features."""
 
     loss: str = "cross_entropy"
 
 
 @with_parameters
-class HTSKRegressor(HTSK, Regressor):
+class HTSKRegressor(HTSK, PaperRegressor):
     """High-dimensional TSK regressor: `n_mfs` rules from k-means, with consequents by least squares."""
 
     consequents: str = "auto"

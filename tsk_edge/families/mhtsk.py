@@ -10,9 +10,8 @@ from sklearn.feature_selection import f_classif, f_regression
 
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.base import WIDE, TSKEstimator
+from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperEstimator, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
-from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.formulas.aggregations import Product
 from tsk_edge.formulas.memberships import Gaussian
 from tsk_edge.rulebase import Antecedents
@@ -28,7 +27,7 @@ _VERY_WIDE = 5000
 
 
 @with_parameters
-class MHTSK(TSKEstimator):
+class MHTSK(PaperEstimator):
     family = "mhtsk"
 
     epochs: int = 100
@@ -134,12 +133,12 @@ class MHTSK(TSKEstimator):
 
 
 @with_parameters
-class MHTSKClassifier(MHTSK, Classifier):
+class MHTSKClassifier(MHTSK, PaperClassifier):
     """Multihead TSK classifier (Bian, Chang, Wang and Pal 2025), meant for thousands of features."""
 
 
 @with_parameters
-class MHTSKRegressor(MHTSK, Regressor):
+class MHTSKRegressor(MHTSK, PaperRegressor):
     """Multihead TSK regressor, meant for thousands of features, with consequents by least squares."""
 
     epochs: int = 10  # they only shape the sets, which overfit if trained for long

@@ -1,0 +1,201 @@
+"""How the published families are fitted: from a start of their own, by Adam and, where asked, by least squares."""
+
+import math
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import is_regressor
+from sklearn.utils.validation import validate_data
+
+from tsk_edge import limits
+from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.estimators import allowed
+from tsk_edge.estimators.base import FLOATS, TSKEstimator, scaled_rows
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.tasks import Classifier, Regressor
+from tsk_edge.formulas.links import Softmax
+from tsk_edge.progress import progress_bar
+from tsk_edge.rulebase import Card, Classes, Consequents, Inputs, Outputs, RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.training import ridge
+from tsk_edge.training.adam import fit_adam
+from tsk_edge.training.calibration import fit_temperature
+from tsk_edge.training.examples import Examples
+from tsk_edge.training.losses import LOSSES, Loss, squared_error
+from tsk_edge.training.network import Network
+from tsk_edge.training.sets import Sets
+from tsk_edge.training.statistics import scores_and_profile
+from tsk_edge.training.step import Recipe
+
+WIDE = 1000  # the papers change their settings above this many features
+
+
+@with_parameters
+class PaperEstimator(TSKEstimator):
+    n_mfs: int = 3
+    """Fuzzy sets on each feature, and so the rules of the model or, in MHTSK, of a head."""
+    epochs: int = 300
+    """Passes over the training rows."""
+    learning_rate: float | str = "auto"
+    """Adam's step size. "auto" is 0.01 up to 1,000 features, and 0.001 above."""
+    batch_size: int | str | None = "auto"
+    """Rows in a step. "auto" is the size in the family's paper, and None is all rows."""
+    shuffle: bool = True
+    """Shuffle the rows in each epoch."""
+    patience: int | None = 20
+    """With validation data, stop after this many epochs without progress. None never stops early."""
+    weight_decay: float = 0.0
+    """On the consequents' weights, decoupled as in AdamW."""
+    ur_weight: float = 0.0
+    """How hard to push the rules' mean firing towards an even share."""
+    consequents: str = "adam"
+    """How they are fitted: by "adam", by "ridge" least squares, or "auto" for ridge unless the system is large."""
+    ridge_alpha: float | str = "auto"
+    """The ridge penalty. "auto" picks it by leave-one-out error."""
+    device: str = "cpu"
+    """Where torch trains. Predictions run on the CPU, in float64."""
+
+    _allowed: ClassVar[allowed.Table] = {
+        "n_mfs": [allowed.whole(1)],
+        "epochs": [allowed.whole(1)],
+        "learning_rate": [allowed.POSITIVE, allowed.AUTO],
+        "batch_size": [allowed.whole(1), allowed.AUTO, allowed.NONE],
+        "shuffle": [allowed.FLAG],
+        "patience": [allowed.whole(1), allowed.NONE],
+        "weight_decay": [allowed.NOT_NEGATIVE],
+        "ur_weight": [allowed.NOT_NEGATIVE],
+        "consequents": [allowed.one_of("adam", "ridge", "auto")],
+        "ridge_alpha": [allowed.POSITIVE, allowed.AUTO],
+    }
+
+    # What a family says.
+
+    @abstractmethod
+    def _start_sets(self, z: Array, y: Array, n_outputs: int, rng: np.random.Generator) -> Sets:
+        """The membership, the aggregation, the sets before training, and how training may move them."""
+
+    def _start_consequents(self, sets: Sets, n_outputs: int, rng: np.random.Generator) -> Consequents:
+        return Consequents.zeros(sets.start.features, sets.start.n_rules, n_outputs)
+
+    def _auto_batch_size(self, n_rows: int) -> int:
+        return n_rows if n_rows < 500 else math.ceil(n_rows / 10)
+
+    # What a task says.
+
+    @abstractmethod
+    def _loss(self) -> Loss: ...
+
+    def _validation_weights(self, y_val: Array, y: Array) -> Array:
+        return np.ones(len(y_val))
+
+    def _finish_outputs(self, outputs: Any, scores: Array, train: Examples) -> Outputs:
+        return outputs
+
+    # The course of a fit.
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Fit on raw units: the scaling is part of the model.
+
+        Parameters
+        ----------
+        X : array or DataFrame, rows x features
+            Numbers. A DataFrame's column names are kept.
+        y : array
+            Each row's label or target value.
+        sample_weight : array, optional
+            Each row's weight, from 0.
+        X_val, y_val : like X and y, optional
+            Validation data. It stops training after `patience` epochs without progress, and restores the best epoch.
+        """
+        require((X_val is None) == (y_val is None), "give both X_val and y_val, or neither")
+        data = self._training_data(X, y, sample_weight)
+        X, y, outputs, row_weights = data.X, data.y, data.outputs, data.row_weights
+        inputs = Inputs.fit(X, data.names)
+
+        train, validation = self._examples(inputs, outputs, X, y, row_weights), None
+        if X_val is not None:
+            X_val, y_val = validate_data(self, X_val, y_val, reset=False, dtype=FLOATS, y_numeric=is_regressor(self))
+            validation = self._examples(inputs, outputs, X_val, y_val, self._validation_weights(y_val, y))
+        rng = self._generator()
+        sets = self._start_sets(train.z.numpy(force=True), y, outputs.size, rng)
+        network = self._train(sets, train, validation, rng)
+        scores, profile = scores_and_profile(network, train.z)
+        outputs = self._finish_outputs(outputs, scores, train)
+        antecedents, card = network.sets.antecedents(), Card(self.family, len(X))
+        return self._adopt(RuleBase(inputs, antecedents, network.consequents(), outputs, card, profile))
+
+    def _examples(self, inputs: Inputs, outputs: Outputs, X: Array, y: Array, row_weights: Array) -> Examples:
+        parts = scaled_rows(inputs, X), self._targets(outputs, y), row_weights[:, None] / row_weights.mean()
+        device = _device(self.device)
+        return Examples(*(torch.as_tensor(part, dtype=torch.float32, device=device) for part in parts))
+
+    def _start_network(self, sets: Sets, train: Examples, rng: np.random.Generator) -> Network:
+        consequents = self._start_consequents(sets, train.targets.shape[1], rng)
+        return Network(sets, consequents).to(train.z.device, torch.float32)
+
+    def _train(self, sets: Sets, train: Examples, validation: Examples | None, rng: np.random.Generator) -> Network:
+        network = self._start_network(sets, train, rng)
+        size = ridge.system_size(network, len(train.z))
+        by_ridge = self.consequents == "ridge" or (self.consequents == "auto" and size <= ridge.MAX_SYSTEM // 2)
+        if by_ridge:
+            limits.enforce(size, ridge.MAX_SYSTEM, "rows and weights for consequents='ridge' (use 'adam')")
+        if sets.trainable or not by_ridge:
+            recipe = self._recipe(*train.z.shape)
+            with progress_bar("Training", recipe.epochs, self.verbose) as after_epoch:
+                self.history_ = fit_adam(network, train, validation, recipe, rng, after_epoch)
+        if by_ridge:
+            self.ridge_alpha_ = ridge.solve_consequents(network, train, self.ridge_alpha)
+        return network
+
+    def _recipe(self, n_rows: int, n_features: int) -> Recipe:
+        learning_rate, batch_size = self.learning_rate, self.batch_size
+        if learning_rate == "auto":
+            learning_rate = 0.01 if n_features <= WIDE else 0.001
+        if batch_size == "auto":
+            batch_size = self._auto_batch_size(n_rows)
+        return Recipe(
+            loss=self._loss(),
+            epochs=int(self.epochs),
+            learning_rate=float(learning_rate),
+            batch_size=n_rows if batch_size is None else int(batch_size),
+            shuffle=self.shuffle,
+            patience=self.patience,
+            weight_decay=float(self.weight_decay),
+            ur_weight=float(self.ur_weight),
+        )
+
+
+@with_parameters
+class PaperClassifier(Classifier, PaperEstimator):
+    loss: str = "squared_error"
+    """What Adam minimises: "squared_error" against one-hot targets, or "cross_entropy"."""
+
+    _allowed: ClassVar[allowed.Table] = {"loss": [allowed.one_of(*LOSSES)]}
+
+    def _loss(self) -> Loss:
+        return LOSSES[self.loss]
+
+    def _validation_weights(self, y_val: Array, y: Array) -> Array:
+        return self._class_weights(y, y_val)
+
+    def _finish_outputs(self, outputs: Classes, scores: Array, train: Examples) -> Classes:
+        classes, row_weights = train.targets.argmax(dim=1).numpy(force=True), train.row_weights[:, 0].numpy(force=True)
+        return replace(outputs, link=Softmax(fit_temperature(scores, classes, row_weights)))
+
+
+@with_parameters
+class PaperRegressor(Regressor, PaperEstimator):
+    def _loss(self) -> Loss:
+        return squared_error
+
+
+def _device(name: Any) -> torch.device:
+    try:
+        probe = torch.zeros(1, device=name)
+        probe.item()
+        return probe.device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise TskEdgeError(f"device {name!r} cannot be used: {str(error).splitlines()[0]}") from None
