@@ -4,11 +4,16 @@ from tsk_edge.training.examples import Examples
 from tsk_edge.training.fast.fixed import FixedFiring
 from tsk_edge.training.fast.gaussian_product import GaussianProductFiring
 from tsk_edge.training.fast.step import FastFiring, HandDerivedStep
+from tsk_edge.training.fast.trees import HandDerivedTreeStep
 from tsk_edge.training.fast.yager import YagerFiring
 from tsk_edge.training.network import Network
+from tsk_edge.training.sparse import step as tree_step
+from tsk_edge.training.sparse.problem import Problem
+from tsk_edge.training.sparse.trees import Trees
 from tsk_edge.training.step import AutogradStep, Recipe, Step
 
 FAST_PATHS: list[type[FastFiring]] = [FixedFiring, YagerFiring, GaussianProductFiring]
+FAST_TREE_PATHS: list[type[tree_step.Step]] = [HandDerivedTreeStep]
 
 
 def choose_step(network: Network, train: Examples, recipe: Recipe) -> Step:
@@ -17,3 +22,8 @@ def choose_step(network: Network, train: Examples, recipe: Recipe) -> Step:
             if fast_firing.applies(network, train):
                 return HandDerivedStep(network, train, recipe, fast_firing(network, train))
     return AutogradStep(network, train, recipe)
+
+
+def choose_tree_step(trees: Trees, problem: Problem) -> tree_step.Step:
+    step_class = FAST_TREE_PATHS[0] if FAST_TREE_PATHS else tree_step.AutogradStep
+    return step_class(trees, problem)

@@ -1,0 +1,154 @@
+"""Validation chooses the number of rules, the penalty and the number of terms, and the choice is fitted on all rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from tsk_edge.training.sparse.growth import Limits, grow, with_terms
+from tsk_edge.training.sparse.problem import Problem, standardise
+from tsk_edge.training.sparse.selection import select_features
+from tsk_edge.training.sparse.trees import Trees
+
+PENALTIES = (0.5, 3.0, 18.0)
+_TERM_COUNTS = (32, 8, 4, 2, 1, 0)
+_PATIENCE = 3  # stages without a better model
+_NOISE = 0.5  # a model within this many standard errors of the best is as good
+_RESTARTS = 2  # of the final fit; greedy splits can be unlucky
+_MOST_SCORED_ROWS = 20_000
+
+
+class Fold(NamedTuple):
+    train: Tensor  # row numbers
+    test: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    n_rules: int
+    penalty: float
+    n_terms: int
+    errors: Tensor  # for each held-out row: the Brier score or the squared error. Log loss would punish the bold
+    hits: Tensor  # for each held-out row of a classifier, whether its class is right
+
+
+class Fitted(NamedTuple):
+    trees: Trees  # of one member
+    problem: Problem
+    columns: Tensor  # which of z's the problem's features are
+
+
+class _Team(NamedTuple):
+    """The members for some folds that share their features: every penalty with every fold, penalties first."""
+
+    problem: Problem
+    folds: Sequence[Fold]
+
+    def with_penalty(self, penalty: float) -> slice:
+        first = PENALTIES.index(penalty) * len(self.folds)
+        return slice(first, first + len(self.folds))
+
+
+class Search:
+    def __init__(
+        self,
+        z: Tensor,
+        targets: Tensor,
+        classify: bool,
+        row_weights: Tensor,
+        limits: Limits,
+        max_features: int,
+        generator: torch.Generator,
+    ) -> None:
+        self.z, self.targets, self.classify, self.row_weights = z, targets, classify, row_weights
+        self.n_features = min(max_features, z.shape[1])
+        self.limits, self.generator = limits._replace(terms=min(limits.terms, self.n_features)), generator
+        self.candidates: list[Candidate] = []
+        self.held_out_weights = row_weights
+
+    def _problem(self, row_weights: Tensor, penalties: Tensor) -> tuple[Problem, Tensor]:
+        """Features are selected on the first member's rows."""
+        columns = select_features(self.z, self.targets, self.classify, row_weights[0], self.n_features, self.generator)
+        features = standardise(self.z[:, columns], self.generator)
+        return Problem(features, self.targets, self.classify, row_weights, penalties), columns
+
+    def _team(self, folds: Sequence[Fold]) -> _Team:
+        row_weights = torch.zeros(len(folds), len(self.z))
+        for weights, fold in zip(row_weights, folds, strict=True):
+            weights[fold.train] = self.row_weights[fold.train]
+        penalties = torch.tensor(PENALTIES).repeat_interleave(len(folds))
+        return _Team(self._problem(row_weights.repeat(len(PENALTIES), 1), penalties)[0], folds)
+
+    def _score(self, teams: list[_Team], trees: list[Trees], penalty: float, n_terms: int) -> Candidate:
+        """`trees` has, for each team, its members with this penalty."""
+        by_fold, truth = [], []
+        for team, members in zip(teams, trees, strict=True):
+            for number, fold in enumerate(team.folds):
+                scores = members.members(slice(number, number + 1)).scores(team.problem.features.x[fold.test])
+                by_fold.append(team.problem.expected(scores)[0].T)
+                truth.append(self.targets[fold.test])
+        expected, targets = torch.cat(by_fold), torch.cat(truth)
+        if targets.shape[1] == 1:
+            hits = (expected[:, 0] > 0.5) == (targets[:, 0] > 0.5)
+        else:
+            hits = expected.argmax(dim=1) == targets.argmax(dim=1)
+        errors = (expected - targets).square().sum(dim=1) * self.held_out_weights
+        self.candidates.append(Candidate(trees[0].n_rules, penalty, n_terms, errors, hits))
+        return self.candidates[-1]
+
+    def _best(self) -> Candidate:
+        return min(self.candidates, key=lambda candidate: candidate.errors.mean().item())
+
+    def _is_as_good(self, candidate: Candidate) -> bool:
+        excess = candidate.errors - self._best().errors
+        return bool(excess.mean() <= _NOISE * excess.std(correction=0) / len(excess) ** 0.5)
+
+    def _fewer_terms(self) -> list[int]:
+        return [count for count in _TERM_COUNTS if 1.5 * count < self.limits.terms]
+
+    def choose(self, folds: Sequence[Fold], after_stage: Callable[[], None]) -> Candidate:
+        """The smallest candidate that is as good as the best: first by its rules, then by its terms."""
+        folds = [Fold(fold.train, fold.test[:: math.ceil(len(fold.test) / _MOST_SCORED_ROWS)]) for fold in folds]
+        weights = torch.cat([self.row_weights[fold.test] for fold in folds])
+        self.held_out_weights = weights / weights.mean()
+        # Selecting features on rows that are then held out would flatter large models.
+        selects = self.n_features < self.z.shape[1]
+        teams = [self._team([fold]) for fold in folds] if selects else [self._team(folds)]
+
+        trees_of: dict[Candidate, list[Trees]] = {}
+        for stage in zip(*(grow(team.problem, self.limits, self.generator) for team in teams), strict=True):
+            for penalty in PENALTIES:
+                trees = [
+                    members.members(team.with_penalty(penalty)) for team, members in zip(teams, stage, strict=True)
+                ]
+                trees_of[self._score(teams, trees, penalty, self.limits.terms)] = trees
+            after_stage()
+            if self._best() not in self.candidates[-_PATIENCE * len(PENALTIES) :]:
+                break
+        as_good = filter(self._is_as_good, self.candidates)
+        chosen = min(as_good, key=lambda candidate: (candidate.n_rules, candidate.errors.mean().item()))
+
+        trees = trees_of[chosen]
+        problems = [team.problem.members(team.with_penalty(chosen.penalty)) for team in teams]
+        for n_terms in self._fewer_terms():
+            trees = [with_terms(*pair, n_terms, self.generator) for pair in zip(trees, problems, strict=True)]
+            candidate = self._score(teams, trees, chosen.penalty, n_terms)
+            if not self._is_as_good(candidate):
+                break
+            chosen = candidate
+        return chosen
+
+    def fit(self, n_rules: int, penalty: float, n_terms: int) -> Fitted:
+        """On all rows, by the way that validation took."""
+        problem, columns = self._problem(self.row_weights.expand(_RESTARTS, -1), torch.full((_RESTARTS,), penalty))
+        *_, trees = grow(problem, self.limits._replace(rules=n_rules), self.generator)
+        for count in self._fewer_terms():
+            if count >= n_terms:
+                trees = with_terms(trees, problem, count, self.generator)
+        rows = problem.sample(_MOST_SCORED_ROWS, self.generator)
+        errors = problem.expected(trees.scores(problem.features.x[rows])) - self.targets[rows].T
+        best = int((errors.square().sum(dim=1) @ self.row_weights[rows]).argmin())
+        return Fitted(trees.members(slice(best, best + 1)), problem, columns)

@@ -1,0 +1,57 @@
+"""Which features the rules may read, where there are too many."""
+
+import torch
+from torch import Tensor
+
+from tsk_edge.rulebase.arrays import row_chunks
+from tsk_edge.training.sparse.growth import Limits, grow
+from tsk_edge.training.sparse.problem import Problem, standardise
+
+MOST_FEATURES = 256  # growing rules takes time in the square of their number
+_PILOT = Limits(rules=4, conditions=2, terms=MOST_FEATURES)
+_PILOT_PENALTY, _PILOT_ROWS = 3.0, 2000
+_KEPT_IN_A_ROUND = 0.6
+
+
+def _explained_variance(z: Tensor, targets: Tensor, row_weights: Tensor) -> Tensor:
+    """For each feature, its squared correlations with the targets. They rank as the F test does."""
+    shares = row_weights / row_weights.sum()
+    targets = targets - shares @ targets
+    targets = targets / (shares @ targets.square() + 1e-12).sqrt()
+    found = []
+    for columns in row_chunks(z.shape[1], len(z)):
+        centred = z[:, columns] - shares @ z[:, columns]
+        found.append(
+            (centred.T @ (targets * shares[:, None])).square().sum(dim=1) / (shares @ centred.square() + 1e-12)
+        )
+    return torch.cat(found)
+
+
+def _losses_when_shuffled(problem: Problem, generator: torch.Generator) -> Tensor:
+    """A small model's error without each feature. Unlike a correlation, it sees curves and repeated features."""
+    *_, pilot = grow(problem, _PILOT, generator)
+    rows = problem.sample(_PILOT_ROWS, generator)
+    x, losses = problem.features.x[rows], []
+    for feature in range(x.shape[1] - 1):
+        shuffled = x.clone()
+        shuffled[:, feature] = x[:, feature].roll(1)  # the rows are in random order
+        errors = problem.expected(pilot.scores(shuffled))[0] - problem.targets[rows].T
+        losses.append(errors.square().sum(dim=0) @ problem.row_weights[0, rows])
+    return torch.stack(losses)
+
+
+def select_features(
+    z: Tensor, targets: Tensor, classify: bool, row_weights: Tensor, n_wanted: int, generator: torch.Generator
+) -> Tensor:
+    """At most `n_wanted` columns of z, judged on the rows that have weight."""
+    columns = torch.arange(z.shape[1])
+    # A pilot cannot judge more features than it has rows.
+    n_screened = max(n_wanted, min(MOST_FEATURES, int(row_weights.count_nonzero())))
+    if len(columns) > n_screened:
+        columns = _explained_variance(z, targets, row_weights).topk(n_screened).indices
+    while len(columns) > n_wanted:
+        features = standardise(z[:, columns], generator)
+        problem = Problem(features, targets, classify, row_weights[None], torch.tensor([_PILOT_PENALTY]))
+        n_kept = max(n_wanted, int(_KEPT_IN_A_ROUND * len(columns)))
+        columns = columns[_losses_when_shuffled(problem, generator).topk(n_kept).indices]
+    return columns.sort().values
