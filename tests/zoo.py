@@ -11,6 +11,13 @@ from tsk_edge.registry import FAMILIES, TASKS
 
 ESTIMATORS = {(family, task): estimator_for(family, task) for family in FAMILIES for task in TASKS}
 CLASSIFIERS, REGRESSORS = ([ESTIMATORS[family, task] for family in FAMILIES] for task in TASKS)
+PAPER_FAMILIES = [name for name, family in FAMILIES.items() if not family.chooses_its_size]
+PAPER_CLASSIFIERS, PAPER_REGRESSORS = ([ESTIMATORS[family, task] for family in PAPER_FAMILIES] for task in TASKS)
+
+
+def with_known(estimator, **parameters):
+    """An estimator with those of the parameters that it has."""
+    return estimator(**{name: value for name, value in parameters.items() if name in estimator().get_params()})
 
 
 def synthetic(n_rows, n_features, seed=0):
@@ -42,6 +49,10 @@ def _data(name):
 
 _VARIANTS = {data: (data, {}) for data in ("wine", "diabetes", "d1", "d2", "d10000", "constant", "time")}
 _BY_FAMILY = {
+    "sparse": {
+        "no_terms": ("wine", {"max_terms": 0}),
+        "limited": ("diabetes", {"max_rules": 4, "max_conditions": 2, "max_terms": 2, "max_features": 5}),
+    },
     "ayatsk": {
         **{f"{data}_k{k}": (data, {"k": k}) for data in ("d2", "wine", "d10000") for k in (1.1, 10)},
         "cartesian": ("d5", {"rule_base": "cartesian", "n_mfs": 2}),
@@ -71,4 +82,5 @@ def fitted(case):
     X, target, classes = _data(data)
     y = classes if task == "classifier" else target
     estimator = ESTIMATORS[family, "classification" if task == "classifier" else "regression"]
-    return estimator(random_state=0, epochs=8 if X.shape[1] > 1000 else 80, **parameters).fit(X, y), X, y
+    model = with_known(estimator, random_state=0, epochs=8 if X.shape[1] > 1000 else 80)
+    return model.set_params(**parameters).fit(X, y), X, y

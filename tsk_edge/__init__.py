@@ -16,6 +16,8 @@ if TYPE_CHECKING:  # for editors, which do not run __getattr__
     from tsk_edge.families.htsk import HTSKRegressor as HTSKRegressor
     from tsk_edge.families.mhtsk import MHTSKClassifier as MHTSKClassifier
     from tsk_edge.families.mhtsk import MHTSKRegressor as MHTSKRegressor
+    from tsk_edge.families.sparse import SparseTSKClassifier as SparseTSKClassifier
+    from tsk_edge.families.sparse import SparseTSKRegressor as SparseTSKRegressor
     from tsk_edge.persistence import load as load
     from tsk_edge.persistence import save as save
     from tsk_edge.runtimes.predictor import Predictor as Predictor

@@ -12,6 +12,7 @@ TASKS = {"classification": "Classifier", "regression": "Regressor"}
 @dataclass(frozen=True)
 class Family:
     title: str
+    chooses_its_size: bool = False
     # What the diagnostics advise, in the names of the family's own parameters.
     to_separate_rules: str = "a smaller n_mfs"
     to_widen_sets: str = "a larger sigma_scale"
@@ -22,6 +23,7 @@ class Family:
 
 
 FAMILIES = {
+    "sparse": Family("SparseTSK", chooses_its_size=True),
     "ayatsk": Family(
         "AYATSK", to_separate_rules="mf_init='kmeans'", to_specialise_rules="mf_init='kmeans' with sigma_scale=0.1"
     ),

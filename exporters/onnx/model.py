@@ -68,7 +68,7 @@ def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[s
     arrays, shapes = stored_arrays(rule_base, precision), rule_base.outputs.shapes
     graph = Graph(arrays, precision.arithmetic)
     _add_results(graph, list(shapes), *_values(graph, rule_base, precision))
-    for name in PROFILE_ARRAYS:
+    for name in (*PROFILE_ARRAYS, "term_features"):
         if name in arrays:
             graph.op("Shape", name)  # runtimes warn about an initialiser that no node reads
 

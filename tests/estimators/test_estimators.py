@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, cross_val_score, cross_validate, trai
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from zoo import CLASSIFIERS, REGRESSORS, fitted
+from zoo import CLASSIFIERS, PAPER_CLASSIFIERS, PAPER_REGRESSORS, REGRESSORS, fitted, with_known
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, MHTSKClassifier, Predictor, TskEdgeError
@@ -29,7 +29,8 @@ def expected_failures(estimator):
 
 @pytest.mark.slow
 @parametrize_with_checks(
-    [classifier(epochs=60) for classifier in CLASSIFIERS] + [regressor(epochs=3) for regressor in REGRESSORS],
+    [with_known(classifier, epochs=60, max_rules=2, cv=2) for classifier in CLASSIFIERS]
+    + [with_known(regressor, epochs=3, max_rules=2, cv=2) for regressor in REGRESSORS],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_conventions(estimator, check):
@@ -89,7 +90,9 @@ def test_one_seed_gives_one_model_and_leaves_global_state_alone(estimator):
 
     before = states()
     first, again, other, _ = (
-        estimator(epochs=3, batch_size=32, random_state=s).fit(*WINE).rule_base_.consequents.weights
+        with_known(estimator, epochs=3, batch_size=32, max_rules=2, random_state=s)
+        .fit(*WINE)
+        .rule_base_.consequents.weights
         for s in (1, 1, 2, None)
     )
     assert states() == before
@@ -97,7 +100,7 @@ def test_one_seed_gives_one_model_and_leaves_global_state_alone(estimator):
     assert (first != other).any()
 
 
-@pytest.mark.parametrize("estimator", [*CLASSIFIERS, *REGRESSORS])
+@pytest.mark.parametrize("estimator", [*PAPER_CLASSIFIERS, *PAPER_REGRESSORS])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_fit_that_goes_non_finite_raises_and_leaves_no_model(estimator, seed):
     model = estimator(epochs=3, random_state=seed).fit(*WINE)
@@ -122,8 +125,8 @@ def test_regressors_match_ridge_on_a_linear_truth_and_beat_it_on_a_curved_one(re
 @pytest.mark.parametrize("regressor", REGRESSORS)
 def test_units_change_nothing(regressor):
     X, y = load_diabetes(return_X_y=True)
-    plain = regressor(epochs=5, random_state=0).fit(X, y).predict(X)
-    other = regressor(epochs=5, random_state=0).fit(X * 1e4 + 50, y * 1000 - 3).predict(X * 1e4 + 50)
+    plain = with_known(regressor, epochs=5, random_state=0).fit(X, y).predict(X)
+    other = with_known(regressor, epochs=5, random_state=0).fit(X * 1e4 + 50, y * 1000 - 3).predict(X * 1e4 + 50)
     np.testing.assert_allclose((other + 3) / 1000, plain, rtol=1e-3)
 
 

@@ -9,7 +9,7 @@ from helpers import assert_same_answers, graph_answers, public_data, reaches
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
-from zoo import CORE, ESTIMATORS, GRID, fitted, synthetic
+from zoo import CORE, ESTIMATORS, GRID, fitted, synthetic, with_known
 
 import tsk_edge
 from tsk_edge import Predictor
@@ -21,6 +21,8 @@ def by_the_equations(model, X):
     base = model.rule_base_
     rules, width = base.antecedents, base.inputs.high - base.inputs.low
     x = np.where(width > 0, (X - base.inputs.low) / np.where(width > 0, width, 1), 0)
+    if model.family == "sparse":
+        x = x.clip(-0.5, 1.5)
     parameters = {}
     if hasattr(model, "k"):  # from the estimator's own K, and not from what the rule base made of it
         n = X.shape[1]
@@ -80,7 +82,7 @@ def test_the_reference_evaluator_agrees(case):
 def test_real_wide_and_spectral_data(name, task, family):
     with np.load(public_data(name)) as data:
         X, y = data["X"], data["y"]
-    check_onnx(ESTIMATORS[family, task](random_state=0, epochs=30).fit(X[::2], y[::2]), X)
+    check_onnx(with_known(ESTIMATORS[family, task], random_state=0, epochs=30).fit(X[::2], y[::2]), X)
 
 
 @settings(max_examples=settings().max_examples // 3)
@@ -94,9 +96,8 @@ def test_real_wide_and_spectral_data(name, task, family):
 )
 def test_any_small_model_exports_exactly(key, shape, n_mfs, k, spread, seed):
     X, target, classes = synthetic(*shape, seed)
-    drawn = {"k": k, "sigma_scale": spread, "rule_sigma": spread, "head_size": 1 + seed % 4}
-    own = {name: value for name, value in drawn.items() if name in ESTIMATORS[key]().get_params()}
-    model = ESTIMATORS[key](n_mfs=n_mfs, epochs=1 + seed % 20, random_state=seed, **own)
+    drawn = {"k": k, "sigma_scale": spread, "rule_sigma": spread, "head_size": 1 + seed % 4, "max_terms": seed % 3}
+    model = with_known(ESTIMATORS[key], n_mfs=n_mfs, max_rules=n_mfs, epochs=1 + seed % 20, random_state=seed, **drawn)
     check_onnx(model.fit(X, classes if key[1] == "classification" else target), X)
 
 

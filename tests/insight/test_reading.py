@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import answers_of, cli
+from scipy.special import expit
 from sklearn.feature_selection import SelectFromModel
 from zoo import CLASSIFIERS, CORE, REGRESSORS, fitted
 
@@ -34,11 +35,16 @@ def predict_from_data(data, row):
         value = row[feature["column"]]
         if value != value or value in data["missing_markers"]:
             value = feature["fill"]
-        x.append(value if feature["category"] is None else float(value == feature["category"]))
+        value = value if feature["category"] is None else float(value == feature["category"])
+        room = data["reach"] * (feature["high"] - feature["low"])
+        x.append(np.clip(value, feature["low"] - room, feature["high"] + room))
     strengths, outputs = [], []
     for rule in data["rules"]:
         memberships = []
         for condition in rule["conditions"]:
+            if data["membership"] == "shoulder":
+                memberships.append(expit((x[condition["feature"]] - condition["centre"]) / condition["spread"]))
+                continue
             bell = "centre" in condition and np.exp(
                 -0.5 * ((x[condition["feature"]] - condition["centre"]) / condition["spread"]) ** 2
             )

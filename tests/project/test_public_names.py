@@ -15,7 +15,9 @@ CALLABLES = sorted(set(tsk_edge.__all__) - {"TskEdgeError"})
 
 
 def test_the_public_names():
-    estimators = {family + task for family in ("AYATSK", "HTSK", "MHTSK") for task in ("Classifier", "Regressor")}
+    estimators = {
+        family + task for family in ("AYATSK", "HTSK", "MHTSK", "SparseTSK") for task in ("Classifier", "Regressor")
+    }
     assert set(tsk_edge.__all__) == estimators | {"Predictor", "TskEdgeError", "save", "load", "export"}
     assert {getattr(tsk_edge, name) for name in estimators} == set(ESTIMATORS.values())
 

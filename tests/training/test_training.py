@@ -4,7 +4,7 @@ from scipy.special import softmax
 from sklearn.datasets import load_wine, make_blobs
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.metrics import log_loss
-from zoo import CLASSIFIERS, fitted, synthetic
+from zoo import PAPER_CLASSIFIERS, fitted, synthetic
 
 from tsk_edge import AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor
 from tsk_edge.training.clustering import fuzzy_c_means
@@ -109,7 +109,7 @@ def test_early_stopping_restores_the_best_epoch():
     assert np.mean((model._scores(X[30:]) - np.eye(3)[y[30:]]) ** 2) == pytest.approx(min(losses), rel=1e-4)
 
 
-@pytest.mark.parametrize("classifier", CLASSIFIERS)
+@pytest.mark.parametrize("classifier", PAPER_CLASSIFIERS)
 def test_cross_entropy_is_scikit_learns_log_loss_of_the_scores(classifier):
     X, y = WINE
     model = classifier(loss="cross_entropy", random_state=0).fit(X[::2], y[::2], X_val=X[1::2], y_val=y[1::2])

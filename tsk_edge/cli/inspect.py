@@ -14,7 +14,8 @@ from tsk_edge.files import atomic_write, check_output
 from tsk_edge.insight import attribution
 from tsk_edge.insight.drift import warn_of_drift
 from tsk_edge.insight.quality import quality_entries
-from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS, Rules
+from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS
+from tsk_edge.insight.short_rules import rules_of
 from tsk_edge.insight.summary import Summary
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
@@ -29,9 +30,9 @@ _COUNT = click.IntRange(1)
 @click.command(short_help="Show what a model is, and its rules.")
 @click.argument("model")
 @click.option("--rules", "with_rules", is_flag=True, help="Show the rules; with --json, in full.")
-@click.option("--max-rules", type=_COUNT, default=MOST_RULES, show_default=True)
+@click.option("--max-rules", type=_COUNT, help=f"[all of a sparse model's, else {MOST_RULES}]")
 @click.option(
-    "--max-terms", type=_COUNT, default=MOST_TERMS, show_default=True, help="Conditions and terms for each rule."
+    "--max-terms", type=_COUNT, help=f"Conditions and terms for each rule. [all of a sparse model's, else {MOST_TERMS}]"
 )
 @click.option("--html", metavar="FILE", help="Write a report with plots. Needs the [inspect] extra.")
 @click.option("--data", metavar="DATA", help="Labelled rows to measure quality on.")
@@ -41,8 +42,8 @@ _COUNT = click.IntRange(1)
 def inspect(
     model: str,
     with_rules: bool,
-    max_rules: int,
-    max_terms: int,
+    max_rules: int | None,
+    max_terms: int | None,
     html: str | None,
     data: str | None,
     target: str | None,
@@ -64,7 +65,7 @@ def inspect(
             stream.write(page)
         note(f"Wrote {html}")
     if as_json:
-        report = Rules(summary.rule_base).as_data() if with_rules else summary.as_data()
+        report = rules_of(summary.rule_base).as_data() if with_rules else summary.as_data()
         show_json(report | ({} if trial is None else {"quality": trial.quality}))
         return
     click.echo(summary)
@@ -72,7 +73,7 @@ def inspect(
         show(f"Quality on {counted(len(trial.X), 'row')}")
         show_entries(quality_entries(trial.quality))
     if with_rules:
-        click.echo("\n" + Rules(summary.rule_base).text(max_rules, max_terms))
+        click.echo("\n" + rules_of(summary.rule_base).text(max_rules, max_terms))
 
 
 def _read_row(data: str, number: int, inputs: Inputs, reading: ReadOptions) -> Array:
@@ -113,7 +114,7 @@ def explain(model: str, data: str, row: int, max_terms: int, reading: ReadOption
 
     MODEL is a checkpoint or (without torch) an ONNX file.
     """
-    rules = Rules(simplify(open_model(model).rule_base))
+    rules = rules_of(simplify(open_model(model).rule_base))
     X = _read_row(data, row, rules.rule_base.inputs, reading)
     warn_of_drift(rules.rule_base.inputs, X, note)
     answer = attribution.explain(rules.rule_base, X).row()

@@ -17,7 +17,8 @@ def diagnose(rule_base: RuleBase) -> dict[str, str]:
             f"Only {rule_base.n_rules:,} of {counts.sum():,} rules are distinct: clustering put their centres on one "
             f"point. They are shown and exported merged. To keep them apart, try {family.to_separate_rules}."
         )
-    if rule_base.profile is None:
+    # A model that chose its own size was validated as it is, and has no setting to advise.
+    if rule_base.profile is None or family.chooses_its_size:
         return findings
     if idle := int((rule_base.profile.peak_firing < NEVER_FIRES / rule_base.n_rules).sum()):
         findings["idle_rules"] = (

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from tsk_edge.errors import TskEdgeError, require, suggest
 from tsk_edge.insight.attribution import explain, feature_importances
 from tsk_edge.insight.quality import classification_quality
-from tsk_edge.insight.rules import Rules
+from tsk_edge.insight.short_rules import rules_of
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import number_text, printable, value_text
@@ -71,12 +71,24 @@ def _grid(title: str, values: Array, texts: Array, rows: Sequence[str], columns:
     return figure, axes
 
 
+def _is_curve(rule_base: RuleBase) -> Array:
+    """Rules x conditions: not padding, a condition on a constant, or a crisp one."""
+    antecedents = rule_base.antecedents
+    varies = rule_base.inputs.scale[antecedents.rule_features] > 0
+    return antecedents.is_condition & ~antecedents.is_crisp & varies
+
+
+def has_curves(rule_base: RuleBase) -> bool:
+    return bool(_is_curve(rule_base).any())
+
+
 def memberships(rule_base: RuleBase) -> Figure:
-    inputs, features, names = rule_base.inputs, rule_base.antecedents.rule_features, Rules(rule_base)
-    read = np.unique(features)
+    inputs, features, names = rule_base.inputs, rule_base.antecedents.rule_features, rules_of(rule_base)
+    is_curve = _is_curve(rule_base)
+    read = np.unique(features[is_curve])
     ranked = read[np.argsort(-feature_importances(rule_base)[inputs.sources[read]], kind="stable")]
-    shown = [feature for feature in ranked if inputs.scale[feature] > 0][:_MOST_PANELS]
-    require(shown, "every feature was constant in training, so there are no memberships to draw")
+    shown = ranked[:_MOST_PANELS].tolist()
+    require(shown, "no rule has a condition on a number that varies, so there are no memberships to draw")
     n_columns = min(len(shown), 3)
     n_rows = math.ceil(len(shown) / n_columns)
     figure = Figure(figsize=(_WIDTH, 0.6 + 2.7 * n_rows), layout=ConstrainedLayoutEngine(h_pad=0.12))
@@ -86,7 +98,7 @@ def memberships(rule_base: RuleBase) -> Figure:
     centres, spreads = rule_base.antecedents.centres, rule_base.antecedents.rule_spreads
     for panel, feature in enumerate(shown):
         axes = figure.add_subplot(n_rows, n_columns, panel + 1)
-        rules, places = np.nonzero(features == feature)
+        rules, places = np.nonzero((features == feature) & is_curve)
         for at in np.sort(np.argsort(-firing[rules], kind="stable")[:_MOST_CURVES]):
             rule, place = rules[at], places[at]
             membership = rule_base.antecedents.membership.value((z - centres[rule, place]) / spreads[rule, place])
@@ -121,7 +133,7 @@ def importance(rule_base: RuleBase) -> Figure:
 
 def history(losses: dict[str, list[float]] | None) -> Figure:
     if not losses or not losses.get("train_loss"):
-        raise TskEdgeError("this model has no training history; only a checkpoint trained by Adam has one")
+        raise TskEdgeError("this model has no training history; only checkpoints of the published families have one")
     figure, axes = _axes("Training history", 3)
     for name, label, colour in (("train_loss", "training", _BLUE), ("val_loss", "validation", _ORANGE)):
         if name in losses:

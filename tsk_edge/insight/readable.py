@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from tsk_edge.errors import needs_extra
 from tsk_edge.insight.attribution import Explanation, explain, feature_importances
 from tsk_edge.insight.rules import Rules
+from tsk_edge.insight.short_rules import rules_of
 from tsk_edge.insight.summary import Summary
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -39,7 +40,7 @@ class Readable:
 
     def rules(self) -> Rules:
         """The IF-THEN rules in the data's own names and units. Print them, or take `.as_data()`."""
-        return Rules(self._distinct())
+        return rules_of(self._distinct())
 
     def rule_activation(self, X: Any) -> Array:
         """Each rule's share in the answer for each row of `X`: rows x distinct rules."""

@@ -13,7 +13,7 @@ from tsk_edge.insight import plots
 from tsk_edge.insight.attribution import HELD_FIXED
 from tsk_edge.insight.diagnostics import diagnose
 from tsk_edge.insight.quality import Trial, quality_entries
-from tsk_edge.insight.rules import Rules
+from tsk_edge.insight.short_rules import rules_of
 from tsk_edge.insight.summary import Summary
 from tsk_edge.wording import counted, printable
 
@@ -51,7 +51,7 @@ def _image(figure: Figure) -> str:
 
 
 def html_report(title: str, summary: Summary, trial: Trial | None) -> str:
-    rule_base, rules = summary.rule_base, Rules(summary.rule_base)
+    rule_base, rules = summary.rule_base, rules_of(summary.rule_base)
     parts = [_tag("h1", title), _table(summary.overview())]
     parts += [_tag("p", finding, ' class="finding"') for finding in diagnose(rule_base).values()]
     if trial is not None:
@@ -72,7 +72,9 @@ def html_report(title: str, summary: Summary, trial: Trial | None) -> str:
         parts.append(_image(plots.activation(rule_base, trial.X, trial.truth)))
     parts.append(_tag("h2", "Features"))
     if summary.as_data()["features_used"]:
-        parts += [_image(plots.importance(rule_base)), _image(plots.memberships(rule_base))]
+        parts.append(_image(plots.importance(rule_base)))
+    if plots.has_curves(rule_base):
+        parts.append(_image(plots.memberships(rule_base)))
     parts += [_tag("h3", "Training ranges"), _table(summary.ranges())]
     if trial is not None:
         parts += [

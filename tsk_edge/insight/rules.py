@@ -7,6 +7,7 @@ import numpy as np
 
 from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.rulebase import Classes, RuleBase, Target
+from tsk_edge.rulebase.antecedents import NO_CONDITION
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted, number_text, printable
 
@@ -138,9 +139,9 @@ class Rules:
             return list(range(len(self)))[:most]
         return np.argsort(-self.rule_base.profile.mean_firing, kind="stable")[:most].tolist()
 
-    def text(self, most_rules: int = MOST_RULES, most_terms: int = MOST_TERMS) -> str:
-        """Up to `most_rules` rules, each with up to `most_terms` conditions and terms. The rest are counted."""
-        lines = []
+    def text(self, most_rules: int | None = None, most_terms: int | None = None) -> str:
+        """Up to `most_rules` rules, each with up to `most_terms` conditions and terms: by default 10 and 5."""
+        most_rules, most_terms, lines = most_rules or MOST_RULES, most_terms or MOST_TERMS, []
         for rule in self.shown(most_rules):
             first, *others = self.consequents(rule, most_terms)
             lines += [self.heading(rule), f"  IF   {self.condition(rule, most_terms)}", f"  THEN {first}"]
@@ -164,6 +165,11 @@ class Rules:
             }
         return {"feature": feature, "term": level_of(centre), "centre": low + centre * width, "spread": spread * width}
 
+    def _conditions_data(self, rule: int) -> list[dict[str, Any]]:
+        is_real = self._centres[rule] != NO_CONDITION
+        parts = (by_rule[rule, is_real].tolist() for by_rule in (self._features, self._centres, self._spreads))
+        return list(map(self._condition_data, *parts))
+
     def as_data(self) -> dict[str, Any]:
         """Everything that a prediction needs, in raw units. docs/reading.md gives the recipe."""
         antecedents, outputs = self.rule_base.antecedents, self.rule_base.outputs
@@ -173,16 +179,16 @@ class Rules:
             data |= {"classes": outputs.labels.tolist()} | outputs.link.metadata()
         data["missing_markers"] = list(self.rule_base.inputs.markers)
         data["features"] = [self._feature_data(feature) for feature in range(self.rule_base.inputs.n_features)]
-        sets = zip(self._features.tolist(), self._centres.tolist(), self._spreads.tolist(), strict=True)
+        data["reach"] = self.rule_base.inputs.reach
         data["rules"] = [
             {
                 "rule": rule + 1,
                 "count": int(self._counts[rule]),
-                "conditions": list(map(self._condition_data, *parts)),
+                "conditions": self._conditions_data(rule),
                 "term_features": self._term_features[rule].tolist(),
                 "intercepts": self._intercepts[rule].tolist(),
                 "coefficients": self._slopes[rule].tolist(),
             }
-            for rule, parts in enumerate(sets)
+            for rule in range(len(self))
         ]
         return data

@@ -34,7 +34,9 @@ class Summary:
     def as_data(self) -> dict[str, Any]:
         rule_base = self.rule_base
         inputs, antecedents, outputs = rule_base.inputs, rule_base.antecedents, rule_base.outputs
-        read = rule_base.features_read
+        is_term = rule_base.consequents.weights.any(axis=1)
+        in_terms = rule_base.consequents.rule_features[is_term]
+        read = np.union1d(antecedents.rule_features[antecedents.is_condition], in_terms)
         trained = antecedents.centres, antecedents.spreads, rule_base.consequents.weights, rule_base.consequents.biases
         numeric = np.flatnonzero(inputs.is_numeric & inputs.ranges_known)
         return {
@@ -45,7 +47,7 @@ class Summary:
             "classes": outputs.labels.tolist() if isinstance(outputs, Classes) else None,
             "rules": int(antecedents.counts.sum()),
             "distinct_rules": rule_base.n_rules,
-            "conditions_per_rule": antecedents.n_conditions,
+            "conditions_per_rule": int(antecedents.is_condition.sum(axis=1).max()),
             **antecedents.membership.metadata(),
             **antecedents.aggregation.metadata(),
             "parameters": sum(array.size for array in trained),
@@ -68,9 +70,10 @@ class Summary:
         }
         if data["classes"]:
             entries["classes"] = _some([str(label) for label in data["classes"]])
+        conditions = f"{data['conditions_per_rule']:,} in each rule"
         entries |= {
             "rules": f"{data['rules']:,} ({data['distinct_rules']:,} distinct)",
-            "conditions": f"{antecedents.n_conditions:,} in each rule",
+            "conditions": conditions if antecedents.is_condition.all() else f"up to {conditions}",
             "membership": _formula_text(antecedents.membership),
             "aggregation": _formula_text(antecedents.aggregation),
             "parameters": f"{data['parameters']:,}",

@@ -68,6 +68,11 @@ class Antecedents:
         """Rules x conditions: False for padding."""
         return self.centres != NO_CONDITION
 
+    @property
+    def is_crisp(self) -> Array:
+        """Rules x conditions: True where a condition picks one of a feature's two values."""
+        return (self.centres == 0.5) & (np.abs(self.spreads) == CRISP_SPREAD)
+
     def distances(self, z: Array) -> Array:
         """Rows x rules x conditions, in spreads."""
         return (z[:, self.rule_features] - self.centres) / self.spreads

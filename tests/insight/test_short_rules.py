@@ -1,0 +1,46 @@
+"""The sparse model's rules read as people speak."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import cli
+
+import tsk_edge
+from tsk_edge import Predictor, SparseTSKClassifier, SparseTSKRegressor
+
+
+def test_a_risk_table_from_the_command_line_and_the_exported_file():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"age": rng.uniform(20, 90, 4000), "smoker": rng.choice(["no", "yes"], 4000)})
+    at_risk = (frame.age > 55) & (frame.smoker == "yes")
+    frame.assign(ill=rng.random(4000) < np.where(at_risk, 0.6, 0.05)).to_csv("data.csv", index=False)
+    cli("train", "data.csv", "--target", "ill", "--model", "sparse", "--set", "max_terms=0", "--folds", "0")
+    cli("export", "model.pt")
+    text = str(Predictor("model.onnx").rules())
+    assert text == str(tsk_edge.load("model.pt").rules()) and "those of True rather than False" in text
+    [line] = [line for line in text.splitlines() if "age is above" in line and "smoker is yes" in line]
+    age, risk, rows = re.search(r"above about ([\d.]+).* THEN risk (\d+)% \(([\d,]+) rows\)$", line).groups()
+    assert float(age) == pytest.approx(55, abs=2) and int(risk) == pytest.approx(60, abs=4)
+    assert int(rows.replace(",", "")) == pytest.approx(at_risk.sum(), rel=0.05)
+    assert [axes.get_title() for axes in Predictor("model.onnx").plot("memberships").axes] == ["age"]
+
+
+def test_a_band_reads_as_between_a_flag_as_its_value_and_a_number_as_a_name():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"850": rng.uniform(0, 100, 2000), "open": rng.integers(0, 2, 2000)})
+    y = 10.0 * (X["850"].between(30, 60) & (X.open == 1)) + 0.1 * rng.standard_normal(2000)
+    text = str(SparseTSKRegressor(max_terms=0, max_rules=6, random_state=0).fit(X, y).rules())
+    [line] = [line for line in text.splitlines() if re.search(r"THEN prediction (9\.[89]|10)", line)]
+    ends = re.search(r'"850" is between about ([\d.]+) and ([\d.]+)', line).groups()
+    assert list(map(float, ends)) == pytest.approx([30, 60], abs=1) and "open is 1" in line
+
+
+def test_two_classes_have_one_equation_that_is_printed_whole_and_gives_the_answers():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.standard_normal((1500, 7)), columns=list("abcdefg"))
+    model = SparseTSKClassifier(max_rules=1, random_state=0).fit(X, X.sum(axis=1) + rng.logistic(size=1500) > 0)
+    [equation] = re.findall(r"IF always THEN log-odds = (.*) \(1,500 rows\)", str(model.rules()))
+    assert equation.count("*") == 7
+    np.testing.assert_allclose(1 / (1 + np.exp(-X.eval(equation))), model.predict_proba(X)[:, 1], atol=1e-3)

@@ -1,0 +1,181 @@
+"""The sparse model: a few short rules of "above" and "below", whose size validation chooses."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import is_classifier
+
+from tsk_edge import limits
+from tsk_edge.checkpoint import Checkpoint
+from tsk_edge.errors import require
+from tsk_edge.estimators import allowed
+from tsk_edge.estimators.base import TrainingData, TSKEstimator, scaled_rows
+from tsk_edge.estimators.folds import dealt_folds, given_folds, originals
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.ranges import robust_inputs, usual_range
+from tsk_edge.estimators.tasks import Classifier, Regressor
+from tsk_edge.progress import progress_bar
+from tsk_edge.rulebase import Card, Consequents, RuleBase, Target
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.training.network import network_of
+from tsk_edge.training.sparse.conversion import parts_of
+from tsk_edge.training.sparse.growth import Limits, rule_counts
+from tsk_edge.training.sparse.search import PENALTIES, Candidate, Fold, Search
+from tsk_edge.training.sparse.selection import MOST_FEATURES
+from tsk_edge.training.statistics import scores_and_profile
+
+_PROFILE_ROWS = 20_000
+_TARGET_FENCE = 3.0  # wider than a feature's, as a target's true tail is what users want predicted
+
+
+@with_parameters
+class SparseTSK(TSKEstimator):
+    family = "sparse"
+
+    max_rules: int = 64
+    """At most this many rules. Validation chooses how many."""
+    max_conditions: int = 8
+    """At most this many conditions in a rule. "Between" counts as two."""
+    max_terms: int | None = None
+    """At most this many terms in a rule. With 0, rules end in a plain risk or value."""
+    max_features: int | None = None
+    """At most this many features in the whole model. It never reads more than 256."""
+    cv: Any = None
+    """The folds of the search: their number, a scikit-learn splitter, or a list of splits. By default up to five."""
+
+    _allowed: ClassVar[allowed.Table] = {
+        "max_rules": [allowed.whole(1)],
+        "max_conditions": [allowed.whole(1)],
+        "max_terms": [allowed.whole(0), allowed.NONE],
+        "max_features": [allowed.whole(1), allowed.NONE],
+        "cv": [
+            allowed.whole(2),
+            allowed.NONE,
+            allowed.Allowed(
+                "a splitter", lambda cv: not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable))
+            ),
+        ],
+    }
+
+    def _standard_targets(self, data: TrainingData) -> tuple[Array, float, float]:
+        """What the search aims for, and the factor and the shift that turn its scores into the rule base's."""
+        raise NotImplementedError
+
+    def _quality(self, candidate: Candidate, weights: torch.Tensor) -> dict[str, float]:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit on raw units. `candidates_` then lists the sizes that were tried, with their held-out quality.
+
+        Parameters
+        ----------
+        X : array or DataFrame, rows x features
+            Numbers. A DataFrame's column names are kept.
+        y : array
+            Each row's label or target value.
+        sample_weight : array, optional
+            Each row's weight, from 0.
+        groups : array, optional
+            Each row's subject, batch or the like. The search never splits one between training and validation.
+        """
+        data, rng = self._training_data(X, y, sample_weight), self._generator()
+        require(groups is None or np.shape(groups) == data.kept.shape, "groups must have one entry for each row")
+        limits.enforce(self.max_rules, limits.RULES, "rules")
+        inputs = robust_inputs(data.X, data.names)
+        z = scaled_rows(inputs, data.X)
+        original_of_row = originals(z)
+        if self.cv is None or isinstance(self.cv, int | np.integer):
+            units = original_of_row if groups is None else np.asarray(groups)[data.kept]
+            splits = dealt_folds(units, data.y, rng, None if self.cv is None else int(self.cv))
+        else:
+            splits = given_folds(self.cv, X, y, groups, data.kept)
+        # Copies are no new evidence, so all weights together count as the distinct rows.
+        row_weights = data.row_weights * (original_of_row.max() + 1) / data.row_weights.sum()
+        targets, factor, shift = self._standard_targets(data)
+
+        with torch.no_grad():
+            search = Search(
+                torch.from_numpy(z),
+                torch.tensor(targets, dtype=torch.float32),
+                is_classifier(self),
+                torch.tensor(row_weights, dtype=torch.float32),
+                Limits(
+                    int(self.max_rules),
+                    int(self.max_conditions),
+                    z.shape[1] if self.max_terms is None else int(self.max_terms),
+                ),
+                min(int(self.max_features or MOST_FEATURES), MOST_FEATURES),
+                torch.Generator().manual_seed(int(rng.integers(2**63))),
+            )
+            choice = self._choose(search, [Fold(*map(torch.from_numpy, split)) for split in splits])
+            antecedents, equations = parts_of(search.fit(*choice))
+
+        # Two classes have one equation: the first class keeps a score of 0.
+        before = data.outputs.size - targets.shape[1]
+        weights = np.pad(equations.weights * factor, [(0, 0), (before, 0), (0, 0)])
+        biases = np.pad(equations.biases * factor + shift, [(0, 0), (before, 0)])
+        consequents = Consequents(equations.features, weights, biases)
+        rule_base = RuleBase(inputs, antecedents, consequents, data.outputs, Card(self.family, len(z)))
+        sample = z if len(z) <= _PROFILE_ROWS else z[rng.choice(len(z), _PROFILE_ROWS, replace=False)]
+        _, profile = scores_and_profile(network_of(rule_base).float(), torch.from_numpy(sample))
+        return self._adopt(replace(rule_base, profile=profile))
+
+    def _choose(self, search: Search, folds: list[Fold]) -> tuple[int, float, int]:
+        """The number of rules, the penalty and the number of terms."""
+        self.candidates_: list[dict[str, Any]] = []
+        if not folds:  # a single row or group leaves nothing to validate on
+            return 1, max(PENALTIES), search.limits.terms
+        with progress_bar("Training", len(rule_counts(search.limits)), self.verbose) as after_stage:
+            chosen = search.choose(folds, after_stage)
+        for candidate in search.candidates:
+            size = {"rules": candidate.n_rules, "terms": candidate.n_terms, "penalty": candidate.penalty}
+            quality = self._quality(candidate, search.held_out_weights)
+            self.candidates_.append(size | quality | {"chosen": candidate is chosen})
+        return chosen.n_rules, chosen.penalty, chosen.n_terms
+
+    def _checkpoint(self) -> Checkpoint:
+        checkpoint = super()._checkpoint()
+        if isinstance(self.cv, int | np.integer):
+            return checkpoint
+        return replace(checkpoint, parameters=checkpoint.parameters | {"cv": None})  # a splitter cannot be stored
+
+
+@with_parameters
+class SparseTSKClassifier(SparseTSK, Classifier):
+    """A classifier of a few short rules. It needs no tuning: validation chooses its size and its penalty."""
+
+    def _standard_targets(self, data: TrainingData) -> tuple[Array, float, float]:
+        one_hot = self._targets(data.outputs, data.y)  # type: ignore[arg-type]
+        return one_hot[:, 1:] if data.outputs.size == 2 else one_hot, 1.0, 0.0
+
+    def _quality(self, candidate: Candidate, weights: torch.Tensor) -> dict[str, float]:
+        return {"error": candidate.errors.mean().item(), "accuracy": (candidate.hits * weights).mean().item()}
+
+
+@with_parameters
+class SparseTSKRegressor(SparseTSK, Regressor):
+    """A regressor of a few short rules. It needs no tuning: validation chooses its size and its penalty."""
+
+    def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Target, Array]:
+        return super()._start_outputs(_without_outliers(y, row_weights > 0), row_weights)
+
+    def _standard_targets(self, data: TrainingData) -> tuple[Array, float, float]:
+        targets = self._targets(data.outputs, _without_outliers(data.y, slice(None)))  # type: ignore[arg-type]
+        mean, deviation = float(targets.mean()), float(targets.std())
+        return (targets - mean) / (deviation or 1.0), deviation, mean
+
+    def _quality(self, candidate: Candidate, weights: torch.Tensor) -> dict[str, float]:
+        error = candidate.errors.mean().item()
+        return {"error": error, "r2": 1 - error}
+
+
+def _without_outliers(y: Array, counted_rows: Array | slice) -> Array:
+    """Wild values count as the most extreme of the others."""
+    y = y.astype(np.float64)
+    counted = y[counted_rows]
+    [least], [most] = usual_range(counted[:, None], _TARGET_FENCE)
+    usual = counted[(least <= counted) & (counted <= most)]
+    return y.clip(usual.min(), usual.max())
