@@ -51,7 +51,7 @@ def _narrow_weights(weights: Array, dtype: str) -> dict[str, Array]:
     return {"weights": (multiples.round() if dtype == "int8" else multiples).astype(dtype), "weight_steps": steps}
 
 
-def _smallest_integers(values: Array) -> Array:
+def smallest_integers(values: Array) -> Array:
     for dtype in (np.int8, np.int16, np.int32):
         if values.max() <= np.iinfo(dtype).max:
             return values.astype(dtype)
@@ -63,7 +63,7 @@ def stored_arrays(rule_base: RuleBase, precision: Precision) -> dict[str, Array]
     arrays = arrays_of(rule_base)
     for name, values in arrays.items():
         if values.dtype == np.int64:
-            arrays[name] = _smallest_integers(values)
+            arrays[name] = smallest_integers(values)
         elif values.dtype == np.float64:
             largest = np.finfo(precision.input).max
             arrays[name] = values.clip(-largest, largest).astype(precision.input)

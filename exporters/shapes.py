@@ -3,8 +3,9 @@
 import numpy as np
 
 from tsk_edge.formulas.aggregations import Product
-from tsk_edge.formulas.memberships import Gaussian
-from tsk_edge.rulebase import RuleBase, heads
+from tsk_edge.formulas.memberships import Gaussian, Shoulder
+from tsk_edge.rulebase import Antecedents, RuleBase, heads
+from tsk_edge.rulebase.arrays import Array
 
 
 def is_gaussian_product_in_heads(rule_base: RuleBase) -> bool:
@@ -15,3 +16,29 @@ def is_gaussian_product_in_heads(rule_base: RuleBase) -> bool:
         and np.array_equal(antecedents.features, rule_base.consequents.features)
         and not heads.reads_all(antecedents.features, rule_base.inputs.n_features)
     )
+
+
+def is_shoulder_product(rule_base: RuleBase) -> bool:
+    """As in the sparse model."""
+    antecedents = rule_base.antecedents
+    return (antecedents.membership, antecedents.aggregation) == (
+        Shoulder(),
+        Product(),
+    ) and antecedents.counts.max() == 1
+
+
+def distinct_conditions(antecedents: Antecedents) -> tuple[Array, Array]:
+    """Rules from one tree share their conditions, so each need be worked out only once.
+
+    Gives where each distinct one first stands in the flattened sets and, rules x conditions, the number of each.
+    """
+    sets = np.stack([antecedents.rule_features, antecedents.centres, antecedents.rule_spreads], axis=2)
+    _, first_places, numbers = np.unique(sets.reshape(-1, 3), axis=0, return_index=True, return_inverse=True)
+    return first_places, numbers.reshape(antecedents.centres.shape)
+
+
+def first_output_with_scores(rule_base: RuleBase) -> int:
+    """1 where two classes have one equation, so that the first one's score is always 0."""
+    consequents = rule_base.consequents
+    is_zero = not (consequents.weights[:, 0].any() or consequents.biases[:, 0].any())
+    return 1 if is_zero and rule_base.outputs.size == 2 else 0

@@ -4,6 +4,7 @@ import json
 from functools import partial
 from typing import Any
 
+import numpy as np
 from onnx import ValueInfoProto, helper, numpy_helper
 
 from tsk_edge.exporters.onnx.graph import Graph, element_type
@@ -14,10 +15,11 @@ from tsk_edge.exporters.onnx.plain import Operands
 from tsk_edge.exporters.precision import Precision, stored_arrays
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES
-from tsk_edge.rulebase.storage import PROFILE_ARRAYS, metadata_of
+from tsk_edge.rulebase.storage import metadata_of
 from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, PRODUCER, seal
 
 OPSET, IR_VERSION = 17, 8
+_SMALL_WEIGHTS = 30
 
 
 def _scores(graph: Graph, rule_base: RuleBase, z: str, gain: float) -> str:
@@ -30,19 +32,25 @@ def _scores(graph: Graph, rule_base: RuleBase, z: str, gain: float) -> str:
     return choose_scores(rule_base, graph.real)(graph, rule_base, Operands(z, weights, biases))
 
 
+def _may_fold_gain(rule_base: RuleBase) -> bool:
+    """Folding saves a node, but rounds the weights once more. That shows in a prediction where large ones cancel."""
+    largest_sum = np.abs(rule_base.consequents.weights).sum(axis=2).max()
+    return rule_base.outputs.main_result == PROBABILITIES or largest_sum < _SMALL_WEIGHTS
+
+
 def _values(graph: Graph, rule_base: RuleBase, precision: Precision) -> tuple[str, str]:
     """The link's values less its offset, and a rows x 1 mask to add: the offset, or NaN for a row without an answer."""
     link = rule_base.outputs.link
     features = read_features(graph, rule_base.inputs, precision)
     mask_with = partial(nan_mask, graph, features, rule_base.inputs.n_columns, precision.input)
-    # Gain and offset can ride on nodes that are there anyway, but that rounds the weights once more. A regressor's
-    # come from least squares, and are too often large ones that cancel.
-    if rule_base.outputs.main_result == PROBABILITIES:
+    if precision.output == "float32" and _may_fold_gain(rule_base):
         scores = _scores(graph, rule_base, features.z, link.gain)
-        mask = graph.convert(mask_with(link.offset), precision.input, precision.output)
     else:
         scores = graph.convert(_scores(graph, rule_base, features.z, 1.0), graph.real, precision.link)
         scores = graph.op("Mul", scores, graph.constant(link.gain, precision.link))
+    if precision.output == "float32":
+        mask = graph.convert(mask_with(link.offset), precision.input, precision.output)
+    else:  # X's type may not hold the offset
         mask = graph.convert(mask_with(0.0), precision.input, precision.output)
         mask = graph.op("Add", mask, graph.constant(link.offset, precision.output))
     n_outputs = rule_base.outputs.size
@@ -68,8 +76,9 @@ def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[s
     arrays, shapes = stored_arrays(rule_base, precision), rule_base.outputs.shapes
     graph = Graph(arrays, precision.arithmetic)
     _add_results(graph, list(shapes), *_values(graph, rule_base, precision))
-    for name in (*PROFILE_ARRAYS, "term_features"):
-        if name in arrays:
+    read = {name for node in graph.nodes for name in node.input}
+    for name in arrays:
+        if name not in read:
             graph.op("Shape", name)  # runtimes warn about an initialiser that no node reads
 
     inputs = [_declare("X", precision.input, (rule_base.inputs.n_columns,))]

@@ -20,6 +20,10 @@ from tsk_edge.insight.attribution import score_gradients
 from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, RuleBase
 
 CASES = [
+    "sparse-classifier-wine",
+    "sparse-classifier-limited",
+    "sparse-classifier-no_terms",
+    "sparse-regressor-d2",
     "ayatsk-classifier-wine",
     "ayatsk-classifier-coinciding",
     "ayatsk-regressor-d10000",

@@ -1,0 +1,77 @@
+"""Shoulders under the product, as in the sparse model, in a few matrix products.
+
+For one row, nearly all time is each node's fixed cost. So no feature is gathered: at load, the stored lists of features
+are spread out into matrices of mostly zeros.
+"""
+
+import numpy as np
+
+from tsk_edge.exporters.onnx import plain
+from tsk_edge.exporters.onnx.graph import Graph
+from tsk_edge.exporters.precision import smallest_integers
+from tsk_edge.exporters.shapes import distinct_conditions, first_output_with_scores, is_shoulder_product
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.arrays import Array
+
+_MOST_CELLS = 1 << 22  # in a matrix that is spread out
+
+
+def applies(rule_base: RuleBase, real: str) -> bool:
+    widest = max(rule_base.inputs.n_features, 2 * rule_base.n_rules)
+    is_small = rule_base.n_rules * max(rule_base.rule_size, rule_base.outputs.size) * widest <= _MOST_CELLS
+    return real == "float32" and is_shoulder_product(rule_base) and is_small  # onnxruntime's Softplus has no float64
+
+
+def _indices(graph: Graph, values: Array) -> str:
+    return graph.cast(graph.constant(values.tolist(), smallest_integers(values).dtype), np.int32)
+
+
+def _one_hot(graph: Graph, indices: Array, size: int) -> str:
+    """`indices` with one more axis, of `size` values that are 0 but for a 1 at the index."""
+    matches = graph.op("Equal", _indices(graph, indices[..., None]), _indices(graph, np.arange(size)))
+    return graph.cast(matches, graph.real)
+
+
+def _firing(graph: Graph, rule_base: RuleBase, z: str) -> str:
+    """Rows x rules."""
+    antecedents = rule_base.antecedents
+    first_places, numbers = distinct_conditions(antecedents)
+
+    def of_each_condition(name: str) -> str:
+        places = _indices(graph, first_places % graph.arrays[name].size)  # there may be one spread for all
+        return graph.op("Gather", graph.op("Reshape", graph.stored(name), [-1, 1]), places)
+
+    centres, spreads = of_each_condition("centres"), of_each_condition("spreads")
+    reads = _one_hot(graph, antecedents.rule_features.ravel()[first_places], rule_base.inputs.n_features)
+    slopes = graph.op("Div", graph.op("Neg", reads), spreads)
+    intercepts = graph.op("Reshape", graph.op("Div", centres, spreads), [-1])
+    # log sigmoid(distance) = -softplus(-distance). onnxruntime fuses the two nodes.
+    misfits = graph.op("Softplus", graph.op("Gemm", z, slopes, intercepts, transB=1))
+    has_condition = graph.op("ReduceSum", _one_hot(graph, numbers, len(first_places)), [1], keepdims=0)
+    return graph.op("Softmax", graph.op("Gemm", misfits, graph.op("Neg", has_condition), transB=1))
+
+
+def _rule_scores(graph: Graph, rule_base: RuleBase, operands: plain.Operands, first_output: int) -> str:
+    """Rows x (the outputs from `first_output` on x rules)."""
+    n_features, outputs = rule_base.inputs.n_features, ([first_output], [rule_base.outputs.size], [1])
+    weights, biases = graph.op("Slice", operands.weights, *outputs), graph.op("Slice", operands.biases, *outputs)
+    features = rule_base.consequents.features
+    reads = _one_hot(graph, features if len(features) == 1 else rule_base.consequents.rule_features, n_features)
+    dense = graph.op("Transpose", graph.op("MatMul", weights, reads), perm=[1, 0, 2])
+    flat_biases = graph.op("Reshape", graph.op("Transpose", biases), [-1])
+    return graph.op("Gemm", operands.z, graph.op("Reshape", dense, [-1, n_features]), flat_biases, transB=1)
+
+
+def scores(graph: Graph, rule_base: RuleBase, operands: plain.Operands) -> str:
+    n_rules, n_outputs = rule_base.n_rules, rule_base.outputs.size
+    if n_rules == 1:
+        return _rule_scores(graph, rule_base, operands, first_output=0)
+    first_output = first_output_with_scores(rule_base)
+    firing, rule_scores = _firing(graph, rule_base, operands.z), _rule_scores(graph, rule_base, operands, first_output)
+    if n_outputs - first_output == 1:
+        to_last_output = _one_hot(graph, np.full(n_rules, first_output), n_outputs)
+        return graph.op(
+            "MatMul", graph.op("Mul", firing, rule_scores), to_last_output
+        )  # a regressor's next Add joins it
+    firing = graph.op("Reshape", firing, [-1, 1, n_rules])
+    return plain.mix(graph, firing, graph.op("Reshape", rule_scores, [-1, n_outputs, n_rules]))
