@@ -29,7 +29,8 @@ C_LOOP = """
 #include <stdlib.h>
 #include "model.h"
 int main(int argc, char **argv) {
-    static float x[MODEL_N_FEATURES], out[MODEL_N_OUTPUTS];
+    static model_input_t x[MODEL_N_FEATURES];
+    static model_output_t out[MODEL_N_OUTPUTS];
     long n = atol(argv[argc - 1]), sum = 0;
     if (fread(x, sizeof x, 1, fopen(argv[1], "rb")) != 1) return 1;
     while (n--) sum += model_predict(x, out);
