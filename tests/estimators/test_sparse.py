@@ -57,7 +57,8 @@ def test_many_levels_of_one_feature_are_told_apart():
     rng = np.random.default_rng(0)
     y = rng.integers(0, 8, 700)
     X = (10 * y + rng.uniform(-2, 2, 700))[:, None]
-    assert SparseTSKClassifier(random_state=0).fit(X[:400], y[:400]).score(X[400:], y[400:]) == 1
+    model = SparseTSKClassifier(random_state=0).fit(X[:400], y[:400])
+    assert model.score(X[400:], y[400:]) == 1 and model.rule_base_.n_rules <= 16
 
 
 def test_an_outlier_in_a_feature_or_the_target_changes_little():

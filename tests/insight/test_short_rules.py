@@ -27,6 +27,16 @@ def test_a_risk_table_from_the_command_line_and_the_exported_file():
     assert [axes.get_title() for axes in Predictor("model.onnx").plot("memberships").axes] == ["age"]
 
 
+def test_a_plain_risk_is_that_of_the_rules_rows_where_the_true_risk_rises_slowly():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(1, 85, (6000, 1))
+    risk = 1 / (1 + np.exp(7 - 0.07 * age[:, 0]))
+    model = SparseTSKClassifier(max_terms=0, max_rules=4, random_state=0).fit(age, rng.random(6000) < risk)
+    stated = [float(text) / 100 for text in re.findall(r"risk (?:under )?([\d.]+)%", str(model.rules()))]
+    firing = model.rule_activation(age)
+    assert len(stated) > 1 and stated == pytest.approx(risk @ firing / firing.sum(axis=0), abs=0.03)
+
+
 def test_a_band_reads_as_between_a_flag_as_its_value_and_a_number_as_a_name():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"850": rng.uniform(0, 100, 2000), "open": rng.integers(0, 2, 2000)})

@@ -20,7 +20,9 @@ def rules_of(rule_base: RuleBase) -> Rules:
 
 def _percent(share: float) -> str:
     """With enough digits that a small risk does not show as none, nor a large one as certain."""
-    return number_text(100 * share, 100 * max(min(share, 1 - share), 1e-3), digits=2) + "%"
+    if not 0.001 <= share <= 0.999:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return number_text(100 * share, 100 * min(share, 10 * (1 - share)), digits=2) + "%"
 
 
 class ShortRules(Rules):
@@ -33,7 +35,7 @@ class ShortRules(Rules):
         feature = self._features[rule, place]
         value = self.rule_base.inputs.low[feature] + float(self._centres[rule, place]) * self._widths[feature]
         softness = min(abs(float(self._spreads[rule, place])), 0.1) * self._widths[feature]
-        return number_text(value, softness, digits=1) if abs(value) > softness else number_text(value, digits=2)
+        return number_text(value, softness, digits=1) if abs(value) > 10 * softness else number_text(value, digits=2)
 
     def _number_condition(self, rule: int, places: Array) -> str:
         inputs, feature = self.rule_base.inputs, self._features[rule, places[0]]

@@ -14,9 +14,10 @@ from tsk_edge.training.sparse.selection import select_features
 from tsk_edge.training.sparse.trees import Trees
 
 PENALTIES = (0.5, 3.0, 18.0)
-_TERM_COUNTS = (32, 8, 4, 2, 1, 0)
+_TERM_COUNTS = (32, 8, 4, 2, 1)  # not 0: plain answers need sharper thresholds from the start
 _PATIENCE = 3  # stages without a better model
 _NOISE = 0.5  # a model within this many standard errors of the best is as good
+_NOISE_ROWS = 3  # and so is a classifier that loses no more than guessing on this many rows would
 _RESTARTS = 2  # of the final fit; greedy splits can be unlucky
 _MOST_SCORED_ROWS = 20_000
 
@@ -104,7 +105,11 @@ class Search:
 
     def _is_as_good(self, candidate: Candidate) -> bool:
         excess = candidate.errors - self._best().errors
-        return bool(excess.mean() <= _NOISE * excess.std(correction=0) / len(excess) ** 0.5)
+        noise = _NOISE * excess.std(correction=0).item() / len(excess) ** 0.5
+        if self.classify:  # more rules can always make right answers a little surer still
+            error_of_a_guess = self.targets.var(dim=0, correction=0).sum().item()
+            noise = max(noise, _NOISE_ROWS * error_of_a_guess / len(excess))
+        return excess.mean().item() <= noise
 
     def _fewer_terms(self) -> list[int]:
         return [count for count in _TERM_COUNTS if 1.5 * count < self.limits.terms]

@@ -16,6 +16,7 @@ _LEAST_ROWS = 4.0  # on either side of a split
 _SLOPE_WORTH = 0.15  # of a change in slope beside one in level: there are many slopes, and so more luck among them
 _MOST_SLOPES = 32
 _SOFTNESS = 0.5  # a new spread, in typical distances of the leaf's rows from the threshold
+_SOFTNESS_WITHOUT_TERMS = 0.15  # a rule's plain answer should be true of its rows, and not only far from its edges
 
 
 class _Leaves(NamedTuple):
@@ -75,21 +76,23 @@ def _gains(leaves: _Leaves, thresholds: Tensor, with_terms: bool) -> Tensor:
     return torch.where(rows_below.minimum(rows_above)[..., 0] >= _LEAST_ROWS, below + above - both, -1.0)
 
 
-def _place(values: Tensor, shares: Tensor, last_below: Tensor, is_flag: Tensor) -> tuple[Tensor, Tensor]:
+def _place(
+    values: Tensor, shares: Tensor, last_below: Tensor, is_flag: Tensor, softness: float
+) -> tuple[Tensor, Tensor]:
     """Thresholds, each midway between two of its leaf's `values`, and their spreads."""
     first_above = torch.where(values > last_below[..., None], values, torch.inf).amin(dim=2)
     gaps = (first_above - last_below).nan_to_num(posinf=1.0)
     thresholds = last_below + gaps / 2
     # The mean of square roots is a typical distance that a heavy tail does not sway.
     typical = ((values - thresholds[..., None]).abs().sqrt() * shares).sum(dim=2).square()
-    return thresholds, torch.where(is_flag, CRISP_SPREAD * gaps, (_SOFTNESS * typical).clamp_min(1e-3))
+    return thresholds, torch.where(is_flag, CRISP_SPREAD * gaps, (softness * typical).clamp_min(1e-3))
 
 
 def split(trees: Trees, problem: Problem, n_new: int, max_conditions: int, generator: torch.Generator) -> Trees:
     """With `n_new` more rules. Both halves of a leaf start with its weights, so the scores barely move."""
     leaves = _leaves(trees, problem, generator)
     tried = _thresholds_to_try(leaves, problem, generator)
-    gains = _gains(leaves, tried, with_terms=bool(trees.has_term[..., :-1].any()))
+    gains = _gains(leaves, tried, with_terms=trees.has_terms)
     has_room = trees.sides.abs().sum(dim=2, keepdim=True) < max_conditions
     best_gains, best_tries = torch.where(has_room, gains, -1.0).max(dim=2)
     best_gains, parents = best_gains.topk(n_new, dim=1)
@@ -101,6 +104,7 @@ def split(trees: Trees, problem: Problem, n_new: int, max_conditions: int, gener
         leaves.shares[member, parents],
         tried.flatten(2)[member, parents, tries],
         problem.features.is_flag[features],
+        _SOFTNESS if trees.has_terms else _SOFTNESS_WITHOUT_TERMS,
     )
 
     # A new condition replaces one on the same side of the same feature, which it would only repeat.

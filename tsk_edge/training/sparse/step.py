@@ -33,6 +33,7 @@ class Step:
         if not problem.classify:
             self.directions = _PACE_IN_REGRESSION * self.directions
         self.split_pace = SPLIT_PACE * ~features.is_flag[start.features]  # a flag's condition stays crisp
+        self.most_widening = _MOST_LOG_CHANGE / SPLIT_PACE if start.has_terms else 0.0  # plain answers stay sharp
         self.threshold_unit = SPLIT_PACE * start.spreads
         inside = 1e-3 * (features.most - features.least)
         self.least_move = ((features.least + inside)[start.features] - start.thresholds) / self.threshold_unit
@@ -62,7 +63,7 @@ class Step:
     def constrain(self) -> None:
         """Thresholds stay inside the data."""
         self.threshold_moves.detach().clamp_(self.least_move, self.most_move)
-        self.spread_moves.detach().clamp_(-_MOST_LOG_CHANGE / SPLIT_PACE, _MOST_LOG_CHANGE / SPLIT_PACE)
+        self.spread_moves.detach().clamp_(-_MOST_LOG_CHANGE / SPLIT_PACE, self.most_widening)
 
     def __call__(self, rows: Tensor, learning_rate: float) -> None:
         raise NotImplementedError

@@ -25,6 +25,10 @@ class Trees(NamedTuple):
     def n_rules(self) -> int:
         return self.sides.shape[1]
 
+    @property
+    def has_terms(self) -> bool:
+        return bool(self.has_term[..., :-1].any())
+
     def members(self, chosen: slice) -> "Trees":
         return Trees(*(part[chosen] for part in self))
 
