@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import os
+import re
 import select
 import shlex
 import subprocess
@@ -24,7 +25,7 @@ from tsk_edge import AYATSKClassifier, Predictor
 from tsk_edge.registry import FAMILIES
 from tsk_edge.tables.csv_output import csv_lines, text_cells
 
-QUICK = ["--set", "epochs=40", "--folds", "0"]
+QUICK = ["--model", "ayatsk", "--set", "epochs=40", "--folds", "0"]
 
 
 def predictions(*arguments, **options):
@@ -52,15 +53,24 @@ def test_train_says_what_it_picked_and_measures_on_unseen_rows():
     X, target, _ = synthetic(60, 30)
     noise = np.random.default_rng(1).integers(0, 2, 60)
     pd.DataFrame(X).add_prefix("f").assign(noise=noise, amount=target).to_csv("data.csv", index=False)
-    result = cli("train", "data.csv", "--target", "noise", "--json")
+    result = cli("train", "data.csv", "--target", "noise", "--model", "ayatsk", "--json")
     assert "Task: classification" in result.stderr
     assert json.loads(result.stdout)["quality"]["accuracy"] < 0.7
     assert json.loads(cli("evaluate", "model.pt", "data.csv", "--target", "noise", "--json").stdout)["accuracy"] > 0.9
     assert "Task: regression" in cli("train", "data.csv", "--target", "amount", *QUICK).stderr
     assert (
         "always the mean"
-        in cli("train", "data.csv", "--target", "noise", "--task", "regression", "--set", "epochs=2").stdout
+        in cli("train", "data.csv", "--target", "noise", "--task", "regression", "--max-rules", "1").stdout
     )
+
+
+def test_the_default_model_keeps_to_its_limits_and_shows_what_it_tried(wine):
+    limits = ["--max-rules", "4", "--max-conditions", "2", "--max-terms", "0", "--max-features", "3", "--folds", "0"]
+    shown = cli("train", "wine.csv", "--target", "cultivar", *limits).stdout
+    assert re.findall(r"(\d) rules? of 0 terms +accuracy", shown) == ["1", "2", "4"] and shown.count("<- chosen") == 1
+    summary = tsk_edge.load("model.pt").summary().as_data()
+    assert (summary["family"], summary["rules"], summary["conditions_per_rule"]) == ("sparse", 4, 2)
+    assert summary["features_used"] <= 3
 
 
 def test_evaluate_agrees_with_scikit_learn_on_both_kinds_of_file(wine):
@@ -291,11 +301,13 @@ def test_100_000_features(family):
     [
         ("train wine.csv --target cultivr", "did you mean 'cultivar'"),
         ("train wine.csv", "say which column to predict"),
-        ("train wine.csv --target cultivar --set epoch=3", "did you mean 'epochs'"),
-        ("train wine.csv --target cultivar --set k=one", "k must be above 1"),
+        ("train wine.csv --target cultivar --model ayatsk --set epoch=3", "did you mean 'epochs'"),
+        ("train wine.csv --target cultivar --set k=10", "no parameter 'k'; it belongs to --model ayatsk"),
+        ("train wine.csv --target cultivar --model htsk --max-rules 3", "it belongs to --model sparse"),
+        ("train wine.csv --target cultivar --model ayatsk --set k=one", "k must be above 1"),
         ("train wine.csv --target cultivar --set k", "name=value"),
         ("train wine.csv --target cultivar --set class_weight={'x':2}", "class_weight"),
-        ("train wine.csv --target cultivar --set learning_rate=1e30", "non-finite"),
+        ("train wine.csv --target cultivar --model ayatsk --set learning_rate=1e30", "non-finite"),
         ("train wine.csv --target cultivar --task regression", "'barolo' is not a number"),
         ("train wine.csv --target cultivar -o wine.csv", "also an input"),
         ("train wine.csv --target cultivar -o nowhere/m.pt", "no folder nowhere"),

@@ -30,7 +30,7 @@ def limited(kind, most, *arguments):
 @pytest.mark.parametrize(
     "arguments",
     [
-        "train wine.csv --target cultivar --folds 0 --set epochs=1 -o wine.pt",
+        "train wine.csv --target cultivar --folds 0 --max-rules 1 -o wine.pt",
         "export wine.pt",
         "predict wine.onnx wine.csv -o old.csv",
     ],

@@ -77,7 +77,7 @@ def test_rules_with_categories_and_filling():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"CO2": rng.uniform(400, 2000, 60), "door": rng.choice(["open", "shut"], 60)})
     frame.assign(y=(frame.CO2 > 1200) ^ (frame.door == "open")).to_csv("data.csv", index=False)
-    cli("train", "data.csv", "--target", "y", "--impute", "median", "--folds", "0")
+    cli("train", "data.csv", "--target", "y", "--model", "ayatsk", "--impute", "median", "--folds", "0")
     model, rows = tsk_edge.load("model.pt"), [[500.0, "open"], [np.nan, "shut"]]
     np.testing.assert_allclose(
         [predict_from_data(model.rules().as_data(), row) for row in rows], model.predict_proba(rows), rtol=1e-6

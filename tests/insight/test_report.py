@@ -15,6 +15,7 @@ from tsk_edge.insight.plots import KINDS
 
 pytestmark = pytest.mark.slow
 
+AYATSK = ["--model", "ayatsk", "--set", "epochs=60"]
 NAMES = {"proline": "<script>alert(1)</script>", "flavanoids": "$x_1$", "alcohol": "温度 & \\n"}
 UPRIGHT_LABELS = """[...document.querySelectorAll('text')]
     .filter(t => !/rotate\\(-40/.test(t.getAttribute('transform')))
@@ -33,23 +34,25 @@ def page():
 @pytest.mark.parametrize(
     "data, target, options",
     [
-        ("wine", "cultivar", []),
-        ("wine", "ash", ["--drop", "cultivar"]),
-        ("occupancy_test.txt", "Occupancy", []),
-        ("leukemia.npz", "y", ["--model", "mhtsk"]),
+        ("wine", "cultivar", AYATSK),
+        ("wine", "ash", ["--drop", "cultivar", *AYATSK]),
+        ("occupancy_test.txt", "Occupancy", AYATSK),
+        ("occupancy_test.txt", "Occupancy", ["--max-rules", "6"]),
+        ("leukemia.npz", "y", ["--model", "mhtsk", "--set", "epochs=60"]),
     ],
 )
 def test_the_report_is_self_contained_legible_and_shows_names_as_typed(data, target, options, page, wine):
     pd.read_csv("wine.csv").rename(columns=NAMES).to_csv("wine", index=False)
     path = data if data == "wine" else public_data(data)
-    cli("train", path, "--target", target, "--folds", "0", "--set", "epochs=60", *options)
+    cli("train", path, "--target", target, "--folds", "0", *options)
     cli("inspect", "model.pt", "--html", "report.html", "--data", path, "--target", target)
     fetched = []
     page.on("request", lambda request: fetched.append(request.url))
     page.goto(Path("report.html").resolve().as_uri())
     assert [url for url in fetched if not url.startswith("data:")] == [page.url]
     assert page.locator("script").count() == 0 and page.evaluate("document.body.scrollWidth <= innerWidth")
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
+    n_pictures = 6 if "--model" in options else 5  # the default model has no training history
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * n_pictures
     text, drawn = page.inner_text("body"), []
     for source in page.evaluate("[...document.images].map(image => image.src)"):
         svg = base64.b64decode(source.partition(",")[2]).decode()

@@ -16,7 +16,7 @@ def test_a_risk_table_from_the_command_line_and_the_exported_file():
     frame = pd.DataFrame({"age": rng.uniform(20, 90, 4000), "smoker": rng.choice(["no", "yes"], 4000)})
     at_risk = (frame.age > 55) & (frame.smoker == "yes")
     frame.assign(ill=rng.random(4000) < np.where(at_risk, 0.6, 0.05)).to_csv("data.csv", index=False)
-    cli("train", "data.csv", "--target", "ill", "--model", "sparse", "--set", "max_terms=0", "--folds", "0")
+    cli("train", "data.csv", "--target", "ill", "--max-terms", "0", "--folds", "0")
     cli("export", "model.pt")
     text = str(Predictor("model.onnx").rules())
     assert text == str(tsk_edge.load("model.pt").rules()) and "those of True rather than False" in text

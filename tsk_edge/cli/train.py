@@ -1,7 +1,7 @@
 """tsk-edge train"""
 
 import ast
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,30 +13,63 @@ from tsk_edge.insight.quality import quality_entries
 from tsk_edge.registry import FAMILIES, TASKS
 from tsk_edge.tables.table import ReadOptions
 from tsk_edge.tables.training_set import read_training_set
+from tsk_edge.wording import counted
+
+if TYPE_CHECKING:
+    from tsk_edge.estimators.base import TSKEstimator
 
 
-def _parameters(settings: tuple[str, ...], known: list[str]) -> dict[str, Any]:
-    parameters = {}
-    for setting in settings:
-        name, equals, text = (part.strip() for part in setting.partition("="))
-        require(equals, f"--set takes name=value, not {quote(setting)}")
-        if name not in known:
-            raise TskEdgeError(f"this model has no parameter {quote(name)}; {suggest(name, known)}")
-        try:
-            parameters[name] = ast.literal_eval(
-                text.capitalize() if text.lower() in ("true", "false", "none") else text
-            )
-        except (ValueError, SyntaxError, TypeError, RecursionError):
-            parameters[name] = text
-    return parameters
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    require(equals, f"--set takes name=value, not {quote(text)}")
+    try:
+        return name, ast.literal_eval(value.capitalize() if value.lower() in ("true", "false", "none") else value)
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return name, value
+
+
+def _template(family: str, task: str, parameters: dict[str, Any]) -> "TSKEstimator":
+    from tsk_edge.families import estimator_for
+
+    template = estimator_for(family, task)(random_state=0, verbose=True)
+    for name in parameters:
+        if name not in template.get_params():
+            owners = [f"--model {other}" for other in FAMILIES if name in estimator_for(other, task)().get_params()]
+            advice = f"it belongs to {' or '.join(owners)}" if owners else suggest(name, template.get_params())
+            raise TskEdgeError(f"the {family} model has no parameter {quote(name)}; {advice}")
+    template.set_params(**parameters).check_parameters()
+    return template
+
+
+def _show_candidates(candidates: list[dict[str, Any]]) -> None:
+    """Each size once, with its best penalty."""
+    by_size: dict[tuple[int, int], dict[str, Any]] = {}
+    for candidate in sorted(candidates, key=lambda candidate: candidate["error"]):
+        by_size.setdefault((candidate["rules"], candidate["terms"]), candidate)
+    entries = []
+    for (n_rules, n_terms), candidate in sorted(by_size.items()):
+        if "accuracy" in candidate:
+            quality = f"accuracy {candidate['accuracy']:6.1%}, Brier score {candidate['error']:.4f}"
+        else:
+            quality = f"R2 {candidate['r2']:.3f}"
+        size = f"{counted(n_rules, 'rule')} of {counted(n_terms, 'term')}"
+        entries.append((size, f"{quality}  <- chosen" if candidate["chosen"] else quality))
+    show("Sizes tried, on the folds that chose among them:")
+    show_entries(entries)
 
 
 @click.command(short_help="Train a model on a table and save a checkpoint.")
 @click.argument("data")
 @click.option("--target", metavar="COL", help="The column to predict, by name or by number from 1. [y in an .npz]")
-@click.option("--model", "family", type=click.Choice(list(FAMILIES), False), default="ayatsk", show_default=True)
+@click.option("--model", "family", type=click.Choice(list(FAMILIES), False), default="sparse", show_default=True)
 @click.option("--task", type=click.Choice(list(TASKS)), help="[picked from the target]")
-@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="An estimator parameter, such as k=10.")
+@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter of the model.")
+@click.option("--max-rules", type=click.IntRange(1), metavar="N", help="At most N rules. [64]")
+@click.option("--max-conditions", type=click.IntRange(1), metavar="N", help="At most N conditions in a rule. [8]")
+@click.option(
+    "--max-terms", type=click.IntRange(0), metavar="N", help="At most N terms in a rule; 0 for plain answers."
+)
+@click.option("--max-features", type=click.IntRange(1), metavar="N", help="At most N features in the whole model.")
 @click.option(
     "--impute", type=click.Choice(["median"]), help="Fill missing cells, in training and in the exported model."
 )
@@ -59,6 +92,7 @@ def train(
     output: str,
     reading: ReadOptions,
     as_json: bool,
+    **size_limits: int | None,
 ) -> None:
     """Train on DATA (CSV or other delimited text, gzip, .npy, .npz, or - for standard input).
 
@@ -76,20 +110,22 @@ def train(
         raise TskEdgeError(f"the target has only one class, {listing(table.y[:1].tolist())}; a classifier needs two")
     with needs_extra("train"):
         from tsk_edge.estimators.from_table import fit_table, held_out_quality
-        from tsk_edge.families import estimator_for
 
-    template = estimator_for(family, table.task)(random_state=0, verbose=True)
-    template.set_params(**_parameters(settings, list(template.get_params())))
-    template.check_parameters()
+    given_limits = {name: limit for name, limit in size_limits.items() if limit is not None}
+    template = _template(family, table.task, dict(map(_setting, settings)) | given_limits)
     n_rows, n_features = table.X.shape
     note(f"Task: {table.task} ({table.task_reason}{'' if task else '; --task overrides'})")
     note(f"Training {type(template).__name__} on {n_rows:,} rows and {n_features:,} features")
     quality, method = (None, None) if folds == 0 else held_out_quality(template, table, bool(impute), folds)
-    fit_table(template, table, bool(impute)).save(output)
+    model = fit_table(template, table, bool(impute))
+    model.save(output)
+    candidates = getattr(model, "candidates_", [])
     if as_json:
         report = {"file": output, "family": family, "task": table.task, "rows": n_rows, "features": n_features}
-        show_json(report | {"measured_by": method, "quality": quality})
+        show_json(report | {"measured_by": method, "quality": quality, "candidates": candidates})
         return
+    if candidates:
+        _show_candidates(candidates)
     if quality is not None:
         show(f"Quality from {method}:")
         show_entries(quality_entries(quality))

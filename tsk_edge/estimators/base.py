@@ -1,5 +1,6 @@
 """What all estimators share: how a fit begins, and predictions from the fitted rule base."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
@@ -130,8 +131,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
 
     def with_inputs(self, inputs: Inputs) -> Self:
         """A fitted copy that reaches the same scaled features through `inputs`, from other columns."""
-        checkpoint = self._checkpoint()
-        return self.from_checkpoint(replace(checkpoint, rule_base=replace(checkpoint.rule_base, inputs=inputs)))
+        return copy.copy(self)._adopt(replace(self._fitted_rule_base(), inputs=inputs))
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint to `path`, for `tsk_edge.load` and `tsk-edge export`."""
