@@ -27,17 +27,33 @@ def _explained_variance(z: Tensor, targets: Tensor, row_weights: Tensor) -> Tens
     return torch.cat(found)
 
 
-def _losses_when_shuffled(problem: Problem, generator: torch.Generator) -> Tensor:
-    """A small model's error without each feature. Unlike a correlation, it sees curves and repeated features."""
+def _importances(problem: Problem, generator: torch.Generator) -> Tensor:
+    """How much a small model's error grows with each feature shuffled. Unlike a correlation, this sees curves."""
     *_, pilot = grow(problem, _PILOT, generator)
     rows = problem.sample(_PILOT_ROWS, generator)
-    x, losses = problem.features.x[rows], []
+
+    def error_on(x: Tensor) -> Tensor:
+        errors = problem.expected(pilot.scores(x))[0] - problem.targets[rows].T
+        return errors.square().sum(dim=0) @ problem.row_weights[0, rows]
+
+    x, errors = problem.features.x[rows], []
     for feature in range(x.shape[1] - 1):
         shuffled = x.clone()
         shuffled[:, feature] = x[:, feature].roll(1)  # the rows are in random order
-        errors = problem.expected(pilot.scores(shuffled))[0] - problem.targets[rows].T
-        losses.append(errors.square().sum(dim=0) @ problem.row_weights[0, rows])
-    return torch.stack(losses)
+        errors.append(error_on(shuffled))
+    return (torch.stack(errors) - error_on(x)).clamp_min(1e-6)
+
+
+def _most_useful(problem: Problem, n_kept: int, generator: torch.Generator) -> Tensor:
+    """By importance, times the share of a feature that those kept before it do not already tell."""
+    importances = _importances(problem, generator).double()
+    x = problem.features.x[problem.sample(_PILOT_ROWS, generator), :-1].double()
+    covariances, kept = x.T @ x / len(x), torch.zeros(x.shape[1], dtype=torch.bool)
+    for _ in range(n_kept):
+        best = torch.where(kept, -1.0, importances * covariances.diagonal()).argmax()
+        covariances = covariances - covariances[best].outer(covariances[best]) / (covariances[best, best] + 1e-9)
+        kept[best] = True
+    return kept
 
 
 def select_features(
@@ -53,5 +69,5 @@ def select_features(
         features = standardise(z[:, columns], generator)
         problem = Problem(features, targets, classify, row_weights[None], torch.tensor([_PILOT_PENALTY]))
         n_kept = max(n_wanted, int(_KEPT_IN_A_ROUND * len(columns)))
-        columns = columns[_losses_when_shuffled(problem, generator).topk(n_kept).indices]
+        columns = columns[_most_useful(problem, n_kept, generator)]
     return columns.sort().values
