@@ -13,6 +13,9 @@ def _feature_lines(inputs: Inputs, macro: str) -> list[str]:
             f"/* The order of x. To use it: const char *names[] = {macro}_FEATURE_NAMES; */",
             c_list_macro(f"{macro}_FEATURE_NAMES", inputs.names) + "\n",
         ]
+    if inputs.unread:
+        read = [f"x[{column}]" for column in range(inputs.n_columns) if column not in inputs.unread]
+        lines.append(f"/* The rules read only these; the others may hold any valid value: {', '.join(read)} */\n")
     for column, words in sorted(inputs.categories.items()):
         pairs = [f"{{{code}, {c_string(word)}}}" for code, word in words.items()]
         lines.append(f"/* x[{column}] is a category: pass the code from one of these pairs. */")

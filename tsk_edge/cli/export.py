@@ -8,7 +8,7 @@ import click
 
 from tsk_edge.cli.options import highfis_options, json_option, table_options
 from tsk_edge.cli.output import show, show_entries, show_json
-from tsk_edge.errors import needs_extra, require
+from tsk_edge.errors import listing, needs_extra, require
 from tsk_edge.exporters.precision import MIN_AGREEMENT, WEIGHT_TYPES
 from tsk_edge.runtimes.parity import Parity
 from tsk_edge.tables.model_input import DataFile
@@ -86,6 +86,8 @@ def export(
         ("rules", f"{report.distinct_rules:,}, merged from {report.rules:,}" if merged else f"{report.rules:,}"),
         ("types", f"{precision.input} input, {precision.arithmetic} arithmetic, {precision.weights} weights"),
     ]
+    if report.unread_columns:
+        entries.append(("not read", f"{listing(report.unread_columns)}; named input may leave them out"))
     if report.flash_bytes and report.ram_bytes:
         entries.append(
             ("needs", f"about {size_text(report.flash_bytes)} of flash and {size_text(report.ram_bytes)} of stack")

@@ -35,6 +35,7 @@ class ExportReport:
     distinct_rules: int
     parity: Parity | None  # None for C where there is no compiler
     change: Change | None  # None for float32 weights
+    unread_columns: list[str]  # named input may leave them out; in a matrix or in C, any valid value will do
     flash_bytes: int | None = None
     ram_bytes: int | None = None
 
@@ -104,7 +105,8 @@ def export(
     ladder = list(precisions(small, weights))
     content, precision, parity = _checked_onnx(small, reference, ladder)
     rules = int(source.antecedents.counts.sum())
-    report = ExportReport({}, source.outputs.task, precision, rules, small.n_rules, parity, change)
+    unread = [small.inputs.column_names[column] for column in sorted(small.inputs.unread)]
+    report = ExportReport({}, source.outputs.task, precision, rules, small.n_rules, parity, change, unread)
     files = {path: content}
     if format == "c":  # it starts from the types that ONNX needed, so that both formats take the same input
         files, report = _checked_c(small, reference, ladder[ladder.index(precision) :], path, report)

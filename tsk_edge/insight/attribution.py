@@ -88,13 +88,14 @@ class Explanation:
             }
 
         shares, sizes = self.activation[index], np.abs(self.contributions[index, best])
+        by_size = np.argsort(-sizes, kind="stable").tolist()
         return answer | {
             "score": float(scores[best]),
             "base": float(self.base[index, best]),
             "reference": self.reference_name,
             "held_fixed": HELD_FIXED,
             "rules": [{"rule": int(r) + 1, "share": float(shares[r])} for r in np.argsort(-shares, kind="stable")],
-            "features": [feature(column) for column in np.argsort(-sizes, kind="stable").tolist()],
+            "features": [feature(column) for column in by_size if column not in inputs.unread],
         }
 
 

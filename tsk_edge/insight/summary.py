@@ -34,16 +34,14 @@ class Summary:
     def as_data(self) -> dict[str, Any]:
         rule_base = self.rule_base
         inputs, antecedents, outputs = rule_base.inputs, rule_base.antecedents, rule_base.outputs
-        is_term = rule_base.consequents.weights.any(axis=1)
-        in_terms = rule_base.consequents.rule_features[is_term]
-        read = np.union1d(antecedents.rule_features[antecedents.is_condition], in_terms)
         trained = antecedents.centres, antecedents.spreads, rule_base.consequents.weights, rule_base.consequents.biases
         numeric = np.flatnonzero(inputs.is_numeric & inputs.ranges_known)
         return {
             "family": rule_base.card.family,
             "task": outputs.task,
             "features_seen": inputs.n_columns,
-            "features_used": len(np.unique(inputs.sources[read[inputs.scale[read] > 0]])),
+            "features_used": inputs.n_columns - len(inputs.unread),
+            "unread_columns": [inputs.column_names[column] for column in sorted(inputs.unread)],
             "classes": outputs.labels.tolist() if isinstance(outputs, Classes) else None,
             "rules": int(antecedents.counts.sum()),
             "distinct_rules": rule_base.n_rules,
@@ -68,6 +66,8 @@ class Summary:
             "model": f"{self.rule_base.card.title} for {data['task']}",
             "features": f"{data['features_seen']:,} seen, {data['features_used']:,} used",
         }
+        if data["unread_columns"]:
+            entries["not read"] = _some(data["unread_columns"])
         if data["classes"]:
             entries["classes"] = _some([str(label) for label in data["classes"]])
         conditions = f"{data['conditions_per_rule']:,} in each rule"

@@ -1,7 +1,9 @@
 """The input transform: from a user's columns, in raw units, to features in [0, 1]."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array, float32_resolves, freeze
 from tsk_edge.rulebase.categories import Category
+from tsk_edge.rulebase.names import match_columns, name_key
 
 WIDEST_REACH = 1e9  # squares of scaled values must stay finite in float32
 RANGE_MARGIN = 0.5  # "well outside" is this share of a training range beyond either end
@@ -31,6 +34,7 @@ class Inputs:
     categories: dict[int, Category] = field(default_factory=dict)  # by column
     ranges_known: bool = True
     reach: float = WIDEST_REACH  # scaled values stop this far outside [0, 1]
+    unread: frozenset[int] = frozenset()  # columns that no rule reads; the rule base works them out
 
     def __post_init__(self) -> None:
         require(type(self.n_columns) is int and self.n_columns > 0, "the number of columns is not a positive integer")
@@ -87,6 +91,27 @@ class Inputs:
     @cached_property
     def column_names(self) -> tuple[str, ...]:
         return self.names or tuple(f"x{column + 1}" for column in range(self.n_columns))
+
+    @cached_property
+    def stand_ins(self) -> dict[int, float]:
+        """For each unread column, a valid value to pass where named input leaves it out."""
+        values = np.zeros(self.n_columns)
+        values[self.sources] = self.low + (self.high - self.low) / np.pi  # no round number, as a marker may be
+        for column, words in self.categories.items():
+            values[column] = next(iter(words))
+        return {column: float(values[column]) for column in sorted(self.unread)}
+
+    @cached_property
+    def needed_names(self) -> tuple[str, ...]:
+        return tuple(name for column, name in enumerate(self.column_names) if column not in self.unread)
+
+    def find_columns(self, given: Sequence[Any]) -> dict[int, int]:
+        """Where the model's columns stand among the `given` names. Only unread ones may be absent."""
+        keys = set(map(name_key, given)) if self.unread else set()
+        names = self.column_names
+        present = [c for c, name in enumerate(names) if c not in self.unread or name_key(name) in keys]
+        present = present or list(range(self.n_columns))  # input with none of them is a mistake, even for a constant
+        return dict(zip(present, match_columns([names[column] for column in present], given), strict=True))
 
     @cached_property
     def marker_values(self) -> list[float]:

@@ -8,7 +8,7 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.inputs import Inputs
-from tsk_edge.rulebase.names import match_columns, name_key
+from tsk_edge.rulebase.names import name_key
 from tsk_edge.rulebase.values import CellError, as_number, category_codes
 
 
@@ -21,19 +21,29 @@ def _array(rows: Any) -> Array:
     return np.asarray(rows, dtype=object) if array.dtype.kind in "US" else array
 
 
-def _from_records(records: Sequence[Any], names: Sequence[str]) -> Array:
-    rows, keys, positions = [], None, []
+def _from_records(records: Sequence[Any], inputs: Inputs) -> Array:
+    rows, keys, positions = [], None, {}
     for row, record in enumerate(records):
         require(isinstance(record, Mapping), f"row {row} is not a record like the first")
         if list(record) != keys:
             keys = list(record)
             try:
-                positions = match_columns(names, keys)
+                positions = inputs.find_columns(keys)
             except TskEdgeError as error:
                 raise TskEdgeError(f"row {row}: {error}") from None
         values = list(record.values())
-        rows.append([values[position] for position in positions])
+        rows.append([values[positions[c]] if c in positions else inputs.stand_ins[c] for c in range(inputs.n_columns)])
     return _array(rows)
+
+
+def with_stand_ins(table: Array, present: Sequence[int], inputs: Inputs) -> Array:
+    """From a table of the `present` columns to one of all the model's."""
+    if len(present) == inputs.n_columns:
+        return table
+    whole = np.empty((len(table), inputs.n_columns), float if table.dtype.kind in "fiub" else object)
+    whole[:, list(inputs.stand_ins)] = list(inputs.stand_ins.values())
+    whole[:, present] = table
+    return whole
 
 
 def _numeric(table: Array, inputs: Inputs) -> Array:
@@ -56,7 +66,7 @@ def _numeric(table: Array, inputs: Inputs) -> Array:
 def _are_names(labels: list[Any], inputs: Inputs) -> bool:
     """Whether to match a table's labels by name. Numbers can be names too, but not pandas' own 0, 1, ..."""
     if inputs.names is None:
-        return "x1" in labels
+        return "x1" in labels or not set(inputs.needed_names).isdisjoint(labels)
     return labels != list(range(len(labels))) or set(map(name_key, inputs.names)) <= set(map(name_key, labels))
 
 
@@ -65,6 +75,7 @@ class Rows:
 
     def __init__(self, X: Any, inputs: Inputs) -> None:
         self.inputs, self._table, self._positions = inputs, X, None
+        self._present: Sequence[int] = range(inputs.n_columns)  # named input may leave out unread columns
         if isinstance(X, np.ndarray) and X.dtype.names:
             self._table = X = {name: X[name] for name in X.dtype.names}
         elif isinstance(X, np.ma.MaskedArray):
@@ -73,11 +84,13 @@ class Rows:
             self._table = X = X.to_dict() if _are_names(list(X.index), inputs) else X.to_numpy()
         if hasattr(X, "columns"):
             names = list(X.columns)
-            by_name = _are_names(names, inputs)
-            self._positions = match_columns(inputs.column_names, names) if by_name else list(range(len(names)))
+            self._positions = list(range(len(names)))
+            if _are_names(names, inputs):
+                found = inputs.find_columns(names)
+                self._present, self._positions = list(found), list(found.values())
         elif isinstance(X, Mapping):
-            values = list(X.values())
-            columns = [values[position] for position in match_columns(inputs.column_names, list(X))]
+            values, found = list(X.values()), inputs.find_columns(list(X))
+            self._present, columns = list(found), [values[position] for position in found.values()]
             lengths = {
                 len(c) if isinstance(c, list | tuple) or getattr(c, "shape", ()) != () else None for c in columns
             }
@@ -99,13 +112,13 @@ class Rows:
             return getattr(part, "iloc", part)[:, self._positions].to_numpy()
         part = self._table[rows]
         if isinstance(part, list | tuple) and isinstance(part[0], Mapping):
-            return _from_records(part, self.inputs.column_names)
+            return _from_records(part, self.inputs)
         return _array(part)
 
     def chunks(self, cells_per_row: int, cells: int = 1 << 20) -> Iterator[tuple[slice, Array]]:
         for rows in row_chunks(len(self), cells_per_row, cells):
             try:
-                matrix = _numeric(self._slice(rows), self.inputs)
+                matrix = _numeric(with_stand_ins(self._slice(rows), self._present, self.inputs), self.inputs)
             except CellError as error:
                 raise CellError(error.row + rows.start, error.column, error.problem) from None
             yield rows, matrix

@@ -1,7 +1,7 @@
 """A whole first-order TSK model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,17 @@ class RuleBase:
         if self.profile is not None:
             sizes = len(self.profile.feature_means), len(self.profile.mean_firing)
             require(sizes == (self.inputs.n_features, self.n_rules), "the training statistics do not fit the rules")
+        if (unread := self._unread_columns()) != self.inputs.unread:  # whatever reads users' rows sees only the inputs
+            object.__setattr__(self, "inputs", replace(self.inputs, unread=unread))
+
+    def _unread_columns(self) -> frozenset[int]:
+        """Those that cannot change an answer."""
+        in_conditions = self.antecedents.rule_features[self.antecedents.is_condition]
+        in_terms = self.consequents.rule_features[self.consequents.weights.any(axis=1)]
+        is_read = np.zeros(self.inputs.n_features, bool)
+        is_read[in_conditions] = is_read[in_terms] = True
+        read = self.inputs.sources[is_read & (self.inputs.scale > 0)]
+        return frozenset(np.setdiff1d(np.arange(self.inputs.n_columns), read).tolist())
 
     @property
     def n_rules(self) -> int:

@@ -13,8 +13,7 @@ from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.names import match_columns
-from tsk_edge.rulebase.rows import as_matrix
+from tsk_edge.rulebase.rows import as_matrix, with_stand_ins
 from tsk_edge.rulebase.values import CellError, category_codes, check_cells
 from tsk_edge.tables import open_table
 from tsk_edge.tables.cells import Numbers
@@ -27,16 +26,18 @@ class ModelTable:
     def __init__(self, table: Table, inputs: Inputs, aside: Sequence[str], options: ReadOptions) -> None:
         self.table, self.inputs = table, inputs
         self.aside = [table.find(name) for name in aside]
+        self.present = list(range(inputs.n_columns))  # of the model's columns; `columns` has their places in the table
         left_out = {*self.aside, *map(table.find, options.drop), *table.extras, *table.unnamed}
         spare = [column for column in range(len(table.names)) if column not in left_out]
         if table.has_header and (inputs.names or set(inputs.column_names) <= set(table.names)):
             try:
-                self.columns = match_columns(inputs.column_names, table.names)
+                found = inputs.find_columns(table.names)
             except TskEdgeError as error:
                 named = set(inputs.column_names) & set(table.names)
                 raise TskEdgeError(
                     f"{table.source}: {error}{'' if named else '; if it has no header, give --no-header'}"
                 ) from None
+            self.present, self.columns = list(found), list(found.values())
             return
         advice = "leave out the others with --drop NUMBER" if len(spare) > inputs.n_columns else "is it the right file?"
         require(
@@ -51,7 +52,8 @@ class ModelTable:
 
     def batches(self, dtype: Any = np.float64) -> Iterator[Batch]:
         """Batches whose numbers are the model's checked input."""
-        categories = self.inputs.categories
+        known = self.inputs.categories
+        categories = {place: known[column] for place, column in enumerate(self.present) if column in known}
         marks = Numbers([*self.table.numbers.user_words, *map(repr, self.inputs.markers)])
         numeric = [place for place in range(len(self.columns)) if place not in categories]
         text = list({*self.aside, *(self.columns[place] for place in categories)})
@@ -65,11 +67,12 @@ class ModelTable:
                     cells = batch.texts[self.columns[place]]
                     gone = {c for c in set(cells) - set(words.values()) if marks.is_missing(c) or marks.is_marker(c)}
                     X[:, place] = category_codes(
-                        [None if c in gone else c for c in cells], words, self.inputs.column_names[place]
+                        [None if c in gone else c for c in cells], words, self.inputs.column_names[self.present[place]]
                     )
+                X = with_stand_ins(X, self.present, self.inputs)
                 check_cells(X, self.inputs, dtype)
             except CellError as error:
-                column = self.columns[self.inputs.column_names.index(error.column)]
+                column = self.columns[self.present.index(self.inputs.column_names.index(error.column))]
                 raise self.table.error_at(batch.places[error.row], column, error.problem) from None
             yield replace(batch, numbers=X)
 
@@ -95,8 +98,10 @@ def join_batches(batches: Iterator[Batch], source: str) -> Batch:
 def open_for_model(
     path: PathLike, inputs: Inputs, options: ReadOptions, aside: Sequence[str] = ()
 ) -> Iterator[ModelTable]:
-    names = inputs.names or tuple(name for name in aside if not name.isdecimal())
-    with open_table(path, options, Expectation(names, inputs.n_columns)) as table:
+    names = inputs.needed_names if inputs.names else tuple(name for name in aside if not name.isdecimal())
+    with open_table(
+        path, options, Expectation(names, max(1, len(names)) if inputs.names else inputs.n_columns)
+    ) as table:
         yield ModelTable(table, inputs, aside, options)
 
 
