@@ -71,6 +71,12 @@ def _grid(title: str, values: Array, texts: Array, rows: Sequence[str], columns:
     return figure, axes
 
 
+def _rule_numbers(numbers: list[int]) -> str:
+    if len(numbers) == 1:
+        return f"rule {numbers[0]}"
+    return f"rules {min(numbers)}, {max(numbers)}" if len(numbers) == 2 else f"{len(numbers)} rules"
+
+
 def _is_curve(rule_base: RuleBase) -> Array:
     """Rules x conditions: not padding, a condition on a constant, or a crisp one."""
     antecedents = rule_base.antecedents
@@ -99,13 +105,18 @@ def memberships(rule_base: RuleBase) -> Figure:
     for panel, feature in enumerate(shown):
         axes = figure.add_subplot(n_rows, n_columns, panel + 1)
         rules, places = np.nonzero((features == feature) & is_curve)
-        for at in np.sort(np.argsort(-firing[rules], kind="stable")[:_MOST_CURVES]):
-            rule, place = rules[at], places[at]
-            membership = rule_base.antecedents.membership.value((z - centres[rule, place]) / spreads[rule, place])
-            axes.plot(inputs.low[feature] + z / inputs.scale[feature], membership, label=f"rule {rule + 1}")
+        rules_by_set: dict[tuple[float, float], list[int]] = {}  # rules from one tree share their sets
+        for at in np.argsort(-firing[rules], kind="stable"):
+            rule, place = int(rules[at]), places[at]
+            rules_by_set.setdefault((centres[rule, place], spreads[rule, place]), []).append(rule + 1)
+        for (centre, spread), numbers in sorted(
+            list(rules_by_set.items())[:_MOST_CURVES], key=lambda item: min(item[1])
+        ):
+            membership = rule_base.antecedents.membership.value((z - centre) / spread)
+            axes.plot(inputs.low[feature] + z / inputs.scale[feature], membership, label=_rule_numbers(numbers))
         axes.set(ylim=(-0.03, 1.03), ylabel="" if panel % n_columns else "membership")
         axes.set_title(
-            _label(names.feature_name(feature), 26) + _of(_MOST_CURVES, len(rules), "sets").replace(" (", "\n("),
+            _label(names.feature_name(feature), 26) + _of(_MOST_CURVES, len(rules_by_set), "sets").replace(" (", "\n("),
             fontsize=10,
         )
         axes.xaxis.set_major_locator(MaxNLocator(3))
