@@ -14,12 +14,13 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 
 _MOST_CELLS = 1 << 22  # in a matrix that is spread out
+_LEAST_MEMBERSHIP = 1e-12
 
 
 def applies(rule_base: RuleBase, real: str) -> bool:
     widest = max(rule_base.inputs.n_features, 2 * rule_base.n_rules)
     is_small = rule_base.n_rules * max(rule_base.rule_size, rule_base.outputs.size) * widest <= _MOST_CELLS
-    return real == "float32" and is_shoulder_product(rule_base) and is_small  # onnxruntime's Softplus has no float64
+    return is_shoulder_product(rule_base) and is_small
 
 
 def _indices(graph: Graph, values: Array) -> str:
@@ -43,12 +44,13 @@ def _firing(graph: Graph, rule_base: RuleBase, z: str) -> str:
 
     centres, spreads = of_each_condition("centres"), of_each_condition("spreads")
     reads = _one_hot(graph, antecedents.rule_features.ravel()[first_places], rule_base.inputs.n_features)
-    slopes = graph.op("Div", graph.op("Neg", reads), spreads)
-    intercepts = graph.op("Reshape", graph.op("Div", centres, spreads), [-1])
-    # log sigmoid(distance) = -softplus(-distance). onnxruntime fuses the two nodes.
-    misfits = graph.op("Softplus", graph.op("Gemm", z, slopes, intercepts, transB=1))
+    intercepts = graph.op("Reshape", graph.op("Neg", graph.op("Div", centres, spreads)), [-1])
+    distances = graph.op("Gemm", z, graph.op("Div", reads, spreads), intercepts, transB=1)
+    # Softplus would save two nodes, but is slow in batches and overflows in OpenCV and tract. Sigmoid is exact only
+    # to 1e-7, which is enough as some rule of a tree fits any row.
+    log_memberships = graph.op("Log", graph.op("Clip", graph.op("Sigmoid", distances), _LEAST_MEMBERSHIP))
     has_condition = graph.op("ReduceSum", _one_hot(graph, numbers, len(first_places)), [1], keepdims=0)
-    return graph.op("Softmax", graph.op("Gemm", misfits, graph.op("Neg", has_condition), transB=1))
+    return graph.op("Softmax", graph.op("Gemm", log_memberships, has_condition, transB=1))
 
 
 def _rule_scores(graph: Graph, rule_base: RuleBase, operands: plain.Operands, first_output: int) -> str:

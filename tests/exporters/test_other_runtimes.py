@@ -1,0 +1,56 @@
+"""The default model's file in runtimes other than onnxruntime."""
+
+import sys
+
+import numpy as np
+import pytest
+from helpers import assert_same_answers, indices_and_values, reaches
+from zoo import fitted
+
+import tsk_edge
+
+pytestmark = pytest.mark.slow
+
+
+def opencv(X, names):
+    import cv2
+
+    net = cv2.dnn.readNetFromONNX("model.onnx")
+    net.setInput(X)
+    return net.forward(names)
+
+
+def openvino(X, names):
+    sys.modules["openvino_telemetry"] = None  # so that nothing is sent
+    from openvino import Core
+
+    results = Core().compile_model("model.onnx", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(X)
+    return [results[name] for name in names]
+
+
+def tract(X, names):
+    from tract import onnx
+
+    return [result.to_numpy() for result in onnx().load("model.onnx").into_model().into_runnable().run([X])]
+
+
+@pytest.mark.parametrize("runtime", [opencv, openvino, tract])
+@pytest.mark.parametrize(
+    "case",
+    [
+        "classifier-wine",
+        "classifier-no_terms",
+        "classifier-limited",
+        "regressor-limited",
+        "regressor-d2",
+        "regressor-d1500",
+    ],
+)
+def test_the_answers_are_torchs(case, runtime):
+    model, X, _ = fitted(f"sparse-{case}")
+    tsk_edge.export(model, "model.onnx")
+    shapes = model.rule_base_.outputs.shapes
+    for rows, tolerance in [(X[:1], 1e-5), *reaches(X)]:
+        found = runtime(rows.astype(np.float32), list(shapes))
+        results = {name: values.reshape(-1, *shapes[name]) for name, values in zip(shapes, found, strict=True)}
+        assert_same_answers(model, rows, *indices_and_values(results), tolerance)
