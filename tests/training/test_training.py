@@ -4,7 +4,7 @@ from scipy.special import softmax
 from sklearn.datasets import load_wine, make_blobs
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.metrics import log_loss
-from zoo import PAPER_CLASSIFIERS, fitted, synthetic
+from zoo import PAPER_CLASSIFIERS, PAPER_REGRESSORS, fitted, synthetic
 
 from tsk_edge import AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor
 from tsk_edge.training.clustering import fuzzy_c_means
@@ -156,6 +156,17 @@ def test_ridge_consequents_are_scikit_learns(estimator, shape):
     base = model.set_params(ridge_alpha=0.01).fit(X, y, weights).rule_base_
     theirs = Ridge(0.01).fit(design(weights), y, weights)
     np.testing.assert_allclose(model.predict(X), theirs.predict(design(weights)), atol=1e-3)
+
+
+@pytest.mark.parametrize("regressor", PAPER_REGRESSORS)
+def test_the_automatic_penalty_survives_repeated_rows(regressor):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1060, 10))
+    y = X[:, :3].sum(axis=1) + rng.standard_normal(1060)
+    once, thrice = (
+        regressor(random_state=0).fit(np.tile(X[:60], (n, 1)), np.tile(y[:60], n)).score(X[60:], y[60:]) for n in (1, 3)
+    )
+    assert thrice > once - 0.05 > 0.4
 
 
 def test_ridge_does_not_fit_noise_on_wide_data():

@@ -14,6 +14,7 @@ from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import FLOATS, TSKEstimator, scaled_rows
+from tsk_edge.estimators.folds import originals
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.formulas.links import Softmax
@@ -142,6 +143,8 @@ class PaperEstimator(TSKEstimator):
         by_ridge = self.consequents == "ridge" or (self.consequents == "auto" and size <= ridge.MAX_SYSTEM // 2)
         if by_ridge:
             limits.enforce(size, ridge.MAX_SYSTEM, "rows and weights for consequents='ridge' (use 'adam')")
+        if by_ridge and self.ridge_alpha == "auto":  # leaving one row out must not leave its copies in
+            train = train.merged(torch.from_numpy(originals(train.z.numpy(force=True))).to(train.z.device))
         if sets.trainable or not by_ridge:
             recipe = self._recipe(*train.z.shape)
             with progress_bar("Training", recipe.epochs, self.verbose) as after_epoch:

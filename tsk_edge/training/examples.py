@@ -12,3 +12,14 @@ class Examples(NamedTuple):
 
     def take(self, rows: slice | Tensor) -> "Examples":
         return Examples(self.z[rows], self.targets[rows], self.row_weights[rows])
+
+    def merged(self, originals: Tensor) -> "Examples":
+        """Rows with one number in `originals` become one row, with their mean target and all their weight."""
+        n_distinct = int(originals.max()) + 1
+        if n_distinct == len(originals):
+            return self
+        row_weights = self.row_weights.new_zeros(n_distinct, 1).index_add_(0, originals, self.row_weights)
+        targets = self.targets.new_zeros(n_distinct, self.targets.shape[1])
+        targets.index_add_(0, originals, self.targets * self.row_weights)
+        z = self.z.new_empty(n_distinct, self.z.shape[1]).index_copy_(0, originals, self.z)
+        return Examples(z, targets / row_weights, row_weights / row_weights.mean())
