@@ -60,6 +60,7 @@ _BY_FAMILY = {
         "coinciding": ("d1500", {"mf_init": "fcm"}),
     },
     "mhtsk": {
+        "single_features": ("wine", {"head_size": 1}),
         "distinct": ("d1500", {"fcm_m": 1.1}),
         "extracted": ("d1500", {"rule_extraction": True, "n_heads": 12}),
         "narrow_sets": ("wine", {"head_size": 4, "rule_sigma": 0.1}),

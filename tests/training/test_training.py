@@ -49,7 +49,8 @@ def test_a_cartesian_rule_base_has_every_combination_of_shared_sets():
         (7129, {}, 300, 71, False),
         (2000, {}, 200, 40, False),
         (1000, {}, 95, 20, True),
-        (5, {}, 10, 1, True),
+        (5, {}, 2, 5, True),
+        (40, {}, 10, 8, True),
         (200, {"head_size_ratio": 0.1, "fcr_target": 0.99}, 47, 20, True),
     ],
 )
@@ -96,9 +97,9 @@ def test_extraction_scores_rules_by_strength_and_by_what_they_tell():
 
 
 def test_extraction_gives_fewer_rules_that_still_work():
-    model = MHTSKClassifier(rule_extraction=True, random_state=0).fit(*WINE)
+    model = MHTSKClassifier(head_size=1, rule_extraction=True, random_state=0).fit(*WINE)
     assert 10 < model.rule_base_.n_rules < 75
-    assert model.score(*WINE) > MHTSKClassifier(random_state=0).fit(*WINE).score(*WINE) - 0.03
+    assert model.score(*WINE) > MHTSKClassifier(head_size=1, random_state=0).fit(*WINE).score(*WINE) - 0.03
 
 
 def test_early_stopping_restores_the_best_epoch():
