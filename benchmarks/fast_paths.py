@@ -22,13 +22,16 @@ TRAINING = [
     ("yager", "AYATSK", "colon"),
     ("gaussian_product", "MHTSK", "wine"),
     ("fixed", "MHTSK", "leukemia"),
+    ("trees", "SparseTSK", "wine"),
 ]
 ONNX = [
     ("heads", "MHTSK", "wine"),
     ("heads", "MHTSK", "leukemia"),
+    ("shoulders", "SparseTSK", "wdbc"),
     ("yager_table", "AYATSK", "leukemia"),
 ]
 C = [
+    ("shoulders", "SparseTSK", "wdbc"),
     ("yager", "AYATSK", "wine"),
     ("yager", "AYATSK", "leukemia"),
     ("heads", "MHTSK", "wine"),
@@ -37,9 +40,11 @@ C = [
 
 
 def without(paths: Any, name: str) -> Any:
-    kept = [path for path in paths.FAST_PATHS if not getattr(path, "__module__", path.__name__).endswith(f".{name}")]
-    assert len(kept) == len(paths.FAST_PATHS) - 1
-    return patch.object(paths, "FAST_PATHS", kept)
+    attribute = "FAST_TREE_PATHS" if name == "trees" else "FAST_PATHS"
+    listed = getattr(paths, attribute)
+    kept = [path for path in listed if not getattr(path, "__module__", path.__name__).endswith(f".{name}")]
+    assert len(kept) == len(listed) - 1
+    return patch.object(paths, attribute, kept)
 
 
 def gain(fast: Any, plain: Any, rounds: int = 9) -> str:

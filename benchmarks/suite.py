@@ -1,4 +1,4 @@
-"""The sparse model beside boosting, a small MLP and the linear model, on the sets in the data folder's suite/.
+"""The sparse model beside boosting, a small MLP, the linear model, FIGS and MHTSK, on the data folder's suite/.
 
 Splits are 70/30, stratified for classes: seeds 0 to 2 below 2,500 rows, else seed 0. Speed is measured on the first.
 """
@@ -13,6 +13,7 @@ from time import process_time
 from typing import Any
 
 import numpy as np
+from imodels import FIGSClassifier, FIGSRegressor
 from inference import bare_call, c_program
 from scipy.stats import gmean
 from skl2onnx import to_onnx
@@ -24,7 +25,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tsk_edge import Predictor, SparseTSKClassifier, SparseTSKRegressor, export
+from tsk_edge import MHTSKClassifier, MHTSKRegressor, Predictor, SparseTSKClassifier, SparseTSKRegressor, export
 
 SMALL = {"max_rules": 8, "max_conditions": 3, "max_terms": 4}
 C_ROWS = 50_000
@@ -34,9 +35,11 @@ def models(classify: bool, seed: int) -> dict[str, Any]:
     network = {"hidden_layer_sizes": (32,), "max_iter": 500, "random_state": seed}
     if classify:
         sparse, boosting = SparseTSKClassifier, HistGradientBoostingClassifier
+        figs, mhtsk = FIGSClassifier, MHTSKClassifier
         linear, mlp = LogisticRegression(max_iter=2000), MLPClassifier(**network)
     else:
         sparse, boosting = SparseTSKRegressor, HistGradientBoostingRegressor
+        figs, mhtsk = FIGSRegressor, MHTSKRegressor
         linear, mlp = RidgeCV(), TransformedTargetRegressor(MLPRegressor(**network), transformer=StandardScaler())
     return {
         "Sparse": sparse(random_state=seed),
@@ -44,6 +47,8 @@ def models(classify: bool, seed: int) -> dict[str, Any]:
         "Boosting": boosting(random_state=seed),
         "MLP": make_pipeline(StandardScaler(), mlp),
         "Linear": make_pipeline(StandardScaler(), linear),
+        "FIGS": figs(random_state=seed),
+        "MHTSK": mhtsk(random_state=seed),
     }
 
 
@@ -77,6 +82,7 @@ def beside_boosting(ours: Any, boosting: Any, X: Any) -> dict[str, float]:
 
 def measure(X: Any, y: Any, classify: bool) -> tuple[dict[str, float], dict[str, float], int]:
     """Each model's score in %, our costs over boosting's, and our rules on the first split."""
+    y = np.unique(y, return_inverse=True)[1] if classify else y  # FIGS wants numbers
     scores: dict[str, list[float]] = {}
     seconds: dict[str, float] = {}
     for seed in reversed(range(3 if len(y) < 2500 else 1)):
