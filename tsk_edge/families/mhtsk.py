@@ -24,7 +24,7 @@ from tsk_edge.training.network import Network
 from tsk_edge.training.sets import Sets, SoftplusSets
 
 _VERY_WIDE = 5000
-_LEAST_HEAD = 8  # by default; heads of one or two features fall behind a linear model
+_LEAST_HEAD = 8  # in a classifier, which with fewer falls behind a linear model. The regressor does better with few
 
 
 @with_parameters
@@ -37,7 +37,7 @@ class MHTSK(PaperEstimator):
     n_heads: int | None = None
     """The number of heads. By default it follows from the number of features."""
     head_size: int | None = None
-    """The features in a head. By default 2% of them, or 1% above 5,000, and at least 8."""
+    """The features in a head. By default 2% of them, or 1% above 5,000, and in a classifier at least 8."""
     head_size_ratio: float | None = None
     """Instead of `head_size`: a head's share of all features."""
     fcr_target: float | None = None
@@ -76,7 +76,7 @@ class MHTSK(PaperEstimator):
         require(self.head_size is None or self.head_size_ratio is None, "give head_size or head_size_ratio, not both")
         require(self.n_heads is None or self.fcr_target is None, "give n_heads or fcr_target, not both")
         ratio = self.head_size_ratio or (0.01 if n_features > _VERY_WIDE else 0.02)
-        least_size = 1 if self.head_size_ratio else _LEAST_HEAD
+        least_size = _LEAST_HEAD if is_classifier(self) and self.head_size_ratio is None else 1
         size = min(int(self.head_size or max(least_size, round(ratio * n_features))), n_features)
         if self.n_heads is not None:
             return int(self.n_heads), size
