@@ -1,5 +1,6 @@
 """The sparse model: a few short rules of "above" and "below", whose size validation chooses."""
 
+from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -60,12 +61,13 @@ class SparseTSK(TSKEstimator):
         ],
     }
 
+    @abstractmethod
     def _standard_targets(self, data: TrainingData) -> tuple[Array, float, float]:
         """What the search aims for, and the factor and the shift that turn its scores into the rule base's."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _quality(self, candidate: Candidate, weights: torch.Tensor) -> dict[str, float]:
-        raise NotImplementedError
+        """A candidate's held-out figures, for `candidates_`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on raw units. `candidates_` then lists the sizes that were tried, with their held-out quality.

@@ -7,7 +7,6 @@ import numpy as np
 
 from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.rulebase import Classes, RuleBase, Target
-from tsk_edge.rulebase.antecedents import NO_CONDITION
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted, number_text, printable
 
@@ -27,6 +26,7 @@ class Rules:
         inputs, antecedents, consequents = rule_base.inputs, rule_base.antecedents, rule_base.consequents
         self._features, self._term_features = antecedents.rule_features, consequents.rule_features
         self._centres, self._spreads, self._counts = antecedents.centres, antecedents.rule_spreads, antecedents.counts
+        self._is_condition = antecedents.is_condition
         self._widths = inputs.high - inputs.low
         self._slopes = consequents.weights * inputs.scale[self._term_features][:, None]
         self._intercepts = consequents.biases - (self._slopes * inputs.low[self._term_features][:, None]).sum(axis=2)
@@ -166,7 +166,7 @@ class Rules:
         return {"feature": feature, "term": level_of(centre), "centre": low + centre * width, "spread": spread * width}
 
     def _conditions_data(self, rule: int) -> list[dict[str, Any]]:
-        is_real = self._centres[rule] != NO_CONDITION
+        is_real = self._is_condition[rule]
         parts = (by_rule[rule, is_real].tolist() for by_rule in (self._features, self._centres, self._spreads))
         return list(map(self._condition_data, *parts))
 

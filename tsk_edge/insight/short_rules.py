@@ -60,7 +60,7 @@ class ShortRules(Rules):
 
     def condition(self, rule: int, most: int | None = None) -> str:
         """Every condition, whatever `most` is: they are few, and each of them decides."""
-        inputs, places = self.rule_base.inputs, np.flatnonzero(self.rule_base.antecedents.is_condition[rule])
+        inputs, places = self.rule_base.inputs, np.flatnonzero(self._is_condition[rule])
         columns, parts = inputs.sources[self._features[rule, places]], []
         for column in dict.fromkeys(columns.tolist()):
             describe = self._category_condition if column in inputs.categories else self._number_condition

@@ -1,5 +1,7 @@
 """One step of tuning thresholds, spreads and weights together, the plain way: autograd and torch's optimiser."""
 
+from abc import ABC, abstractmethod
+
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
@@ -17,7 +19,7 @@ _ON_MEAN, _ON_BIASES, _ON_PRUNED = 0.1, 0.03, 0.1  # shares of it
 _ON_SPLITS = 0.1  # a fixed penalty on moving a threshold or a spread
 
 
-class Step:
+class Step(ABC):
     """What is trained are moves away from `start`, in units in which one step size suits them all."""
 
     def __init__(self, start: Trees, problem: Problem) -> None:
@@ -65,8 +67,9 @@ class Step:
         self.threshold_moves.detach().clamp_(self.least_move, self.most_move)
         self.spread_moves.detach().clamp_(-_MOST_LOG_CHANGE / SPLIT_PACE, self.most_widening)
 
+    @abstractmethod
     def __call__(self, rows: Tensor, learning_rate: float) -> None:
-        raise NotImplementedError
+        """Learn from these rows."""
 
 
 class AutogradStep(Step):
