@@ -38,7 +38,4 @@ def distinct_conditions(antecedents: Antecedents) -> tuple[Array, Array]:
 
 
 def first_output_with_scores(rule_base: RuleBase) -> int:
-    """1 where two classes have one equation, so that the first one's score is always 0."""
-    consequents = rule_base.consequents
-    is_zero = not (consequents.weights[:, 0].any() or consequents.biases[:, 0].any())
-    return 1 if is_zero and rule_base.outputs.size == 2 else 0
+    return 1 if rule_base.has_one_equation else 0

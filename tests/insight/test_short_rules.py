@@ -54,3 +54,13 @@ def test_two_classes_have_one_equation_that_is_printed_whole_and_gives_the_answe
     [equation] = re.findall(r"IF always THEN log-odds = (.*) \(1,500 rows\)", str(model.rules()))
     assert equation.count("*") == 7
     np.testing.assert_allclose(1 / (1 + np.exp(-X.eval(equation))), model.predict_proba(X)[:, 1], atol=1e-3)
+
+
+def test_either_of_two_classes_is_explained_by_its_own_log_odds():
+    X = np.random.default_rng(0).standard_normal((300, 2))
+    model = SparseTSKClassifier(max_rules=1, random_state=0).fit(X, X[:, 0] > 0)
+    why = model.explain([[-0.5, 0], [0.5, 0]])
+    for answer in (why.row(0), why.row(1)):
+        assert answer["features"][0]["name"] == "x1" and answer["features"][0]["contribution"] > 0.5
+        assert 1 / (1 + np.exp(-answer["score"])) == pytest.approx(answer["probability"])
+        assert answer["base"] + sum(f["contribution"] for f in answer["features"]) == pytest.approx(answer["score"])

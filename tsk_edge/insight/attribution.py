@@ -73,6 +73,10 @@ class Explanation:
                 "probability": float(outputs.link.values(scores)[best]),
             }
 
+        score, base, contributions = scores[best], self.base[index, best], self.contributions[index, best]
+        if self.rule_base.has_one_equation and best == 0:  # what counts for this class is what counts against the other
+            score, base, contributions = -scores[1], -self.base[index, 1], -self.contributions[index, 1]
+
         def feature(column: int) -> dict[str, Any]:
             value, reference = self.X[index, column], self.reference[column]
             shown: float | str | None = float(value)
@@ -84,14 +88,14 @@ class Explanation:
                 "name": inputs.column_names[column],
                 "value": shown,
                 "reference": None if np.isnan(reference) else float(reference),
-                "contribution": float(self.contributions[index, best, column]),
+                "contribution": float(contributions[column]),
             }
 
-        shares, sizes = self.activation[index], np.abs(self.contributions[index, best])
+        shares, sizes = self.activation[index], np.abs(contributions)
         by_size = np.argsort(-sizes, kind="stable").tolist()
         return answer | {
-            "score": float(scores[best]),
-            "base": float(self.base[index, best]),
+            "score": float(score),
+            "base": float(base),
             "reference": self.reference_name,
             "held_fixed": HELD_FIXED,
             "rules": [{"rule": int(r) + 1, "share": float(shares[r])} for r in np.argsort(-shares, kind="stable")],

@@ -68,6 +68,7 @@ def html_report(title: str, summary: Summary, trial: Trial | None) -> str:
             ("" if i else "THEN", line) for i, line in enumerate(rules.consequents(rule))
         ]
         parts += [_tag("h3", rules.heading(rule)), _table(lines, ' class="rule"')]
+    parts += [_tag("p", footnote) for footnote in rules.footnotes()]
     if trial is not None:
         parts.append(_image(plots.activation(rule_base, trial.X, trial.truth)))
     parts.append(_tag("h2", "Features"))

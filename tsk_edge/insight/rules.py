@@ -133,6 +133,10 @@ class Rules:
             notes.append(f"{self._counts[rule]} rules that coincide")
         return f"Rule {rule + 1} ({'; '.join(notes)})" if notes else f"Rule {rule + 1}"
 
+    def footnotes(self) -> list[str]:
+        """What a reader needs to know beside the rules."""
+        return []
+
     def shown(self, most: int = MOST_RULES) -> list[int]:
         """All rules in order or, if there are too many, those that fired most in training."""
         if len(self) <= most or self.rule_base.profile is None:

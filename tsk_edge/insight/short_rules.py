@@ -95,12 +95,18 @@ class ShortRules(Rules):
     def heading(self, rule: int) -> str:
         return f"Rule {rule + 1}{self._support(rule)}"
 
+    def footnotes(self) -> list[str]:
+        outputs = self.rule_base.outputs
+        if isinstance(outputs, Classes) and outputs.size == 2:
+            return [f"Risk and log-odds are those of {outputs.labels[1]} rather than {outputs.labels[0]}."]
+        return []
+
     def shown(self, most: int | None = None) -> list[int]:
         return super().shown(most or len(self))
 
     def text(self, most_rules: int | None = None, most_terms: int | None = None) -> str:
         """All of every rule, unless `most_rules` or `most_terms` asks for less. The rest are then counted."""
-        outputs, lines, shown = self.rule_base.outputs, [], self.shown(most_rules)
+        lines, shown = [], self.shown(most_rules)
         for rule in shown:
             start, answers = f"Rule {rule + 1}: IF {self.condition(rule)} THEN", self.consequents(rule, most_terms)
             if len(answers) == 1:
@@ -109,6 +115,4 @@ class ShortRules(Rules):
                 lines += [start + self._support(rule), *(f"  {answer}" for answer in answers)]
         if len(shown) < len(self):
             lines.append(f"and {counted(len(self) - len(shown), 'more rule')}")
-        if isinstance(outputs, Classes) and outputs.size == 2:
-            lines.append(f"Risk and log-odds are those of {outputs.labels[1]} rather than {outputs.labels[0]}.")
-        return "\n".join(map(printable, lines))
+        return "\n".join(map(printable, lines + self.footnotes()))

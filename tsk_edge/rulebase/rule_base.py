@@ -70,6 +70,13 @@ class RuleBase:
         """By any condition or term, in order."""
         return np.union1d(self.antecedents.features, self.consequents.features)
 
+    @property
+    def has_one_equation(self) -> bool:
+        """Whether there are two classes, and the first one's score is always 0."""
+        return self.outputs.size == 2 and not (
+            self.consequents.weights[:, 0].any() or self.consequents.biases[:, 0].any()
+        )
+
     def scaled_chunks(self, X: Array) -> Iterator[Array]:
         """Raw rows as scaled features, few enough at a time to keep working arrays small."""
         return (self.inputs.transform(X[rows]) for rows in row_chunks(len(X), self.cells_per_row))
