@@ -9,10 +9,11 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import shuffle
 
 import tsk_edge
 from tsk_edge import Predictor, SparseTSKClassifier, SparseTSKRegressor, TskEdgeError
-from tsk_edge.estimators.folds import dealt_folds, given_folds, originals
+from tsk_edge.estimators.folds import dealt_folds, given_folds, is_series, originals
 
 
 def linear_rows(n_rows, seed, noise=1.0, n_features=6):
@@ -33,6 +34,7 @@ def test_a_linear_truth_gets_one_linear_rule():
 
 
 @pytest.mark.parametrize("rules, conditions, terms, features", [(5, 2, 2, 3), (3, 8, 0, None), (8, 3, 1, 5)])
+@pytest.mark.slow
 def test_the_limits_are_hard(rules, conditions, terms, features):
     X, y = make_friedman1(600, noise=0.1, random_state=0)
     limits = {"max_rules": rules, "max_conditions": conditions, "max_terms": terms, "max_features": features}
@@ -45,6 +47,7 @@ def test_the_limits_are_hard(rules, conditions, terms, features):
     assert sum(moved) == model.summary().as_data()["features_used"] <= (features or 10)
 
 
+@pytest.mark.slow
 def test_few_features_are_chosen_for_their_effect_and_not_their_correlation():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (800, 8))
@@ -53,6 +56,7 @@ def test_few_features_are_chosen_for_their_effect_and_not_their_correlation():
     assert np.flatnonzero(model.feature_importances_).tolist() == [0, 5]
 
 
+@pytest.mark.slow
 def test_many_levels_of_one_feature_are_told_apart():
     rng = np.random.default_rng(0)
     y = rng.integers(0, 8, 700)
@@ -61,6 +65,7 @@ def test_many_levels_of_one_feature_are_told_apart():
     assert model.score(X[400:], y[400:]) == 1 and model.rule_base_.n_rules <= 16
 
 
+@pytest.mark.slow
 def test_an_outlier_in_a_feature_or_the_target_changes_little():
     (X, y), test = linear_rows(400, 0, noise=0.3), linear_rows(2000, 1, noise=0)
     wild_X, wild_y = X.copy(), y.copy()
@@ -86,12 +91,30 @@ def test_equal_rows_are_copies_only_where_chance_would_not_repeat_them():
 
 
 @pytest.mark.parametrize("cv", [None, GroupKFold(3)], ids=str)
+@pytest.mark.slow
 def test_groups_keep_the_search_from_learning_the_subjects(cv):
     rng = np.random.default_rng(0)
     subjects = np.arange(40).repeat(10)
     X, y = rng.random((40, 3))[subjects] + 0.002 * rng.random((400, 3)), rng.integers(0, 2, 40)[subjects]
     assert chosen(SparseTSKClassifier(max_rules=16, random_state=0).fit(X, y))["accuracy"] > 0.9
     assert chosen(SparseTSKClassifier(max_rules=16, cv=cv, random_state=0).fit(X, y, groups=subjects))["accuracy"] < 0.7
+
+
+def test_a_series_is_told_from_shuffled_and_from_sorted_rows():
+    rng = np.random.default_rng(0)
+    walks, levels, line = rng.standard_normal((2000, 4)).cumsum(axis=0), np.arange(8).repeat(50), np.linspace(0, 9, 400)
+    assert is_series(walks[:, :3], walks[:, 3]) and is_series(walks, np.arange(2000) // 100 % 2)
+    assert not is_series(rng.permutation(walks)[:, :3], walks[:, 3])
+    assert not is_series((10 * levels + rng.random(400))[:, None], levels)
+    assert not is_series(line[:, None], np.sin(line))
+
+
+def test_the_search_does_not_learn_unrelated_series_by_heart():
+    walks = np.random.default_rng(0).standard_normal((1000, 4)).cumsum(axis=0)
+    model = SparseTSKRegressor(max_rules=10, random_state=0).fit(walks[:, :3], walks[:, 3])
+    in_order = chosen(model)
+    shuffled = chosen(model.fit(*shuffle(walks[:, :3], walks[:, 3], random_state=0)))
+    assert in_order["rules"] < shuffled["rules"] and in_order["r2"] < shuffled["r2"] - 0.3
 
 
 def test_folds_keep_units_whole_and_number_the_kept_rows():

@@ -13,6 +13,8 @@ Split = tuple[Array, Array]  # the rows to train on, and those held out
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 1500  # rows; further folds would add time and little certainty
 _FINGERPRINT_VALUES = 20
+_SMALL_STEPS = 0.05  # squared steps between neighbouring rows, as a share of those between any two
+_SERIES_ROWS, _SERIES_FEATURES = 20_000, 256  # enough to judge by
 
 
 def originals(z: Array) -> Array:
@@ -29,6 +31,27 @@ def originals(z: Array) -> Array:
         if n_values > max(_FINGERPRINT_VALUES, len(distinct) / 20) and len(first_rows) ** 2 > len(z):
             return numbers
     return np.arange(len(z))
+
+
+def is_series(z: Array, y: Array) -> bool:
+    """Whether rows are in time order: most features creep up and down. A table that is merely sorted is not."""
+    sample = z[:_SERIES_ROWS, :_SERIES_FEATURES]
+    steps = np.diff(sample, axis=0)
+    wanders = (steps > 0).any(axis=0) & (steps < 0).any(axis=0)
+    target_returns = np.count_nonzero(y[1:] != y[:-1]) >= len(np.unique(y))
+    if y.dtype.kind == "f":  # measured values need not repeat
+        target_returns = (np.diff(y) > 0).any() and (np.diff(y) < 0).any()
+    if not (wanders.any() and target_returns):
+        return False
+    step_shares = (steps[:, wanders] ** 2).mean(axis=0) / (2 * sample[:, wanders].var(axis=0))
+    return bool(np.median(step_shares) < _SMALL_STEPS)
+
+
+def period_folds(n_rows: int, n_folds: int | None) -> list[Split]:
+    """Whole periods are held out. In random folds, every held-out row would have near twins in training."""
+    n_periods = min(n_folds or _FOLDS, n_rows)
+    period = np.arange(n_rows) * n_periods // n_rows
+    return [(np.flatnonzero(period != fold), np.flatnonzero(period == fold)) for fold in range(n_periods)]
 
 
 def dealt_folds(units: Array, y: Array, rng: np.random.Generator, n_folds: int | None) -> list[Split]:

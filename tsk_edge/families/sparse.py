@@ -14,7 +14,7 @@ from tsk_edge.checkpoint import Checkpoint
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TrainingData, TSKEstimator, scaled_rows
-from tsk_edge.estimators.folds import dealt_folds, given_folds, originals
+from tsk_edge.estimators.folds import dealt_folds, given_folds, is_series, originals, period_folds
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.ranges import robust_inputs, usual_range
 from tsk_edge.estimators.tasks import Classifier, Regressor
@@ -89,11 +89,16 @@ class SparseTSK(TSKEstimator):
         inputs = robust_inputs(data.X, data.names)
         z = scaled_rows(inputs, data.X)
         original_of_row = originals(z)
-        if self.cv is None or isinstance(self.cv, int | np.integer):
-            units = original_of_row if groups is None else np.asarray(groups)[data.kept]
-            splits = dealt_folds(units, data.y, rng, None if self.cv is None else int(self.cv))
-        else:
+        in_time_order = is_series(z, data.y)
+        n_folds = int(self.cv) if isinstance(self.cv, int | np.integer) else None
+        if self.cv is not None and n_folds is None:
             splits = given_folds(self.cv, X, y, groups, data.kept)
+        elif groups is not None:
+            splits = dealt_folds(np.asarray(groups)[data.kept], data.y, rng, n_folds)
+        elif in_time_order:
+            splits = period_folds(len(z), n_folds)
+        else:
+            splits = dealt_folds(original_of_row, data.y, rng, n_folds)
         # Copies are no new evidence, so all weights together count as the distinct rows.
         row_weights = data.row_weights * (original_of_row.max() + 1) / data.row_weights.sum()
         targets, factor, shift = self._standard_targets(data)
@@ -112,7 +117,8 @@ class SparseTSK(TSKEstimator):
                 min(int(self.max_features or MOST_FEATURES), MOST_FEATURES),
                 torch.Generator().manual_seed(int(rng.integers(2**63))),
             )
-            choice = self._choose(search, [Fold(*map(torch.from_numpy, split)) for split in splits])
+            folds = [Fold(*map(torch.from_numpy, split)) for split in splits]
+            choice = self._choose(search, folds, rows_are_related=in_time_order or groups is not None)
             antecedents, equations = parts_of(search.fit(*choice))
 
         # Two classes have one equation: the first class keeps a score of 0.
@@ -125,13 +131,13 @@ class SparseTSK(TSKEstimator):
         _, profile = scores_and_profile(network_of(rule_base).float(), torch.from_numpy(sample))
         return self._adopt(replace(rule_base, profile=profile))
 
-    def _choose(self, search: Search, folds: list[Fold]) -> tuple[int, float, int]:
+    def _choose(self, search: Search, folds: list[Fold], rows_are_related: bool) -> tuple[int, float, int]:
         """The number of rules, the penalty and the number of terms."""
         self.candidates_: list[dict[str, Any]] = []
         if not folds:  # a single row or group leaves nothing to validate on
             return 1, max(PENALTIES), search.limits.terms
         with progress_bar("Training", len(rule_counts(search.limits)), self.verbose) as after_stage:
-            chosen = search.choose(folds, after_stage)
+            chosen = search.choose(folds, rows_are_related, after_stage)
         for candidate in search.candidates:
             size = {"rules": candidate.n_rules, "terms": candidate.n_terms, "penalty": candidate.penalty}
             quality = self._quality(candidate, search.held_out_weights)
