@@ -49,6 +49,7 @@ def test_the_main_job_on_real_data(name, options, n_rows):
     assert len(predictions("model.onnx", data)) == n_rows
 
 
+@pytest.mark.slow
 def test_train_says_what_it_picked_and_measures_on_unseen_rows():
     X, target, _ = synthetic(60, 30)
     noise = np.random.default_rng(1).integers(0, 2, 60)
@@ -137,6 +138,7 @@ def test_any_text_comes_back_from_the_csv(texts):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_categories_and_filling_travel_with_the_model(family):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
@@ -286,6 +288,8 @@ def test_a_models_marker_does_not_remove_a_class_and_no_row_vanishes_unsaid():
 @pytest.mark.slow
 def test_100_000_features(family):
     X, _, y = synthetic(8, 100_000)
+    if FAMILIES[family].chooses_its_size:  # validation keeps it from learning noise by heart, so it needs a signal
+        X[:, -40:] = np.eye(3)[y][:, np.arange(40) % 3] + 0.01 * np.random.default_rng(0).random((8, 40))
     np.savetxt(
         "wide.csv", np.column_stack([X, y]), "%.5g", ",", header=",".join([*(f"g{n}" for n in range(100_000)), "y"])
     )

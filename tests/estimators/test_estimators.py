@@ -97,7 +97,7 @@ def test_one_seed_gives_one_model_and_leaves_global_state_alone(estimator):
     )
     assert states() == before
     np.testing.assert_array_equal(first, again)
-    assert (first != other).any()
+    assert not np.array_equal(first, other)
 
 
 @pytest.mark.parametrize("estimator", [*PAPER_CLASSIFIERS, *PAPER_REGRESSORS])
@@ -123,6 +123,7 @@ def test_regressors_match_ridge_on_a_linear_truth_and_beat_it_on_a_curved_one(re
 
 
 @pytest.mark.parametrize("regressor", REGRESSORS)
+@pytest.mark.slow
 def test_units_change_nothing(regressor):
     X, y = load_diabetes(return_X_y=True)
     plain = with_known(regressor, epochs=5, random_state=0).fit(X, y).predict(X)

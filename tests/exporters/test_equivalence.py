@@ -94,6 +94,7 @@ def test_real_wide_and_spectral_data(name, task, family):
     spread=st.floats(0.02, 3),
     seed=st.integers(0, 1000),
 )
+@pytest.mark.slow
 def test_any_small_model_exports_exactly(key, shape, n_mfs, k, spread, seed):
     X, target, classes = synthetic(*shape, seed)
     drawn = {"k": k, "sigma_scale": spread, "rule_sigma": spread, "head_size": 1 + seed % 4, "max_terms": seed % 3}

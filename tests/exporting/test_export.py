@@ -51,6 +51,7 @@ def test_unix_time_gets_float64():
 
 @pytest.mark.parametrize("builder, name", [("build_onnx", "model.onnx"), ("build_c", "model.c")])
 @pytest.mark.parametrize("case", CORE)
+@pytest.mark.slow
 def test_a_wrong_export_fails_and_leaves_the_old_file(case, builder, name, monkeypatch):
     build = getattr(api, builder)
 

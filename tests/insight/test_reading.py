@@ -159,6 +159,7 @@ def test_gradients_match_finite_differences(case):
 
 
 @pytest.mark.parametrize("estimator", [*CLASSIFIERS, *REGRESSORS])
+@pytest.mark.slow
 def test_importances_find_the_planted_features(estimator):
     rng = np.random.default_rng(0)
     z = rng.uniform(-1, 1, (450, 12))
