@@ -96,6 +96,16 @@ def test_extraction_scores_rules_by_strength_and_by_what_they_tell():
     assert telling_rules(firing, classes, 0.5).tolist() == [2]
 
 
+def test_extraction_keeps_the_union_of_both_scores():
+    def kept(strong, telling):
+        model = MHTSKClassifier(rule_extraction=True, crcr_us=strong, crcr_s=telling, epochs=1, n_heads=9, fcm_m=1.1)
+        centres = model.set_params(random_state=0).fit(*synthetic(40, 1100)[::2]).rule_base_.antecedents.centres
+        return set(map(bytes, centres))
+
+    strong, telling = kept(0.3, 1e-9), kept(1e-9, 0.3)
+    assert kept(0.3, 0.3) == strong | telling and strong - telling and telling - strong
+
+
 def test_extraction_gives_fewer_rules_that_still_work():
     model = MHTSKClassifier(head_size=1, rule_extraction=True, random_state=0).fit(*WINE)
     assert 10 < model.rule_base_.n_rules < 75
