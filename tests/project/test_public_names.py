@@ -19,6 +19,7 @@ def test_the_public_names():
         family + task for family in ("AYATSK", "HTSK", "MHTSK", "SparseTSK") for task in ("Classifier", "Regressor")
     }
     assert set(tsk_edge.__all__) == estimators | {"Predictor", "TskEdgeError", "save", "load", "export"}
+    assert all(callable(getattr(tsk_edge, name)) for name in tsk_edge.__all__)
     assert {getattr(tsk_edge, name) for name in estimators} == set(ESTIMATORS.values())
 
 
