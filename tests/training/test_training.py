@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.base import clone
 from sklearn.datasets import load_wine, make_blobs
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.metrics import log_loss
 from zoo import PAPER_CLASSIFIERS, PAPER_REGRESSORS, fitted, synthetic
 
 from tsk_edge import AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor
+from tsk_edge.training import ridge
 from tsk_edge.training.clustering import fuzzy_c_means
 from tsk_edge.training.extraction import best_share, strong_rules, telling_rules
 
@@ -188,3 +190,21 @@ def test_ridge_does_not_fit_noise_on_wide_data():
 
 def test_ridge_consequents_classify():
     assert MHTSKClassifier(consequents="ridge", epochs=1, random_state=0).fit(*WINE).score(*WINE) > 0.97
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.05, 2.0])
+@pytest.mark.slow
+def test_lanczos_gives_the_exact_solution_for_a_penalty_that_is_as_good(noise, monkeypatch):
+    rng = np.random.default_rng(0)
+    causes = rng.standard_normal((1450, 8))
+    X = causes @ rng.standard_normal((8, 1800)) + 0.1 * rng.standard_normal((1450, 1800))
+    y = causes[:, 0] ** 2 + causes[:, 1] + noise * rng.standard_normal(1450)
+    model, train = MHTSKRegressor(random_state=0), (X[:450], y[:450], rng.uniform(0.5, 2, 450))
+    exact_solver = ridge._solve_dual
+    monkeypatch.setattr(ridge, "_solve_dual", None)
+    ours = clone(model).fit(*train)
+    monkeypatch.setattr(ridge, "solve_by_lanczos", exact_solver)
+    assert ours.score(X[450:], y[450:]) > model.fit(*train).score(X[450:], y[450:]) - 0.01
+    monkeypatch.setattr(ridge, "_solve_dual", exact_solver)
+    same_penalty = model.set_params(ridge_alpha=ours.ridge_alpha_).fit(*train)
+    assert np.std(ours.predict(X) - same_penalty.predict(X)) < 0.01 * y.std()

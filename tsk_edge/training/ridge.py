@@ -1,15 +1,15 @@
 """Consequents by ridge least squares, with the penalty that has the least leave-one-out error."""
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor
 
-from tsk_edge.rulebase.arrays import row_chunks
+from tsk_edge.training.design import Design, penalties_to_try
 from tsk_edge.training.examples import Examples
+from tsk_edge.training.lanczos import solve_by_lanczos
 from tsk_edge.training.network import Network, read_heads
 
 MAX_SYSTEM = 8192  # the side of the largest matrix that is decomposed
+_FEW_ROWS = 400
 
 
 def system_size(network: Network, n_rows: int) -> int:
@@ -17,44 +17,13 @@ def system_size(network: Network, n_rows: int) -> int:
     return min(n_rows, n_rules * (n_terms + 1))
 
 
-class _Design:
-    """The design matrix, whose row is f_r * (z - mean, 1) for every rule. It is built only in blocks.
-
-    Its columns are centred, which leaves the intercept unpenalised, and its rows are weighted.
-    """
-
-    def __init__(self, network: Network, train: Examples) -> None:
-        self.network, self.z, self.firing = network, train.z, network.all_firing(train.z)
-        self.shares = train.row_weights.double() / train.row_weights.double().sum()
-        self.root_weights = (self.shares * len(self.z)).sqrt()
-        self.mean = (train.z * train.row_weights).mean(dim=0, keepdim=True)
-        self.n_rules, _, self.n_terms = network.weights.shape
-        self.width = self.n_rules * (self.n_terms + 1)
-        self.chunks = list(row_chunks(len(self.z), self.width, 1 << 23))
-        self.column_means = torch.cat([self.shares[rows].T @ self._plain(rows) for rows in self.chunks]).sum(dim=0)
-
-    def _plain(self, rows: slice) -> Tensor:
-        read = read_heads(self.z[rows] - self.mean, self.network.term_features).double()
-        firing = self.firing[rows].reshape(*read.shape[:2], -1, 1)
-        return (firing * torch.nn.functional.pad(read, (0, 1), value=1.0)[:, :, None]).flatten(1)
-
-    def blocks(self) -> Iterator[tuple[slice, Tensor]]:
-        return ((rows, (self._plain(rows) - self.column_means) * self.root_weights[rows]) for rows in self.chunks)
-
-
-def _penalties(eigenvalues: Tensor, alpha: float | str) -> Tensor:
-    if alpha != "auto":
-        return eigenvalues.new_tensor([float(alpha)])
-    return eigenvalues[-1].clamp_min(1e-12) * torch.logspace(1, -9, 41).to(eigenvalues)
-
-
-def _solve_primal(design: _Design, targets: Tensor, alpha: float | str) -> tuple[Tensor, float]:
+def _solve_primal(design: Design, targets: Tensor, alpha: float | str) -> tuple[Tensor, float]:
     gram, moment = targets.new_zeros(design.width, design.width), targets.new_zeros(design.width, targets.shape[1])
     for rows, block in design.blocks():
         gram.addmm_(block.T, block)
         moment.addmm_(block.T, targets[rows])
     eigenvalues, basis = torch.linalg.eigh(gram)
-    penalties = _penalties(eigenvalues, alpha)
+    penalties = penalties_to_try(eigenvalues[-1], alpha)
     inverses = 1 / (eigenvalues.clamp_min(0) + penalties[:, None])
     solutions = inverses[..., None] * (basis.T @ moment)
     errors = torch.zeros_like(penalties)
@@ -66,7 +35,7 @@ def _solve_primal(design: _Design, targets: Tensor, alpha: float | str) -> tuple
     return basis @ solutions[best], penalties[best].item()
 
 
-def _solve_dual(design: _Design, targets: Tensor, alpha: float | str) -> tuple[Tensor, float]:
+def _solve_dual(design: Design, targets: Tensor, alpha: float | str) -> tuple[Tensor, float]:
     kernel = targets.new_zeros(len(targets), len(targets))
     for rows, block in design.blocks():
         for others, other in design.blocks():
@@ -77,7 +46,7 @@ def _solve_dual(design: _Design, targets: Tensor, alpha: float | str) -> tuple[T
     intercept = design.shares[:, 0].sqrt()
     eigenvalues, basis = torch.linalg.eigh(kernel.addr_(intercept, intercept, alpha=2 * kernel.trace().item() + 1))
     eigenvalues, basis = eigenvalues[:-1], basis[:, :-1]
-    penalties = _penalties(eigenvalues, alpha)
+    penalties = penalties_to_try(eigenvalues[-1], alpha)
     inverses = 1 / (eigenvalues.clamp_min(0) + penalties[:, None])
     duals = basis @ (inverses[..., None] * (basis.T @ targets))
     best = (duals / (inverses @ basis.square().T)[..., None]).square().sum(dim=(1, 2)).argmin()
@@ -90,9 +59,14 @@ def _solve_dual(design: _Design, targets: Tensor, alpha: float | str) -> tuple[T
 @torch.no_grad()
 def solve_consequents(network: Network, train: Examples, alpha: float | str) -> float:
     """Set the network's consequents and return the penalty used: `alpha`, unless that is "auto"."""
-    design = _Design(network, train)
+    design = Design(network, train)
     level = (train.targets * design.shares).sum(dim=0)
-    solve = _solve_primal if design.width <= len(train.z) or len(train.z) == 1 else _solve_dual
+    if design.width <= len(train.z) or len(train.z) == 1:
+        solve = _solve_primal
+    elif alpha != "auto" or len(train.z) <= _FEW_ROWS or len(design.chunks) == 1:
+        solve = _solve_dual
+    else:  # the dual takes time in the square of the rows
+        solve = solve_by_lanczos
     solution, penalty = solve(design, (train.targets - level) * design.root_weights, alpha)
     by_rule = solution.view(design.n_rules, design.n_terms + 1, -1).mT
     network.weights.copy_(by_rule[..., :-1])
