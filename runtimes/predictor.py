@@ -56,6 +56,7 @@ class Predictor(Readable):
         self._source, self._threads, self._spin = source, threads, spin
         self._session = Session(self.file, source, threads, spin, [outputs.main_result])
         self._no_values = np.empty((0, *outputs.shapes[outputs.main_result]), self._session.output_dtype)
+        self._plain_row_shapes = () if inputs.categories else ((1, inputs.n_columns), (inputs.n_columns,))
 
         self.task = outputs.task
         self.classes_ = outputs.labels if isinstance(outputs, Classes) else None
@@ -121,17 +122,10 @@ class Predictor(Readable):
             raise TskEdgeError(f"row {row} is so far outside the training range that its answer overflows")
         return values
 
-    def _is_one_plain_row(self, X: Any) -> bool:
-        return (
-            type(X) is np.ndarray
-            and X.shape in ((1, self.n_features_in_), (self.n_features_in_,))
-            and X.dtype.kind in "fiu"
-            and not self.rule_base_.inputs.categories
-        )
-
     def _answers(self, X: Any, from_values: Callable[[Array], Array]) -> Array:
         """What `from_values` makes of the main result. It gets a chunk at a time, so that memory stays flat."""
-        if self._is_one_plain_row(X):  # the call whose latency counts needs no conversion
+        # The call whose latency counts needs no conversion.
+        if type(X) is np.ndarray and X.shape in self._plain_row_shapes and X.dtype.kind in "fiu":
             return from_values(self._checked_values(X if X.ndim == 2 else X[None], first_row=0))
         table = Rows(X, self.rule_base_.inputs)
         no_answers = from_values(self._no_values)

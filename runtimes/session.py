@@ -51,13 +51,15 @@ class Session:
 
     def __init__(self, file: OnnxFile, source: object, threads: int, spin: bool, names: list[str]) -> None:
         rule_base = file.rule_base
-        self._runtime = _open(only_outputs(file.content, names), source, threads, spin)
-        takes, gives = self._runtime.get_inputs(), self._runtime.get_outputs()
+        runtime = _open(only_outputs(file.content, names), source, threads, spin)
+        takes, gives = runtime.get_inputs(), runtime.get_outputs()
         shapes = [(tensor.name, tuple(tensor.shape[1:])) for tensor in (*takes, *gives)]
         expected = [("X", (rule_base.inputs.n_columns,)), *((name, rule_base.outputs.shapes[name]) for name in names)]
         require(shapes == expected, f"{source} is not a valid model: its graph and its metadata disagree")
         self.input_dtype, self.output_dtype = _float_type(takes[0]), _float_type(gives[-1])
         self.names = names
+        # The Python wrapper checks the names again on each call, which takes a fifth of the time for one row.
+        self._run = getattr(runtime, "_sess", runtime).run
         self._run_options = onnxruntime.RunOptions()  # or each call makes its own, which takes a tenth of its time
         self._rows_per_call = _rows_per_call(rule_base, threads)
 
@@ -67,6 +69,6 @@ class Session:
             with np.errstate(over="ignore"):  # the graph refuses the infinity
                 X = X.astype(self.input_dtype)
         if len(X) <= self._rows_per_call:
-            return self._runtime.run(self.names, {"X": X}, self._run_options)
+            return self._run(self.names, {"X": X}, self._run_options)
         by_call = [self.run(X[rows]) for rows in row_chunks(len(X), 1, self._rows_per_call)]
         return [np.concatenate(parts) for parts in zip(*by_call, strict=True)]
