@@ -21,13 +21,27 @@ while len(times) < 5 and sum(times) < 10:
     times.append(time.perf_counter() - start)
 result["seconds"] = float(np.median(times))
 """
+WIDE_REGRESSION = """
+import common, time, numpy as np
+from tsk_edge import MHTSKRegressor
+rng = np.random.default_rng(0)
+X = rng.random(({rows}, 2000))
+y = X[:, :200].sum(axis=1) + rng.standard_normal({rows})
+MHTSKRegressor().fit(X[:20, :4], y[:20])
+start = time.perf_counter()
+MHTSKRegressor(random_state=0).fit(X, y)
+result["seconds"] = time.perf_counter() - start
+"""
 CASES = [("AYATSK", name) for name in ("wine", "wdbc", "colon", "leukemia")] + [
     ("MHTSK", "colon"),
     ("MHTSK", "leukemia"),
 ]
 
 if __name__ == "__main__":
-    folder = common.command_line(__doc__).parse_args().data
+    parser = common.command_line(__doc__)
+    parser.add_argument("--without-highfis", action="store_true", help="skip the comparison, which takes ten minutes")
+    arguments = parser.parse_args()
+    folder = arguments.data
 
     def fit(library: str, family: str, name: str, rows: int = 1, columns: int = 1) -> dict[str, float]:
         where = repr(folder and str(folder.resolve()))
@@ -39,10 +53,14 @@ if __name__ == "__main__":
         return f"{common.duration(result['seconds'])}, {result['mb']:.0f} MB"
 
     common.table("Fit on 70% of", "tsk-edge", "highFIS", "Faster")
-    for family, name in CASES:
+    for family, name in [] if arguments.without_highfis else CASES:
         ours, theirs = (fit(library, family, name) for library in ("tsk_edge", "highfis"))
         common.row([f"{name}, {family}", cost(ours), cost(theirs), f"{theirs['seconds'] / ours['seconds']:.1f}x"])
 
     common.table("tsk-edge on noisy copies of Leukemia", "500 x 7,129", "50 x 71,290")
     for family in ("AYATSK", "MHTSK"):
         common.row([family, *(cost(fit("tsk_edge", family, "leukemia", *size)) for size in ((10, 1), (1, 10)))])
+
+    row_counts = 500, 1000, 2000, 4000
+    common.table("2,000 features", *(f"{rows:,} rows" for rows in row_counts))
+    common.row(["MHTSKRegressor", *(cost(common.in_new_process(WIDE_REGRESSION.format(rows=n))) for n in row_counts)])

@@ -33,6 +33,19 @@ def test_a_linear_truth_gets_one_linear_rule():
     assert model.score(*linear_rows(2000, 1, noise=0)) > 0.99
 
 
+def test_needless_terms_are_dropped_from_one_rule():
+    model = SparseTSKRegressor(random_state=0).fit(*linear_rows(300, 0, n_features=30))
+    assert (model.rule_base_.n_rules, model.rule_base_.consequents.n_terms) == (1, 4)
+
+
+def test_the_two_words_of_a_category_make_one_term():
+    X, y = linear_rows(300, 0, noise=0.1, n_features=3)
+    is_yes = np.random.default_rng(0).random(300) < 0.4
+    model = SparseTSKRegressor(random_state=0).fit(np.column_stack([X, ~is_yes, is_yes]), y + 3 * is_yes)
+    [rule] = model.rules().as_data()["rules"]
+    assert rule["term_features"] == [0, 1, 2, 4] and rule["coefficients"][0][3] == pytest.approx(3, abs=0.05)
+
+
 @pytest.mark.parametrize("rules, conditions, terms, features", [(5, 2, 2, 3), (3, 8, 0, None), (8, 3, 1, 5)])
 @pytest.mark.slow
 def test_the_limits_are_hard(rules, conditions, terms, features):

@@ -37,7 +37,7 @@ def page():
         ("wine", "cultivar", AYATSK),
         ("wine", "ash", ["--drop", "cultivar", *AYATSK]),
         ("occupancy_test.txt", "Occupancy", AYATSK),
-        ("occupancy_test.txt", "Occupancy", ["--max-rules", "6"]),
+        ("occupancy_test.txt", "Occupancy", ["--max-rules", "6", "--max-terms", "0"]),
         ("leukemia.npz", "y", ["--model", "mhtsk", "--set", "epochs=60"]),
     ],
 )

@@ -10,14 +10,15 @@ from torch import Tensor
 
 from tsk_edge.training.sparse.growth import Limits, grow, with_terms
 from tsk_edge.training.sparse.problem import Problem, standardise
-from tsk_edge.training.sparse.selection import select_features
+from tsk_edge.training.sparse.selection import distinct_columns, select_features
 from tsk_edge.training.sparse.trees import Trees
 
 PENALTIES = (0.5, 3.0, 18.0)
 _TERM_COUNTS = (32, 8, 4, 2, 1)  # not 0: plain answers need sharper thresholds from the start
-_PATIENCE = 3  # stages without a better model
+_PATIENCE_FACTOR, _PATIENCE_RULES = 2.5, 5  # growth ends once it has passed the choice so far by both
 _NOISE = 0.5  # a model within this many standard errors of the best is as good
 _NOISE_ROWS = 3  # and so is a classifier that loses no more than guessing on this many rows would
+_WORTH_PRUNING = 4  # times the noise by which one rule with all terms may lag, and still catch up with fewer
 _RESTARTS = 2  # of the final fit; greedy splits can be unlucky
 _MOST_SCORED_ROWS = 20_000
 
@@ -65,7 +66,8 @@ class Search:
         generator: torch.Generator,
     ) -> None:
         self.z, self.targets, self.classify, self.row_weights = z, targets, classify, row_weights
-        self.n_features = min(max_features, z.shape[1])
+        self.columns = distinct_columns(z)
+        self.n_features = min(max_features, len(self.columns))
         self.limits, self.generator = limits._replace(terms=min(limits.terms, self.n_features)), generator
         self.candidates: list[Candidate] = []
         self.held_out_weights = row_weights
@@ -73,7 +75,9 @@ class Search:
 
     def _problem(self, row_weights: Tensor, penalties: Tensor) -> tuple[Problem, Tensor]:
         """Features are selected on the first member's rows."""
-        columns = select_features(self.z, self.targets, self.classify, row_weights[0], self.n_features, self.generator)
+        columns = select_features(
+            self.z, self.columns, self.targets, self.classify, row_weights[0], self.n_features, self.generator
+        )
         features = standardise(self.z[:, columns], self.generator)
         return Problem(features, self.targets, self.classify, row_weights, penalties), columns
 
@@ -104,7 +108,7 @@ class Search:
     def _best(self) -> Candidate:
         return min(self.candidates, key=lambda candidate: candidate.errors.mean().item())
 
-    def _is_as_good(self, candidate: Candidate) -> bool:
+    def _is_as_good(self, candidate: Candidate, leniency: float = 1.0) -> bool:
         excess = candidate.errors - self._best().errors
         noise = _NOISE * excess.std(correction=0).item() / len(excess) ** 0.5
         if len(self.related_rows) > 1:  # the rows of one period or subject are one piece of evidence, and not many
@@ -113,7 +117,13 @@ class Search:
         if self.classify:  # more rules can always make right answers a little surer still
             error_of_a_guess = self.targets.var(dim=0, correction=0).sum().item()
             noise = max(noise, _NOISE_ROWS * error_of_a_guess / len(excess))
-        return excess.mean().item() <= noise
+        return excess.mean().item() <= leniency * noise
+
+    def _smallest_good(self) -> Candidate:
+        as_good = filter(self._is_as_good, self.candidates)
+        return min(
+            as_good, key=lambda candidate: (candidate.n_rules, candidate.n_terms, candidate.errors.mean().item())
+        )
 
     def _fewer_terms(self) -> list[int]:
         return [count for count in _TERM_COUNTS if 1.5 * count < self.limits.terms]
@@ -125,7 +135,7 @@ class Search:
         self.held_out_weights = weights / weights.mean()
         self.related_rows = [len(fold.test) for fold in folds] if rows_are_related else []
         # Selecting features on rows that are then held out would flatter large models.
-        selects = self.n_features < self.z.shape[1]
+        selects = self.n_features < len(self.columns)
         teams = [self._team([fold]) for fold in folds] if selects else [self._team(folds)]
 
         trees_of: dict[Candidate, list[Trees]] = {}
@@ -136,20 +146,24 @@ class Search:
                 ]
                 trees_of[self._score(teams, trees, penalty, self.limits.terms)] = trees
             after_stage()
-            if self._best() not in self.candidates[-_PATIENCE * len(PENALTIES) :]:
+            n_needed = self._smallest_good().n_rules
+            if stage[0].n_rules >= max(_PATIENCE_FACTOR * n_needed, n_needed + _PATIENCE_RULES):
                 break
-        as_good = filter(self._is_as_good, self.candidates)
-        chosen = min(as_good, key=lambda candidate: (candidate.n_rules, candidate.errors.mean().item()))
 
-        trees = trees_of[chosen]
-        problems = [team.problem.members(team.with_penalty(chosen.penalty)) for team in teams]
+        # Needless terms can be all that keeps one linear rule behind.
+        linear = min(self.candidates[: len(PENALTIES)], key=lambda candidate: candidate.errors.mean().item())
+        if self._is_as_good(linear, _WORTH_PRUNING):
+            self._try_fewer_terms(teams, trees_of[linear], linear.penalty, _WORTH_PRUNING)
+        if (chosen := self._smallest_good()).n_rules > 1:
+            self._try_fewer_terms(teams, trees_of[chosen], chosen.penalty, leniency=1.0)
+        return self._smallest_good()
+
+    def _try_fewer_terms(self, teams: list[_Team], trees: list[Trees], penalty: float, leniency: float) -> None:
+        problems = [team.problem.members(team.with_penalty(penalty)) for team in teams]
         for n_terms in self._fewer_terms():
             trees = [with_terms(*pair, n_terms, self.generator) for pair in zip(trees, problems, strict=True)]
-            candidate = self._score(teams, trees, chosen.penalty, n_terms)
-            if not self._is_as_good(candidate):
+            if not self._is_as_good(self._score(teams, trees, penalty, n_terms), leniency):
                 break
-            chosen = candidate
-        return chosen
 
     def fit(self, n_rules: int, penalty: float, n_terms: int) -> Fitted:
         """On all rows, by the way that validation took."""

@@ -56,15 +56,28 @@ def _most_useful(problem: Problem, n_kept: int, generator: torch.Generator) -> T
     return kept
 
 
+def distinct_columns(z: Tensor) -> Tensor:
+    """All but those that only negate the next, as the "no" of a category does its "yes"."""
+    is_negation = torch.ones(z.shape[1] - 1, dtype=torch.bool)
+    for rows in row_chunks(*z.shape):
+        is_negation &= (z[rows, :-1] + z[rows, 1:] == 1).all(dim=0)
+    return torch.nn.functional.pad(~is_negation, (0, 1), value=True).nonzero()[:, 0]
+
+
 def select_features(
-    z: Tensor, targets: Tensor, classify: bool, row_weights: Tensor, n_wanted: int, generator: torch.Generator
+    z: Tensor,
+    columns: Tensor,
+    targets: Tensor,
+    classify: bool,
+    row_weights: Tensor,
+    n_wanted: int,
+    generator: torch.Generator,
 ) -> Tensor:
-    """At most `n_wanted` columns of z, judged on the rows that have weight."""
-    columns = torch.arange(z.shape[1])
+    """At most `n_wanted` of these columns of z, judged on the rows that have weight."""
     # A pilot cannot judge more features than it has rows.
     n_screened = max(n_wanted, min(MOST_FEATURES, int(row_weights.count_nonzero())))
     if len(columns) > n_screened:
-        columns = _explained_variance(z, targets, row_weights).topk(n_screened).indices
+        columns = columns[_explained_variance(z, targets, row_weights)[columns].topk(n_screened).indices]
     while len(columns) > n_wanted:
         features = standardise(z[:, columns], generator)
         problem = Problem(features, targets, classify, row_weights[None], torch.tensor([_PILOT_PENALTY]))
