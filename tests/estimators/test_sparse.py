@@ -165,6 +165,14 @@ def test_bad_arguments_are_named(parameters, groups, message):
         SparseTSKRegressor(**parameters).fit(*linear_rows(20, 0), groups=groups)
 
 
+def test_rules_are_listed_from_the_lowest_value_to_the_highest():
+    X = np.random.default_rng(0).random((600, 1))
+    model = SparseTSKRegressor(max_rules=4, max_terms=0, random_state=0).fit(
+        X, np.array([5, 1, 9, 3])[(4 * X[:, 0]).astype(int)]
+    )
+    assert [round(rule["intercepts"][0]) for rule in model.rules().as_data()["rules"]] == [1, 3, 5, 9]
+
+
 def test_thresholds_lie_inside_the_data():
     X, y = make_friedman1(400, random_state=0)
     rules = SparseTSKRegressor(max_rules=10, random_state=0).fit(X, y).rules().as_data()["rules"]

@@ -115,7 +115,7 @@ def train(
     template = _template(family, table.task, dict(map(_setting, settings)) | given_limits)
     n_rows, n_features = table.X.shape
     note(f"Task: {table.task} ({table.task_reason}{'' if task else '; --task overrides'})")
-    note(f"Training {type(template).__name__} on {n_rows:,} rows and {n_features:,} features")
+    note(f"Training {type(template).__name__} on {counted(n_rows, 'row')} and {counted(n_features, 'feature')}")
     quality, method = (None, None) if folds == 0 else held_out_quality(template, table, bool(impute), folds)
     model = fit_table(template, table, bool(impute))
     model.save(output)

@@ -9,6 +9,8 @@ from tsk_edge.rulebase.antecedents import CRISP_SPREAD, MIN_SPREAD, NO_CONDITION
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.training.sparse.search import Fitted
 
+_ORDERING_ROWS = 5000
+
 
 def _first_places(mask: Array) -> tuple[Array, Array]:
     """For each row of the mask, the places where it holds, padded to one length; and which of those are real."""
@@ -35,10 +37,20 @@ def _antecedents(fitted: Fitted, rules: Array, padding_feature: int) -> Antecede
     return Antecedents.of(Shoulder(), Product(), columns[splits], centres[splits], signs * spreads[splits])
 
 
+def _rules_in_order(fitted: Fitted) -> Array:
+    """Those in use, from the lowest risk or value to the highest, or class by class."""
+    trees, problem = fitted.trees, fitted.problem
+    rules = np.flatnonzero(trees.log_priors[0, :, 0].numpy() == 0)
+    every = max(1, len(problem.targets) // _ORDERING_ROWS)
+    firing = trees.firing(problem.features.x[::every])[0, rules].numpy() + 1e-12
+    means = firing @ problem.targets[::every].numpy() / firing.sum(axis=1, keepdims=True)
+    return rules[np.argsort(means[:, 0] if means.shape[1] == 1 else means.argmax(axis=1), kind="stable")]
+
+
 def parts_of(fitted: Fitted) -> tuple[Antecedents, Consequents]:
     """The scores are those of the tree: one equation for two classes, and a standardised target."""
     trees, features = fitted.trees, fitted.problem.features
-    rules = np.flatnonzero(trees.log_priors[0, :, 0].numpy() == 0)
+    rules = _rules_in_order(fitted)
     by_rule = trees.weights[0].double().numpy().transpose(1, 0, 2)[rules]
     slopes = by_rule[..., :-1] / features.deviations.numpy()
     biases = by_rule[..., -1] - slopes @ features.means.numpy()
