@@ -13,7 +13,6 @@ from sklearn.utils import shuffle
 
 import tsk_edge
 from tsk_edge import Predictor, SparseTSKClassifier, SparseTSKRegressor, TskEdgeError
-from tsk_edge.estimators.folds import dealt_folds, given_folds, is_series, originals
 
 
 def linear_rows(n_rows, seed, noise=1.0, n_features=6):
@@ -97,29 +96,15 @@ def test_repeated_rows_do_not_pass_for_validation():
     assert model.score(*test) > RidgeCV().fit(X, y).score(*test) - 0.05
 
 
-def test_equal_rows_are_copies_only_where_chance_would_not_repeat_them():
-    rng = np.random.default_rng(0)
-    assert len(set(originals(np.tile(rng.random((60, 3)), (3, 1))))) == 60
-    assert len(set(originals(rng.integers(0, 2, (500, 5)).astype(float)))) == 500
-
-
 @pytest.mark.parametrize("cv", [None, GroupKFold(3)], ids=str)
 @pytest.mark.slow
 def test_groups_keep_the_search_from_learning_the_subjects(cv):
     rng = np.random.default_rng(0)
     subjects = np.arange(40).repeat(10)
     X, y = rng.random((40, 3))[subjects] + 0.002 * rng.random((400, 3)), rng.integers(0, 2, 40)[subjects]
+    X, y, subjects = shuffle(X, y, subjects, random_state=0)  # or their order would give the subjects away
     assert chosen(SparseTSKClassifier(max_rules=16, random_state=0).fit(X, y))["accuracy"] > 0.9
     assert chosen(SparseTSKClassifier(max_rules=16, cv=cv, random_state=0).fit(X, y, groups=subjects))["accuracy"] < 0.7
-
-
-def test_a_series_is_told_from_shuffled_and_from_sorted_rows():
-    rng = np.random.default_rng(0)
-    walks, levels, line = rng.standard_normal((2000, 4)).cumsum(axis=0), np.arange(8).repeat(50), np.linspace(0, 9, 400)
-    assert is_series(walks[:, :3], walks[:, 3]) and is_series(walks, np.arange(2000) // 100 % 2)
-    assert not is_series(rng.permutation(walks)[:, :3], walks[:, 3])
-    assert not is_series((10 * levels + rng.random(400))[:, None], levels)
-    assert not is_series(line[:, None], np.sin(line))
 
 
 def test_the_search_does_not_learn_unrelated_series_by_heart():
@@ -128,19 +113,6 @@ def test_the_search_does_not_learn_unrelated_series_by_heart():
     in_order = chosen(model)
     shuffled = chosen(model.fit(*shuffle(walks[:, :3], walks[:, 3], random_state=0)))
     assert in_order["rules"] < shuffled["rules"] and in_order["r2"] < shuffled["r2"] - 0.3
-
-
-def test_folds_keep_units_whole_and_number_the_kept_rows():
-    units = np.arange(30) // 3
-    folds = dealt_folds(units, np.zeros(30), np.random.default_rng(0), None)
-    assert sorted(np.concatenate([test for _, test in folds])) == list(range(30))
-    assert not any(set(units[train]) & set(units[test]) for train, test in folds)
-    kept = np.arange(9) != 1
-    found = given_folds(TimeSeriesSplit(2), np.zeros((9, 1)), np.zeros(9), None, kept)
-    assert [(train.tolist(), test.tolist()) for train, test in found] == [
-        ([0, 1], [2, 3, 4]),
-        ([0, 1, 2, 3, 4], [5, 6, 7]),
-    ]
 
 
 def test_a_pipeline_with_a_splitter_saves_and_keeps_its_limits_on_inputs():

@@ -13,6 +13,7 @@ from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint, write_checkpoint
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
+from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.parameters import check_parameters, with_parameters
 from tsk_edge.files import PathLike
 from tsk_edge.insight.readable import Readable
@@ -35,6 +36,15 @@ class TrainingData(NamedTuple):
     kept: Array  # which of the given rows these are
     outputs: Outputs
     names: tuple[str, ...] | None
+    scheme: Scheme
+
+    def take(self, rows: Array) -> "TrainingData":
+        return self._replace(
+            X=self.X[rows], y=self.y[rows], row_weights=self.row_weights[rows], scheme=self.scheme.take(rows)
+        )
+
+    def folds(self, rng: np.random.Generator, n_folds: int = FOLDS) -> list[Split]:
+        return self.scheme.folds(self.y, isinstance(self.outputs, Classes), rng, n_folds)
 
 
 @with_parameters
@@ -66,7 +76,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         """Raise for a parameter that is out of range. `fit` does this first."""
         check_parameters(type(self), self.get_params())
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
+    def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
         self.check_parameters()
         self.__dict__.pop("rule_base_", None)  # a fit that fails must not leave the last model under new names
         X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=is_regressor(self))
@@ -80,7 +90,15 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         if not kept.all():
             X, y, row_weights = X[kept], y[kept], row_weights[kept]
         names = getattr(self, "feature_names_in_", None)
-        return TrainingData(X, y, row_weights, kept, outputs, None if names is None else tuple(map(str, names)))
+        names = None if names is None else tuple(map(str, names))
+        if groups is None:
+            scheme = Scheme.from_values(X, y, classify=not is_regressor(self))
+        elif isinstance(groups, Scheme):  # from `tsk-edge train`, which knows the columns that were left out
+            scheme = groups.take(kept)
+        else:
+            require(np.shape(groups) == kept.shape, "groups must have one entry for each row")
+            scheme = Scheme.of_groups(groups).take(kept)
+        return TrainingData(X, y, row_weights, kept, outputs, names, scheme)
 
     def _generator(self) -> np.random.Generator:
         seed = self.random_state

@@ -1,71 +1,97 @@
-"""The folds on which an estimator validates its own choices."""
+"""Which rows to hold out, so that they are as new to a model as the rows that it will meet in use."""
 
 import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
 from tsk_edge.errors import require
+from tsk_edge.estimators.kinship import keeps_moving, neighbour_likeness, originals
 from tsk_edge.rulebase.arrays import Array
 
 Split = tuple[Array, Array]  # the rows to train on, and those held out
-_FOLDS = 5
-_ENOUGH_HELD_OUT = 1500  # rows; further folds would add time and little certainty
-_FINGERPRINT_VALUES = 20
-_SMALL_STEPS = 0.05  # squared steps between neighbouring rows, as a share of those between any two
-_SERIES_ROWS, _SERIES_FEATURES = 20_000, 256  # enough to judge by
+FOLDS = 5
+_BLOCK_ROWS, _MOST_BLOCKS_IN_A_FOLD = 100, 4
+_LIKENESS_OF_BLOCKS, _LIKENESS_OF_A_SERIES = 0.5, 0.9
 
 
-def originals(z: Array) -> Array:
-    """For each row, a number that it shares with its copies, which must not end up on both sides of a split.
+@dataclass(frozen=True, eq=False)
+class Scheme:
+    """Rows with the same unit always stay on one side of a split.
 
-    Equal rows are copies only where a column has so many values that chance would not repeat a whole row. Among
-    a few settings or categories, they are the same case seen again, as new data will show it too.
+    "rows" and "groups" deal units at random. "blocks" hold out runs of consecutive units. "periods" do so for the
+    later half, and train only on what came before.
     """
-    fingerprints = z @ np.random.default_rng(0).standard_normal(z.shape[1])
-    _, first_rows, numbers = np.unique(fingerprints, return_index=True, return_inverse=True)
-    if len(first_rows) < len(z):
-        distinct = z[first_rows[:1000]]
-        n_values = max(len(np.unique(column)) for column in distinct.T)
-        if n_values > max(_FINGERPRINT_VALUES, len(distinct) / 20) and len(first_rows) ** 2 > len(z):
-            return numbers
-    return np.arange(len(z))
+
+    kind: str
+    units: Array  # a number for each row
+
+    @classmethod
+    def of_groups(cls, groups: Any) -> "Scheme":
+        return cls("groups", np.unique(np.asarray(groups).astype(str), return_inverse=True)[1])
+
+    @classmethod
+    def from_values(cls, z: Array, y: Array, classify: bool) -> "Scheme":
+        likeness = neighbour_likeness(z, y, classify)
+        if likeness < _LIKENESS_OF_BLOCKS:
+            return cls("rows", originals(z))
+        is_series = likeness >= _LIKENESS_OF_A_SERIES and keeps_moving(z)
+        return cls("periods" if is_series else "blocks", np.arange(len(z)))
+
+    @property
+    def rows_are_related(self) -> bool:
+        return self.kind != "rows"
+
+    def take(self, rows: Array | slice) -> "Scheme":
+        return replace(self, units=self.units[rows])
+
+    def folds(self, y: Array, classify: bool, rng: np.random.Generator, n_folds: int = FOLDS) -> list[Split]:
+        """Up to `n_folds` splits, and none where there is a single unit."""
+        if self.kind in ("rows", "groups"):
+            fold_of_row = _dealt(self.units, y, rng, n_folds)
+        elif self.kind == "blocks":
+            n_blocks = n_folds * int(np.clip(len(y) // (n_folds * _BLOCK_ROWS), 1, _MOST_BLOCKS_IN_A_FOLD))
+            fold_of_row = np.floor(self._progress(y, classify) * n_blocks) % n_folds
+        else:
+            fold_of_row = np.floor((2 * self._progress(y, classify) - 1) * n_folds)
+        splits = []
+        for fold in range(min(n_folds, int(fold_of_row.max()) + 1)):
+            train = fold_of_row < fold if self.kind == "periods" else fold_of_row != fold
+            splits.append((np.flatnonzero(train), np.flatnonzero(fold_of_row == fold)))
+        return [(train, test) for train, test in splits if len(train) and len(test)]
+
+    def _progress(self, y: Array, classify: bool) -> Array:
+        """From 0 to below 1. Classes that were recorded one after another each count on their own."""
+        progress = _share_before(self.units)
+        if classify and _is_sorted_by_class(y, self.units):
+            for label in np.unique(y):
+                progress[y == label] = _share_before(self.units[y == label])
+        return progress
 
 
-def is_series(z: Array, y: Array) -> bool:
-    """Whether rows are in time order: most features creep up and down. A table that is merely sorted is not."""
-    sample = z[:_SERIES_ROWS, :_SERIES_FEATURES]
-    steps = np.diff(sample, axis=0)
-    wanders = (steps > 0).any(axis=0) & (steps < 0).any(axis=0)
-    target_returns = np.count_nonzero(y[1:] != y[:-1]) >= len(np.unique(y))
-    if y.dtype.kind == "f":  # measured values need not repeat
-        target_returns = (np.diff(y) > 0).any() and (np.diff(y) < 0).any()
-    if not (wanders.any() and target_returns):
-        return False
-    step_shares = (steps[:, wanders] ** 2).mean(axis=0) / (2 * sample[:, wanders].var(axis=0))
-    return bool(np.median(step_shares) < _SMALL_STEPS)
+def _share_before(units: Array) -> Array:
+    return np.searchsorted(np.sort(units), units) / len(units)
 
 
-def period_folds(n_rows: int, n_folds: int | None) -> list[Split]:
-    """Whole periods are held out. In random folds, every held-out row would have near twins in training."""
-    n_periods = min(n_folds or _FOLDS, n_rows)
-    period = np.arange(n_rows) * n_periods // n_rows
-    return [(np.flatnonzero(period != fold), np.flatnonzero(period == fold)) for fold in range(n_periods)]
+def _is_sorted_by_class(y: Array, units: Array) -> bool:
+    in_order = y[np.argsort(units, kind="stable")]
+    return bool(np.count_nonzero(in_order[1:] != in_order[:-1]) <= len(np.unique(y)))  # the first class may return
 
 
-def dealt_folds(units: Array, y: Array, rng: np.random.Generator, n_folds: int | None) -> list[Split]:
-    """Units, such as subjects, stay whole. They are dealt in the order of their target, which stratifies the folds."""
+def _dealt(units: Array, y: Array, rng: np.random.Generator, n_folds: int) -> Array:
+    """Each row's fold. Units are dealt in the order of their target, which stratifies the folds."""
     _, first_rows, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
-    n_dealt = min(n_folds or _FOLDS, len(first_rows))
-    if n_dealt < 2:
-        return []
     shuffled = rng.permutation(len(first_rows))
     fold_of_unit = np.empty(len(first_rows), int)
-    fold_of_unit[shuffled[np.argsort(y[first_rows][shuffled], kind="stable")]] = np.arange(len(first_rows)) % n_dealt
-    fold_of_row = fold_of_unit[unit_of_row]
-    n_used = n_dealt if n_folds else min(n_dealt, math.ceil(_ENOUGH_HELD_OUT * n_dealt / len(y)))
-    return [(np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold)) for fold in range(n_used)]
+    fold_of_unit[shuffled[np.argsort(y[first_rows][shuffled], kind="stable")]] = np.arange(len(first_rows)) % n_folds
+    return fold_of_unit[unit_of_row]
+
+
+def enough_folds(folds: list[Split], n_rows: int) -> list[Split]:
+    """The first that hold out about `n_rows`. Further ones would add time and little certainty."""
+    return folds[: math.ceil(n_rows / len(folds[0][1]))] if folds else []
 
 
 def given_folds(cv: Any, X: Any, y: Any, groups: Any, kept: Array) -> list[Split]:

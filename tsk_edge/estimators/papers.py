@@ -14,7 +14,7 @@ from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import FLOATS, TSKEstimator, scaled_rows
-from tsk_edge.estimators.folds import originals
+from tsk_edge.estimators.kinship import originals
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.formulas.links import Softmax
@@ -112,7 +112,7 @@ class PaperEstimator(TSKEstimator):
             Validation data. It stops training after `patience` epochs without progress, and restores the best epoch.
         """
         require((X_val is None) == (y_val is None), "give both X_val and y_val, or neither")
-        data = self._training_data(X, y, sample_weight)
+        data = self._training_data(X, y, sample_weight, None)
         X, y, outputs, row_weights = data.X, data.y, data.outputs, data.row_weights
         inputs = Inputs.fit(X, data.names)
 

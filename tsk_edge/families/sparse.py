@@ -11,10 +11,10 @@ from sklearn.base import is_classifier
 
 from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint
-from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TrainingData, TSKEstimator, scaled_rows
-from tsk_edge.estimators.folds import dealt_folds, given_folds, is_series, originals, period_folds
+from tsk_edge.estimators.folds import enough_folds, given_folds
+from tsk_edge.estimators.kinship import originals
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.ranges import robust_inputs, usual_range
 from tsk_edge.estimators.tasks import Classifier, Regressor
@@ -28,6 +28,8 @@ from tsk_edge.training.sparse.search import PENALTIES, Candidate, Fold, Search
 from tsk_edge.training.sparse.selection import MOST_FEATURES
 from tsk_edge.training.statistics import scores_and_profile
 
+_FOLD_ERRORS = {"rows": 0.0, "groups": 1.0, "blocks": 1.0, "periods": 2.0}  # a series drifts on after its last period
+_ENOUGH_HELD_OUT = 1500  # rows
 _PROFILE_ROWS = 20_000
 _TARGET_FENCE = 3.0  # wider than a feature's, as a target's true tail is what users want predicted
 
@@ -83,22 +85,18 @@ class SparseTSK(TSKEstimator):
         groups : array, optional
             Each row's subject, batch or the like. The search never splits one between training and validation.
         """
-        data, rng = self._training_data(X, y, sample_weight), self._generator()
-        require(groups is None or np.shape(groups) == data.kept.shape, "groups must have one entry for each row")
+        data, rng = self._training_data(X, y, sample_weight, groups), self._generator()
         limits.enforce(self.max_rules, limits.RULES, "rules")
         inputs = robust_inputs(data.X, data.names)
         z = scaled_rows(inputs, data.X)
         original_of_row = originals(z)
-        in_time_order = is_series(z, data.y)
-        n_folds = int(self.cv) if isinstance(self.cv, int | np.integer) else None
-        if self.cv is not None and n_folds is None:
-            splits = given_folds(self.cv, X, y, groups, data.kept)
-        elif groups is not None:
-            splits = dealt_folds(np.asarray(groups)[data.kept], data.y, rng, n_folds)
-        elif in_time_order:
-            splits = period_folds(len(z), n_folds)
+        if self.cv is None:
+            splits = data.folds(rng)
+            splits = splits if data.scheme.rows_are_related else enough_folds(splits, _ENOUGH_HELD_OUT)
+        elif isinstance(self.cv, int | np.integer):
+            splits = data.folds(rng, int(self.cv))
         else:
-            splits = dealt_folds(original_of_row, data.y, rng, n_folds)
+            splits = given_folds(self.cv, X, y, groups, data.kept)
         # Copies are no new evidence, so all weights together count as the distinct rows.
         row_weights = data.row_weights * (original_of_row.max() + 1) / data.row_weights.sum()
         targets, factor, shift = self._standard_targets(data)
@@ -118,7 +116,7 @@ class SparseTSK(TSKEstimator):
                 torch.Generator().manual_seed(int(rng.integers(2**63))),
             )
             folds = [Fold(*map(torch.from_numpy, split)) for split in splits]
-            choice = self._choose(search, folds, rows_are_related=in_time_order or groups is not None)
+            choice = self._choose(search, folds, _FOLD_ERRORS[data.scheme.kind])
             antecedents, equations = parts_of(search.fit(*choice))
 
         # Two classes have one equation: the first class keeps a score of 0.
@@ -131,13 +129,13 @@ class SparseTSK(TSKEstimator):
         _, profile = scores_and_profile(network_of(rule_base).float(), torch.from_numpy(sample))
         return self._adopt(replace(rule_base, profile=profile))
 
-    def _choose(self, search: Search, folds: list[Fold], rows_are_related: bool) -> tuple[int, float, int]:
+    def _choose(self, search: Search, folds: list[Fold], fold_errors: float) -> tuple[int, float, int]:
         """The number of rules, the penalty and the number of terms."""
         self.candidates_: list[dict[str, Any]] = []
         if not folds:  # a single row or group leaves nothing to validate on
             return 1, max(PENALTIES), search.limits.terms
         with progress_bar("Training", len(rule_counts(search.limits)), self.verbose) as after_stage:
-            chosen = search.choose(folds, rows_are_related, after_stage)
+            chosen = search.choose(folds, fold_errors, after_stage)
         for candidate in search.candidates:
             size = {"rules": candidate.n_rules, "terms": candidate.n_terms, "penalty": candidate.penalty}
             quality = self._quality(candidate, search.held_out_weights)

@@ -71,7 +71,6 @@ class Search:
         self.limits, self.generator = limits._replace(terms=min(limits.terms, self.n_features)), generator
         self.candidates: list[Candidate] = []
         self.held_out_weights = row_weights
-        self.related_rows: list[int] = []  # how many each fold holds out, where those hang together
 
     def _problem(self, row_weights: Tensor, penalties: Tensor) -> tuple[Problem, Tensor]:
         """Features are selected on the first member's rows."""
@@ -111,9 +110,9 @@ class Search:
     def _is_as_good(self, candidate: Candidate, leniency: float = 1.0) -> bool:
         excess = candidate.errors - self._best().errors
         noise = _NOISE * excess.std(correction=0).item() / len(excess) ** 0.5
-        if len(self.related_rows) > 1:  # the rows of one period or subject are one piece of evidence, and not many
-            by_fold = torch.stack([part.mean() for part in excess.split(self.related_rows)])
-            noise = max(noise, by_fold.std().item() / len(by_fold) ** 0.5)
+        if len(self.fold_sizes) > 1:  # the rows of one period or subject are one piece of evidence, and not many
+            by_fold = torch.stack([part.mean() for part in excess.split(self.fold_sizes)])
+            noise = max(noise, self.fold_errors * by_fold.std().item() / len(by_fold) ** 0.5)
         if self.classify:  # more rules can always make right answers a little surer still
             error_of_a_guess = self.targets.var(dim=0, correction=0).sum().item()
             noise = max(noise, _NOISE_ROWS * error_of_a_guess / len(excess))
@@ -128,12 +127,15 @@ class Search:
     def _fewer_terms(self) -> list[int]:
         return [count for count in _TERM_COUNTS if 1.5 * count < self.limits.terms]
 
-    def choose(self, folds: Sequence[Fold], rows_are_related: bool, after_stage: Callable[[], None]) -> Candidate:
-        """The smallest candidate that is as good as the best: first by its rules, then by its terms."""
+    def choose(self, folds: Sequence[Fold], fold_errors: float, after_stage: Callable[[], None]) -> Candidate:
+        """The smallest candidate that is as good as the best: first by its rules, then by its terms.
+
+        Where the rows of a fold hang together, `fold_errors` standard errors over the folds count as noise too.
+        """
         folds = [Fold(fold.train, fold.test[:: math.ceil(len(fold.test) / _MOST_SCORED_ROWS)]) for fold in folds]
         weights = torch.cat([self.row_weights[fold.test] for fold in folds])
         self.held_out_weights = weights / weights.mean()
-        self.related_rows = [len(fold.test) for fold in folds] if rows_are_related else []
+        self.fold_sizes, self.fold_errors = [len(fold.test) for fold in folds], fold_errors
         # Selecting features on rows that are then held out would flatter large models.
         selects = self.n_features < len(self.columns)
         teams = [self._team([fold]) for fold in folds] if selects else [self._team(folds)]
