@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_diabetes, load_wine
 
@@ -27,6 +28,19 @@ def synthetic(n_rows, n_features, seed=0):
     target = np.sin(3 * z[:, 0]) + 2 * z[:, -1] ** 2 + 0.1 * rng.standard_normal(n_rows)
     X = (z + rng.uniform(-2, 2, n_features)) * 10 ** rng.uniform(-3, 4, n_features)
     return X, 40 + 7 * target, np.searchsorted(np.quantile(target, [1 / 3, 2 / 3]), target)
+
+
+def clinic(n_rows, seed, numbers=False):
+    """About 5% events. Age acts most, then heart disease and glucose; the categories do nothing."""
+    rng = np.random.default_rng(seed)
+    age = rng.uniform(1, 85, n_rows).round()
+    X = pd.DataFrame({"age": age, "glucose": rng.lognormal(4.6, 0.3, n_rows).round()})
+    X["heart_disease"] = (rng.random(n_rows) < age / 500).astype(int)
+    X["work"] = rng.choice(["field", "home", "none", "office", "shift"], n_rows)
+    X["smoking"] = rng.choice(["current", "former", "never"], n_rows)
+    log_odds = -7.6 + 0.065 * age + 1.3 * X.heart_disease + 0.008 * X.glucose
+    y = (rng.random(n_rows) < 1 / (1 + np.exp(-log_odds))).astype(int).rename("event")
+    return pd.get_dummies(X, dtype=float) if numbers else X, y
 
 
 def _data(name):

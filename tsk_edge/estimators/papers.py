@@ -1,5 +1,6 @@
 """How the published families are fitted: from a start of their own, by Adam and, where asked, by least squares."""
 
+import copy
 import math
 from abc import abstractmethod
 from dataclasses import replace
@@ -13,17 +14,17 @@ from sklearn.utils.validation import validate_data
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.base import FLOATS, TSKEstimator, scaled_rows
+from tsk_edge.estimators.base import FLOATS, TrainingData, TSKEstimator, scaled_rows
 from tsk_edge.estimators.kinship import originals
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.progress import progress_bar
-from tsk_edge.rulebase import Card, Classes, Consequents, Inputs, Outputs, RuleBase
+from tsk_edge.rulebase import Card, Consequents, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.training import ridge
 from tsk_edge.training.adam import fit_adam
-from tsk_edge.training.calibration import fit_temperature
+from tsk_edge.training.calibration import calibrate
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.losses import LOSSES, Loss, squared_error
 from tsk_edge.training.network import Network
@@ -32,6 +33,7 @@ from tsk_edge.training.statistics import scores_and_profile
 from tsk_edge.training.step import Recipe
 
 WIDE = 1000  # the papers change their settings above this many features
+_RARE_SHARE, _FEWEST_EVENTS = 0.15, 20
 
 
 @with_parameters
@@ -92,12 +94,18 @@ class PaperEstimator(TSKEstimator):
     def _validation_weights(self, y_val: Array, y: Array) -> Array:
         return np.ones(len(y_val))
 
-    def _finish_outputs(self, outputs: Any, scores: Array, train: Examples) -> Outputs:
-        return outputs
+    def _fit_all_rows(self, data: TrainingData) -> RuleBase:
+        """Where the user gave no validation data."""
+        return self._fit_rules(data, self._generator())
+
+    def _calibrated(self, rule_base: RuleBase, scores: Array, train: Examples) -> RuleBase:
+        return rule_base
 
     # The course of a fit.
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, X_val: Any = None, y_val: Any = None
+    ) -> Self:
         """Fit on raw units: the scaling is part of the model.
 
         Parameters
@@ -108,25 +116,32 @@ class PaperEstimator(TSKEstimator):
             Each row's label or target value.
         sample_weight : array, optional
             Each row's weight, from 0.
+        groups : array, optional
+            Each row's subject, batch or the like. What is calibrated on held-out rows never splits one.
         X_val, y_val : like X and y, optional
             Validation data. It stops training after `patience` epochs without progress, and restores the best epoch.
         """
         require((X_val is None) == (y_val is None), "give both X_val and y_val, or neither")
-        data = self._training_data(X, y, sample_weight, None)
-        X, y, outputs, row_weights = data.X, data.y, data.outputs, data.row_weights
-        inputs = Inputs.fit(X, data.names)
+        data = self._training_data(X, y, sample_weight, groups)
+        if X_val is None:
+            return self._adopt(self._fit_all_rows(data))
+        validation_rows = validate_data(self, X_val, y_val, reset=False, dtype=FLOATS, y_numeric=is_regressor(self))
+        return self._adopt(self._fit_rules(data, self._generator(), validation_rows))
 
-        train, validation = self._examples(inputs, outputs, X, y, row_weights), None
-        if X_val is not None:
-            X_val, y_val = validate_data(self, X_val, y_val, reset=False, dtype=FLOATS, y_numeric=is_regressor(self))
-            validation = self._examples(inputs, outputs, X_val, y_val, self._validation_weights(y_val, y))
-        rng = self._generator()
-        sets = self._start_sets(train.z.numpy(force=True), y, outputs.size, rng)
+    def _fit_rules(
+        self, data: TrainingData, rng: np.random.Generator, validation_rows: tuple[Array, Array] | None = None
+    ) -> RuleBase:
+        inputs, outputs = Inputs.fit(data.X, data.names), data.outputs
+        train, validation = self._examples(inputs, outputs, data.X, data.y, data.row_weights), None
+        if validation_rows is not None:
+            X_val, y_val = validation_rows
+            validation = self._examples(inputs, outputs, X_val, y_val, self._validation_weights(y_val, data.y))
+        sets = self._start_sets(train.z.numpy(force=True), data.y, outputs.size, rng)
         network = self._train(sets, train, validation, rng)
         scores, profile = scores_and_profile(network, train.z)
-        outputs = self._finish_outputs(outputs, scores, train)
-        antecedents, card = network.sets.antecedents(), Card(self.family, len(X))
-        return self._adopt(RuleBase(inputs, antecedents, network.consequents(), outputs, card, profile))
+        antecedents, card = network.sets.antecedents(), Card(self.family, len(data.X))
+        rule_base = RuleBase(inputs, antecedents, network.consequents(), outputs, card, profile)
+        return self._calibrated(rule_base, scores, train)
 
     def _examples(self, inputs: Inputs, outputs: Outputs, X: Array, y: Array, row_weights: Array) -> Examples:
         parts = scaled_rows(inputs, X), self._targets(outputs, y), row_weights[:, None] / row_weights.mean()
@@ -175,8 +190,25 @@ class PaperEstimator(TSKEstimator):
 class PaperClassifier(Classifier, PaperEstimator):
     loss: str = "squared_error"
     """What Adam minimises: "squared_error" against one-hot targets, or "cross_entropy"."""
+    protect_rare_events: bool = True
+    """Where one class has over 85% of the rows, train on cross-entropy, for as long as held-out rows gain."""
 
-    _allowed: ClassVar[allowed.Table] = {"loss": [allowed.one_of(*LOSSES)]}
+    _allowed: ClassVar[allowed.Table] = {"loss": [allowed.one_of(*LOSSES)], "protect_rare_events": [allowed.FLAG]}
+
+    def _fit_all_rows(self, data: TrainingData) -> RuleBase:
+        """A few events among many rows say little to the squared error, and long training learns them by heart."""
+        _, classes, counts = np.unique(data.y, return_inverse=True, return_counts=True)
+        weights = np.bincount(classes, data.row_weights)
+        is_rare = weights.max() > (1 - _RARE_SHARE) * weights.sum() and len(data.y) - counts.max() >= _FEWEST_EVENTS
+        if not (self.protect_rare_events and is_rare and (folds := data.folds(np.random.default_rng(0), 3))):
+            return super()._fit_all_rows(data)
+        (train, test), trial = folds[-1], copy.copy(self).set_params(loss="cross_entropy")
+        trial._fit_rules(data.take(train), np.random.default_rng(0), (data.X[test], data.y[test]))
+        if "val_loss" in trial.history_:  # ridge on fixed sets has no epochs
+            trial.set_params(epochs=int(np.argmin(trial.history_["val_loss"])) + 1)
+        rule_base = trial._fit_rules(data, self._generator())
+        self.history_, self.ridge_alpha_ = trial.history_, trial.ridge_alpha_
+        return rule_base
 
     def _loss(self) -> Loss:
         return LOSSES[self.loss]
@@ -184,9 +216,14 @@ class PaperClassifier(Classifier, PaperEstimator):
     def _validation_weights(self, y_val: Array, y: Array) -> Array:
         return self._class_weights(y, y_val)
 
-    def _finish_outputs(self, outputs: Classes, scores: Array, train: Examples) -> Classes:
+    def _calibrated(self, rule_base: RuleBase, scores: Array, train: Examples) -> RuleBase:
         classes, row_weights = train.targets.argmax(dim=1).numpy(force=True), train.row_weights[:, 0].numpy(force=True)
-        return replace(outputs, link=Softmax(fit_temperature(scores, classes, row_weights)))
+        temperature, shifts = calibrate(scores, classes, row_weights)
+        # The rules' shares add up to 1, so a shift of every rule's bias is one of the score.
+        consequents = replace(rule_base.consequents, biases=rule_base.consequents.biases + shifts)
+        return replace(
+            rule_base, consequents=consequents, outputs=replace(rule_base.outputs, link=Softmax(temperature))
+        )
 
 
 @with_parameters

@@ -1,21 +1,64 @@
-"""The softmax temperature that turns scores into probabilities."""
+"""From scores to probabilities: one temperature and, where the classes need it, a shift of each one's score."""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.optimize import minimize, minimize_scalar
+from scipy.stats import chi2
 
 from tsk_edge.rulebase.arrays import Array
 
+_MOST_CELLS = 1_000_000
+_LOG_TEMPERATURES = np.log([0.01, 100])  # below 0.01 the softmax would magnify float32's rounding of the scores
+_CHANCE = 0.01  # of taking shifts that the classes do not need
 
-def fit_temperature(scores: Array, classes: Array, row_weights: Array) -> float:
-    """Fit to Platt's smoothed targets, which keep a perfectly separated training set from claiming certainty."""
-    n_classes = scores.shape[1]
-    doubt = 1 / (np.bincount(classes, minlength=n_classes)[classes] + 2)
-    targets = np.repeat(doubt[:, None] / (n_classes - 1), n_classes, axis=1)
+
+class Calibration(NamedTuple):
+    """probabilities = softmax((scores + shifts) / temperature)"""
+
+    temperature: float
+    shifts: Array
+
+
+def _smoothed_targets(classes: Array, counts: Array) -> Array:
+    """Platt's, which keep a perfectly separated training set from claiming certainty."""
+    doubt = 1 / (counts[classes] + 2)
+    targets = np.repeat(doubt[:, None] / (len(counts) - 1), len(counts), axis=1)
     targets[np.arange(len(classes)), classes] = 1 - doubt
+    return targets
 
-    def cross_entropy(log_temperature: float) -> float:
-        return -row_weights @ (targets * log_softmax(scores / np.exp(log_temperature), axis=1)).sum(axis=1)
 
-    # Below 0.01 the softmax would magnify float32's rounding of the scores.
-    return float(np.exp(minimize_scalar(cross_entropy, bounds=np.log([0.01, 100]), method="bounded").x))
+def calibrate(scores: Array, classes: Array, row_weights: Array) -> Calibration:
+    """A temperature alone flattens rare events. But shifts also move decisions, so the rows must call for them."""
+    n_classes = scores.shape[1]
+    counts = np.bincount(classes, minlength=n_classes)
+    if scores.size > _MOST_CELLS:
+        rows = np.random.default_rng(0).choice(len(scores), _MOST_CELLS // n_classes, replace=False)
+        scores, classes, row_weights = scores[rows], classes[rows], row_weights[rows]
+    scores, targets = scores.astype(np.float64), _smoothed_targets(classes, counts)
+
+    def loss_and_gradient(parameters: Array) -> tuple[float, Array]:
+        """The parameters are the temperature's logarithm, and then each class's shift over the temperature."""
+        cooled = scores * np.exp(-parameters[0])
+        logits = cooled + parameters[1:]
+        logits -= logits.max(axis=1, keepdims=True)
+        powers = np.exp(logits)
+        totals = powers.sum(axis=1)
+        by_logit = (powers / totals[:, None] - targets) * row_weights[:, None]
+        loss = row_weights @ (np.log(totals) - np.einsum("nc,nc->n", targets, logits))
+        return loss, np.append(-np.vdot(by_logit, cooled), by_logit.sum(axis=0))
+
+    no_shifts = np.zeros(n_classes)
+    plain = minimize_scalar(
+        lambda log_temperature: loss_and_gradient(np.append(log_temperature, no_shifts))[0],
+        bounds=_LOG_TEMPERATURES,
+        method="bounded",
+    )
+    bounds = [_LOG_TEMPERATURES, *[(None, None)] * n_classes]
+    shifted = minimize(
+        loss_and_gradient, np.append(plain.x, no_shifts), jac=True, bounds=bounds, options={"maxfun": 40}
+    )
+    if 2 * (plain.fun - shifted.fun) < chi2.isf(_CHANCE, n_classes - 1):  # the likelihood ratio test
+        return Calibration(float(np.exp(plain.x)), no_shifts)
+    temperature = float(np.exp(shifted.x[0]))
+    return Calibration(temperature, temperature * (shifted.x[1:] - shifted.x[1:].mean()))

@@ -23,7 +23,7 @@ def scores_and_profile(network: Network, z: Tensor) -> tuple[Array, Profile]:
         chunk_scores.append(network.mix(chunk, firing))
         total_firing = total_firing + firing.sum(dim=0)
         peak_firing = peak_firing.maximum(firing.amax(dim=0))
-    scores, mean_firing = torch.cat(chunk_scores).double(), total_firing / len(z)
+    scores, mean_firing = torch.cat(chunk_scores), total_firing / len(z)
     require(scores.isfinite().all(), "training went non-finite; lower learning_rate")
     linear_scores = torch.cat([network.mix(chunk, mean_firing) for chunk in chunks])
     nonlinear_share = _total_variance(scores - linear_scores) / max(_total_variance(scores), 1e-12)
