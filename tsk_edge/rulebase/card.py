@@ -1,21 +1,67 @@
-"""Where a model comes from. Nothing here changes an answer."""
+"""Where a model comes from, and how well it did there. Nothing here changes an answer."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
 
 from tsk_edge.errors import quote, require
 from tsk_edge.registry import FAMILIES
 
+_TABLES = {"roc": 2, "calibration": 3, "confusion": None}  # their widths; None is square
+_MOST_CLASSES = 20  # in a confusion matrix that is kept
+
 
 @dataclass(frozen=True)
 class Card:
+    """Imports and older files know only their family."""
+
     family: str  # a key of FAMILIES
-    training_rows: int | None = None  # unknown for imports and older files
+    training_rows: int | None = None
+    target_names: list[str] | None = None
+    library_version: str | None = None
+    data_fingerprint: str | None = None
+    validation: str | None = None  # how `quality` was measured
+    quality: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         require(self.family in FAMILIES, f"unknown model family {quote(self.family)}; upgrade tsk-edge")
         valid = self.training_rows is None or (type(self.training_rows) is int and 0 < self.training_rows < 2**63)
         require(valid, "the number of training rows is invalid")
+        require(isinstance(self.target_names, list | None), "the target's names are not a list")
+        texts = [*(self.target_names or []), self.library_version, self.data_fingerprint, self.validation]
+        require(all(isinstance(text, str | None) for text in texts), "an entry of the model card is not text")
+        require(all(_is_valid(*entry) for entry in (self.quality or {}).items()), "the card's quality is invalid")
 
     @property
     def title(self) -> str:
         return FAMILIES[self.family].title
+
+    @property
+    def target(self) -> str | None:
+        return self.target_names[0] if self.target_names else None
+
+    def metadata(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, Any]) -> "Card":
+        return cls(metadata["family"], *(metadata.get(field.name) for field in fields(cls)[1:]))
+
+
+def _is_valid(name: str, value: Any) -> bool:
+    if name not in _TABLES:
+        return isinstance(value, int | float) and math.isfinite(value)
+    table = np.array(value)
+    is_numbers = table.dtype.kind in "if" and bool((np.isfinite(table) & (table >= 0)).all())
+    return is_numbers and table.shape == (len(table), _TABLES[name] or len(table))
+
+
+def for_card(quality: Mapping[str, Any]) -> dict[str, Any]:
+    """The figures and the small tables, with no more digits than they deserve."""
+    kept = {name: value for name, value in quality.items() if _is_valid(name, value)}
+    if len(kept.get("confusion", ())) > _MOST_CLASSES:
+        del kept["confusion"]
+    return {name: float(f"{value:.4g}") if isinstance(value, float) else value for name, value in kept.items()}

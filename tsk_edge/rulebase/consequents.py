@@ -38,4 +38,6 @@ class Consequents:
 
     def rule_scores(self, z: Array) -> Array:
         """Rows x rules x outputs."""
-        return np.einsum("rot,nrt->nro", self.weights, z[:, self.rule_features]) + self.biases
+        by_head = self.weights.reshape(len(self.features), -1, self.n_terms).astype(z.dtype)
+        sums = z[:, self.features].transpose(1, 0, 2) @ by_head.transpose(0, 2, 1)
+        return sums.transpose(1, 0, 2).reshape(len(z), *self.biases.shape) + self.biases

@@ -136,10 +136,11 @@ class Inputs:
             values = np.where(missing, self.fill, values)
         return values if self.levels is None else np.where(self.is_numeric, values, values == self.levels)
 
-    def transform(self, X: Array) -> Array:
+    def transform(self, X: Array, reach: float | None = None) -> Array:
+        reach = self.reach if reach is None else reach
         with np.errstate(over="ignore"):
             scaled = (self.features(X) - self.low) * self.scale
-        return np.clip(scaled, -self.reach, 1 + self.reach, out=scaled)
+        return np.clip(scaled, -reach, 1 + reach, out=scaled)
 
     def _bounds(self, margin: float) -> Array:
         """The least and the greatest value of each column that is not well outside its range."""

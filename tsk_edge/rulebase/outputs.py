@@ -1,15 +1,16 @@
 """What a model answers with. Results go by the same names in the predictor, the ONNX file and the server."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tsk_edge import limits
-from tsk_edge.errors import quote, require
+from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.formulas.links import Link, Rescale
 from tsk_edge.rulebase.arrays import Array, Shape, float32_resolves
+from tsk_edge.rulebase.intervals import COVERAGE, NO_INTERVALS, Intervals
 
 Results = dict[str, Array]  # by name, each with one entry for each row
 CLASS_INDEX, PROBABILITIES, PREDICTION = "class_index", "probabilities", "prediction"
@@ -23,6 +24,24 @@ def labels_from(values: list[Any], class_type: str) -> Array:
     return np.array(values, dtype=class_type)
 
 
+@dataclass(frozen=True)
+class Threshold:
+    """One class is chosen from this probability on. Below it, the likeliest of the others is."""
+
+    class_index: int
+    probability: float
+
+    def __post_init__(self) -> None:
+        valid = type(self.class_index) is int and type(self.probability) is float and 0 <= self.probability <= 1
+        require(valid, "the decision threshold must be a probability")
+
+    def votes(self, probabilities: Array) -> Array:
+        """The class with the most is chosen."""
+        votes = probabilities.copy()
+        votes[:, self.class_index] = np.where(probabilities[:, self.class_index] >= self.probability, 2, -1)
+        return votes
+
+
 @dataclass(frozen=True, eq=False)
 class Classes:
     """A probability for each class, and the decision."""
@@ -32,6 +51,7 @@ class Classes:
     fits_float32: ClassVar[bool] = True
     labels: Array
     link: Link
+    threshold: Threshold | None = None  # without one, the likeliest class is chosen
 
     def __post_init__(self) -> None:
         require(self.labels.ndim == 1 and len(self.labels) >= 2, "a classifier needs at least two classes")
@@ -39,6 +59,7 @@ class Classes:
         values = self.labels.tolist()
         require(all(type(v) in (bool, int, float, str) for v in values), "labels must be numbers, text or booleans")
         require(len(set(values)) == len(values), "a class is listed twice")
+        require(self.threshold is None or 0 <= self.threshold.class_index < self.size, "the threshold has no class")
 
     @property
     def size(self) -> int:
@@ -53,19 +74,29 @@ class Classes:
         """Of each result, for one row."""
         return {CLASS_INDEX: (), PROBABILITIES: (self.size,)}
 
+    def votes(self, values: Array) -> Array:
+        return values if self.threshold is None else self.threshold.votes(values)
+
+    def choose(self, values: Array) -> Array:
+        """Each row's class index."""
+        return self.votes(values).argmax(axis=1)
+
     def results(self, values: Array) -> Results:
-        return {CLASS_INDEX: values.argmax(axis=1).astype(np.int64, copy=False), PROBABILITIES: values}
+        return {CLASS_INDEX: self.choose(values).astype(np.int64, copy=False), PROBABILITIES: values}
 
     def predictions(self, values: Array) -> Array:
-        return self.labels[values.argmax(axis=1)]
+        return self.labels[self.choose(values)]
 
     def metadata(self) -> dict[str, Any]:
         class_type = "str" if self.labels.dtype.kind in "UT" else self.labels.dtype.name
-        return {"task": self.task, "classes": self.labels.tolist(), "class_type": class_type, **self.link.metadata()}
+        classes = {"classes": self.labels.tolist(), "class_type": class_type}
+        threshold = {} if self.threshold is None else {"threshold": asdict(self.threshold)}
+        return {"task": self.task, **classes, **self.link.metadata(), **threshold}
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Classes":
-        return cls(labels_from(metadata["classes"], metadata["class_type"]), Link.from_metadata(metadata))
+        threshold = Threshold(**metadata["threshold"]) if "threshold" in metadata else None
+        return cls(labels_from(metadata["classes"], metadata["class_type"]), Link.from_metadata(metadata), threshold)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +107,7 @@ class Target:
     main_result: ClassVar[str] = PREDICTION
     size: ClassVar[int] = 1
     link: Link
+    intervals: Intervals | None = None
 
     def __post_init__(self) -> None:
         require(isinstance(self.link, Rescale), "a regressor's link must be a rescaling")
@@ -100,16 +132,38 @@ class Target:
     def predictions(self, values: Array) -> Array:
         return values.reshape(len(values))
 
+    def half_width(self, coverage: float) -> float:
+        if self.intervals is None:
+            raise TskEdgeError(NO_INTERVALS)
+        return self.intervals.half_width(coverage)
+
     def metadata(self) -> dict[str, Any]:
-        return {"task": self.task, **self.link.metadata()}
+        metadata = {"task": self.task, **self.link.metadata()}
+        if self.intervals is not None:
+            metadata["intervals"] = {name: values.tolist() for name, values in vars(self.intervals).items()}
+        return metadata
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Target":
-        return cls(Link.from_metadata(metadata))
+        intervals = Intervals(**metadata["intervals"]) if "intervals" in metadata else None
+        return cls(Link.from_metadata(metadata), intervals)
 
 
 Outputs = Classes | Target
 OUTPUTS_BY_TASK: dict[str, type[Classes] | type[Target]] = {Classes.task: Classes, Target.task: Target}
+
+
+def usual_coverage(outputs: Outputs) -> float | None:
+    """The default one, if the model has intervals that reach it."""
+    has_intervals = isinstance(outputs, Target) and outputs.intervals and outputs.intervals.coverages[-1] >= COVERAGE
+    return COVERAGE if has_intervals else None
+
+
+def interval_offsets(outputs: Outputs, coverage: float) -> Array:
+    """What to add to a prediction for the two ends of its interval."""
+    if not isinstance(outputs, Target):
+        raise TskEdgeError("this is a classifier, which has probabilities and no intervals")
+    return outputs.half_width(coverage) * np.array([-1, 1])
 
 
 def values_in(results: Results, outputs: Outputs) -> Array:

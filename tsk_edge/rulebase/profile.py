@@ -15,10 +15,12 @@ class Profile:
     mean_firing: Array  # for each rule
     peak_firing: Array
     nonlinearity: float  # how much the scores would move, in their own deviations, if the firing never varied
+    importances: Array | None = None  # for each feature, as measured on the training rows; square roots, up to 127
 
     def __post_init__(self) -> None:
         for name in ("feature_means", "feature_deviations"):
             freeze(self, name, np.float16, (np.size(self.feature_means),))
+        freeze(self, "importances", np.int8, (np.size(self.feature_means),))
         for name in ("mean_firing", "peak_firing"):
             freeze(self, name, np.float32, (np.size(self.mean_firing),))
         require(type(self.nonlinearity) is float and 0 <= self.nonlinearity < np.inf, "nonlinearity is invalid")

@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.rulebase.antecedents import Antecedents
-from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.arrays import Array, Shape, row_chunks
 from tsk_edge.rulebase.card import Card
 from tsk_edge.rulebase.consequents import Consequents
-from tsk_edge.rulebase.inputs import Inputs
+from tsk_edge.rulebase.familiarity import NOVELTY, NOVELTY_REACH, UNFAMILIAR, Familiarity
+from tsk_edge.rulebase.inputs import RANGE_MARGIN, Inputs
 from tsk_edge.rulebase.outputs import Outputs
 from tsk_edge.rulebase.profile import Profile
+
+_CACHE_CELLS = 1 << 16
 
 
 def enforce_size(n_rules: int, rule_size: int, n_outputs: int) -> None:
@@ -29,6 +33,7 @@ class RuleBase:
     outputs: Outputs
     card: Card
     profile: Profile | None = None  # a model that was imported without data has none
+    familiarity: Familiarity | None = None  # nor has it this, and neither have older files
 
     def __post_init__(self) -> None:
         enforce_size(self.n_rules, self.rule_size, self.outputs.size)
@@ -39,17 +44,36 @@ class RuleBase:
         if self.profile is not None:
             sizes = len(self.profile.feature_means), len(self.profile.mean_firing)
             require(sizes == (self.inputs.n_features, self.n_rules), "the training statistics do not fit the rules")
+        if self.familiarity is not None:
+            require(self.familiarity.features[-1] < self.inputs.n_features, "a feature index is out of bounds")
         if (unread := self._unread_columns()) != self.inputs.unread:  # whatever reads users' rows sees only the inputs
             object.__setattr__(self, "inputs", replace(self.inputs, unread=unread))
 
-    def _unread_columns(self) -> frozenset[int]:
-        """Those that cannot change an answer."""
+    @cached_property
+    def features_that_count(self) -> Array:
+        """Those that can change an answer, in order."""
         in_conditions = self.antecedents.rule_features[self.antecedents.is_condition]
         in_terms = self.consequents.rule_features[self.consequents.weights.any(axis=1)]
         is_read = np.zeros(self.inputs.n_features, bool)
         is_read[in_conditions] = is_read[in_terms] = True
-        read = self.inputs.sources[is_read & (self.inputs.scale > 0)]
-        return frozenset(np.setdiff1d(np.arange(self.inputs.n_columns), read).tolist())
+        return np.flatnonzero(is_read & (self.inputs.scale > 0))
+
+    def _unread_columns(self) -> frozenset[int]:
+        is_unread = np.ones(self.inputs.n_columns, bool)
+        is_unread[self.inputs.sources[self.features_that_count]] = False
+        return frozenset(np.flatnonzero(is_unread).tolist())
+
+    @property
+    def range_limit(self) -> float | None:
+        """How far one scaled feature may be from the middle of its range before a row is unfamiliar, if that counts."""
+        if self.familiarity is not None:
+            return self.familiarity.range_limit
+        return 0.5 + RANGE_MARGIN if self.inputs.ranges_known and len(self.features_that_count) else None
+
+    @property
+    def result_shapes(self) -> dict[str, Shape]:
+        """Of each result that an exported graph gives, for one row."""
+        return self.outputs.shapes | {NOVELTY: (), UNFAMILIAR: ()}
 
     @property
     def n_rules(self) -> int:
@@ -85,13 +109,29 @@ class RuleBase:
         """Rows x rules, for raw rows."""
         return np.concatenate([self.antecedents.firing(z) for z in self.scaled_chunks(X)])
 
-    def scores(self, X: Array) -> Array:
-        """Rows x outputs, for raw rows: the mean of the rules' scores, weighted by their firing."""
+    def scores_of_scaled(self, z: Array) -> Array:
+        """Rows x outputs: the mean of the rules' scores, weighted by their firing."""
         chunks = []
-        for z in self.scaled_chunks(X):
-            firing, rule_scores = self.antecedents.firing(z), self.consequents.rule_scores(z)
+        for rows in row_chunks(len(z), self.cells_per_row, _CACHE_CELLS):
+            firing, rule_scores = self.antecedents.firing(z[rows]), self.consequents.rule_scores(z[rows])
             chunks.append(np.einsum("nr,nro->no", firing, rule_scores))
         return np.concatenate(chunks)
+
+    def scores(self, X: Array) -> Array:
+        """Rows x outputs, for raw rows."""
+        return np.concatenate([self.scores_of_scaled(z) for z in self.scaled_chunks(X)])
+
+    def novelty(self, X: Array) -> Array:
+        """For raw rows."""
+        novelty = np.zeros(len(X))
+        for rows in row_chunks(*X.shape):
+            z = self.inputs.transform(X[rows], NOVELTY_REACH)
+            if self.familiarity is not None:
+                novelty[rows] = self.familiarity.novelty(z)
+            if self.range_limit is not None:
+                furthest = np.abs(z[:, self.features_that_count] - 0.5).max(axis=1, initial=0)
+                novelty[rows] = np.maximum(novelty[rows], furthest / self.range_limit)
+        return novelty
 
     def values(self, X: Array) -> Array:
         """Rows x outputs, for raw rows: probabilities, or the prediction."""

@@ -14,6 +14,7 @@ from tsk_edge.rulebase.antecedents import Antecedents
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import Card
 from tsk_edge.rulebase.consequents import Consequents
+from tsk_edge.rulebase.familiarity import FAMILIARITY_ARRAYS, Familiarity
 from tsk_edge.rulebase.inputs import WIDEST_REACH, Inputs
 from tsk_edge.rulebase.migrations import FORMAT_VERSION, migrate
 from tsk_edge.rulebase.outputs import OUTPUTS_BY_TASK
@@ -39,6 +40,12 @@ def arrays_of(rule_base: RuleBase) -> dict[str, Array]:
     arrays |= {"weights": consequents.weights, "biases": consequents.biases}
     if rule_base.profile is not None:
         arrays |= {name: getattr(rule_base.profile, name) for name in PROFILE_ARRAYS}
+        if rule_base.profile.importances is not None:
+            arrays["importances"] = rule_base.profile.importances
+    if rule_base.familiarity is not None:
+        arrays |= {f"novelty_{name}": getattr(rule_base.familiarity, name) for name in FAMILIARITY_ARRAYS}
+        if len(rule_base.familiarity.features) == inputs.n_features:
+            del arrays["novelty_features"]
     return arrays
 
 
@@ -46,8 +53,7 @@ def metadata_of(rule_base: RuleBase) -> dict[str, Any]:
     inputs, profile = rule_base.inputs, rule_base.profile
     return {
         "format_version": FORMAT_VERSION,
-        "family": rule_base.card.family,
-        "training_rows": rule_base.card.training_rows,
+        **rule_base.card.metadata(),
         "n_columns": inputs.n_columns,
         "feature_names": inputs.names,
         "categories": [[column, list(words.items())] for column, words in sorted(inputs.categories.items())],
@@ -58,6 +64,8 @@ def metadata_of(rule_base: RuleBase) -> dict[str, Any]:
         **rule_base.antecedents.aggregation.metadata(),
         **rule_base.outputs.metadata(),
         "nonlinearity": None if profile is None else profile.nonlinearity,
+        "novelty_limit": None if rule_base.familiarity is None else rule_base.familiarity.limit,
+        "range_limit": None if rule_base.familiarity is None else rule_base.familiarity.range_limit,
     }
 
 
@@ -103,7 +111,7 @@ def _inputs(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Inputs:
 def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBase:
     """From what any format version stored."""
     metadata, arrays = migrate(metadata, arrays)
-    card, inputs = Card(metadata["family"], metadata.get("training_rows")), _inputs(metadata, arrays)
+    card, inputs = Card.from_metadata(metadata), _inputs(metadata, arrays)
     antecedents = Antecedents(
         Membership.from_metadata(metadata),
         Aggregation.from_metadata(metadata),
@@ -120,5 +128,11 @@ def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBas
     outputs = OUTPUTS_BY_TASK[metadata["task"]].from_metadata(metadata)
     profile = None
     if metadata["nonlinearity"] is not None:
-        profile = Profile(**{name: arrays[name] for name in PROFILE_ARRAYS}, nonlinearity=metadata["nonlinearity"])
-    return RuleBase(inputs, antecedents, consequents, outputs, card, profile)
+        statistics = {name: arrays[name] for name in PROFILE_ARRAYS}
+        profile = Profile(**statistics, nonlinearity=metadata["nonlinearity"], importances=arrays.get("importances"))
+    summary = None
+    if metadata.get("novelty_limit") is not None:
+        arrays.setdefault("novelty_features", np.arange(inputs.n_features))
+        parts = {name: arrays[f"novelty_{name}"] for name in FAMILIARITY_ARRAYS}
+        summary = Familiarity(**parts, limit=metadata["novelty_limit"], range_limit=metadata.get("range_limit"))
+    return RuleBase(inputs, antecedents, consequents, outputs, card, profile, summary)

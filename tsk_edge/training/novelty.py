@@ -1,0 +1,69 @@
+"""Summarises the training rows as one Gaussian for each class, with a shared covariance of a few main directions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import Familiarity
+
+_MOST_FEATURES = 128  # in the summary; any others are judged by their ranges alone
+_NARROW, _DIRECTIONS = 32, 16  # a narrow model keeps its whole covariance
+_MOST_CENTRES = 32
+_LEAST_DEVIATION = 0.02  # of a feature's range
+_LEAST_VARIANCE = 1e-4  # along any direction, so that exact dependence does not magnify rounding
+_FLAG_DEVIATION = 0.25  # is added to a flag's own, or a rare category alone would make a row unfamiliar
+_QUANTILE, _HEADROOM = 0.99, 1.1
+_MOST_TAIL = 20  # the limit is at most this many times the 90% quantile, whatever outliers training had
+
+
+def _n_directions(n_rows: int, n_features: int) -> int:
+    wanted = n_features - 1 if n_features <= _NARROW else _DIRECTIONS
+    return max(1, min(wanted, n_rows // 4))
+
+
+def _class_means(values: Array, classes: Array) -> Array:
+    return np.stack([values[classes == index].mean(axis=0) for index in range(classes.max() + 1)])
+
+
+def _summary(z: Array, classes: Array) -> Familiarity:
+    """Of all columns of z, with a limit of 1."""
+    (n_rows, n_features), (_, classes) = z.shape, np.unique(classes, return_inverse=True)
+    offsets, is_flag = z - _class_means(z, classes)[classes], ((z == 0) | (z == 1)).all(axis=0)
+    offsets[:, is_flag] += _FLAG_DEVIATION * np.random.default_rng(0).standard_normal((n_rows, is_flag.sum()))
+    deviations = np.maximum(offsets.std(axis=0), np.maximum(_LEAST_DEVIATION * np.ptp(z, axis=0), 1e-4))
+    standard = offsets / deviations
+    _, lengths, directions = randomized_svd(standard, _n_directions(n_rows, n_features), n_iter=2, random_state=0)
+    variances = lengths**2 / n_rows
+    n_others = n_features - len(variances)
+    others = ((standard**2).sum() / n_rows - variances.sum()) / n_others if n_others else variances[-1]
+    others = max(others, _LEAST_VARIANCE)
+    components = directions * np.sqrt(1 - np.sqrt(others / np.maximum(variances, others)))[:, None]
+    summary = Familiarity(np.arange(n_features), z.mean(axis=0), 1 / deviations, components, np.zeros_like(z[:1]), 1.0)
+    return replace(summary, centres=_class_means(summary.whitened(z), classes), limit=float(np.sqrt(others)))
+
+
+def _limit(held_out_scores: list[Array]) -> float:
+    usual, highest = np.quantile(np.concatenate(held_out_scores), [0.9, _QUANTILE], method="higher")
+    return max(1.0, _HEADROOM * float(min(highest, _MOST_TAIL * usual)))
+
+
+def _from_middle_of_ranges(z: Array, known: Array) -> Array:
+    low, width = known.min(axis=0), np.ptp(known, axis=0)
+    return np.abs((z - low)[:, width > 0] / width[width > 0] - 0.5).max(axis=1, initial=0)
+
+
+def fit_familiarity(z: Array, tame: Array, classes: Array, folds: Sequence[tuple[Array, Array]]) -> Familiarity:
+    """`tame` is z with its outliers pulled in. The limits are set on rows that a summary has not seen."""
+    if len(np.unique(classes)) > _MOST_CENTRES:
+        classes = np.zeros(len(z), int)
+    range_limit, features = None, np.arange(z.shape[1])
+    if len(features) > _MOST_FEATURES:
+        range_limit = _limit([_from_middle_of_ranges(z[test], tame[train]) for train, test in folds])
+        features = np.linspace(0, len(features) - 1, _MOST_FEATURES).astype(int)
+    z, tame = z[:, features], tame[:, features]
+    limit = _limit([_summary(tame[train], classes[train]).novelty(z[test]) for train, test in folds])
+    summary = _summary(tame, classes)
+    return replace(summary, features=features, limit=summary.limit * limit, range_limit=range_limit)
