@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 _EXTRAS = {
-    "train": {"torch", "sklearn", "scipy", "onnx"},
+    "train": {"torch", "sklearn", "scipy", "onnx", "dateutil"},
     "serve": {"starlette", "uvicorn", "prometheus_client"},
     "inspect": {"matplotlib"},
 }

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +16,11 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.categories import Category, assign_codes
 from tsk_edge.rulebase.values import category_codes
 from tsk_edge.tables import open_table
+from tsk_edge.tables.bookkeeping import ID, ROW_INDEX, TIME, are_ids, role_of_numbers
 from tsk_edge.tables.cells import is_number
 from tsk_edge.tables.model_input import join_batches
-from tsk_edge.tables.table import Expectation, ReadOptions, Table
+from tsk_edge.tables.relations import LeftOut, Relations, given_relations, noticed_relations
+from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table
 from tsk_edge.tables.targets import NEVER_LABELS, TargetColumn, warn_of_lookalikes
 from tsk_edge.wording import counted
 
@@ -28,7 +31,6 @@ _DATE = re.compile(
     re.I,
 )
 _NUMBER_WITH_UNIT = re.compile(r"[-+(<>~$£€ ]{0,3}\d[\d.,]{0,30} ?[^\d\s]{0,5}")
-_ID_NAME = re.compile(r"(.*[_ .])?(id|idx|index|row|no\.?|nr|#)", re.I)
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,27 @@ class TrainingSet:
     names: tuple[str, ...] | None
     categories: dict[int, Category]
     markers: tuple[float, ...]
+    target_name: str | None
+    relations: Relations
 
 
-def _is_row_index(table: Table, column: int, values: Array) -> bool:
-    whole = (values == np.round(values)).all()
-    if column in table.unnamed or (table.has_header and _ID_NAME.fullmatch(table.names[column])):
-        return bool(whole and (column in table.unnamed or len(np.unique(values)) == len(values)))
-    return bool(column == 0 and len(values) >= 10 and values[0] in (0, 1) and (np.diff(values) == 1).all())
+def _role_of_numbers(table: Table, column: int, values: Array) -> str | None:
+    if column in table.unnamed and (values == np.round(values)).all():
+        return ROW_INDEX
+    return role_of_numbers(table.names[column], values)
+
+
+def _left_out(table: Table, column: int, batch: Batch, values: Array | None, rows: Array) -> LeftOut:
+    """`values` are the column's numbers, if it was read as such."""
+    name = table.names[column]
+    if values is None:
+        cells, kind = batch.texts[column], _kind_of_text(table, batch.texts[column])
+        with suppress(TskEdgeError):  # a column that was left out may hold anything
+            values = np.array(table.parse(cells, batch.places, column)) if kind == "numbers" else None
+    if values is not None:
+        return LeftOut(name, table.label(column), _role_of_numbers(table, column, values), values[rows])
+    role = TIME if kind == "dates" else ID if are_ids(name, set(cells)) else None
+    return LeftOut(name, table.label(column), role, np.array(cells, object)[rows])
 
 
 def _kind_of_text(table: Table, cells: Sequence[str]) -> str:
@@ -88,6 +104,8 @@ def read_training_set(
     keep: Sequence[str] = (),
     category: Sequence[str] = (),
     allow_missing: bool = False,
+    group: str | None = None,
+    time: str | None = None,
 ) -> TrainingSet:
     names = () if target is None or target.isdecimal() else (target,)
     with open_table(path, options, Expectation(names, width=2)) as table:
@@ -95,11 +113,14 @@ def read_training_set(
         if goal is None:
             raise TskEdgeError(f"say which column to predict with --target; {table.source} has {listing(table.names)}")
         kept, categorical = set(map(table.find, keep)), set(map(table.find, category))
-        left_out = {goal, *map(table.find, options.drop), *(table.extras - kept - categorical)}
-        candidates = [column for column in range(len(table.names)) if column not in left_out]
+        group_column, time_column = (None if name is None else table.find(name) for name in (group, time))
+        given = {column for column in (group_column, time_column) if column is not None}
+        require(goal not in given, "the target cannot be the column of --group or --time")
+        dropped = {*map(table.find, options.drop), *((table.extras | given) - kept - categorical)} - {goal}
+        candidates = [column for column in range(len(table.names)) if column not in dropped and column != goal]
         numeric = [column for column in candidates if table.looks_numeric(column) and column not in categorical]
         text = sorted(set(candidates) - set(numeric))
-        batch = join_batches(table.batches(numeric, [*text, goal]), table.source)
+        batch = join_batches(table.batches(numeric, [*text, *dropped, goal]), table.source)
 
     columns: dict[int, Array] = dict(zip(numeric, batch.numbers.T, strict=True))
     categories: dict[int, Category] = {}
@@ -107,7 +128,10 @@ def read_training_set(
     for column in text:
         cells = batch.texts[column]
         kind = "category" if column in categorical else _kind_of_text(table, cells)
-        if kind == "category":
+        is_unasked = column not in kept | categorical and len(candidates) > 1
+        if kind == "category" and is_unasked and are_ids(table.names[column], set(cells) - {""}):
+            reasons[column] = f"{ID}; --keep to use it"
+        elif kind == "category":
             categories[column], columns[column] = _encode(table, column, cells, asked=column in categorical)
         elif column in table.unnamed - kept and kind == "free text":
             reasons[column] = "row index"
@@ -118,9 +142,10 @@ def read_training_set(
                 raise TskEdgeError(f"{error}; or use --category or --drop for the column") from None
         else:
             reasons[column] = "free text; --category to use it" if kind == "free text" else kind
-    for column in sorted(set(columns) - kept - set(categories)):
-        if len(columns) > 1 and _is_row_index(table, column, columns[column]):
-            reasons[column] = "row index; --keep to use it"
+    all_numbers = {column: values for column, values in columns.items() if column not in categories}
+    for column in sorted(set(all_numbers) - kept):
+        if len(columns) > 1 and (role := _role_of_numbers(table, column, columns[column])):
+            reasons[column] = f"{role}; --keep to use it"
             del columns[column]
     for column, reason in sorted(reasons.items()):
         options.note(f"Left out column {table.label(column)} ({reason})")
@@ -144,7 +169,17 @@ def read_training_set(
     if holes.any():
         options.note(f"Filled in {counted(int(holes.sum()), 'missing cell')}")
     by_place = {place: categories[column] for place, column in enumerate(order) if column in categories}
-    return TrainingSet(X, y, task, reason, _feature_names(table, order), by_place, table.numbers.markers)
+    aside = {
+        c: _left_out(table, c, batch, all_numbers.get(c), answers.present)
+        for c in sorted(given or {*dropped, *reasons})
+    }
+    if given:
+        relations = given_relations(aside, group_column, time_column)
+    else:
+        relations = noticed_relations(list(aside.values()), y if task == "classification" else None)
+    target_name = table.names[goal] if table.has_header or goal in table.extras else None
+    feature_names = _feature_names(table, order)
+    return TrainingSet(X, y, task, reason, feature_names, by_place, table.numbers.markers, target_name, relations)
 
 
 def _feature_names(table: Table, columns: list[int]) -> tuple[str, ...] | None:

@@ -1,0 +1,52 @@
+"""A column of dates as numbers in the same order."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from tsk_edge.errors import TskEdgeError, needs_extra, quote
+from tsk_edge.rulebase.arrays import Array
+
+_SAMPLED = 300
+_FIRST_OF_THREE = re.compile(r"(\d\d?)[-/.]\d\d?[-/.]\d")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:. ]*([ap]m)?", re.I)
+
+
+def _seconds(cells: Sequence[str], day_first: bool) -> Array:
+    with needs_extra("train"):
+        from dateutil.parser import parse
+
+    seconds = {}
+    for cell in dict.fromkeys(cells):
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of time zones that it does not know
+                seconds[cell] = parse(cell, dayfirst=day_first).timestamp()
+        except (ValueError, OverflowError, OSError):
+            raise TskEdgeError(f"{quote(cell)} is neither a number nor a date") from None
+    return np.array([seconds[cell] for cell in cells])
+
+
+def _file_order(cells: Sequence[str]) -> Array:
+    """Equal neighbours are at one time."""
+    return np.cumsum([0, *(cell != before for before, cell in pairwise(cells))])
+
+
+def times_if_in_order(cells: Sequence[str]) -> Array | None:
+    """Judged by some rows, as parsing a million dates takes a minute."""
+    for day_first in (False, True):
+        steps = np.diff(_seconds(cells[:: max(1, len(cells) // _SAMPLED)], day_first))
+        if (steps >= 0).all() or (steps <= 0).all():
+            return _file_order(cells) * (-1 if steps.sum() < 0 else 1)
+    return None
+
+
+def times_of(cells: Sequence[str]) -> Array:
+    if (times := times_if_in_order(cells)) is not None:
+        return times
+    if _TIME_OF_DAY.fullmatch(cells[0]):  # it starts again at midnight, so only the file knows the order
+        return _file_order(cells)
+    first_numbers = [int(match[1]) for match in map(_FIRST_OF_THREE.match, set(cells)) if match]
+    return _seconds(cells, day_first=max(first_numbers, default=0) > 12)
