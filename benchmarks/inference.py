@@ -39,11 +39,15 @@ int main(int argc, char **argv) {
 """
 
 
+def _main_output(session: Any) -> str:
+    return [output.name for output in session.get_outputs() if output.name not in ("novelty", "unfamiliar")][-1]
+
+
 def bare_call(content: bytes, rows: Any) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(content, options)
-    feed, wanted = {session.get_inputs()[0].name: rows}, [session.get_outputs()[-1].name]
+    feed, wanted = {session.get_inputs()[0].name: rows}, [_main_output(session)]
     return lambda: session.run(wanted, feed)
 
 

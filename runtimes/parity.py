@@ -1,18 +1,20 @@
 """What "the same answers as torch" means, and the synthetic rows that it is tried on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsk_edge.rulebase import Inputs, RuleBase
+from tsk_edge.rulebase import Classes, Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PROBABILITIES, Results, values_in
 
 SCORE_TOLERANCE = 1e-5  # of the output scale
 FAR_SCORE_TOLERANCE = 1e-3  # on rows well outside the training range
 PROBABILITY_TOLERANCE = 1e-4
+NOVELTY_TOLERANCE = 1e-2  # of the novelty or, below it, of the limit
 SELF_TEST_ROWS = 8
 
 Backend = Callable[[Array], Results]  # from raw rows
@@ -63,12 +65,18 @@ def _compare_group(rule_base: RuleBase, scores: Array, results: Results, far: bo
     same_labels = len(scores)
     if PROBABILITIES in results and not far:
         failed |= difference > PROBABILITY_TOLERANCE
-    if CLASS_INDEX in results:
+    if isinstance(outputs := rule_base.outputs, Classes):
         indices = results[CLASS_INDEX]
-        could_lead = most[np.arange(len(indices)), indices] >= least.max(axis=1)
+        could_lead = outputs.votes(most)[np.arange(len(indices)), indices] >= outputs.votes(least).max(axis=1)
         failed |= (indices < 0) | ~could_lead
-        same_labels = int((indices == exact.argmax(axis=1)).sum())
+        same_labels = int((indices == outputs.choose(exact)).sum())
     return Parity(len(scores), int(failed.sum()), same_labels, 0.0 if far else float(difference.max()))
+
+
+def _wrong_novelties(rule_base: RuleBase, X: Array, results: Results) -> int:
+    exact, found = rule_base.novelty(X), results[NOVELTY]
+    is_close = np.abs(found - exact) <= NOVELTY_TOLERANCE * np.maximum(exact, 1)
+    return int(np.count_nonzero(~is_close | (results[UNFAMILIAR] != (found > 1))))
 
 
 def compare(rule_base: RuleBase, X: Array, scores: Array, results: Results) -> Parity:
@@ -79,4 +87,6 @@ def compare(rule_base: RuleBase, X: Array, scores: Array, results: Results) -> P
     for far in (False, True):
         rows = is_far == far
         parity += _compare_group(rule_base, scores[rows], {name: results[name][rows] for name in results}, far)
+    if NOVELTY in results:
+        parity = replace(parity, failed_rows=max(parity.failed_rows, _wrong_novelties(rule_base, X, results)))
     return parity

@@ -1,7 +1,7 @@
 """Predictions from an exported file, with numpy and onnxruntime alone."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,8 +12,10 @@ from tsk_edge.files import PathLike
 from tsk_edge.insight.readable import Readable
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
-from tsk_edge.rulebase.outputs import PROBABILITIES, Results
+from tsk_edge.rulebase.intervals import COVERAGE
+from tsk_edge.rulebase.outputs import PROBABILITIES, Results, interval_offsets
 from tsk_edge.rulebase.rows import Rows
 from tsk_edge.rulebase.values import check_cells
 from tsk_edge.runtimes.onnx_file import parse_onnx, read_onnx
@@ -64,6 +66,7 @@ class Predictor(Readable):
         self.n_features_in_ = inputs.n_columns
         self.input_dtype = self._session.input_dtype
         self.result_dtypes = {name: empty.dtype for name, empty in outputs.results(self._no_values).items()}
+        self.result_dtypes |= {NOVELTY: np.dtype(np.float32), UNFAMILIAR: np.dtype(bool)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Predictor, threads=self._threads, spin=self._spin), (self.file.content,)
@@ -90,9 +93,24 @@ class Predictor(Readable):
             raise TskEdgeError("this is a regression model, which has no probabilities; use predict")
         return self._answers(X, np.asarray)
 
+    def predict_interval(self, X: Any, coverage: float = COVERAGE) -> Array:
+        """Rows x 2: bounds that hold the truth for this share of new rows, if those are like the training rows."""
+        return interval_offsets(self.rule_base_.outputs, coverage) + self.predict(X)[:, None]
+
+    def novelty(self, X: Any) -> Array:
+        """How unlike the training rows each row is, in the columns that the rules read. The limit is 1."""
+        return self.results(X)[NOVELTY]
+
     def results(self, X: Any) -> Results:
-        """Each of the file's outputs, by name. `X` is as for `predict`."""
-        return self.rule_base_.outputs.results(self._answers(X, np.asarray))
+        """Each of the file's outputs, by name, from one pass. `X` is as for `predict`."""
+        if self._is_one_plain_row(X):
+            return self._checked_results(X.reshape(1, -1), first_row=0)
+        table, shapes = Rows(X, self.rule_base_.inputs), self.rule_base_.result_shapes
+        results = {name: np.empty((len(table), *shapes[name]), dtype) for name, dtype in self.result_dtypes.items()}
+        for rows, matrix in self._chunks(table):
+            for name, values in self._checked_results(matrix, rows.start).items():
+                results[name][rows] = values
+        return results
 
     def out_of_range(self, X: Any, margin: float = RANGE_MARGIN) -> Array:
         """Rows x columns of `X`: whether a cell lies more than `margin` training ranges beyond either end."""
@@ -109,28 +127,46 @@ class Predictor(Readable):
 
     @cached_property
     def _whole_graph(self) -> Session:
-        return Session(self.file, self._source, self._threads, self._spin, list(self.rule_base_.outputs.shapes))
+        return Session(self.file, self._source, self._threads, self._spin, self.file.output_names)
 
-    def _checked_values(self, X: Array, first_row: int) -> Array:
-        """The main result. An error names the first row without an answer, counting from `first_row`."""
-        [values] = self._session.run(X)
+    @cached_property
+    def _with_novelty(self) -> Session:
+        names = [name for name in (self.rule_base_.outputs.main_result, NOVELTY) if name in self.file.output_names]
+        return Session(self.file, self._source, self._threads, self._spin, names)
+
+    def _checked_run(self, session: Session, X: Array, first_row: int) -> list[Array]:
+        """The main result first. An error names the first row without an answer, counting from `first_row`."""
+        outputs = session.run(X)
+        values = outputs[0]
         # The graph answers a bad row with NaN throughout, which is far cheaper to look for than the bad cell.
         all_answered = math.isfinite(values.item(0)) if len(values) == 1 else np.isfinite(values).all()
         if not all_answered:
             check_cells(X, self.rule_base_.inputs, self.input_dtype, first_row)
             row = first_row + int(np.isfinite(values).reshape(len(values), -1).all(axis=1).argmin())
             raise TskEdgeError(f"row {row} is so far outside the training range that its answer overflows")
-        return values
+        return outputs
+
+    def _checked_results(self, X: Array, first_row: int) -> Results:
+        values, *from_graph = self._checked_run(self._with_novelty, X, first_row)
+        novelty = from_graph[0] if from_graph else self.rule_base_.novelty(X).astype(np.float32)
+        return self.rule_base_.outputs.results(values) | {NOVELTY: novelty, UNFAMILIAR: novelty > 1}
+
+    def _is_one_plain_row(self, X: Any) -> bool:
+        """The call whose latency counts, which needs no conversion."""
+        return type(X) is np.ndarray and X.shape in self._plain_row_shapes and X.dtype.kind in "fiu"
+
+    def _chunks(self, table: Rows) -> Iterator[tuple[slice, Array]]:
+        """A few rows at a time, so that memory stays flat."""
+        chunks = table.chunks(self.n_features_in_ + self.rule_base_.outputs.size, _CONVERTED_CELLS)
+        return ((rows, matrix) for rows, matrix in chunks if len(matrix))
 
     def _answers(self, X: Any, from_values: Callable[[Array], Array]) -> Array:
-        """What `from_values` makes of the main result. It gets a chunk at a time, so that memory stays flat."""
-        # The call whose latency counts needs no conversion.
-        if type(X) is np.ndarray and X.shape in self._plain_row_shapes and X.dtype.kind in "fiu":
-            return from_values(self._checked_values(X if X.ndim == 2 else X[None], first_row=0))
+        """What `from_values` makes of the main result."""
+        if self._is_one_plain_row(X):
+            return from_values(self._checked_run(self._session, X if X.ndim == 2 else X[None], 0)[0])
         table = Rows(X, self.rule_base_.inputs)
         no_answers = from_values(self._no_values)
         answers = np.empty((len(table), *no_answers.shape[1:]), no_answers.dtype)
-        for rows, matrix in table.chunks(self.n_features_in_ + self.rule_base_.outputs.size, _CONVERTED_CELLS):
-            if len(matrix):
-                answers[rows] = from_values(self._checked_values(matrix, rows.start))
+        for rows, matrix in self._chunks(table):
+            answers[rows] = from_values(self._checked_run(self._session, matrix, rows.start)[0])
         return answers

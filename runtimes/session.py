@@ -54,9 +54,12 @@ class Session:
         runtime = _open(only_outputs(file.content, names), source, threads, spin)
         takes, gives = runtime.get_inputs(), runtime.get_outputs()
         shapes = [(tensor.name, tuple(tensor.shape[1:])) for tensor in (*takes, *gives)]
-        expected = [("X", (rule_base.inputs.n_columns,)), *((name, rule_base.outputs.shapes[name]) for name in names)]
+        expected = [
+            ("X", (rule_base.inputs.n_columns,)),
+            *((name, rule_base.result_shapes.get(name)) for name in names),
+        ]
         require(shapes == expected, f"{source} is not a valid model: its graph and its metadata disagree")
-        self.input_dtype, self.output_dtype = _float_type(takes[0]), _float_type(gives[-1])
+        self.input_dtype, self.output_dtype = _float_type(takes[0]), _float_type(gives[0])
         self.names = names
         # The Python wrapper checks the names again on each call, which takes a fifth of the time for one row.
         self._run = getattr(runtime, "_sess", runtime).run

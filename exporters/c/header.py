@@ -2,7 +2,7 @@
 
 from tsk_edge.exporters.c.text import C_TYPES, c_list_macro, c_macro, c_string
 from tsk_edge.exporters.precision import Precision
-from tsk_edge.rulebase import Classes, Inputs, RuleBase
+from tsk_edge.rulebase import Classes, Inputs, RuleBase, Target
 
 
 def _feature_lines(inputs: Inputs, macro: str) -> list[str]:
@@ -48,12 +48,28 @@ def header_text(rule_base: RuleBase, precision: Precision, prefix: str) -> str:
     if isinstance(outputs, Classes):
         lines.append(c_list_macro(f"{macro}_CLASS_NAMES", outputs.labels.tolist()) + "\n")
         gives = "the probabilities, and returns the class index"
+        if outputs.threshold is not None:
+            gives += (
+                f":\n   class {outputs.threshold.class_index} from a probability of {outputs.threshold.probability:.6g}"
+            )
     lines += [
         '#ifdef __cplusplus\nextern "C" {\n#endif\n',
         f"/* Takes one row in raw units, sets `out` to {gives}.",
         f"   {_bad_row_comment(inputs)}",
         "   It keeps no state and uses no heap. */",
         f"int {prefix}_predict(const {input_type} *x, {output_type} *out);\n",
+        "/* How unlike the training rows a row is, or NaN where it has no answer. */",
+        f"float {prefix}_novelty(const {input_type} *x);\n",
+        "/* 1 where the answer should not be trusted: the novelty is above 1, or NaN. Else 0. */",
+        f"int {prefix}_unfamiliar(const {input_type} *x);\n",
+    ]
+    if isinstance(outputs, Target) and outputs.intervals is not None:
+        lines += [
+            "/* Sets `ends` to two bounds that hold the truth for the share `coverage` of new rows, and returns 0.",
+            f"   Returns -1 for a row without an answer, or a coverage above {outputs.intervals.coverages[-1]:g}. */",
+            f"int {prefix}_predict_interval(const {input_type} *x, float coverage, {output_type} *ends);\n",
+        ]
+    lines += [
         "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
     ]
     return "\n".join(lines)

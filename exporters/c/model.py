@@ -13,12 +13,13 @@ from tsk_edge.exporters.c.header import header_text
 from tsk_edge.exporters.c.ops import formula_code
 from tsk_edge.exporters.c.paths import choose_kernel
 from tsk_edge.exporters.c.text import C_TYPES, Source, c_number
+from tsk_edge.exporters.c.trust import add_intervals, add_novelty
 from tsk_edge.exporters.precision import Precision, as_stored, stored_arrays
-from tsk_edge.rulebase import Inputs, Outputs, RuleBase
+from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array
 
 # Upper bounds for a Cortex-M4 at -Os, which tests/exporters/test_c.py holds to the compiler's own figures.
-_CODE_BYTES, _FRAME_BYTES = 2048, 256
+_CODE_BYTES, _FRAME_BYTES = 2304, 256
 
 
 class _Bits(NamedTuple):
@@ -73,8 +74,7 @@ def _add_inputs(source: Source, inputs: Inputs, arrays: Mapping[str, Array], pre
     source.define("HAS_CLIP", int(inputs.clip_low is not None))
     source.define("COLUMN(i)", "(i)" if inputs.columns is None else "columns[i]")
     source.define("IS_NUMERIC(i)", "(levels[i] < 0)" if inputs.categories else 1)
-    source.number("LEAST_SCALED", -inputs.reach, precision.scaling)
-    source.number("MOST_SCALED", 1 + inputs.reach, precision.scaling)
+    source.number("REACH", inputs.reach, precision.scaling)
     for name in ("columns", "clip_low", "clip_high", "fill", "levels", "low"):
         if name in arrays:
             source.array(name, arrays[name])
@@ -90,6 +90,9 @@ def _add_link(source: Source, outputs: Outputs, precision: Precision) -> None:
     offset = c_number(outputs.link.offset, precision.link)
     last_loop = f"for (size_t j = 0; j < N_OUTPUTS; j++) out[j] = (output_t)({activated} + {offset});"
     source.number("LINK_GAIN", outputs.link.gain, precision.link)
+    if isinstance(outputs, Classes) and outputs.threshold is not None:
+        source.define("THRESHOLD_CLASS", outputs.threshold.class_index)
+        source.number("THRESHOLD", outputs.threshold.probability, precision.output)
     source.function("void apply_link(const link_t *scores, output_t *out)", [*loops, last_loop])
 
 
@@ -108,12 +111,15 @@ def build_c(rule_base: RuleBase, precision: Precision, stem: str) -> CCode:
     source.define("N_OUTPUTS", rule_base.outputs.size)
     source.include(f"library/math_{C_TYPES[real]}.c")
     source.include("library/math.c")
-    if precision.weights != "float32":
+    if precision.weights != "float32" or rule_base.familiarity is not None:
         source.include("library/half.c")
     _add_inputs(source, rule_base.inputs, arrays, precision)
     kernel_numbers = choose_kernel(rule_base)(source, rule_base, arrays, real)
     _add_link(source, rule_base.outputs, precision)
     source.include("library/predict.c")
+    kernel_numbers = max(kernel_numbers, add_novelty(source, rule_base, precision, prefix))
+    if isinstance(rule_base.outputs, Target) and rule_base.outputs.intervals is not None:
+        add_intervals(source, rule_base.outputs.intervals, precision, prefix)
 
     numbers_on_stack = rule_base.inputs.n_features + 2 * rule_base.outputs.size + kernel_numbers
     ram = numbers_on_stack * np.dtype(real).itemsize + _FRAME_BYTES

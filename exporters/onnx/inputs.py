@@ -13,6 +13,7 @@ _LONG_ROW = 500
 
 class Features(NamedTuple):
     z: str
+    unclipped: str
     must_be_finite: str  # X, without the NaN that get filled
     refusals: list[str]  # a rows x 1 mask for each other reason to refuse a row
 
@@ -42,13 +43,13 @@ def _one_hot(graph: Graph, inputs: Inputs, values: str, dtype: str) -> tuple[str
     return graph.op("Where", is_numeric, values, graph.cast(chosen, dtype)), unknown
 
 
-def _scaled(graph: Graph, values: str, dtype: str, reach: float) -> str:
+def _scaled(graph: Graph, values: str, dtype: str) -> str:
     low = graph.stored("low", dtype)
     width = graph.op("Sub", graph.stored("high", dtype), low)
     varies = graph.op("Greater", width, graph.constant(0, dtype))
     scale = graph.op("Div", graph.cast(varies, dtype), graph.op("Where", varies, width, graph.constant(1, dtype)))
     scaled = graph.op("Mul", graph.op("Sub", values, graph.as_one_row(low)), graph.as_one_row(scale))
-    return graph.op("Clip", graph.convert(scaled, dtype, graph.real), -reach, 1 + reach)
+    return graph.convert(scaled, dtype, graph.real)
 
 
 def read_features(graph: Graph, inputs: Inputs, precision: Precision) -> Features:
@@ -71,7 +72,8 @@ def read_features(graph: Graph, inputs: Inputs, precision: Precision) -> Feature
     if inputs.levels is not None:
         values, unknown = _one_hot(graph, inputs, values, dtype)
         refusals.append(unknown)
-    return Features(_scaled(graph, values, dtype, inputs.reach), must_be_finite, refusals)
+    scaled = _scaled(graph, values, dtype)
+    return Features(graph.op("Clip", scaled, -inputs.reach, 1 + inputs.reach), scaled, must_be_finite, refusals)
 
 
 def nan_mask(graph: Graph, features: Features, n_columns: int, dtype: str, otherwise: float) -> str:

@@ -8,18 +8,21 @@ import numpy as np
 from onnx import ValueInfoProto, helper, numpy_helper
 
 from tsk_edge.exporters.onnx.graph import Graph, element_type
-from tsk_edge.exporters.onnx.inputs import nan_mask, read_features
+from tsk_edge.exporters.onnx.inputs import Features, nan_mask, read_features
+from tsk_edge.exporters.onnx.novelty import novelty
 from tsk_edge.exporters.onnx.ops import formula_nodes
 from tsk_edge.exporters.onnx.paths import choose_scores
 from tsk_edge.exporters.onnx.plain import Operands
 from tsk_edge.exporters.precision import Precision, stored_arrays
-from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase import Classes, Outputs, RuleBase
+from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES
 from tsk_edge.rulebase.storage import metadata_of
 from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, PRODUCER, seal
 
 OPSET, IR_VERSION = 17, 8
 _SMALL_WEIGHTS = 30
+_RESULT_TYPES = {CLASS_INDEX: "int64", NOVELTY: "float32", UNFAMILIAR: "bool"}
 
 
 def _scores(graph: Graph, rule_base: RuleBase, z: str, gain: float) -> str:
@@ -38,10 +41,9 @@ def _may_fold_gain(rule_base: RuleBase) -> bool:
     return rule_base.outputs.main_result == PROBABILITIES or largest_sum < _SMALL_WEIGHTS
 
 
-def _values(graph: Graph, rule_base: RuleBase, precision: Precision) -> tuple[str, str]:
+def _values(graph: Graph, rule_base: RuleBase, precision: Precision, features: Features) -> tuple[str, str]:
     """The link's values less its offset, and a rows x 1 mask to add: the offset, or NaN for a row without an answer."""
     link = rule_base.outputs.link
-    features = read_features(graph, rule_base.inputs, precision)
     mask_with = partial(nan_mask, graph, features, rule_base.inputs.n_columns, precision.input)
     if precision.output == "float32" and _may_fold_gain(rule_base):
         scores = _scores(graph, rule_base, features.z, link.gain)
@@ -58,14 +60,32 @@ def _values(graph: Graph, rule_base: RuleBase, precision: Precision) -> tuple[st
     return graph.convert(activated, precision.link, precision.output), mask
 
 
-def _add_results(graph: Graph, names: list[str], activated: str, mask: str) -> None:
-    if PREDICTION in names:
+def _votes(graph: Graph, outputs: Classes) -> str:
+    """As `Threshold.votes`: the class with a threshold gets more than any other from there on, and less below."""
+    if outputs.threshold is None:
+        return PROBABILITIES
+    has_threshold = np.arange(outputs.size) == outputs.threshold.class_index
+    thresholds = graph.constant(np.where(has_threshold, outputs.threshold.probability, 9).tolist(), "float32")
+    is_reached = graph.cast(graph.op("GreaterOrEqual", PROBABILITIES, thresholds), "float32")
+    bonus = graph.op("Mul", is_reached, graph.constant(4.0, "float32"))
+    return graph.op(
+        "Add", graph.op("Sub", PROBABILITIES, graph.constant((2.0 * has_threshold).tolist(), "float32")), bonus
+    )
+
+
+def _add_answers(graph: Graph, outputs: Outputs, activated: str, mask: str) -> None:
+    if not isinstance(outputs, Classes):
         graph.op("Reshape", graph.op("Add", activated, mask), [-1], name=PREDICTION)
-    if PROBABILITIES in names:
-        graph.op("Add", activated, mask, name=PROBABILITIES)
-    if CLASS_INDEX in names:
-        best = graph.op("Where", graph.op("IsNaN", mask), [-1], graph.op("ArgMax", PROBABILITIES, axis=1))
-        graph.op("Reshape", best, [-1], name=CLASS_INDEX)
+        return
+    graph.op("Add", activated, mask, name=PROBABILITIES)
+    best = graph.op("Where", graph.op("IsNaN", mask), [-1], graph.op("ArgMax", _votes(graph, outputs), axis=1))
+    graph.op("Reshape", best, [-1], name=CLASS_INDEX)
+
+
+def _add_novelty(graph: Graph, score: str, zero_or_nan: str) -> None:
+    """A row without an answer is unfamiliar too."""
+    graph.op("Reshape", graph.op("Add", score, zero_or_nan), [-1], name=NOVELTY)
+    graph.op("Not", graph.op("LessOrEqual", NOVELTY, graph.constant(1.0, "float32")), name=UNFAMILIAR)
 
 
 def _declare(name: str, dtype: str, shape: tuple[int, ...]) -> ValueInfoProto:
@@ -73,16 +93,22 @@ def _declare(name: str, dtype: str, shape: tuple[int, ...]) -> ValueInfoProto:
 
 
 def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[str, Any]) -> bytes:
-    arrays, shapes = stored_arrays(rule_base, precision), rule_base.outputs.shapes
+    arrays, shapes = stored_arrays(rule_base, precision), rule_base.result_shapes
     graph = Graph(arrays, precision.arithmetic)
-    _add_results(graph, list(shapes), *_values(graph, rule_base, precision))
+    features = read_features(graph, rule_base.inputs, precision)
+    activated, mask = _values(graph, rule_base, precision, features)
+    _add_answers(graph, rule_base.outputs, activated, mask)
+    zero_or_nan = graph.convert(graph.op("Sub", mask, mask), precision.output, "float32")
+    _add_novelty(
+        graph, graph.convert(novelty(graph, rule_base, features.unclipped), graph.real, "float32"), zero_or_nan
+    )
     read = {name for node in graph.nodes for name in node.input}
     for name in arrays:
         if name not in read:
             graph.op("Shape", name)  # runtimes warn about an initialiser that no node reads
 
     inputs = [_declare("X", precision.input, (rule_base.inputs.n_columns,))]
-    results = [_declare(name, "int64" if name == CLASS_INDEX else precision.output, shapes[name]) for name in shapes]
+    results = [_declare(name, _RESULT_TYPES.get(name, precision.output), shapes[name]) for name in shapes]
     initialisers = [numpy_helper.from_array(values, name) for name, values in arrays.items()]
     proto = helper.make_model(
         helper.make_graph(graph.nodes, rule_base.card.family, inputs, results, initialisers),

@@ -100,9 +100,10 @@ def test_flash_and_stack_are_within_what_export_reports(case, weights):
     report = tsk_edge.export(fitted(case)[0], "model.c", weights=weights, min_agreement=0)
     run(tool("arm-none-eabi-gcc"), *STRICT, *CORTEX_M4, "-Os", "-fstack-usage", "-c", "model.c")
     flash, data, zeroed = map(int, run("arm-none-eabi-size", "model.o").splitlines()[1].split()[:3])
-    frames = [line.split("\t")[1:] for line in Path("model.su").read_text().splitlines()]
-    stack = sum(int(size) for size, _ in frames)
-    assert data == zeroed == 0 and {kind for _, kind in frames} == {"static"}
+    frames = [line.split("\t") for line in Path("model.su").read_text().splitlines()]
+    sizes = {place.rpartition(":")[2]: int(size) for place, size, _ in frames}
+    stack = sum(sizes.values()) - min(sizes["model_predict"], sizes["model_novelty"])  # neither calls the other
+    assert data == zeroed == 0 and {kind for *_, kind in frames} == {"static"}
     assert flash <= report.flash_bytes <= flash + 1500 and stack <= report.ram_bytes
     needed = {name for name in run("arm-none-eabi-nm", "-uj", "model.o").split() if not name.startswith("__aeabi")}
     assert needed <= {"memset", "memcpy", "exp2", "log2"}

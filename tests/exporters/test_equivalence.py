@@ -72,7 +72,8 @@ def test_the_reference_evaluator_agrees(case):
     predictor = exported(model)
     evaluator = ReferenceEvaluator("model.onnx")
     for rows in (X[:1], X[:5]):
-        *indices, values = evaluator.run(None, {"X": rows.astype(predictor.input_dtype)})
+        *indices, values, novelty, _ = evaluator.run(None, {"X": rows.astype(predictor.input_dtype)})
+        np.testing.assert_allclose(novelty, model.novelty(rows), atol=1e-2)
         assert_same_answers(model, rows, indices[0] if indices else np.zeros(len(rows)), values.reshape(len(rows), -1))
 
 

@@ -49,8 +49,10 @@ def tract(X, names):
 def test_the_answers_are_torchs(case, runtime):
     model, X, _ = fitted(f"sparse-{case}")
     tsk_edge.export(model, "model.onnx")
-    shapes = model.rule_base_.outputs.shapes
+    shapes = model.rule_base_.result_shapes
     for rows, tolerance in [(X[:1], 1e-5), *reaches(X)]:
         found = runtime(rows.astype(np.float32), list(shapes))
         results = {name: values.reshape(-1, *shapes[name]) for name, values in zip(shapes, found, strict=True)}
         assert_same_answers(model, rows, *indices_and_values(results), tolerance)
+        np.testing.assert_allclose(results["novelty"], model.novelty(rows), rtol=1e-2, atol=1e-2)
+        np.testing.assert_array_equal(results["unfamiliar"], results["novelty"] > 1)

@@ -41,6 +41,8 @@ def test_the_file_keeps_its_contract(case, capfd):
     if "classifier" in case:
         assert outputs.pop("class_index").tolist() == [model.predict_proba(X[:1]).argmax(), -1, -1, -1]
     values = outputs.pop("probabilities" if "classifier" in case else "prediction")
+    assert outputs.pop("unfamiliar").tolist() == [False, True, True, True]
+    np.testing.assert_allclose(outputs.pop("novelty"), [*model.novelty(X[:1]), *[np.nan] * 3], rtol=1e-3)
     assert not outputs and np.isfinite(values[0]).all() and np.isnan(values[1:]).all()
 
 

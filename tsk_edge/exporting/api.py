@@ -124,7 +124,7 @@ def compare_file(
     """Repeat an export's check on a file that exists. Raises unless the file answers as `model` does."""
     source = rule_base_from(model, scale_from, prescaled)
     ours, theirs = metadata_of(source), metadata_of(predictor.rule_base_)
-    for key in ("task", "n_columns", "feature_names", "categories", "classes"):
+    for key in ("task", "n_columns", "feature_names", "categories", "classes", "threshold"):
         require(ours.get(key) == theirs.get(key), f"{name} was not exported from {model}: they differ in {key}")
     weights = predictor.file.metadata.get("weight_type")
     reference, change = _reference(source, simplify(source), weights if weights in WEIGHT_TYPES else "float32", data)

@@ -15,6 +15,7 @@ from tsk_edge.exporters.c.model import CCode
 from tsk_edge.exporters.c.text import Source
 from tsk_edge.rulebase import Outputs
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, Results
 from tsk_edge.runtimes.parity import Backend
 
@@ -36,7 +37,8 @@ def compiled(code: CCode, compiler: str, outputs: Outputs) -> Iterator[Backend]:
     prefix = code.prefix
     driver = Source()
     driver.add(f'#include "{code.stem}.h"\ntypedef {prefix}_input_t input_t;\ntypedef {prefix}_output_t output_t;')
-    driver.define("PREDICT", f"{prefix}_predict")
+    for function in ("predict", "novelty", "unfamiliar"):
+        driver.define(function.upper(), f"{prefix}_{function}")
     driver.define("N_COLUMNS", f"{prefix.upper()}_N_FEATURES")
     driver.define("N_OUTPUTS", outputs.size)
     driver.add(files("tsk_edge.exporting").joinpath("driver.c").read_text(encoding="ascii"))
@@ -51,7 +53,7 @@ def compiled(code: CCode, compiler: str, outputs: Outputs) -> Iterator[Backend]:
             with np.errstate(over="ignore"):
                 answers = _run([program], "running", X.astype(code.precision.input).tobytes())
             table = np.frombuffer(answers, code.precision.output).reshape(len(X), -1)
-            results = outputs.results(table[:, 1:])
+            results = outputs.results(table[:, 3:]) | {NOVELTY: table[:, 1], UNFAMILIAR: table[:, 2] != 0}
             if CLASS_INDEX in results:  # the C code's own, not one worked out here
                 results[CLASS_INDEX] = table[:, 0].astype(np.int64)
             return results

@@ -6,6 +6,7 @@ import numpy as np
 
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, values_in
 from tsk_edge.runtimes.parity import Backend, Parity, compare, raw_rows
 from tsk_edge.training.network import torch_scores, torch_values
@@ -66,6 +67,8 @@ class Reference:
         answered = ~np.isnan(values_in(results, self.rule_base.outputs)).all(axis=1)
         if CLASS_INDEX in results:
             answered |= results[CLASS_INDEX] != -1
+        if UNFAMILIAR in results:
+            answered |= ~results[UNFAMILIAR]
         return int(answered.sum())
 
 
@@ -84,7 +87,7 @@ def measure_change(rule_base: RuleBase, narrow: RuleBase, data: Array | None) ->
     before, after = torch_values(rule_base, X), torch_values(narrow, X)
     difference = np.abs(before - after).max(axis=1)
     if isinstance(rule_base.outputs, Classes):
-        same = before.argmax(axis=1) == after.argmax(axis=1)
+        same = rule_base.outputs.choose(before) == rule_base.outputs.choose(after)
     else:
         same = difference <= CLOSE_PREDICTION * rule_base.outputs.link.gain
     return Change(len(X), "probe" if data is None else "data", float(same.mean()), float(difference.max()))

@@ -1,4 +1,4 @@
-/* For the check at export: reads binary rows, and writes each one's index and outputs. */
+/* For the check at export: reads binary rows, and writes each one's index, novelty, flag and outputs. */
 #include <stdio.h>
 #ifdef _WIN32
 #include <fcntl.h>
@@ -8,13 +8,15 @@
 int main(void)
 {
     static input_t x[N_COLUMNS];
-    static output_t out[1 + N_OUTPUTS];
+    static output_t out[3 + N_OUTPUTS];
 #ifdef _WIN32
     _setmode(0, _O_BINARY);
     _setmode(1, _O_BINARY);
 #endif
     while (fread(x, sizeof x, 1, stdin) == 1) {
-        out[0] = (output_t)PREDICT(x, out + 1);
+        out[0] = (output_t)PREDICT(x, out + 3);
+        out[1] = (output_t)NOVELTY(x);
+        out[2] = (output_t)UNFAMILIAR(x);
         fwrite(out, sizeof out, 1, stdout);
     }
     return 0;

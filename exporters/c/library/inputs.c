@@ -1,5 +1,5 @@
-/* Scales one row into z. Returns 0 if the row has no answer. */
-static int read_features(const input_t *x, real *z)
+/* Scales one row into z, where values stop `reach` outside [0, 1]. Returns 0 if the row has no answer. */
+static int read_features(const input_t *x, real *z, scaling_t reach)
 {
     input_bits_t bad = 0;
     size_t i;
@@ -47,8 +47,8 @@ static int read_features(const input_t *x, real *z)
         }
 #endif
         value = (value - low[i]) * scale[i];
-        value = value < MOST_SCALED ? value : MOST_SCALED;
-        z[i] = (real)(value > LEAST_SCALED ? value : LEAST_SCALED);
+        value = value < 1 + reach ? value : 1 + reach;
+        z[i] = (real)(value > -reach ? value : -reach);
     }
 #if N_CATEGORIES
     return known_codes == N_CATEGORIES;

@@ -1,0 +1,17 @@
+float NOVELTY(const input_t *x)
+{
+    real z[N_FEATURES], novelty = 0;
+    if (!read_features(x, z, NOVELTY_REACH)) return (float)NAN;
+#ifdef RANGE_LIMIT
+    novelty = distance_from_ranges(z) / RANGE_LIMIT;
+#endif
+#ifdef NOVELTY_LIMIT
+    novelty = larger(novelty, distance_from_training(z) / NOVELTY_LIMIT);
+#endif
+    return (float)novelty;
+}
+
+int UNFAMILIAR(const input_t *x)
+{
+    return !(NOVELTY(x) <= 1); /* true of NaN too */
+}

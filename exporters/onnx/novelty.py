@@ -1,0 +1,42 @@
+"""The novelty score as ONNX nodes."""
+
+import numpy as np
+
+from tsk_edge.exporters.onnx.graph import Graph
+from tsk_edge.exporters.precision import smallest_integers
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.familiarity import NOVELTY_REACH
+
+
+def _to_nearest_centre(graph: Graph, z: str) -> str:
+    if "novelty_features" in graph.arrays:
+        z = graph.op("Gather", z, graph.stored("novelty_features", "int32"), axis=1)
+    standard = graph.op("Mul", graph.op("Sub", z, graph.stored("novelty_means")), graph.stored("novelty_scales"))
+    components = graph.stored("novelty_components")
+    along = graph.op("Gemm", standard, components, transB=1)
+    whitened = graph.op("Sub", standard, graph.op("MatMul", along, components))
+    offsets = graph.op("Sub", graph.op("Unsqueeze", whitened, [1]), graph.stored("novelty_centres"))
+    squares = graph.op("ReduceSum", graph.op("Mul", offsets, offsets), [2], keepdims=0)
+    return graph.op("Sqrt", graph.op("ReduceMin", squares, axes=[1]))
+
+
+def _to_middle_of_ranges(graph: Graph, rule_base: RuleBase, z: str) -> str:
+    """The file lists the features that do not count, as they are the fewer."""
+    n_features, offsets = rule_base.inputs.n_features, graph.op("Abs", graph.op("Sub", z, 0.5))
+    if len(skipped := np.setdiff1d(np.arange(n_features), rule_base.features_that_count)):
+        places = graph.cast(graph.constant(skipped.tolist(), smallest_integers(skipped).dtype), "int32")
+        counts = graph.op("ScatterElements", graph.filled([n_features], 1), places, graph.filled([len(skipped)], 0))
+        offsets = graph.op("Mul", offsets, counts)
+    return graph.op("ReduceMax", offsets, axes=[1])
+
+
+def novelty(graph: Graph, rule_base: RuleBase, unclipped: str) -> str:
+    """Rows x 1, or one value for all rows."""
+    z, scores = graph.op("Clip", unclipped, -NOVELTY_REACH, 1 + NOVELTY_REACH), []
+    if rule_base.familiarity is not None:
+        scores.append(graph.op("Div", _to_nearest_centre(graph, z), rule_base.familiarity.limit))
+    if rule_base.range_limit is not None:
+        scores.append(graph.op("Div", _to_middle_of_ranges(graph, rule_base, z), rule_base.range_limit))
+    if not scores:
+        return graph.constant([0.0], graph.real)
+    return scores[0] if len(scores) == 1 else graph.op("Max", *scores)
