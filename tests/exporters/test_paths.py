@@ -16,7 +16,7 @@ from tsk_edge.exporters.onnx import paths as onnx_paths
 from tsk_edge.formulas.aggregations import Aggregation, p_norm
 from tsk_edge.formulas.links import TopUp
 from tsk_edge.formulas.memberships import Membership
-from tsk_edge.insight.attribution import score_gradients
+from tsk_edge.insight.gradients import score_gradients
 from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, RuleBase
 
 CASES = [

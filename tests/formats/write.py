@@ -22,6 +22,8 @@ TRAINED = {
     "mhtsk-classifier": "--target kind --drop amount --model mhtsk --set rule_extraction=True",
     "mhtsk-regressor": "--target amount --drop kind --model mhtsk --set n_heads=3 --set head_size=2",
     "mhtsk-merged-classifier": "--target kind --drop amount --model mhtsk --set n_heads=3 --set n_mfs=4",
+    "sparse-classifier": "--target kind --drop amount --max-terms 0 --folds 2 --recall 0.9",
+    "sparse-regressor": "--target amount --drop kind --max-rules 2 --folds 2",
 }
 rng = np.random.default_rng(0)
 table = pd.DataFrame({"a": rng.uniform(1, 9, 40), "b": rng.normal(0, 50, 40), "site": rng.choice(["N", "S"], 40)})
@@ -38,6 +40,8 @@ def record(path, model):
         "activation": model.rule_activation(rows).tolist(),
         "scores": model.explain(rows).scores.tolist(),
     }
+    if path.stem.startswith("sparse"):  # these hold every optional part
+        recorded["novelty"], recorded["card"] = model.novelty(rows).tolist(), model.summary().as_data()["card"]
     path = path.with_suffix(".json")
     path.write_text(json.dumps(recorded | (json.loads(path.read_text()) if path.exists() else {})) + "\n")
 

@@ -14,7 +14,7 @@ from zoo import CLASSIFIERS, CORE, REGRESSORS, fitted
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, AYATSKRegressor, Predictor
-from tsk_edge.insight.attribution import score_gradients
+from tsk_edge.insight.gradients import score_gradients
 from tsk_edge.insight.rules import Rules
 
 CASES = [
@@ -124,6 +124,7 @@ def test_wide_rules_show_what_sets_them_apart_and_count_the_rest():
 @pytest.mark.parametrize("case", CASES)
 def test_the_checkpoint_and_the_file_read_alike_and_contributions_add_up(case):
     model, X, _ = fitted(case)
+    X = X[:20]
     tsk_edge.export(model, "model.onnx")
     predictor = Predictor("model.onnx")
     assert str(predictor.rules()) == str(model.rules())
@@ -183,4 +184,4 @@ def test_explain_counts_rows_from_one(wine):
         answer = json.loads(cli("explain", path, "wine.csv", "--row", "178", "--json").stdout)
         assert {feature["name"]: feature["value"] for feature in answer["features"]} == X.iloc[177].to_dict()
         assert answer["probability"] == pytest.approx(model.predict_proba(X[177:]).max())
-    assert "held at their values" in cli("explain", "wine.onnx", "wine.csv").stdout
+    assert "log-odds of barolo rather than" in cli("explain", "wine.onnx", "wine.csv").stdout

@@ -44,14 +44,18 @@ def page():
 def test_the_report_is_self_contained_legible_and_shows_names_as_typed(data, target, options, page, wine):
     pd.read_csv("wine.csv").rename(columns=NAMES).to_csv("wine", index=False)
     path = data if data == "wine" else public_data(data)
-    cli("train", path, "--target", target, "--folds", "0", *options)
+    cli("train", path, "--target", target, "--folds", "2", *options)
     cli("inspect", "model.pt", "--html", "report.html", "--data", path, "--target", target)
     fetched = []
     page.on("request", lambda request: fetched.append(request.url))
     page.goto(Path("report.html").resolve().as_uri())
     assert [url for url in fetched if not url.startswith("data:")] == [page.url]
     assert page.locator("script").count() == 0 and page.evaluate("document.body.scrollWidth <= innerWidth")
-    n_pictures = 6 if "--model" in options else 5  # the default model has no training history
+    n_pictures = len(page.locator("img").all())
+    titles = " ".join(page.evaluate("[...document.images].map(image => image.alt)"))
+    wanted = ["importance", "as one column varies", "Memberships", "Contributions", "Mean share"]
+    wanted += ["Residuals", "How close"] if target == "ash" else ["Confusion", "Calibration"]
+    assert all(title in titles for title in wanted) and ("history" in titles) == ("--model" in options)
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * n_pictures
     text, drawn = page.inner_text("body"), []
     for source in page.evaluate("[...document.images].map(image => image.src)"):
@@ -75,7 +79,7 @@ def test_the_report_is_self_contained_legible_and_shows_names_as_typed(data, tar
 @pytest.mark.parametrize("case", ["mhtsk-classifier-wine", "ayatsk-regressor-constant"])
 def test_every_plot_from_the_api(case):
     model, X, y = fitted(case)
-    for kind in KINDS:
+    for kind in set(KINDS) - ({"calibration"} if "regressor" in case else set()):
         model.plot(kind, X[0] if kind == "contributions" else X, y).savefig("plot.png")
         assert Path("plot.png").stat().st_size > 5000
     with pytest.raises(TskEdgeError, match="did you mean 'history'"):

@@ -28,6 +28,9 @@ def assert_as_recorded(model, path):
     np.testing.assert_allclose(model.rule_activation(rows), recorded["activation"], rtol=1e-9)
     why = model.explain(rows)
     np.testing.assert_allclose(why.base + why.contributions.sum(axis=2), recorded["scores"], rtol=1e-9)
+    if "card" in recorded:
+        assert model.summary().as_data()["card"] == recorded["card"]
+        np.testing.assert_allclose(model.novelty(rows), recorded["novelty"], rtol=1e-4)
     assert str(model.rules()).startswith("Rule ")
 
 

@@ -78,5 +78,5 @@ def test_stages_reach_the_limit_and_at_most_double(limits):
 
 def test_wide_data_is_screened_by_the_f_test_on_the_training_rows_alone():
     z, y = torch.rand(40, 300, generator=generator()), torch.rand(40, 1, generator=generator())
-    chosen = select_features(z, y, False, (torch.arange(40) < 30).float(), 50, generator())
+    chosen = select_features(z, torch.arange(300), y, False, (torch.arange(40) < 30).float(), 50, generator())
     assert chosen.tolist() == sorted(np.argsort(-f_regression(z[:30].numpy(), y[:30, 0].numpy())[0])[:50])

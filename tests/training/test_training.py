@@ -199,7 +199,7 @@ def test_lanczos_gives_the_exact_solution_for_a_penalty_that_is_as_good(noise, m
     causes = rng.standard_normal((1450, 8))
     X = causes @ rng.standard_normal((8, 1800)) + 0.1 * rng.standard_normal((1450, 1800))
     y = causes[:, 0] ** 2 + causes[:, 1] + noise * rng.standard_normal(1450)
-    model, train = MHTSKRegressor(random_state=0), (X[:450], y[:450], rng.uniform(0.5, 2, 450))
+    model, train = MHTSKRegressor(random_state=0, intervals=False), (X[:450], y[:450], rng.uniform(0.5, 2, 450))
     exact_solver = ridge._solve_dual
     monkeypatch.setattr(ridge, "_solve_dual", None)
     ours = clone(model).fit(*train)

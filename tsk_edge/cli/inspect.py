@@ -1,6 +1,5 @@
 """tsk-edge inspect and tsk-edge explain"""
 
-import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +7,11 @@ import click
 
 from tsk_edge.cli.models import open_model, try_on
 from tsk_edge.cli.options import json_option, table_options
-from tsk_edge.cli.output import note, show, show_entries, show_json
+from tsk_edge.cli.output import note, show, show_entries, show_json, show_quality
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.files import atomic_write, check_output
 from tsk_edge.insight import attribution
 from tsk_edge.insight.drift import warn_of_drift
-from tsk_edge.insight.quality import quality_entries
 from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS
 from tsk_edge.insight.short_rules import rules_of
 from tsk_edge.insight.summary import Summary
@@ -36,7 +34,7 @@ _COUNT = click.IntRange(1)
 )
 @click.option("--html", metavar="FILE", help="Write a report with plots. Needs the [inspect] extra.")
 @click.option("--data", metavar="DATA", help="Labelled rows to measure quality on.")
-@click.option("--target", metavar="COL", help="The column of --data with the truth. [y in an .npz]")
+@click.option("--target", metavar="COL", help="The column of --data with the truth. [the model's own target]")
 @table_options
 @json_option
 def inspect(
@@ -70,8 +68,7 @@ def inspect(
         return
     click.echo(summary)
     if trial is not None:
-        show(f"Quality on {counted(len(trial.X), 'row')}")
-        show_entries(quality_entries(trial.quality))
+        show_quality(f"Quality on {counted(len(trial.X), 'row')}", trial.quality, summary.rule_base.outputs)
     if with_rules:
         click.echo("\n" + rules_of(summary.rule_base).text(max_rules, max_terms))
 
@@ -136,7 +133,8 @@ def explain(model: str, data: str, row: int, max_terms: int, reading: ReadOption
     if rest:
         lines.append((f"{sum(rule['share'] for rule in rest):6.1%}", counted(len(rest), "other rule")))
     show_entries(lines)
-    what = f"the score of {answer['prediction']}" if classify else "the prediction"
+    what = attribution.explained_score(rules.rule_base, answer)
     show(f"Contributions to {what}, against {answer['reference']}")
     _show_contributions(answer, max_terms)
-    click.echo(textwrap.fill(answer["held_fixed"], 110))
+    if answer["unfamiliar"]:
+        show("This row is unlike the training rows, so do not trust its answer.")

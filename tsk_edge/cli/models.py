@@ -5,14 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from tsk_edge.cli.output import note
 from tsk_edge.errors import listing, needs_extra, require
 from tsk_edge.files import is_checkpoint
 from tsk_edge.insight.drift import warn_of_drift
-from tsk_edge.insight.quality import Trial, classification_quality, regression_quality
+from tsk_edge.insight.quality import Trial, quality_of
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.outputs import values_in
+from tsk_edge.rulebase.outputs import usual_coverage, values_in
 from tsk_edge.tables.model_input import open_for_model
 from tsk_edge.tables.table import ReadOptions
 from tsk_edge.tables.targets import TargetColumn
@@ -48,6 +50,7 @@ def open_model(path: str) -> OpenModel:
 
 def try_on(model: OpenModel, data: str, target: str | None, reading: ReadOptions) -> Trial:
     inputs, outputs = model.rule_base.inputs, model.rule_base.outputs
+    target = model.rule_base.card.target if target is None and not data.lower().endswith(".npz") else target
     require(target is not None or data.lower().endswith(".npz"), "say which column holds the truth with --target")
     with open_for_model(data, inputs, reading, [target or "y"]) as table:
         batch, [goal] = table.whole(), table.aside
@@ -58,13 +61,17 @@ def try_on(model: OpenModel, data: str, target: str | None, reading: ReadOptions
     X = batch.numbers[column.present]
     answers = model.answer(X)
     warn_of_drift(inputs, X, note)
+    unfamiliar = {"unfamiliar_share": float((model.rule_base.novelty(X) > 1).mean())}
     if not isinstance(outputs, Classes):
         truth = column.values()
-        return Trial(X, truth, answers, regression_quality(truth, answers[:, 0]))
+        quality = quality_of(outputs, truth, answers) | unfamiliar
+        if coverage := usual_coverage(outputs):
+            quality["interval_coverage"] = float((np.abs(truth - answers[:, 0]) <= outputs.half_width(coverage)).mean())
+        return Trial(X, truth, answers, quality)
     truth = column.class_indices(outputs.labels)
     if unknown := sorted({cell for cell, index in zip(column.cells, truth, strict=True) if index < 0}):
         require(
             truth.max() >= 0, f"the target holds {listing(unknown)}, and the model's classes are {listing(classes)}"
         )
         note(f"Warning: the model has no class {listing(unknown)}; those {(truth < 0).sum():,} rows count as wrong")
-    return Trial(X, truth, answers, classification_quality(truth, answers, outputs.labels))
+    return Trial(X, truth, answers, quality_of(outputs, truth, answers) | unfamiliar)

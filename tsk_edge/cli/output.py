@@ -6,6 +6,9 @@ from typing import Any
 
 import click
 
+from tsk_edge.insight.quality import Quality
+from tsk_edge.insight.quality_text import class_entries, decision_text, quality_entries, verdict
+from tsk_edge.rulebase import Outputs
 from tsk_edge.wording import aligned, printable
 
 
@@ -20,6 +23,17 @@ def show(line: str = "") -> None:
 def show_entries(entries: Iterable[tuple[str, object]]) -> None:
     for line in aligned(entries):
         click.echo(line)
+
+
+def show_quality(heading: str, quality: Quality, outputs: Outputs) -> None:
+    show(heading)
+    show_entries(quality_entries(quality))
+    if by_class := class_entries(quality, outputs):
+        decision = decision_text(outputs)
+        show(f"By class, {decision}:" if decision else "By class:")
+        show_entries(by_class)
+    if sentence := verdict(quality):
+        show(sentence)
 
 
 def show_json(report: Any) -> None:

@@ -1,19 +1,29 @@
 """tsk-edge train"""
 
 import ast
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
+import numpy as np
 
 from tsk_edge.cli.options import json_option, table_options
-from tsk_edge.cli.output import note, show, show_entries, show_json
+from tsk_edge.cli.output import note, show, show_entries, show_json, show_quality
 from tsk_edge.errors import TskEdgeError, listing, needs_extra, quote, require, suggest
 from tsk_edge.files import check_output
-from tsk_edge.insight.quality import quality_entries
 from tsk_edge.registry import FAMILIES, TASKS
+from tsk_edge.rulebase import Classes
+from tsk_edge.rulebase.categories import code_finder
 from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.training_set import read_training_set
+from tsk_edge.tables.training_set import TrainingSet, read_training_set
 from tsk_edge.wording import counted
+
+_SPLITS = {
+    "rows": "rows at random",
+    "groups": "whole groups",
+    "blocks": "blocks of neighbouring rows",
+    "periods": "later periods",
+}
 
 if TYPE_CHECKING:
     from tsk_edge.estimators.base import TSKEstimator
@@ -39,6 +49,17 @@ def _template(family: str, task: str, parameters: dict[str, Any]) -> "TSKEstimat
             raise TskEdgeError(f"the {family} model has no parameter {quote(name)}; {advice}")
     template.set_params(**parameters).check_parameters()
     return template
+
+
+def _positive_index(table: TrainingSet, label: str | None) -> int:
+    require(table.task == "classification", "--recall is for classes, and the task is regression")
+    labels, counts = np.unique(table.y, return_counts=True)
+    if label is None:
+        return int(np.flatnonzero(counts == counts.min())[-1])
+    index = code_finder(dict(enumerate(map(str, labels))))(label)
+    if index is None:
+        raise TskEdgeError(f"--positive: there is no class {quote(label)}; {suggest(label, map(str, labels))}")
+    return index
 
 
 def _show_candidates(candidates: list[dict[str, Any]]) -> None:
@@ -74,8 +95,17 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
     "--impute", type=click.Choice(["median"]), help="Fill missing cells, in training and in the exported model."
 )
 @click.option("--category", multiple=True, metavar="COL", help="Treat a column as a category.")
-@click.option("--keep", multiple=True, metavar="COL", help="Use a column of numbers that looks like a row index.")
-@click.option("--folds", type=click.IntRange(0), metavar="N", help="Cross-validate with N folds; 0 measures nothing.")
+@click.option("--keep", multiple=True, metavar="COL", help="Use a column that looks like an index, an ID or a time.")
+@click.option("--group", metavar="COL", help="Hold out whole subjects, batches or the like. [noticed]")
+@click.option("--time", metavar="COL", help="Hold out later periods. [noticed]")
+@click.option("--independent", is_flag=True, help="Hold out rows at random, whatever is noticed.")
+@click.option(
+    "--recall", type=click.FloatRange(0, 1, min_open=True), help="Set a threshold that finds this share of one class."
+)
+@click.option("--positive", metavar="LABEL", help="That class. [the rarest]")
+@click.option(
+    "--folds", type=click.IntRange(0), metavar="N", help="Measure on N folds; 0 measures nothing. [5, or 3 periods]"
+)
 @click.option("-o", "--output", default="model.pt", show_default=True, metavar="FILE")
 @table_options
 @json_option
@@ -88,6 +118,11 @@ def train(
     impute: str | None,
     category: tuple[str, ...],
     keep: tuple[str, ...],
+    group: str | None,
+    time: str | None,
+    independent: bool,
+    recall: float | None,
+    positive: str | None,
     folds: int | None,
     output: str,
     reading: ReadOptions,
@@ -103,30 +138,58 @@ def train(
     require(
         not output.endswith((".onnx", ".c")), "train writes a checkpoint, such as model.pt; tsk-edge export converts it"
     )
+    require(not (independent and (group or time)), "--independent excludes --group and --time")
+    require(recall is None or folds != 0, "--recall is set on held-out rows, so it needs folds")
+    require(recall or positive is None, "--positive needs --recall")
     table = read_training_set(
-        data, target, reading, task=task, keep=keep, category=category, allow_missing=bool(impute)
+        data,
+        target,
+        reading,
+        task=task,
+        keep=keep,
+        category=category,
+        allow_missing=bool(impute),
+        group=group,
+        time=time,
     )
     if table.task == "classification" and len(set(table.y.tolist())) < 2:
         raise TskEdgeError(f"the target has only one class, {listing(table.y[:1].tolist())}; a classifier needs two")
+    positive_index = None if recall is None else _positive_index(table, positive)
     with needs_extra("train"):
-        from tsk_edge.estimators.from_table import fit_table, held_out_quality
+        from tsk_edge.estimators.finishing import with_held_out
+        from tsk_edge.estimators.from_table import fit_table, scheme_for
+        from tsk_edge.estimators.validation import hold_out
 
     given_limits = {name: limit for name, limit in size_limits.items() if limit is not None}
     template = _template(family, table.task, dict(map(_setting, settings)) | given_limits)
     n_rows, n_features = table.X.shape
     note(f"Task: {table.task} ({table.task_reason}{'' if task else '; --task overrides'})")
     note(f"Training {type(template).__name__} on {counted(n_rows, 'row')} and {counted(n_features, 'feature')}")
-    quality, method = (None, None) if folds == 0 else held_out_quality(template, table, bool(impute), folds)
-    model = fit_table(template, table, bool(impute))
-    model.save(output)
+    scheme, reason = scheme_for(table, independent)
+    override = "" if independent or group or time else " (--group, --time and --independent override)"
+    note(f"Holding out {_SPLITS[scheme.kind]}, because {reason}{override}")
+    held_out = None if folds == 0 else hold_out(template, table, bool(impute), scheme, folds)
+    model, quality, method = fit_table(template, table, bool(impute), scheme), None, None
+    rule_base = model.rule_base_
+    if held_out is not None:
+        if recall and positive_index is not None and isinstance(rule_base.outputs, Classes):
+            threshold = held_out.threshold_for(recall, positive_index)
+            rule_base = replace(rule_base, outputs=replace(rule_base.outputs, threshold=threshold))
+        quality, method = held_out.quality(rule_base.outputs), held_out.method
+        rule_base = with_held_out(rule_base, method, quality, held_out.truth, held_out.answers.model)
+    model.with_rule_base(rule_base).save(output)
     candidates = getattr(model, "candidates_", [])
     if as_json:
         report = {"file": output, "family": family, "task": table.task, "rows": n_rows, "features": n_features}
+        report |= {
+            "held_out": scheme.kind,
+            "held_out_because": reason,
+            "threshold": rule_base.outputs.metadata().get("threshold"),
+        }
         show_json(report | {"measured_by": method, "quality": quality, "candidates": candidates})
         return
     if candidates:
         _show_candidates(candidates)
     if quality is not None:
-        show(f"Quality from {method}:")
-        show_entries(quality_entries(quality))
+        show_quality(f"Quality from {method}:", quality, rule_base.outputs)
     show(f"Wrote {output}, trained on all rows")

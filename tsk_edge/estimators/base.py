@@ -13,9 +13,11 @@ from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint, write_checkpoint
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
+from tsk_edge.estimators.finishing import fingerprint, sample_rows, with_familiarity
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.parameters import check_parameters, with_parameters
 from tsk_edge.files import PathLike
+from tsk_edge.insight.importance import with_importances
 from tsk_edge.insight.readable import Readable
 from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
@@ -23,6 +25,7 @@ from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import check_cells
 from tsk_edge.training.adam import History
 from tsk_edge.training.network import torch_scores
+from tsk_edge.version import __version__
 
 FLOATS = [np.float64, np.float32]
 
@@ -37,6 +40,7 @@ class TrainingData(NamedTuple):
     outputs: Outputs
     names: tuple[str, ...] | None
     scheme: Scheme
+    target_name: str | None
 
     def take(self, rows: Array) -> "TrainingData":
         return self._replace(
@@ -60,6 +64,8 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         "random_state": [allowed.whole(0), allowed.NONE, allowed.instance("a RandomState", np.random.RandomState)],
     }
 
+    _only_answers = False  # true of a copy that is fitted on one fold, and then dropped
+
     # What a task says.
 
     @abstractmethod
@@ -79,6 +85,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
     def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
         self.check_parameters()
         self.__dict__.pop("rule_base_", None)  # a fit that fails must not leave the last model under new names
+        target_name = getattr(y, "name", None)  # of a pandas Series
         X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=is_regressor(self))
         self.training_dtype_ = X.dtype
         self.history_: History = {"train_loss": []}
@@ -98,11 +105,27 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         else:
             require(np.shape(groups) == kept.shape, "groups must have one entry for each row")
             scheme = Scheme.of_groups(groups).take(kept)
-        return TrainingData(X, y, row_weights, kept, outputs, names, scheme)
+        return TrainingData(
+            X, y, row_weights, kept, outputs, names, scheme, None if target_name is None else str(target_name)
+        )
 
     def _generator(self) -> np.random.Generator:
         seed = self.random_state
         return np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
+
+    # How every fit ends.
+
+    def _finish(self, rule_base: RuleBase, data: TrainingData) -> Self:
+        if self._only_answers:
+            return self._adopt(rule_base)
+        card = replace(
+            rule_base.card,
+            target_names=None if data.target_name is None else [data.target_name],
+            library_version=__version__,
+            data_fingerprint=fingerprint(data.X, data.y),
+        )
+        rule_base = with_familiarity(replace(rule_base, card=card), data.X, data.y, data.scheme)
+        return self._adopt(with_importances(rule_base, rule_base.inputs.transform(data.X[sample_rows(data.X)])))
 
     # The fitted model.
 
@@ -147,9 +170,9 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         estimator.history_, estimator.ridge_alpha_ = checkpoint.history, checkpoint.ridge_alpha
         return estimator._adopt(checkpoint.rule_base)
 
-    def with_inputs(self, inputs: Inputs) -> Self:
-        """A fitted copy that reaches the same scaled features through `inputs`, from other columns."""
-        return copy.copy(self)._adopt(replace(self._fitted_rule_base(), inputs=inputs))
+    def with_rule_base(self, rule_base: RuleBase) -> Self:
+        """A fitted copy whose rule base has, say, other inputs or a decision threshold."""
+        return copy.copy(self)._adopt(rule_base)
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint to `path`, for `tsk_edge.load` and `tsk-edge export`."""

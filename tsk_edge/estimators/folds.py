@@ -10,6 +10,7 @@ from sklearn.model_selection import check_cv
 from tsk_edge.errors import require
 from tsk_edge.estimators.kinship import keeps_moving, neighbour_likeness, originals
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.wording import counted
 
 Split = tuple[Array, Array]  # the rows to train on, and those held out
 FOLDS = 5
@@ -43,6 +44,13 @@ class Scheme:
     @property
     def rows_are_related(self) -> bool:
         return self.kind != "rows"
+
+    def method(self, n_folds: int) -> str:
+        """As the end of "quality from ..."."""
+        if self.kind == "periods":
+            return f"{counted(n_folds, 'later period')}, each predicted from the rows before it"
+        held_whole = {"rows": "", "groups": " by group", "blocks": " by blocks of neighbouring rows"}
+        return f"{n_folds}-fold cross-validation{held_whole[self.kind]}"
 
     def take(self, rows: Array | slice) -> "Scheme":
         return replace(self, units=self.units[rows])

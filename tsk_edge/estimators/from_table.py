@@ -1,4 +1,4 @@
-"""Fits an estimator on a table with categories and missing cells, and measures it on rows that it did not see."""
+"""Fits an estimator on a table with categories and missing cells."""
 
 import warnings
 from dataclasses import replace
@@ -6,16 +6,14 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
-from tsk_edge.errors import require
 from tsk_edge.estimators.base import TSKEstimator
-from tsk_edge.insight.quality import Quality, classification_quality, regression_quality
+from tsk_edge.estimators.finishing import sample_rows
+from tsk_edge.estimators.folds import Scheme
+from tsk_edge.estimators.kinship import originals
+from tsk_edge.insight.importance import with_importances
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.tables.training_set import TrainingSet
-from tsk_edge.training.network import torch_values
-
-_FOLDS = 5
-_ENOUGH_TO_HOLD_OUT = 1000  # from this many rows, one fold gives a steady figure
 
 
 def _fill_values(data: TrainingSet, X: Array) -> Array:
@@ -27,13 +25,12 @@ def _fill_values(data: TrainingSet, X: Array) -> Array:
     return fill
 
 
-def fit_table(
-    template: TSKEstimator, data: TrainingSet, impute: bool, rows: Array | slice = slice(None)
-) -> TSKEstimator:
-    X, n_columns = data.X[rows], data.X.shape[1]
+def encoding_of(data: TrainingSet, impute: bool, X: Array) -> Inputs:
+    """Its `features` fill in X's medians and spread categories out. It scales nothing."""
+    n_columns = X.shape[1]
     pairs = [(c, level) for c in range(n_columns) for level in data.categories.get(c, [-1])]
     columns, levels = np.array(pairs).T
-    encoding = Inputs(
+    return Inputs(
         n_columns,
         low=np.zeros(len(pairs)),
         high=np.ones(len(pairs)),
@@ -44,36 +41,44 @@ def fit_table(
         levels=levels if data.categories else None,
         categories=data.categories,
     )
-    estimator = clone(template)
+
+
+def scheme_for(data: TrainingSet, independent: bool) -> tuple[Scheme, str]:
+    """How to hold rows out, and why."""
+    groups, times, X = data.relations.groups, data.relations.times, data.X
+    if np.isnan(X).any():
+        X = np.where(np.isnan(X), _fill_values(data, X), X)
+    if independent:
+        return Scheme("rows", originals(X)), "you gave --independent"
+    if groups is not None and times is not None:  # new subjects, in the order in which they came
+        first_times = np.full(groups.max() + 1, np.inf)
+        np.minimum.at(first_times, groups, times)
+        times = first_times.argsort(kind="stable").argsort()[groups]
+    if times is not None:
+        return Scheme("periods", times), data.relations.reason
+    if groups is not None:
+        return Scheme("groups", groups), data.relations.reason
+    numbers = np.delete(X, list(data.categories), axis=1) if data.categories else X
+    scheme = Scheme.from_values(numbers, data.y, data.task == "classification")
+    if scheme.rows_are_related:
+        return scheme, "neighbouring rows resemble each other"
+    return Scheme("rows", originals(X)), "no column and no order ties the rows together"
+
+
+def fit_table(
+    template: TSKEstimator, data: TrainingSet, impute: bool, scheme: Scheme, fold: Array | None = None
+) -> TSKEstimator:
+    """On all rows or, only to measure it, on those of a fold."""
+    rows = slice(None) if fold is None else fold
+    X, estimator = data.X[rows], clone(template)
+    encoding, estimator._only_answers = encoding_of(data, impute, X), fold is not None
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # the task is settled by now
-        scaling = estimator.fit(encoding.features(X), data.y[rows]).rule_base_.inputs
-    return estimator.with_inputs(replace(encoding, low=scaling.low, high=scaling.high, reach=scaling.reach))
-
-
-def held_out_quality(template: TSKEstimator, data: TrainingSet, impute: bool, folds: int | None) -> tuple[Quality, str]:
-    """The quality on unseen rows, and how it was measured. Folds are dealt in target order, which stratifies them."""
-    n_rows, classify = len(data.y), data.task == "classification"
-    n_folds = min(folds or _FOLDS, n_rows)
-    labels, ranks = np.unique(data.y, return_inverse=True)
-    shuffled = np.random.default_rng(0).permutation(n_rows)
-    fold_of = np.empty(n_rows, int)
-    fold_of[shuffled[np.argsort(ranks[shuffled], kind="stable")]] = np.arange(n_rows) % n_folds
-    one_fold = folds is None and n_rows >= _ENOUGH_TO_HOLD_OUT
-    truth, answers, guesses = [], [], []
-    for fold in range(1 if one_fold else n_folds):
-        train, test = fold_of != fold, fold_of == fold
-        seen = np.unique(ranks[train])
-        enough = len(seen) > 1 or not classify
-        require(enough, "too few rows of each class to measure quality; give --folds 0 to train without")
-        rule_base = fit_table(template, data, impute, train).rule_base_
-        values = torch_values(rule_base, data.X[test])
-        answers.append(np.zeros((len(values), len(labels) if classify else 1)))
-        answers[-1][:, seen if classify else slice(None)] = values
-        truth.append((ranks if classify else data.y)[test])
-        guesses.append(np.full(len(values), np.bincount(ranks[train]).argmax() if classify else data.y[train].mean()))
-    y, values, guess = map(np.concatenate, (truth, answers, guesses))
-    quality = (
-        classification_quality(y, values, labels, guess) if classify else regression_quality(y, values[:, 0], guess)
-    )
-    return quality, f"{len(y):,} held-out rows" if one_fold else f"{n_folds}-fold cross-validation"
+        rule_base = estimator.fit(encoding.features(X), data.y[rows], groups=scheme.take(rows)).rule_base_
+    scaling = rule_base.inputs
+    inputs = replace(encoding, low=scaling.low, high=scaling.high, reach=scaling.reach)
+    card = replace(rule_base.card, target_names=None if data.target_name is None else [data.target_name])
+    rule_base = replace(rule_base, inputs=inputs, card=card)
+    if data.categories and fold is None:  # a category's words must be shuffled together
+        rule_base = with_importances(rule_base, inputs.transform(X[sample_rows(X)]))
+    return estimator.with_rule_base(rule_base)

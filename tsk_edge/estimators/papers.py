@@ -15,6 +15,8 @@ from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import FLOATS, TrainingData, TSKEstimator, scaled_rows
+from tsk_edge.estimators.finishing import validated
+from tsk_edge.estimators.folds import FOLDS, enough_folds
 from tsk_edge.estimators.kinship import originals
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
@@ -27,13 +29,14 @@ from tsk_edge.training.adam import fit_adam
 from tsk_edge.training.calibration import calibrate
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.losses import LOSSES, Loss, squared_error
-from tsk_edge.training.network import Network
+from tsk_edge.training.network import Network, torch_values
 from tsk_edge.training.sets import Sets
 from tsk_edge.training.statistics import scores_and_profile
 from tsk_edge.training.step import Recipe
 
 WIDE = 1000  # the papers change their settings above this many features
 _RARE_SHARE, _FEWEST_EVENTS = 0.15, 20
+_FEWEST_FOR_INTERVALS, _ENOUGH_ERRORS, _MOST_INTERVAL_FOLDS = 15, 500, 3
 
 
 @with_parameters
@@ -124,9 +127,11 @@ class PaperEstimator(TSKEstimator):
         require((X_val is None) == (y_val is None), "give both X_val and y_val, or neither")
         data = self._training_data(X, y, sample_weight, groups)
         if X_val is None:
-            return self._adopt(self._fit_all_rows(data))
-        validation_rows = validate_data(self, X_val, y_val, reset=False, dtype=FLOATS, y_numeric=is_regressor(self))
-        return self._adopt(self._fit_rules(data, self._generator(), validation_rows))
+            return self._finish(self._fit_all_rows(data), data)
+        X_val, y_val = validate_data(self, X_val, y_val, reset=False, dtype=FLOATS, y_numeric=is_regressor(self))
+        rule_base = self._fit_rules(data, self._generator(), (X_val, y_val))
+        method, values = "the validation rows that stopped training", torch_values(rule_base, X_val)
+        return self._finish(validated(rule_base, method, [y_val], values, are_periods=False), data)
 
     def _fit_rules(
         self, data: TrainingData, rng: np.random.Generator, validation_rows: tuple[Array, Array] | None = None
@@ -218,7 +223,8 @@ class PaperClassifier(Classifier, PaperEstimator):
 
     def _calibrated(self, rule_base: RuleBase, scores: Array, train: Examples) -> RuleBase:
         classes, row_weights = train.targets.argmax(dim=1).numpy(force=True), train.row_weights[:, 0].numpy(force=True)
-        temperature, shifts = calibrate(scores, classes, row_weights)
+        distinct_share = (originals(train.z.numpy(force=True)).max() + 1) / len(classes)  # copies are no new evidence
+        temperature, shifts = calibrate(scores, classes, row_weights * distinct_share)
         # The rules' shares add up to 1, so a shift of every rule's bias is one of the score.
         consequents = replace(rule_base.consequents, biases=rule_base.consequents.biases + shifts)
         return replace(
@@ -228,6 +234,24 @@ class PaperClassifier(Classifier, PaperEstimator):
 
 @with_parameters
 class PaperRegressor(Regressor, PaperEstimator):
+    intervals: bool = True
+    """Fit up to three more models on folds, whose errors give `predict_interval` its widths."""
+
+    _allowed: ClassVar[allowed.Table] = {"intervals": [allowed.FLAG]}
+
+    def _fit_all_rows(self, data: TrainingData) -> RuleBase:
+        rule_base, rng = super()._fit_all_rows(data), np.random.default_rng(0)
+        if self._only_answers or not self.intervals or len(data.y) < max(_FEWEST_FOR_INTERVALS, 3 * self.n_mfs):
+            return rule_base
+        folds = data.folds(rng)[-_MOST_INTERVAL_FOLDS:]
+        if not (folds := folds if data.scheme.rows_are_related else enough_folds(folds, _ENOUGH_ERRORS)):
+            return rule_base
+        values = [
+            torch_values(copy.copy(self)._fit_rules(data.take(train), rng), data.X[test]) for train, test in folds
+        ]
+        method, y = f"part of {data.scheme.method(FOLDS)}", [data.y[test] for _, test in folds]
+        return validated(rule_base, method, y, np.concatenate(values), data.scheme.kind == "periods")
+
     def _loss(self) -> Loss:
         return squared_error
 

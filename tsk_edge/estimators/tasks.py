@@ -15,6 +15,8 @@ from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.links import Rescale, Softmax
 from tsk_edge.rulebase import Classes, Target
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.intervals import COVERAGE
+from tsk_edge.rulebase.outputs import interval_offsets
 
 
 @with_parameters
@@ -52,9 +54,8 @@ class Classifier(ClassifierMixin, TSKEstimator):
         return one_hot
 
     def predict(self, X: Any) -> Array:
-        """The class with the largest score, for each row of `X`: raw units, with the columns of training."""
-        scores = self._scores(X)
-        return self.classes_[scores.argmax(axis=1)]
+        """The likeliest class, unless the model has a threshold. `X` is in raw units, with the columns of training."""
+        return self._fitted_rule_base().outputs.predictions(self._values(X))
 
     def predict_proba(self, X: Any) -> Array:
         """Calibrated probabilities for each row of `X`, in the order of `classes_`."""
@@ -75,3 +76,7 @@ class Regressor(RegressorMixin, TSKEstimator):
     def predict(self, X: Any) -> Array:
         """A value in the target's own units, for each row of `X`: raw units, with the columns of training."""
         return self._values(X)[:, 0]
+
+    def predict_interval(self, X: Any, coverage: float = COVERAGE) -> Array:
+        """Rows x 2: bounds that hold the truth for this share of new rows, if those are like the training rows."""
+        return interval_offsets(self._fitted_rule_base().outputs, coverage) + self._values(X)

@@ -13,11 +13,13 @@ from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TrainingData, TSKEstimator, scaled_rows
+from tsk_edge.estimators.finishing import validated
 from tsk_edge.estimators.folds import enough_folds, given_folds
 from tsk_edge.estimators.kinship import originals
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.ranges import robust_inputs, usual_range
 from tsk_edge.estimators.tasks import Classifier, Regressor
+from tsk_edge.insight.quality import within_periods
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Card, Consequents, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array
@@ -68,8 +70,12 @@ class SparseTSK(TSKEstimator):
         """What the search aims for, and the factor and the shift that turn its scores into the rule base's."""
 
     @abstractmethod
-    def _quality(self, candidate: Candidate, weights: torch.Tensor) -> dict[str, float]:
+    def _quality(self, candidate: Candidate, search: Search, kind: str) -> dict[str, float]:
         """A candidate's held-out figures, for `candidates_`."""
+
+    @abstractmethod
+    def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
+        """From the search's answers to the link's values."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on raw units. `candidates_` then lists the sizes that were tried, with their held-out quality.
@@ -116,7 +122,10 @@ class SparseTSK(TSKEstimator):
                 torch.Generator().manual_seed(int(rng.integers(2**63))),
             )
             folds = [Fold(*map(torch.from_numpy, split)) for split in splits]
-            choice = self._choose(search, folds, _FOLD_ERRORS[data.scheme.kind])
+            chosen = self._choose(search, folds, data.scheme.kind)
+            choice = (
+                (chosen.n_rules, chosen.penalty, chosen.n_terms) if chosen else (1, max(PENALTIES), search.limits.terms)
+            )
             antecedents, equations = parts_of(search.fit(*choice))
 
         # Two classes have one equation: the first class keeps a score of 0.
@@ -127,20 +136,24 @@ class SparseTSK(TSKEstimator):
         rule_base = RuleBase(inputs, antecedents, consequents, data.outputs, Card(self.family, len(z)))
         sample = z if len(z) <= _PROFILE_ROWS else z[rng.choice(len(z), _PROFILE_ROWS, replace=False)]
         _, profile = scores_and_profile(network_of(rule_base).float(), torch.from_numpy(sample))
-        return self._adopt(replace(rule_base, profile=profile))
+        if chosen:
+            values = self._held_out_values(chosen.expected.double().numpy() * factor + shift, rule_base)
+            y_by_fold = [data.y[rows.numpy()] for rows in search.held_out_rows]
+            method = "the folds that chose its size, which flatter it a little"
+            rule_base = validated(rule_base, method, y_by_fold, values, data.scheme.kind == "periods")
+        return self._finish(replace(rule_base, profile=profile), data)
 
-    def _choose(self, search: Search, folds: list[Fold], fold_errors: float) -> tuple[int, float, int]:
-        """The number of rules, the penalty and the number of terms."""
+    def _choose(self, search: Search, folds: list[Fold], kind: str) -> Candidate | None:
         self.candidates_: list[dict[str, Any]] = []
         if not folds:  # a single row or group leaves nothing to validate on
-            return 1, max(PENALTIES), search.limits.terms
+            return None
         with progress_bar("Training", len(rule_counts(search.limits)), self.verbose) as after_stage:
-            chosen = search.choose(folds, fold_errors, after_stage)
+            chosen = search.choose(folds, _FOLD_ERRORS[kind], after_stage)
         for candidate in search.candidates:
             size = {"rules": candidate.n_rules, "terms": candidate.n_terms, "penalty": candidate.penalty}
-            quality = self._quality(candidate, search.held_out_weights)
+            quality = self._quality(candidate, search, kind)
             self.candidates_.append(size | quality | {"chosen": candidate is chosen})
-        return chosen.n_rules, chosen.penalty, chosen.n_terms
+        return chosen
 
     def _checkpoint(self) -> Checkpoint:
         checkpoint = super()._checkpoint()
@@ -157,8 +170,14 @@ class SparseTSKClassifier(SparseTSK, Classifier):
         one_hot = self._targets(data.outputs, data.y)  # type: ignore[arg-type]
         return one_hot[:, 1:] if data.outputs.size == 2 else one_hot, 1.0, 0.0
 
-    def _quality(self, candidate: Candidate, weights: torch.Tensor) -> dict[str, float]:
-        return {"error": candidate.errors.mean().item(), "accuracy": (candidate.hits * weights).mean().item()}
+    def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
+        return np.hstack([1 - expected, expected]) if expected.shape[1] == 1 else expected
+
+    def _quality(self, candidate: Candidate, search: Search, kind: str) -> dict[str, float]:
+        return {
+            "error": candidate.errors.mean().item(),
+            "accuracy": (candidate.hits * search.held_out_weights).mean().item(),
+        }
 
 
 @with_parameters
@@ -173,9 +192,16 @@ class SparseTSKRegressor(SparseTSK, Regressor):
         mean, deviation = float(targets.mean()), float(targets.std())
         return (targets - mean) / (deviation or 1.0), deviation, mean
 
-    def _quality(self, candidate: Candidate, weights: torch.Tensor) -> dict[str, float]:
+    def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
+        return rule_base.outputs.link.values(expected)
+
+    def _quality(self, candidate: Candidate, search: Search, kind: str) -> dict[str, float]:
         error = candidate.errors.mean().item()
-        return {"error": error, "r2": 1 - error}
+        quality = {"r2": 1 - error, "rmse": error**0.5}  # the targets have a variance of 1
+        if kind == "periods":
+            truth = search.targets[torch.cat(search.held_out_rows), 0].numpy()
+            quality = within_periods(quality, truth, search.fold_sizes)
+        return {"error": error, "r2": quality["r2"] or 0.0}
 
 
 def _without_outliers(y: Array, counted_rows: Array | slice) -> Array:

@@ -11,9 +11,13 @@ import torch
 from tsk_edge import limits
 from tsk_edge.checkpoint import as_array
 from tsk_edge.errors import quote, require
+from tsk_edge.estimators.finishing import sample_rows, with_familiarity
+from tsk_edge.estimators.folds import Scheme
+from tsk_edge.estimators.kinship import originals
 from tsk_edge.formulas.aggregations import Product, Yager, yager_lambda
 from tsk_edge.formulas.links import Rescale, TopUp
 from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Membership
+from tsk_edge.insight.importance import with_importances
 from tsk_edge.registry import FAMILIES, TASKS
 from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, Outputs, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array
@@ -131,4 +135,7 @@ def with_scaling(rule_base: RuleBase, X: Array, names: tuple[str, ...] | None) -
     inputs = Inputs.fit(X, names)
     inputs = replace(inputs, high=np.where(inputs.scale > 0, inputs.high, inputs.low + 1))
     _, profile = scores_and_profile(network_of(rule_base), torch.from_numpy(inputs.transform(X)))
-    return replace(rule_base, inputs=inputs, profile=profile)
+    rule_base = replace(rule_base, inputs=inputs, profile=profile)
+    answers = rule_base.outputs.predictions(rule_base.values(X))  # they stand in for the targets
+    rule_base = with_familiarity(rule_base, X, answers, Scheme("rows", originals(X)))
+    return with_importances(rule_base, inputs.transform(X[sample_rows(X)]))

@@ -1,22 +1,26 @@
 """Folds a scikit-learn Pipeline's steps into its final estimator's input transform."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from sklearn.feature_selection import SelectorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.estimators.base import TSKEstimator
-from tsk_edge.rulebase import Inputs
+from tsk_edge.rulebase import Classes, Inputs
 from tsk_edge.rulebase.arrays import Array, float32_resolves
+from tsk_edge.rulebase.outputs import Threshold
 from tsk_edge.runtimes.parity import self_test_rows
 
+_THRESHOLD_CLASSIFIERS = FixedThresholdClassifier, TunedThresholdClassifierCV
 _UNBOUNDED = np.finfo(np.float64).max
 
 
@@ -51,6 +55,8 @@ class _Trace:
 
 
 def _steps(model: Any) -> list[tuple[str, Any]]:
+    if isinstance(model, FrozenEstimator):
+        return _steps(model.estimator)
     if hasattr(model, "best_estimator_"):
         return _steps(model.best_estimator_)
     if not isinstance(model, Pipeline):
@@ -146,16 +152,37 @@ def _check_fold(steps: list[Any], estimator: TSKEstimator, inputs: Inputs) -> No
     )
 
 
+def _threshold_of(wrapper: Any, labels: Array) -> Threshold:
+    """Our classifiers have no decision_function, so the wrapper's threshold is a probability."""
+    if isinstance(wrapper, TunedThresholdClassifierCV):
+        probability, positive = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
+    else:
+        probability, positive = 0.5 if wrapper.threshold == "auto" else wrapper.threshold, wrapper.pos_label
+    require(len(labels) == 2, f"{type(wrapper).__name__} is for two classes")
+    require(positive is None or positive in labels.tolist(), f"pos_label, {quote(positive)}, is not one of the classes")
+    return Threshold(1 if positive is None else labels.tolist().index(positive), float(probability))
+
+
 def fold_pipeline(model: Any) -> TSKEstimator:
     """One estimator that answers as `model` does on raw input."""
     *steps, (_, estimator) = _steps(model)
+    wrapper = estimator if isinstance(estimator, _THRESHOLD_CLASSIFIERS) else None
+    if wrapper is not None:
+        is_fitted = isinstance(wrapper, FixedThresholdClassifier) or hasattr(wrapper, "best_threshold_")
+        require(is_fitted, f"this {type(wrapper).__name__} is not fitted; call fit first")
+        *inner_steps, (_, estimator) = _steps(getattr(wrapper, "estimator_", wrapper.estimator))
+        steps += inner_steps
     if not isinstance(estimator, TSKEstimator):
         raise TskEdgeError(
-            f"expected a tsk-edge estimator, or a Pipeline or refitted search of one; got {type(estimator).__name__}"
+            "expected a tsk-edge estimator, or a Pipeline, refitted search or threshold classifier of one; "
+            f"got {type(estimator).__name__}"
         )
     require(hasattr(estimator, "rule_base_"), f"this {type(estimator).__name__} is not fitted; call fit first")
-    if not steps:
-        return estimator
-    inputs = _fold(steps, estimator.rule_base_.inputs)
-    _check_fold([step for _, step in steps], estimator, inputs)
-    return estimator.with_inputs(inputs)
+    rule_base = estimator.rule_base_
+    if steps:
+        rule_base = replace(rule_base, inputs=_fold(steps, rule_base.inputs))
+        _check_fold([step for _, step in steps], estimator, rule_base.inputs)
+    if wrapper is not None and isinstance(rule_base.outputs, Classes):
+        outputs = replace(rule_base.outputs, threshold=_threshold_of(wrapper, rule_base.outputs.labels))
+        rule_base = replace(rule_base, outputs=outputs, card=replace(rule_base.card, validation=None, quality=None))
+    return estimator.with_rule_base(rule_base)

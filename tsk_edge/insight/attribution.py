@@ -1,4 +1,4 @@
-"""Why a row got its answer, and which features matter overall."""
+"""Why a row got its answer."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,47 +6,11 @@ from typing import Any
 import numpy as np
 
 from tsk_edge.errors import require
-from tsk_edge.formulas.slopes import gradient_of
+from tsk_edge.formulas.links import Softmax
+from tsk_edge.insight.importance import typical_point
+from tsk_edge.insight.shapley import shapley_values
 from tsk_edge.rulebase import Classes, RuleBase, Target
-from tsk_edge.rulebase.arrays import Array, row_chunks
-
-HELD_FIXED = (
-    "The rules' shares are held at their values for this row. So the contributions cover the THEN parts; "
-    "what the features do by choosing the rules is part of the base."
-)
-_TYPICAL_ROWS = 256
-
-
-def _add_up(values: Array, targets: Array, size: int) -> Array:
-    """Sums the last axis of `values` into `size` bins."""
-    flat = values.reshape(-1, values.shape[-1])
-    bins = (np.arange(len(flat))[:, None] * size + targets).ravel()
-    return np.bincount(bins, flat.ravel(), len(flat) * size).reshape(*values.shape[:-1], size)
-
-
-def _by_feature(rule_base: RuleBase, slopes: Array, rule_features: Array) -> Array:
-    """From rows x rules x outputs x a rule's features to rows x outputs x all features."""
-    flat = slopes.transpose(0, 2, 1, 3).reshape(len(slopes), rule_base.outputs.size, rule_features.size)
-    return _add_up(flat, rule_features.ravel(), rule_base.inputs.n_features)
-
-
-def _then_slopes(rule_base: RuleBase, firing: Array) -> Array:
-    """d score / dz with the firing held fixed: rows x outputs x features."""
-    consequents = rule_base.consequents
-    return _by_feature(rule_base, firing[:, :, None, None] * consequents.weights, consequents.rule_features)
-
-
-def _chunks(rule_base: RuleBase, n_rows: int) -> list[slice]:
-    return list(row_chunks(n_rows, rule_base.cells_per_row * rule_base.outputs.size))
-
-
-def typical_point(rule_base: RuleBase) -> Array:
-    """In scaled units."""
-    return (
-        np.full(rule_base.inputs.n_features, 0.5)
-        if rule_base.profile is None
-        else rule_base.profile.feature_means.astype(float)
-    )
+from tsk_edge.rulebase.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -57,25 +21,32 @@ class Explanation:
     X: Array
     activation: Array  # rows x rules
     scores: Array  # rows x outputs
-    base: Array  # rows x outputs: this row's mix of rules, at the reference point
+    base: Array  # rows x outputs: the scores of the reference point, the same in every row
     contributions: Array  # rows x outputs x columns
     reference: Array  # for each column, in raw units; NaN for a category or a column that is not used
     reference_name: str
 
     def row(self, index: int = 0) -> dict[str, Any]:
-        """One row's answer as plain data, with rules and features in order of weight."""
-        inputs, outputs, scores = self.rule_base.inputs, self.rule_base.outputs, self.scores[index]
-        best = int(scores.argmax())
-        answer: dict[str, Any] = {"prediction": float(scores[0])}
-        if isinstance(outputs, Classes):
-            answer = {
-                "prediction": outputs.labels.tolist()[best],
-                "probability": float(outputs.link.values(scores)[best]),
-            }
+        """One row's answer as plain data, with rules and features in order of weight.
 
-        score, base, contributions = scores[best], self.base[index, best], self.contributions[index, best]
-        if self.rule_base.has_one_equation and best == 0:  # what counts for this class is what counts against the other
-            score, base, contributions = -scores[1], -self.base[index, 1], -self.contributions[index, 1]
+        For a classifier, the score is the log-odds of the prediction rather than the likeliest other class.
+        """
+        inputs, outputs, scores = self.rule_base.inputs, self.rule_base.outputs, self.scores[index]
+        score, base, contributions = scores[0], self.base[index, 0], self.contributions[index, 0]
+        answer: dict[str, Any] = {"prediction": float(score)}
+        if isinstance(outputs, Classes):  # one class's score says nothing on its own
+            probabilities, labels = outputs.link.values(scores), outputs.labels.tolist()
+            best = int(outputs.choose(probabilities[None])[0])
+            rival = next(other for other in np.argsort(-scores, kind="stable") if other != best)
+            answer = {
+                "prediction": labels[best],
+                "probability": float(probabilities[best]),
+                "rather_than": labels[rival],
+            }
+            score, base, contributions = (
+                outputs.link.gain * (part[best] - part[rival])
+                for part in (scores, self.base[index], self.contributions[index])
+            )
 
         def feature(column: int) -> dict[str, Any]:
             value, reference = self.X[index, column], self.reference[column]
@@ -97,7 +68,7 @@ class Explanation:
             "score": float(score),
             "base": float(base),
             "reference": self.reference_name,
-            "held_fixed": HELD_FIXED,
+            "unfamiliar": bool(self.rule_base.novelty(self.X[index][None])[0] > 1),
             "rules": [{"rule": int(r) + 1, "share": float(shares[r])} for r in np.argsort(-shares, kind="stable")],
             "features": [feature(column) for column in by_size if column not in inputs.unread],
         }
@@ -111,42 +82,22 @@ def explain(rule_base: RuleBase, X: Array, reference: Array | None = None) -> Ex
         origin, name = inputs.transform(reference)[0], "the given row"
     else:
         origin, name = typical_point(rule_base), "the training mean" if rule_base.profile else "0.5 in every feature"
-    activation = rule_base.firing(X)
-    base = activation @ rule_base.consequents.rule_scores(origin[None])[0]
-    contributions = np.empty((len(X), outputs.size, inputs.n_columns))
-    for rows in _chunks(rule_base, len(X)):
-        slopes = _then_slopes(rule_base, activation[rows])
-        moves = inputs.transform(X[rows]) - origin
-        contributions[rows] = _add_up(slopes * moves[:, None], inputs.sources, inputs.n_columns)
+    base = np.repeat(rule_base.scores_of_scaled(origin[None]), len(X), axis=0)
+    contributions = np.stack(
+        [shapley_values(rule_base, z, origin) for part in rule_base.scaled_chunks(X) for z in part]
+    )
     if isinstance(outputs, Target):
         base, contributions = outputs.link.values(base), contributions * outputs.link.gain
     raw = np.full(inputs.n_columns, np.nan)
     raw[inputs.sources] = np.where(inputs.is_numeric, inputs.low + origin * (inputs.high - inputs.low), np.nan)
-    return Explanation(rule_base, X, activation, base + contributions.sum(axis=2), base, contributions, raw, name)
-
-
-def score_gradients(rule_base: RuleBase, z: Array) -> Array:
-    """d score / dz: rows x outputs x features."""
-    antecedents = rule_base.antecedents
-    firing, rule_scores = antecedents.firing(z), rule_base.consequents.rule_scores(z)
-    # Through its IF part, a rule pulls the scores towards its own.
-    pull = firing[..., None] * (rule_scores - np.einsum("nr,nro->no", firing, rule_scores)[:, None])
-    log_strength_slopes = gradient_of(antecedents.log_strength, antecedents.distances(z)) / antecedents.spreads
-    if_slopes = _by_feature(rule_base, pull[..., None] * log_strength_slopes[:, :, None], antecedents.rule_features)
-    return if_slopes + _then_slopes(rule_base, firing)
-
-
-def feature_importances(rule_base: RuleBase) -> Array:
-    """The mean size of the scores' gradient on typical rows, times each feature's deviation. They add up to 1."""
-    inputs = rule_base.inputs
-    deviations = (
-        np.full(inputs.n_features, 0.29)
-        if rule_base.profile is None
-        else rule_base.profile.feature_deviations.astype(float)
+    return Explanation(
+        rule_base, X, rule_base.firing(X), base + contributions.sum(axis=2), base, contributions, raw, name
     )
-    n_rows = int(np.clip(20_000_000 // (rule_base.cells_per_row * rule_base.outputs.size), 8, _TYPICAL_ROWS))
-    noise = np.random.RandomState(0).standard_normal((n_rows, inputs.n_features))
-    z = (typical_point(rule_base) + deviations * noise).clip(0, 1)
-    sizes = sum(np.abs(score_gradients(rule_base, z[rows])).sum(axis=(0, 1)) for rows in _chunks(rule_base, n_rows))
-    importances = _add_up(sizes * deviations, inputs.sources, inputs.n_columns)
-    return importances / (importances.sum() or 1)
+
+
+def explained_score(rule_base: RuleBase, answer: dict[str, Any]) -> str:
+    """What the contributions in `Explanation.row` add up to."""
+    if "rather_than" not in answer:
+        return "the prediction"
+    scale = "log-odds" if isinstance(rule_base.outputs.link, Softmax) else "lead"
+    return f"the {scale} of {answer['prediction']} rather than {answer['rather_than']}"

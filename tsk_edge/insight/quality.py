@@ -1,14 +1,17 @@
 """How well predictions match the truth, beside a trivial baseline. In NumPy, as boards have no scikit-learn."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tsk_edge.formulas.links import MIN_PROBABILITY
+from tsk_edge.rulebase import Classes, Outputs
 from tsk_edge.rulebase.arrays import Array
 
 Quality = dict[str, Any]
+_ROC_POINTS, _MOST_BINS, _BIN_ROWS = 24, 10, 20
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,77 @@ class Trial:
     quality: Quality
 
 
-def classification_quality(truth: Array, probabilities: Array, classes: Array, guess: Array | None = None) -> Quality:
-    """`truth` holds class indices, and -1 for a label that the model does not know, which counts as wrong."""
-    n_classes, predicted, known = len(classes), probabilities.argmax(axis=1), truth >= 0
-    confusion = np.zeros((n_classes, n_classes), int)
+def quality_of(outputs: Outputs, truth: Array, values: Array, guess: Array | None = None) -> Quality:
+    """For classes, `truth` holds indices, and -1 for a label that the model does not know, which counts as wrong."""
+    if isinstance(outputs, Classes):
+        return _classification_quality(outputs, truth, values, guess)
+    return _regression_quality(truth, values[:, 0], guess)
+
+
+def within_periods(quality: Quality, truth: Array, period_sizes: Sequence[int]) -> Quality:
+    """With R2 against each period's own mean. One mean for all would reward a model for knowing the recent level."""
+    if quality.get("r2") is None:
+        return quality
+    variance = sum(len(part) * part.var() for part in np.split(truth, np.cumsum(period_sizes)[:-1])) / len(truth)
+    return quality | {"r2": float(1 - quality["rmse"] ** 2 / variance) if variance else None}
+
+
+def _roc(is_event: Array, scores: Array) -> tuple[Array, Array]:
+    """The shares of false and of true alarms, as the threshold falls."""
+    _, rank = np.unique(-scores, return_inverse=True)
+    false, true = (np.append(0, np.bincount(rank, rows).cumsum()) for rows in (~is_event, is_event))
+    return false / false[-1], true / true[-1]
+
+
+def _area(false: Array, true: Array) -> float:
+    return float(np.diff(false) @ (true[1:] + true[:-1]) / 2)
+
+
+def _ranking(truth: Array, probabilities: Array) -> Quality:
+    """With more than two classes, the mean of each one's AUC against the rest."""
+    present = [index for index in np.unique(truth[truth >= 0]) if (truth != index).any()]
+    if not present:
+        return {"auc": None}
+    if probabilities.shape[1] > 2:
+        return {"auc": float(np.mean([_area(*_roc(truth == index, probabilities[:, index])) for index in present]))}
+    false, true = _roc(truth == present[-1], probabilities[:, present[-1]])
+    shown = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _ROC_POINTS)))
+    return {"auc": _area(false, true), "roc": np.column_stack([false, true])[shown].round(3).tolist()}
+
+
+def _calibration(truth: Array, probabilities: Array) -> list[list[float]]:
+    """For bins of rows: the probability given, the share that came true, and their number.
+
+    It is the probability of the second of two classes, or else that of the likeliest.
+    """
+    judged = np.ones(len(truth), int) if probabilities.shape[1] == 2 else probabilities.argmax(axis=1)
+    given, came_true = probabilities[np.arange(len(truth)), judged].astype(np.float64), truth == judged
+    n_bins = int(np.clip(len(truth) // _BIN_ROWS, 1, _MOST_BINS))
+    bins = np.searchsorted(np.quantile(given, np.arange(1, n_bins) / n_bins), given)
+    members = [bins == number for number in np.unique(bins)]
+    return [[round(float(v[rows].mean()), 4) for v in (given, came_true)] + [int(rows.sum())] for rows in members]
+
+
+def by_class(labels: Sequence[Any], confusion: Sequence[Sequence[int]]) -> list[dict[str, Any]]:
+    """A share of no rows is None."""
+    counts = np.array(confusion)
+    totals = zip(
+        labels, counts.diagonal().tolist(), counts.sum(axis=1).tolist(), counts.sum(axis=0).tolist(), strict=False
+    )
+    return [
+        {
+            "class": label,
+            "rows": n_rows,
+            "recall": n_right / n_rows if n_rows else None,
+            "precision": n_right / n_predicted if n_predicted else None,
+        }
+        for label, n_right, n_rows, n_predicted in totals
+    ]
+
+
+def _classification_quality(outputs: Classes, truth: Array, probabilities: Array, guess: Array | None) -> Quality:
+    predicted, known = outputs.choose(probabilities), truth >= 0
+    confusion = np.zeros((outputs.size, outputs.size), int)
     np.add.at(confusion, (truth[known], predicted[known]), 1)
     support = confusion.sum(axis=1)
     given = np.where(known, probabilities[np.arange(len(truth)), truth], 0).astype(np.float64)
@@ -33,14 +103,17 @@ def classification_quality(truth: Array, probabilities: Array, classes: Array, g
         "accuracy": float((predicted == truth).mean()),
         "balanced_accuracy": float((confusion.diagonal()[support > 0] / support[support > 0]).mean()),
         "log_loss": float(-np.log(given.clip(min=MIN_PROBABILITY)).mean()),
+        **_ranking(truth, probabilities),
         "baseline_accuracy": float((truth == (support.argmax() if guess is None else guess)).mean()),
         "unknown_label_rows": int((~known).sum()),
-        "classes": classes.tolist(),
+        "classes": outputs.labels.tolist(),
         "confusion": confusion.tolist(),
+        "by_class": by_class(outputs.labels.tolist(), confusion.tolist()),
+        "calibration": _calibration(truth, probabilities),
     }
 
 
-def regression_quality(truth: Array, predictions: Array, guess: Array | None = None) -> Quality:
+def _regression_quality(truth: Array, predictions: Array, guess: Array | None) -> Quality:
     squared_error, variance = np.mean((truth - predictions) ** 2), truth.var()
     return {
         "rows": len(truth),
@@ -49,20 +122,3 @@ def regression_quality(truth: Array, predictions: Array, guess: Array | None = N
         "mae": float(np.abs(truth - predictions).mean()),
         "baseline_rmse": float(np.sqrt(variance if guess is None else np.mean((truth - guess) ** 2))),
     }
-
-
-def quality_entries(quality: Quality) -> list[tuple[str, str]]:
-    if "accuracy" in quality:
-        return [
-            (
-                "accuracy",
-                f"{quality['accuracy']:.1%} (always the most common class: {quality['baseline_accuracy']:.1%})",
-            ),
-            ("balanced accuracy", f"{quality['balanced_accuracy']:.1%}"),
-            ("log loss", f"{quality['log_loss']:.3f}"),
-        ]
-    return [
-        ("R2", "undefined: the target is constant" if quality["r2"] is None else f"{quality['r2']:.3f}"),
-        ("RMSE", f"{quality['rmse']:.4g} (always the mean: {quality['baseline_rmse']:.4g})"),
-        ("MAE", f"{quality['mae']:.4g}"),
-    ]

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from tsk_edge.errors import needs_extra
-from tsk_edge.insight.attribution import Explanation, explain, feature_importances
+from tsk_edge.insight.attribution import Explanation, explain
+from tsk_edge.insight.importance import feature_importances
 from tsk_edge.insight.rules import Rules
 from tsk_edge.insight.short_rules import rules_of
 from tsk_edge.insight.summary import Summary
@@ -46,8 +47,16 @@ class Readable:
         """Each rule's share in the answer for each row of `X`: rows x distinct rules."""
         return self._distinct().firing(self._checked(X))
 
+    def novelty(self, X: Any) -> Array:
+        """How unlike the training rows each row of `X` is, in the columns that the rules read. The limit is 1."""
+        return self._fitted_rule_base().novelty(self._checked(X))
+
+    def unfamiliar(self, X: Any) -> Array:
+        """Whether each row of `X` is so unlike the training rows that its answer should not be trusted."""
+        return self.novelty(X) > 1
+
     def explain(self, X: Any, reference: Any = None) -> Explanation:
-        """Each feature's contribution to each row's scores.
+        """Each column's Shapley contribution to each row's scores, through the IF parts and the THEN parts.
 
         Parameters
         ----------
@@ -60,7 +69,7 @@ class Readable:
 
     @property
     def feature_importances_(self) -> Array:
-        """Each column's share of the scores' sensitivity, through the IF parts as well as the THEN parts."""
+        """Each column's share of the permutation importance, as measured on the training rows."""
         return feature_importances(self._distinct())
 
     def plot(self, kind: str, X: Any = None, y: Any = None) -> "Figure":
@@ -69,11 +78,12 @@ class Readable:
         Parameters
         ----------
         kind : str
-            "memberships", "importance", "history", "contributions", "activation" or "quality".
+            "memberships", "importance", "effects", "history", "contributions", "activation", "quality" or
+            "calibration".
         X : table, optional
-            One row for "contributions", and any number for "activation" and "quality".
+            One row for "contributions", and any number for "effects" (optional) and the last three.
         y : array, optional
-            The truth for those rows, for "activation" and "quality".
+            The truth for those rows, for the last three.
         """
         with needs_extra("inspect"):
             from tsk_edge.insight.plots import plot

@@ -181,6 +181,7 @@ class Rules:
         data |= antecedents.membership.metadata() | antecedents.aggregation.metadata()
         if isinstance(outputs, Classes):
             data |= {"classes": outputs.labels.tolist()} | outputs.link.metadata()
+            data["threshold"] = outputs.metadata().get("threshold")
         data["missing_markers"] = list(self.rule_base.inputs.markers)
         data["features"] = [self._feature_data(feature) for feature in range(self.rule_base.inputs.n_features)]
         data["reach"] = self.rule_base.inputs.reach

@@ -8,7 +8,9 @@ import numpy as np
 
 from tsk_edge.formulas.formula import Formula
 from tsk_edge.insight.diagnostics import diagnose
+from tsk_edge.insight.quality_text import decision_text, quality_entries, verdict
 from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase.outputs import interval_offsets, usual_coverage
 from tsk_edge.wording import aligned, counted, number_text, size_text
 
 MOST_LISTED = 15
@@ -39,6 +41,10 @@ class Summary:
         return {
             "family": rule_base.card.family,
             "task": outputs.task,
+            "card": rule_base.card.metadata(),
+            "threshold": outputs.metadata().get("threshold"),
+            "intervals": outputs.metadata().get("intervals"),
+            "novelty": "ranges" if rule_base.familiarity is None else "summary",
             "features_seen": inputs.n_columns,
             "features_used": inputs.n_columns - len(inputs.unread),
             "unread_columns": [inputs.column_names[column] for column in sorted(inputs.unread)],
@@ -60,6 +66,18 @@ class Summary:
             "history": self.history,
         }
 
+    def card(self) -> list[tuple[str, str]]:
+        card, outputs = self.rule_base.card, self.rule_base.outputs
+        entries = {
+            "predicts": card.target,
+            "decision": decision_text(outputs),
+            "trained on": card.training_rows and counted(card.training_rows, "row"),
+            "data fingerprint": card.data_fingerprint,
+            "trained by": card.library_version and f"tsk-edge {card.library_version}",
+            "quality from": card.validation or "not measured",
+        }
+        return [(name, str(text)) for name, text in entries.items() if text]
+
     def overview(self) -> list[tuple[str, str]]:
         data, antecedents = self.as_data(), self.rule_base.antecedents
         entries = {
@@ -71,9 +89,11 @@ class Summary:
         if data["classes"]:
             entries["classes"] = _some([str(label) for label in data["classes"]])
         conditions = f"{data['conditions_per_rule']:,} in each rule"
+        if not antecedents.is_condition.all():
+            conditions = f"up to {conditions}" if antecedents.is_condition.any() else "none"
         entries |= {
             "rules": f"{data['rules']:,} ({data['distinct_rules']:,} distinct)",
-            "conditions": conditions if antecedents.is_condition.all() else f"up to {conditions}",
+            "conditions": conditions,
             "membership": _formula_text(antecedents.membership),
             "aggregation": _formula_text(antecedents.aggregation),
             "parameters": f"{data['parameters']:,}",
@@ -81,14 +101,22 @@ class Summary:
         if self.file_bytes:
             entries["file size"] = size_text(self.file_bytes)
         entries["missing values"] = "filled in" if data["fills_missing"] else "refused"
+        by_what = "their ranges alone" if self.rule_base.familiarity is None else "a summary of the training rows"
+        entries["unfamiliar rows"] = f"judged by {by_what}"
+        if coverage := usual_coverage(self.rule_base.outputs):
+            half_width = interval_offsets(self.rule_base.outputs, coverage)[1]
+            entries[f"{coverage:.0%} interval"] = f"the prediction +/- {number_text(half_width)}"
         if losses := (self.history or {}).get("train_loss"):
             entries["training"] = f"{counted(len(losses), 'epoch')}, loss from {losses[0]:.3g} to {losses[-1]:.3g}"
         if losses := (self.history or {}).get("val_loss"):
             entries["validation"] = f"least loss {min(losses):.3g}, in epoch {np.argmin(losses) + 1}"
         return list(entries.items())
 
-    def ranges(self) -> list[tuple[str, str]]:
+    def ranges(self, only_read: bool = False) -> list[tuple[str, str]]:
         data = self.as_data()
+        hidden = set(data["unread_columns"] if only_read else [])
+        for key in ("ranges", "categories"):
+            data[key] = {name: values for name, values in data[key].items() if name not in hidden}
         lines = [
             (name, f"{number_text(low, high - low, 4)} to {number_text(high, high - low, 4)}")
             for name, (low, high) in list(data["ranges"].items())[:MOST_LISTED]
@@ -105,7 +133,10 @@ class Summary:
             textwrap.fill(text, 110, initial_indent="  - ", subsequent_indent="    ")
             for text in diagnose(self.rule_base).values()
         ]
+        quality = self.rule_base.card.quality or {}
         sections = {
+            "Model card": aligned(self.card() + quality_entries(quality))
+            + [f"  {text}" for text in [verdict(quality)] if text],
             "Summary": aligned(self.overview()),
             "Training ranges": aligned(self.ranges()),
             "Diagnostics": findings,

@@ -29,9 +29,12 @@ def _smoothed_targets(classes: Array, counts: Array) -> Array:
 
 
 def calibrate(scores: Array, classes: Array, row_weights: Array) -> Calibration:
-    """A temperature alone flattens rare events. But shifts also move decisions, so the rows must call for them."""
+    """A temperature alone flattens rare events. But shifts also move decisions, so the rows must call for them.
+
+    A weight of 1 counts as one row of evidence.
+    """
     n_classes = scores.shape[1]
-    counts = np.bincount(classes, minlength=n_classes)
+    counts = np.bincount(classes, row_weights, minlength=n_classes)
     if scores.size > _MOST_CELLS:
         rows = np.random.default_rng(0).choice(len(scores), _MOST_CELLS // n_classes, replace=False)
         scores, classes, row_weights = scores[rows], classes[rows], row_weights[rows]

@@ -35,6 +35,7 @@ class Candidate:
     n_terms: int
     errors: Tensor  # for each held-out row: the Brier score or the squared error. Log loss would punish the bold
     hits: Tensor  # for each held-out row of a classifier, whether its class is right
+    expected: Tensor  # held-out rows x equations
 
 
 class Fitted(NamedTuple):
@@ -101,7 +102,7 @@ class Search:
         else:
             hits = expected.argmax(dim=1) == targets.argmax(dim=1)
         errors = (expected - targets).square().sum(dim=1) * self.held_out_weights
-        self.candidates.append(Candidate(trees[0].n_rules, penalty, n_terms, errors, hits))
+        self.candidates.append(Candidate(trees[0].n_rules, penalty, n_terms, errors, hits, expected))
         return self.candidates[-1]
 
     def _best(self) -> Candidate:
@@ -133,7 +134,8 @@ class Search:
         Where the rows of a fold hang together, `fold_errors` standard errors over the folds count as noise too.
         """
         folds = [Fold(fold.train, fold.test[:: math.ceil(len(fold.test) / _MOST_SCORED_ROWS)]) for fold in folds]
-        weights = torch.cat([self.row_weights[fold.test] for fold in folds])
+        self.held_out_rows = [fold.test for fold in folds]
+        weights = self.row_weights[torch.cat(self.held_out_rows)]
         self.held_out_weights = weights / weights.mean()
         self.fold_sizes, self.fold_errors = [len(fold.test) for fold in folds], fold_errors
         # Selecting features on rows that are then held out would flatter large models.

@@ -1,0 +1,129 @@
+"""How `train` measures a model: on held-out rows, beside a linear model and beside guessing."""
+
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from tsk_edge.errors import require
+from tsk_edge.estimators.base import TSKEstimator
+from tsk_edge.estimators.folds import FOLDS, Scheme, Split
+from tsk_edge.estimators.from_table import encoding_of, fit_table
+from tsk_edge.insight.quality import Quality, quality_of, within_periods
+from tsk_edge.rulebase import Classes, Outputs
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.outputs import Threshold
+from tsk_edge.tables.training_set import TrainingSet
+from tsk_edge.training.network import torch_values
+
+_STANDARD_ERRORS = 2.5  # by which a model must beat guessing; it has two tries, and luck should pass 1 time in 100
+_PERIODS = 3  # few and long, as a model is used for a long time after its last training row
+_STRETCHES = 20  # of ordered rows, each of which counts as one piece of evidence
+_LINEAR_FIGURES = ("accuracy", "auc", "log_loss", "r2", "rmse")
+
+
+class _Answers(NamedTuple):
+    """Each is rows x outputs."""
+
+    model: Array
+    linear: Array
+    guess: Array  # the training rows' mean, or their classes' shares
+
+
+def _linear_values(data: TrainingSet, impute: bool, train: Array, test: Array) -> Array:
+    classify, encode = data.task == "classification", encoding_of(data, impute, data.X[train]).features
+    linear = make_pipeline(
+        StandardScaler(), LogisticRegression(max_iter=300) if classify else RidgeCV(np.logspace(-4, 4, 17))
+    )
+    with warnings.catch_warnings(action="ignore"):  # it need not converge to serve as a yardstick
+        linear.fit(encode(data.X[train]), data.y[train])
+    return linear.predict_proba(encode(data.X[test])) if classify else linear.predict(encode(data.X[test]))[:, None]
+
+
+def _answers(template: TSKEstimator, data: TrainingSet, impute: bool, scheme: Scheme, split: Split) -> _Answers:
+    train, test = split
+    classify, (seen, counts) = data.task == "classification", np.unique(data.y[train], return_counts=True)
+    require(
+        len(seen) > 1 or not classify,
+        "a fold has only one class to train on; give --folds 0 to train without measuring",
+    )
+    rule_base = fit_table(template, data, impute, scheme, train).rule_base_
+    guess = np.tile(counts / len(train) if classify else data.y[train].mean(), (len(test), 1))
+    answers = _Answers(torch_values(rule_base, data.X[test]), _linear_values(data, impute, train, test), guess)
+    if not classify:
+        return answers
+    place_among_all = seen[:, None] == np.unique(data.y)  # a fold may lack a rare class
+    return _Answers(*(values @ place_among_all for values in answers))
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The answers of all folds, one after another."""
+
+    method: str
+    folds: list[slice]
+    are_periods: bool
+    truth: Array  # class indices or target values
+    answers: _Answers
+    evidence: Array  # rows with one number here do not count as independent
+
+    def threshold_for(self, recall: float, class_index: int) -> Threshold:
+        """The highest that finds this share of the class's held-out rows, less half the gap to the next row."""
+        given = self.answers.model[:, class_index]
+        of_class = np.sort(given[self.truth == class_index])[::-1]
+        require(len(of_class), "--recall: no held-out row has that class")
+        last_found = of_class[max(0, int(np.ceil(recall * len(of_class) - 1e-9)) - 1)]
+        return Threshold(class_index, float(last_found + given[given < last_found].max(initial=0)) / 2)
+
+    def _beats_guessing(self, outputs: Outputs) -> bool:
+        model, _, guess = self.answers
+        aim = self.truth[:, None]
+        if isinstance(outputs, Classes):
+            aim = aim == np.arange(outputs.size)
+        gains = [np.square(guess - aim).sum(axis=1) - np.square(model - aim).sum(axis=1)]
+        if isinstance(outputs, Classes):  # a model with class weights has poor probabilities, and may still be of use
+            counts = np.bincount(self.truth)
+            gains.append(((outputs.choose(model) == self.truth) - 1 / np.count_nonzero(counts)) / counts[self.truth])
+        units = np.unique(self.evidence, return_inverse=True)[1]
+        totals = [np.bincount(units, gain) for gain in gains]
+        return any(total.mean() > _STANDARD_ERRORS * total.std() / np.sqrt(max(len(total) - 1, 1)) for total in totals)
+
+    def quality(self, outputs: Outputs) -> Quality:
+        classify, (model, linear, guess) = isinstance(outputs, Classes), self.answers
+        quality = quality_of(outputs, self.truth, model, guess.argmax(axis=1) if classify else guess[:, 0])
+        theirs = quality_of(outputs, self.truth, linear)
+        if self.are_periods:
+            sizes = [rows.stop - rows.start for rows in self.folds]
+            quality, theirs = within_periods(quality, self.truth, sizes), within_periods(theirs, self.truth, sizes)
+        key = "accuracy" if classify else "rmse"  # one fold's R2 would go by that fold's own variance
+        by_fold = [quality_of(outputs, self.truth[rows], model[rows])[key] for rows in self.folds]
+        quality |= {"folds": by_fold, f"least_{key}": min(by_fold), f"most_{key}": max(by_fold)}
+        has_threshold = isinstance(outputs, Classes) and outputs.threshold is not None
+        shown = [name for name in _LINEAR_FIGURES if name in theirs and not (has_threshold and name == "accuracy")]
+        explains_nothing = not classify and (quality["r2"] or 0) <= 0  # even if the past's mean is worse still
+        beats_guessing = self._beats_guessing(outputs) and not explains_nothing
+        return quality | {f"linear_{name}": theirs[name] for name in shown} | {"beats_guessing": beats_guessing}
+
+
+def hold_out(template: TSKEstimator, data: TrainingSet, impute: bool, scheme: Scheme, n_folds: int | None) -> HeldOut:
+    n_folds = n_folds or (_PERIODS if scheme.kind == "periods" else FOLDS)
+    classify = data.task == "classification"
+    splits = scheme.folds(data.y, classify, np.random.default_rng(0), min(n_folds, len(data.y)))
+    require(splits, "there are too few rows or groups to measure quality; give --folds 0 to train without")
+    by_fold = [_answers(template, data, impute, scheme, split) for split in splits]
+    rows, ends = np.concatenate([test for _, test in splits]), np.cumsum([len(test) for _, test in splits])
+    evidence = scheme.units[rows]
+    if scheme.kind in ("blocks", "periods"):
+        evidence = np.searchsorted(np.sort(evidence), evidence) * _STRETCHES // len(rows)
+    return HeldOut(
+        scheme.method(len(splits)),
+        [slice(end - len(test), end) for end, (_, test) in zip(ends, splits, strict=True)],
+        scheme.kind == "periods",
+        (np.unique(data.y, return_inverse=True)[1] if classify else data.y)[rows],
+        _Answers(*map(np.concatenate, zip(*by_fold, strict=True))),
+        evidence,
+    )

@@ -1,0 +1,67 @@
+"""Quality in words. A model card holds only some of the figures, so each is shown only where it is there."""
+
+from tsk_edge.insight.quality import Quality, by_class
+from tsk_edge.rulebase import Classes, Outputs
+from tsk_edge.rulebase.intervals import COVERAGE
+from tsk_edge.wording import counted
+
+_FIGURES = {  # the name, the format, and what the baseline does
+    "accuracy": ("accuracy", ".1%", "always the most common class"),
+    "balanced_accuracy": ("balanced accuracy", ".1%", ""),
+    "auc": ("AUC", ".3f", ""),
+    "log_loss": ("log loss", ".3f", ""),
+    "r2": ("R2", ".3f", ""),
+    "rmse": ("RMSE", ".4g", "always the mean"),
+    "mae": ("MAE", ".4g", ""),
+    "interval_coverage": (f"inside {COVERAGE:.0%} interval", ".1%", ""),
+    "unfamiliar_share": ("unfamiliar rows", ".1%", ""),
+}
+
+
+def quality_entries(quality: Quality) -> list[tuple[str, str]]:
+    entries = []
+    for key, (name, style, baseline) in _FIGURES.items():
+        if key == "r2" and "rmse" in quality and quality.get(key) is None:
+            entries.append((name, "undefined: the target is constant"))
+        if quality.get(key) is None:
+            continue
+        beside = [
+            f"{words}: {quality[f'{prefix}_{key}']:{style}}"
+            for prefix, words in (("linear", "linear model"), ("baseline", baseline))
+            if quality.get(f"{prefix}_{key}") is not None
+        ]
+        text = f"{quality[key]:{style}}"
+        if {f"least_{key}", f"most_{key}"} <= set(quality):
+            text += f", from {quality[f'least_{key}']:{style}} to {quality[f'most_{key}']:{style}} over the folds"
+        entries.append((name, f"{text} ({'; '.join(beside)})" if beside else text))
+    return entries
+
+
+def class_entries(quality: Quality, outputs: Outputs) -> list[tuple[str, str]]:
+    if not isinstance(outputs, Classes) or "confusion" not in quality:
+        return []
+
+    def share(value: float | None) -> str:
+        return "undefined" if value is None else f"{value:.1%}"
+
+    return [
+        (
+            str(c["class"]),
+            f"recall {share(c['recall'])}, precision {share(c['precision'])} ({counted(c['rows'], 'row')})",
+        )
+        for c in by_class(outputs.labels.tolist(), quality["confusion"])
+    ]
+
+
+def verdict(quality: Quality) -> str | None:
+    if quality.get("beats_guessing", True):
+        return None
+    return "On rows that it has not seen, this model is no better than guessing. Do not rely on it."
+
+
+def decision_text(outputs: Outputs) -> str | None:
+    """None where the likeliest class is chosen."""
+    if not isinstance(outputs, Classes) or outputs.threshold is None:
+        return None
+    label = outputs.labels[outputs.threshold.class_index]
+    return f"choosing {label} from a probability of {outputs.threshold.probability:.3g}"
