@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from tsk_edge import limits
-from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.rulebase import Classes, Inputs, Outputs
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, Results
+from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
+from tsk_edge.rulebase.intervals import INTERVAL
+from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, Results, interval_offsets, usual_coverage
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.runtimes.predictor import Predictor
 
@@ -24,6 +26,7 @@ class Answer:
     body: bytes
     rows: int
     out_of_range_rows: int
+    unfamiliar_rows: int
     json_length: int | None = None  # set where binary tensors follow the JSON
 
 
@@ -55,17 +58,40 @@ def _matrix(records: list[dict[str, Any]], inputs: Inputs) -> Array:
     return as_matrix(records, inputs)
 
 
-def _records_of(results: Results, outputs: Outputs) -> list[dict[str, Any]]:
-    if not isinstance(outputs, Classes):
-        return [{"prediction": value, "out_of_range": []} for value in results[PREDICTION].tolist()]
-    labels = outputs.labels.tolist()
-    return [
-        {"prediction": labels[best], "out_of_range": [], "probabilities": dict(zip(labels, row, strict=True))}
-        for best, row in zip(results[CLASS_INDEX].tolist(), results[PROBABILITIES].tolist(), strict=True)
+def _records_of(results: Results, outputs: Outputs, coverage: float | None) -> list[dict[str, Any]]:
+    flags = zip(results[UNFAMILIAR].tolist(), results[NOVELTY].tolist(), strict=True)
+    records: list[dict[str, Any]] = [
+        {PREDICTION: None, UNFAMILIAR: flag, NOVELTY: novelty, "out_of_range": []} for flag, novelty in flags
     ]
+    if isinstance(outputs, Classes):
+        labels = outputs.labels.tolist()
+        for record, best, row in zip(
+            records, results[CLASS_INDEX].tolist(), results[PROBABILITIES].tolist(), strict=True
+        ):
+            record[PREDICTION], record[PROBABILITIES] = labels[best], dict(zip(labels, row, strict=True))
+    else:
+        for record, value in zip(records, results[PREDICTION].tolist(), strict=True):
+            record[PREDICTION] = value
+    if coverage is not None:
+        for record, ends in zip(records, intervals_of(results, outputs, coverage).tolist(), strict=True):
+            record[INTERVAL] = ends
+    return records
 
 
-def answer_records(predictor: Predictor, body: bytes) -> Answer:
+def intervals_of(results: Results, outputs: Outputs, coverage: float) -> Array:
+    return interval_offsets(outputs, coverage) + results[PREDICTION][:, None]
+
+
+def _coverage(asked: str | None, outputs: Outputs) -> float | None:
+    if asked is None:
+        return usual_coverage(outputs)
+    try:
+        return float(asked)
+    except ValueError:
+        raise TskEdgeError(f"coverage must be a number such as 0.9, not {quote(asked)}") from None
+
+
+def answer_records(predictor: Predictor, body: bytes, coverage: str | None = None) -> Answer:
     given = parse_json(body)
     records, inputs = given if isinstance(given, list) else [given], predictor.rule_base_.inputs
     check_rows(len(records), predictor)
@@ -73,9 +99,10 @@ def answer_records(predictor: Predictor, body: bytes) -> Answer:
         all(type(record) is dict for record in records), 'send a record such as {"name": 1.5, ...}, or a list of them'
     )
     X = _matrix(records, inputs)
-    answers, outside = _records_of(predictor.results(X), predictor.rule_base_.outputs), inputs.out_of_range(X)
-    rows, columns = outside.nonzero()
+    results, outputs = predictor.results(X), predictor.rule_base_.outputs
+    answers = _records_of(results, outputs, _coverage(coverage, outputs))
+    rows, columns = inputs.out_of_range(X).nonzero()
     for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
         answers[row]["out_of_range"].append(inputs.column_names[column])
-    text = to_json(answers if given is records else answers[0], len(X) * predictor.rule_base_.outputs.size)
-    return Answer(text.encode(), len(X), len(set(rows.tolist())))
+    text = to_json(answers if given is records else answers[0], len(X) * outputs.size)
+    return Answer(text.encode(), len(X), len(set(rows.tolist())), int(np.count_nonzero(results[UNFAMILIAR])))

@@ -36,7 +36,8 @@ class _Service:
     def __init__(self, models: Mapping[str, ServedModel], access: Access) -> None:
         self.models, self.access, self.metrics = models, access, Metrics()
         self.workers = ThreadPoolExecutor(2)  # few, as each large request unpacks to many times its size
-        counted = self.metrics.requests, self.metrics.rows, self.metrics.out_of_range_rows, self.metrics.latency
+        metrics = self.metrics
+        counted = metrics.requests, metrics.rows, metrics.out_of_range_rows, metrics.unfamiliar_rows, metrics.latency
         self.series: dict[str, list[Any]] = {name: [metric.labels(name) for metric in counted] for name in models}
 
     def model_of(self, request: Request) -> ServedModel:
@@ -56,7 +57,7 @@ class _Service:
 
     async def respond(self, request: Request, model: ServedModel, work: Callable[..., Answer]) -> Response:
         start = perf_counter()
-        requests, rows, out_of_range_rows, latency = self.series[model.name]
+        requests, rows, out_of_range_rows, unfamiliar_rows, latency = self.series[model.name]
         requests.inc()
         body, predictor = await self.access.read_body(request), model.predictor
         if len(body) <= _SMALL_BODY and predictor.rule_base_.cells_per_row <= _SMALL_MODEL:
@@ -66,13 +67,16 @@ class _Service:
         rows.inc(answer.rows)
         if answer.out_of_range_rows:
             out_of_range_rows.inc(answer.out_of_range_rows)
+        if answer.unfamiliar_rows:
+            unfamiliar_rows.inc(answer.unfamiliar_rows)
         latency.observe(perf_counter() - start)
         if answer.json_length is None:
             return Response(answer.body, media_type="application/json")
         return Response(answer.body, 200, {protocol.LENGTH_HEADER: str(answer.json_length)}, "application/octet-stream")
 
     async def predict(self, request: Request) -> Response:
-        return await self.respond(request, self.model_of(request), answer_records)
+        coverage = request.query_params.get("coverage") if request.scope["query_string"] else None
+        return await self.respond(request, self.model_of(request), partial(answer_records, coverage=coverage))
 
     async def infer(self, request: Request) -> Response:
         model = self.model_of(request)

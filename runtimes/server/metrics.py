@@ -17,6 +17,7 @@ class Metrics:
         self.errors = counter("errors", "Refused requests", "status")
         self.rows = counter("rows", "Rows answered")
         self.out_of_range_rows = counter("out_of_range_rows", "Rows with a value well outside the training range")
+        self.unfamiliar_rows = counter("unfamiliar_rows", "Rows that are unlike the training rows")
         self.reloads = counter("reloads", "Attempts to load a replaced model file", "result")
         self.latency = Histogram(
             "tsk_edge_request_seconds", "Time to answer", ["model"], registry=registry, buckets=_BUCKETS

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.names import name_key
+from tsk_edge.rulebase.storage import metadata_of
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.selftest import self_test
 from tsk_edge.runtimes.server.metrics import Metrics
@@ -19,6 +22,22 @@ def _signature(path: Path) -> tuple[int, ...] | None:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _require_same_job(old: RuleBase, new: RuleBase) -> None:
+    """Clients would go on sending and reading numbers whose meaning has changed."""
+    old_facts, new_facts = metadata_of(old), metadata_of(new)
+    differs = {
+        "target": None not in (old.card.target, new.card.target)
+        and name_key(old.card.target) != name_key(new.card.target),
+        "task": old.outputs.task != new.outputs.task,
+        "features": old.inputs.column_names != new.inputs.column_names,
+        "category codes": set(old.inputs.categories) != set(new.inputs.categories)
+        or any(not words.items() <= new.inputs.categories[c].items() for c, words in old.inputs.categories.items()),
+        "classes": old_facts.get("classes") != new_facts.get("classes"),
+    }
+    changed = [what for what, does_differ in differs.items() if does_differ]
+    require(not changed, f"it changes the {' and '.join(changed)}; restart the server to serve it")
 
 
 class ServedModel:
@@ -40,7 +59,9 @@ class ServedModel:
             return
         self._signature = signature
         try:
-            self.predictor = self._load()
+            predictor = self._load()
+            _require_same_job(self.predictor.rule_base_, predictor.rule_base_)
+            self.predictor = predictor
         except Exception as error:  # whatever is wrong with the file, the watch must go on
             metrics.reloads.labels(self.name, "failed").inc()
             log.warning("Kept the old %s, as its replacement is unusable: %s", self.name, error)

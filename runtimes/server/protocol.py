@@ -7,8 +7,11 @@ import numpy as np
 
 from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import UNFAMILIAR
+from tsk_edge.rulebase.intervals import INTERVAL
+from tsk_edge.rulebase.outputs import usual_coverage
 from tsk_edge.runtimes.predictor import Predictor
-from tsk_edge.runtimes.server.answers import Answer, check_rows, parse_json, to_json
+from tsk_edge.runtimes.server.answers import Answer, check_rows, intervals_of, parse_json, to_json
 
 LENGTH_HEADER = "Inference-Header-Content-Length"
 VERSION = "1"
@@ -17,7 +20,7 @@ _DTYPES = {f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)} | {
     for name, code in (("INT", "i"), ("UINT", "u"))
     for bits in (8, 16, 32, 64)
 }
-_DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
+_DATATYPES = {dtype: name for name, dtype in _DTYPES.items()} | {np.dtype(bool): "BOOL"}
 
 
 def _describe(name: str, dtype: Any, *shape: int) -> dict[str, Any]:
@@ -25,9 +28,13 @@ def _describe(name: str, dtype: Any, *shape: int) -> dict[str, Any]:
 
 
 def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
-    inputs, shapes = predictor.rule_base_.inputs, predictor.rule_base_.outputs.shapes
+    inputs, shapes = predictor.rule_base_.inputs, predictor.rule_base_.result_shapes
     outputs = [_describe(result, predictor.result_dtypes[result], -1, *shape) for result, shape in shapes.items()]
-    properties = {key: to_json(predictor.file.metadata.get(key)) for key in ("feature_names", "categories", "classes")}
+    if usual_coverage(predictor.rule_base_.outputs):
+        outputs.append(_describe(INTERVAL, np.dtype(np.float64), -1, 2))
+    keys = ("feature_names", "categories", "classes", "threshold")
+    properties = {key: to_json(predictor.file.metadata.get(key)) for key in keys}
+    properties["card"] = to_json(predictor.rule_base_.card.metadata())
     return {
         "name": name,
         "versions": [VERSION],
@@ -91,6 +98,8 @@ def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: st
     require(isinstance(request.get("id") or "", str), "id must be a string")
     X = _read_tensor(request["inputs"][0], body[split:], predictor)
     results = predictor.results(X)
+    if (coverage := _parameters(request).get("coverage", usual_coverage(predictor.rule_base_.outputs))) is not None:
+        results[INTERVAL] = intervals_of(results, predictor.rule_base_.outputs, coverage)
 
     if wanted := request.get("outputs"):
         require(_objects(wanted) and len(wanted) <= len(results), "outputs must be a list that names each output once")
@@ -112,4 +121,5 @@ def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: st
         response | {"id": request["id"]} if request.get("id") else response, len(X) * predictor.rule_base_.outputs.size
     ).encode()
     outside = set(predictor.rule_base_.inputs.out_of_range(X).nonzero()[0].tolist())
-    return Answer(text + b"".join(blobs), len(X), len(outside), len(text) if blobs else None)
+    n_unfamiliar = int(np.count_nonzero(results[UNFAMILIAR]))
+    return Answer(text + b"".join(blobs), len(X), len(outside), n_unfamiliar, len(text) if blobs else None)

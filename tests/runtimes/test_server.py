@@ -14,6 +14,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import pandas as pd
 import pytest
 import tritonclient.http as triton
 from helpers import TSK_EDGE, refusal
@@ -24,6 +25,9 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from zoo import fitted
 
 import tsk_edge
+from tsk_edge import AYATSKClassifier, AYATSKRegressor
+from tsk_edge.runtimes.server.metrics import Metrics
+from tsk_edge.runtimes.server.models import ServedModel
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("server")]
 INFER = "/v2/models/wine/infer"
@@ -197,13 +201,55 @@ def test_a_replaced_file_is_picked_up_and_a_broken_one_is_not(wine):
             Path("wine.onnx").write_bytes(Path("wine.onnx").read_bytes()[:999])
             assert "Kept the old wine" in process.stderr.readline()
             assert client.post("/predict", json=record).json()["prediction"] == "barolo"
-            tsk_edge.export(tsk_edge.AYATSKClassifier(epochs=50).fit(X, np.char.upper(y)), "wine.onnx")
+            swapped = np.where(y == "barolo", "barbera", np.where(y == "barbera", "barolo", y))
+            tsk_edge.export(tsk_edge.AYATSKClassifier(epochs=50).fit(X, swapped), "wine.onnx")
             assert "Reloaded wine\n" in iter(process.stderr.readline, "")
-            assert client.post("/predict", json=record).json()["prediction"] == "BAROLO"
+            assert client.post("/predict", json=record).json()["prediction"] == "barbera"
         finally:
             stop.set()
         asking.result()
         assert seen[0] == "barolo" and counts(client)["reloads_total", "wine", "ok"] == 1
+
+
+@pytest.mark.parametrize("change", ["target", "task", "features", "classes"])
+def test_a_replacement_that_does_another_job_is_refused(change, wine, caplog):
+    X, y = wine[1], pd.Series(wine[2], name="cultivar")
+    others = {
+        "target": (AYATSKClassifier, X, y.rename("region")),
+        "task": (AYATSKRegressor, X, y.str.len()),
+        "features": (AYATSKClassifier, X[X.columns[::-1]], y),
+        "classes": (AYATSKClassifier, X, y.str.upper()),
+    }
+    tsk_edge.export(AYATSKClassifier(epochs=5).fit(X, y), "wine.onnx")
+    served = ServedModel(Path("wine.onnx"))
+    old, (estimator, *data) = served.predictor, others[change]
+    tsk_edge.export(estimator(epochs=5).fit(*data), "wine.onnx")
+    served.refresh(Metrics())
+    assert served.predictor is old and f"it changes the {change}" in caplog.text
+
+
+def test_answers_say_how_far_to_trust_them(client, wine):
+    records, before = [wine[1].iloc[0].to_dict(), dict.fromkeys(wine[1], 0)], counts(client)
+    assert [answer["unfamiliar"] for answer in client.post("/models/wine/predict", json=records).json()] == [
+        False,
+        True,
+    ]
+    outputs = {output["name"]: output for output in client.post(INFER, json=tensor()).json()["outputs"]}
+    assert (outputs["unfamiliar"]["datatype"], outputs["unfamiliar"]["data"]) == ("BOOL", [True])
+    assert counts(client)["unfamiliar_rows_total", "wine"] - before["unfamiliar_rows_total", "wine"] == 2
+    assert json.loads(client.get("/v2/models/wine").json()["properties"]["card"])["training_rows"] == 178
+
+    clock, rows, _ = fitted("mhtsk-regressor-time")
+    record = {f"x{column + 1}": value for column, value in enumerate(rows[0])}
+    for query, coverage in (("", 0.9), ("?coverage=0.5", 0.5)):
+        found = client.post(f"/models/clock/predict{query}", json=record).json()["interval"]
+        assert found == pytest.approx(clock.predict_interval(rows[:1], coverage)[0], rel=0, abs=1e-3)
+    request = tensor(shape=[1, 5], datatype="FP64", data=rows[0].tolist()) | {"parameters": {"coverage": 0.5}}
+    assert client.post("/v2/models/clock/infer", json=request).json()["outputs"][-1]["data"] == pytest.approx(
+        found, abs=1e-6, rel=0
+    )
+    for path in ("clock/predict?coverage=90", "clock/predict?coverage=most", "wine/predict?coverage=0.9"):
+        assert client.post(f"/models/{path}", json=record | records[0]).status_code == 400
 
 
 def test_sigterm_finishes_the_request_in_flight_and_no_value_is_logged(wine):
