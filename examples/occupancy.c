@@ -14,6 +14,7 @@ int main(void)
         puts("a sensor gave no number");
         return 1;
     }
+    if (occ_unfamiliar(reading)) puts("check the sensors: this reading is unlike the training data");
     printf("occupied: %s (probability %.2f)\n", classes[best], probabilities[best]);
     return 0;
 }
