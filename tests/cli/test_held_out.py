@@ -74,6 +74,28 @@ def test_a_true_relation_between_series_is_found_in_any_row_order():
     assert min(in_order["quality"]["r2"], shuffled["quality"]["r2"]) > 0.99
 
 
+@pytest.mark.parametrize("has_clock", [True, False])
+def test_groups_that_one_series_runs_through_do_not_hide_it(has_clock):
+    table = walks().assign(operator_id=np.arange(600) // 8 % 3)
+    table = table.assign(timestamp=1.7e9 + 3600 * np.arange(600)) if has_clock else table
+    report = train(table, *QUICK)
+    assert report["held_out"] == "periods" and not report["quality"]["beats_guessing"]
+
+
+def test_categories_alone_and_a_class_that_appears_late():
+    late = np.array([0] * 70 + [1, 0] * 25)
+    report = train(pd.DataFrame({"time": range(120), "door": np.array(["shut", "open"])[late], "y": late}), *QUICK)
+    assert report["measured_by"].startswith("2 later periods") and report["quality"]["accuracy"] == 1
+    assert train(pd.DataFrame({"door": np.array(["shut", "open"])[late], "y": late}), *QUICK)["held_out"] == "rows"
+
+
+def test_an_npz_is_evaluated_on_the_models_own_target():
+    X = np.random.default_rng(0).random((90, 2))
+    np.savez("data.npz", X=X, label=X.sum(axis=1), y=np.arange(90) % 6)
+    assert json.loads(cli("train", "data.npz", "--target", "label", "--json", *QUICK).stdout)["held_out"] == "rows"
+    assert json.loads(cli("evaluate", "model.pt", "data.npz", "--json").stdout)["r2"] > 0.99
+
+
 def test_the_figures_beside_the_models_are_scikit_learns(wine):
     _, X, y = wine
     quality = train(X.assign(y=y), *QUICK)["quality"]

@@ -11,7 +11,7 @@ from helpers import ROOT, cli, public_data, refusal, run, tool
 from sklearn.datasets import load_breast_cancer, make_friedman1
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import f1_score, make_scorer
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.model_selection import FixedThresholdClassifier, ShuffleSplit, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from zoo import CLASSIFIERS, REGRESSORS, fitted, with_known
@@ -77,7 +77,8 @@ def test_novelty_is_the_mahalanobis_distance():
     (X, y), (new_X, _) = plant(5000, seed=0), plant(200, seed=1)
     offsets = 2 * (new_X - 50) + 50 - X.mean(axis=0)
     distances = np.sqrt(np.einsum("ni,ij,nj->n", offsets, np.linalg.inv(np.cov(X.T)), offsets))
-    ratios = AYATSKRegressor(epochs=1).fit(X, y).novelty(offsets + X.mean(axis=0)) / distances
+    rule_base = AYATSKRegressor(epochs=1).fit(X, y).rule_base_
+    ratios = rule_base.familiarity.novelty(rule_base.inputs.transform(offsets + X.mean(axis=0))) / distances
     np.testing.assert_allclose(ratios, ratios.mean(), rtol=0.02)
 
 
@@ -109,6 +110,20 @@ def test_one_outlier_in_training_does_not_blunt_the_flag():
     X, y = plant(60, seed=0)
     X[0, 0] = 1e6
     assert SparseTSKRegressor(max_rules=1, random_state=0).fit(X, y).unfamiliar([[0.0] * 6]).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dead_sensor_is_flagged_though_few_subjects_differ_widely(seed):
+    rng, subjects = np.random.default_rng(seed), np.arange(6).repeat(30)
+    X = 100 + 10 * rng.standard_normal((6, 6))[subjects] + rng.standard_normal((180, 6))
+    model = AYATSKRegressor(epochs=1, intervals=False).fit(X, X.sum(axis=1), groups=subjects)
+    assert model.unfamiliar(X * [0, 1, 1, 1, 1, 1]).all() and not model.unfamiliar(X).any()
+
+
+def test_rows_that_are_held_out_again_vouch_for_no_more_coverage():
+    X, y = plant(12, seed=0)
+    with pytest.raises(TskEdgeError, match="too few rows"):
+        SparseTSKRegressor(max_rules=1, cv=ShuffleSplit(20, test_size=6)).fit(X, y).predict_interval(X, 0.99)
 
 
 def test_older_files_go_by_their_ranges():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tsk_edge.tables.table import ReadOptions
+from tsk_edge.tables.times import times_of
 from tsk_edge.tables.training_set import read_training_set
 
 RNG, ROW = np.random.default_rng(0), np.arange(120)
@@ -18,6 +19,11 @@ LEFT_OUT = {  # the name, the values, and what they tell
     "subjects in runs": ("probe", 1 + ROW // 6, "groups"),
     "numbered words": ("probe", [f"M{n:02}" for n in RNG.integers(0, 12, 120)], "groups"),
     "many words": ("probe", ["".join(RNG.choice(list("abcdef"), 9)) for _ in range(40)] * 3, "groups"),
+    "subjects with a gap": ("patient_id", np.where(ROW == 7, np.nan, ROW % 30), "groups"),
+    "first names": ("subject", RNG.choice(["Ann", "Bo", "Cy", "Di", "Ed", "Flo"], 120), "groups"),
+    "years": ("probe", 2000 + ROW // 6, "times"),
+    "unix seconds with a gap": ("probe", np.where(ROW == 0, np.nan, 1.7e9 + 60 * ROW), "times"),
+    "dates with a gap": ("probe", [None, *DAYS[1:].strftime("%Y-%m-%d")], "times"),
     "unix seconds": ("probe", 1.7e9 + RNG.random(120).cumsum() * 60, "times"),
     "unix milliseconds": ("probe", 1_700_000_000_000 + 250 * ROW, "times"),
     "spreadsheet days": ("probe", 45_292 + ROW // 3, "times"),
@@ -31,6 +37,11 @@ KEPT = {
     "salary": RNG.integers(30_000, 59_000, 120),
     "age": np.sort(RNG.integers(18, 40, 120)),
     "dose": ROW // 30,
+    "fine dose": ROW // 10,
+    "grade": [f"C{20 + 5 * (n % 10)}" for n in ROW],
+    "sorted salary": np.sort(RNG.uniform(30_000, 59_000, 120)).round(2),
+    "population": np.sort(RNG.choice(10**6, 120, replace=False)),
+    "hertz": RNG.uniform(1e9, 2e9, 120).round(),
     "hour": ROW % 24,
     "time": RNG.uniform(1, 9, 120).round(1),  # a duration
     "humid": RNG.integers(20, 90, 120),
@@ -73,6 +84,15 @@ def test_a_dropped_column_is_a_subject_unless_it_names_the_class_or_is_measured(
     assert read({"water": ROW % 6 + 0.5}, drop=("water",)).relations.groups is None
     pd.DataFrame({"level": RNG.random(120), "code": ROW % 6 * 7, "y": ROW % 6}).to_csv("data.csv", index=False)
     assert read_training_set("data.csv", "y", ReadOptions(drop=("code",))).relations.groups is None
+
+
+def test_dates_that_alternate_are_not_taken_to_be_in_order():
+    dates = pd.date_range("2024-01-01", periods=1200).strftime("%Y-%m-%d").to_numpy().reshape(2, -1).T.ravel()
+    np.testing.assert_array_equal(np.argsort(times_of(dates.tolist())), np.argsort(dates))
+
+
+def test_long_ids_stay_apart():
+    assert read({"g": 10**18 * 4 + ROW % 8}, group="g").relations.groups.max() == 7
 
 
 def test_of_nested_subjects_the_widest_is_taken():

@@ -15,8 +15,9 @@ from tsk_edge.insight.quality import Trial, quality_of
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.outputs import usual_coverage, values_in
+from tsk_edge.tables import open_table
 from tsk_edge.tables.model_input import open_for_model
-from tsk_edge.tables.table import ReadOptions
+from tsk_edge.tables.table import Expectation, ReadOptions
 from tsk_edge.tables.targets import TargetColumn
 
 
@@ -48,9 +49,17 @@ def open_model(path: str) -> OpenModel:
     return OpenModel(predictor.rule_base_, answer, None, len(predictor.file.content))
 
 
+def _own_target(name: str | None, data: str, reading: ReadOptions) -> str | None:
+    """None for an .npz that lacks it, as y then stands for the target."""
+    if name is None or not data.lower().endswith(".npz"):
+        return name
+    with open_table(data, reading, Expectation()) as table:
+        return name if name in table.names else None
+
+
 def try_on(model: OpenModel, data: str, target: str | None, reading: ReadOptions) -> Trial:
     inputs, outputs = model.rule_base.inputs, model.rule_base.outputs
-    target = model.rule_base.card.target if target is None and not data.lower().endswith(".npz") else target
+    target = target or _own_target(model.rule_base.card.target, data, reading)
     require(target is not None or data.lower().endswith(".npz"), "say which column holds the truth with --target")
     with open_for_model(data, inputs, reading, [target or "y"]) as table:
         batch, [goal] = table.whole(), table.aside

@@ -15,7 +15,7 @@ from tsk_edge.wording import counted
 Split = tuple[Array, Array]  # the rows to train on, and those held out
 FOLDS = 5
 _BLOCK_ROWS, _MOST_BLOCKS_IN_A_FOLD = 100, 4
-_LIKENESS_OF_BLOCKS, _LIKENESS_OF_A_SERIES = 0.5, 0.9
+LIKENESS_OF_BLOCKS, _LIKENESS_OF_A_SERIES = 0.5, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Scheme:
     @classmethod
     def from_values(cls, z: Array, y: Array, classify: bool) -> "Scheme":
         likeness = neighbour_likeness(z, y, classify)
-        if likeness < _LIKENESS_OF_BLOCKS:
+        if likeness < LIKENESS_OF_BLOCKS:
             return cls("rows", originals(z))
         is_series = likeness >= _LIKENESS_OF_A_SERIES and keeps_moving(z)
         return cls("periods" if is_series else "blocks", np.arange(len(z)))
@@ -45,10 +45,11 @@ class Scheme:
     def rows_are_related(self) -> bool:
         return self.kind != "rows"
 
-    def method(self, n_folds: int) -> str:
+    def method(self, n_folds: int, y: Array, classify: bool) -> str:
         """As the end of "quality from ..."."""
         if self.kind == "periods":
-            return f"{counted(n_folds, 'later period')}, each predicted from the rows before it"
+            within = " of each class" if classify and _is_sorted_by_class(y, self.units) else ""
+            return f"{counted(n_folds, 'later period')}{within}, each predicted from the rows before it"
         held_whole = {"rows": "", "groups": " by group", "blocks": " by blocks of neighbouring rows"}
         return f"{n_folds}-fold cross-validation{held_whole[self.kind]}"
 

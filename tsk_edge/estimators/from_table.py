@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.finishing import sample_rows
-from tsk_edge.estimators.folds import Scheme
-from tsk_edge.estimators.kinship import originals
+from tsk_edge.estimators.folds import LIKENESS_OF_BLOCKS, Scheme
+from tsk_edge.estimators.kinship import neighbour_likeness, originals
 from tsk_edge.insight.importance import with_importances
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
@@ -43,22 +43,35 @@ def encoding_of(data: TrainingSet, impute: bool, X: Array) -> Inputs:
     )
 
 
+def _series_runs_through_groups(data: TrainingSet, numbers: Array, times: Array | None, groups: Array) -> bool:
+    """As it does through the operators of one plant. Each held-out row then has near twins in other groups."""
+    order = np.arange(len(groups)) if times is None else np.argsort(times, kind="stable")
+    likeness = neighbour_likeness(numbers[order], data.y[order], data.task == "classification", groups[order])
+    return likeness >= LIKENESS_OF_BLOCKS
+
+
 def scheme_for(data: TrainingSet, independent: bool) -> tuple[Scheme, str]:
     """How to hold rows out, and why."""
-    groups, times, X = data.relations.groups, data.relations.times, data.X
+    relations, X = data.relations, data.X
     if np.isnan(X).any():
         X = np.where(np.isnan(X), _fill_values(data, X), X)
     if independent:
         return Scheme("rows", originals(X)), "you gave --independent"
+    numbers = X
+    if data.categories:  # their codes say nothing about order
+        numbers = np.where(np.isin(np.arange(X.shape[1]), list(data.categories)), 0, X)
+    if relations.groups is not None and relations.instead is not None:
+        is_one_series = _series_runs_through_groups(data, numbers, relations.instead.times, relations.groups)
+        relations = relations.instead if is_one_series else relations
+    groups, times = relations.groups, relations.times
     if groups is not None and times is not None:  # new subjects, in the order in which they came
         first_times = np.full(groups.max() + 1, np.inf)
         np.minimum.at(first_times, groups, times)
         times = first_times.argsort(kind="stable").argsort()[groups]
     if times is not None:
-        return Scheme("periods", times), data.relations.reason
+        return Scheme("periods", times), relations.reason
     if groups is not None:
-        return Scheme("groups", groups), data.relations.reason
-    numbers = np.delete(X, list(data.categories), axis=1) if data.categories else X
+        return Scheme("groups", groups), relations.reason
     scheme = Scheme.from_values(numbers, data.y, data.task == "classification")
     if scheme.rows_are_related:
         return scheme, "neighbouring rows resemble each other"

@@ -26,10 +26,11 @@ def originals(z: Array) -> Array:
     return np.arange(len(z))
 
 
-def neighbour_likeness(z: Array, y: Array, classify: bool) -> float:
+def neighbour_likeness(z: Array, y: Array, classify: bool, groups: Array | None = None) -> float:
     """About how well the median feature correlates with its value in the row before: 0 for rows in random order.
 
-    A table that is merely sorted, by a feature or by the target, gets 0 too.
+    A table that is merely sorted, by a feature or by the target, gets 0 too. With `groups`, only neighbours from
+    different groups count.
     """
     sample, y = z[:_SAMPLE_ROWS, :_SAMPLE_FEATURES].astype(np.float64), y[:_SAMPLE_ROWS]
     if len(y) < _FEWEST_ROWS or not (classify or _wanders(np.diff(y.astype(np.float64)))):
@@ -37,20 +38,25 @@ def neighbour_likeness(z: Array, y: Array, classify: bool) -> float:
     _, classes = np.unique(y if classify else np.zeros(len(y)), return_inverse=True)
     order = np.argsort(classes, kind="stable")  # rows of one class resemble each other anyway, so each is judged apart
     sample, classes = sample[order], classes[order]
-    steps = np.diff(sample, axis=0)[classes[1:] == classes[:-1]]
+    is_counted = classes[1:] == classes[:-1]
+    n_free_rows = np.count_nonzero(is_counted)  # one for each row, less one for each class
+    if groups is not None:
+        is_counted &= np.diff(groups[:_SAMPLE_ROWS][order]) != 0
+    steps = np.diff(sample, axis=0)[is_counted]
     is_flag = ((sample == sample.min(axis=0)) | (sample == sample.max(axis=0))).all(axis=0)
     judged = _wanders(steps) & ~is_flag
     if len(steps) < _FEWEST_ROWS / 2 or not judged.any():
         return 0.0
     by_class = np.split(sample[:, judged], np.flatnonzero(np.diff(classes)) + 1)
-    variances = sum(len(rows) * rows.var(axis=0) for rows in by_class) / len(steps)
+    variances = sum(len(rows) * rows.var(axis=0) for rows in by_class) / n_free_rows
     return float(1 - np.median((steps[:, judged] ** 2).mean(axis=0) / (2 * variances)))
 
 
 def keeps_moving(z: Array) -> bool:
     """Whether most features change from row to row, as readings do and the settings of an experiment do not."""
     sample = z[:_SAMPLE_ROWS, :_SAMPLE_FEATURES]
-    return bool(np.median((sample[1:] != sample[:-1]).mean(axis=0)) > _MOVING_SHARE)
+    shares = (sample[1:] != sample[:-1]).mean(axis=0)
+    return bool(np.median(shares[shares > 0]) > _MOVING_SHARE)
 
 
 def _wanders(steps: Array) -> Array:

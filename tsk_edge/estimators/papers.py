@@ -249,7 +249,7 @@ class PaperRegressor(Regressor, PaperEstimator):
         values = [
             torch_values(copy.copy(self)._fit_rules(data.take(train), rng), data.X[test]) for train, test in folds
         ]
-        method, y = f"part of {data.scheme.method(FOLDS)}", [data.y[test] for _, test in folds]
+        method, y = f"part of {data.scheme.method(FOLDS, data.y, classify=False)}", [data.y[test] for _, test in folds]
         return validated(rule_base, method, y, np.concatenate(values), data.scheme.kind == "periods")
 
     def _loss(self) -> Loss:

@@ -47,10 +47,6 @@ def _linear_values(data: TrainingSet, impute: bool, train: Array, test: Array) -
 def _answers(template: TSKEstimator, data: TrainingSet, impute: bool, scheme: Scheme, split: Split) -> _Answers:
     train, test = split
     classify, (seen, counts) = data.task == "classification", np.unique(data.y[train], return_counts=True)
-    require(
-        len(seen) > 1 or not classify,
-        "a fold has only one class to train on; give --folds 0 to train without measuring",
-    )
     rule_base = fit_table(template, data, impute, scheme, train).rule_base_
     guess = np.tile(counts / len(train) if classify else data.y[train].mean(), (len(test), 1))
     answers = _Answers(torch_values(rule_base, data.X[test]), _linear_values(data, impute, train, test), guess)
@@ -113,14 +109,16 @@ def hold_out(template: TSKEstimator, data: TrainingSet, impute: bool, scheme: Sc
     n_folds = n_folds or (_PERIODS if scheme.kind == "periods" else FOLDS)
     classify = data.task == "classification"
     splits = scheme.folds(data.y, classify, np.random.default_rng(0), min(n_folds, len(data.y)))
-    require(splits, "there are too few rows or groups to measure quality; give --folds 0 to train without")
+    if classify:  # a class may first appear late, or in one group alone
+        splits = [(train, test) for train, test in splits if len(np.unique(data.y[train])) > 1]
+    require(splits, "too few rows, groups or periods of each class to measure quality; give --folds 0 to train without")
     by_fold = [_answers(template, data, impute, scheme, split) for split in splits]
     rows, ends = np.concatenate([test for _, test in splits]), np.cumsum([len(test) for _, test in splits])
     evidence = scheme.units[rows]
     if scheme.kind in ("blocks", "periods"):
         evidence = np.searchsorted(np.sort(evidence), evidence) * _STRETCHES // len(rows)
     return HeldOut(
-        scheme.method(len(splits)),
+        scheme.method(len(splits), data.y, classify),
         [slice(end - len(test), end) for end, (_, test) in zip(ends, splits, strict=True)],
         scheme.kind == "periods",
         (np.unique(data.y, return_inverse=True)[1] if classify else data.y)[rows],

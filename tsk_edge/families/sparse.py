@@ -139,6 +139,8 @@ class SparseTSK(TSKEstimator):
         if chosen:
             values = self._held_out_values(chosen.expected.double().numpy() * factor + shift, rule_base)
             y_by_fold = [data.y[rows.numpy()] for rows in search.held_out_rows]
+            if len(torch.cat(search.held_out_rows).unique()) < len(values):  # rows held out again are no new evidence
+                y_by_fold, values = y_by_fold[:1], values[: len(y_by_fold[0])]
             method = "the folds that chose its size, which flatter it a little"
             rule_base = validated(rule_base, method, y_by_fold, values, data.scheme.kind == "periods")
         return self._finish(replace(rule_base, profile=profile), data)

@@ -25,10 +25,10 @@ class Familiarity:
     components: Array  # directions x features
     centres: Array  # classes x features, after the shrinking
     limit: float
-    range_limit: float | None = None  # where `features` are only some of those read, any may be this far from mid-range
+    range_limit: float  # besides, no feature that is read may be further than this from the middle of its range
 
     def __post_init__(self) -> None:
-        limits = self.limit, 1.0 if self.range_limit is None else self.range_limit
+        limits = self.limit, self.range_limit
         require(all(type(limit) is float and 1e-9 < limit < 1e30 for limit in limits), "a limit of novelty is invalid")
         width = np.size(self.features)
         freeze(self, "features", np.int64, (width,))

@@ -134,5 +134,5 @@ def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBas
     if metadata.get("novelty_limit") is not None:
         arrays.setdefault("novelty_features", np.arange(inputs.n_features))
         parts = {name: arrays[f"novelty_{name}"] for name in FAMILIARITY_ARRAYS}
-        summary = Familiarity(**parts, limit=metadata["novelty_limit"], range_limit=metadata.get("range_limit"))
+        summary = Familiarity(**parts, limit=metadata["novelty_limit"], range_limit=metadata["range_limit"])
     return RuleBase(inputs, antecedents, consequents, outputs, card, profile, summary)

@@ -17,10 +17,10 @@ _SUBJECT_NAME = re.compile(
 _TIME_NAME = re.compile(
     r"((?-i:t)|ts|(unix[_ ]?|date[_ ]?)?time([_ ]?stamp)?|date|epoch)([_ ]?[(\[]?(s|ms|us|sec|utc)[)\]]?)?", re.I
 )
-_NUMBERED_WORD = re.compile(r"(\D+)\d+")
+_NUMBERED_WORD = re.compile(r"(\D+)(\d{1,18})")
 _UNIX_SECONDS = (0.9e9, 2.2e9)  # the years 1998 to 2039
 _DAY_SERIALS = ((25_000, 60_000), (719_000, 750_000), (2_440_000, 2_470_000))  # Excel's, MATLAB's and Julian days
-_MANY = 10
+_MANY, _MOST_DAYS = 10, 7300
 
 
 def is_time_name(name: str) -> bool:
@@ -28,13 +28,16 @@ def is_time_name(name: str) -> bool:
 
 
 def _is_clock(values: Array, is_in_order: bool) -> bool:
-    """Day serials must be in order too, as salaries have the same size."""
+    """Salaries and frequencies have the same sizes, but are in no order or spread over more than twenty years."""
     least, most = values.min(), values.max()
-    if any(_UNIX_SECONDS[0] <= least / unit and most / unit <= _UNIX_SECONDS[1] for unit in (1, 1e3, 1e6, 1e9)):
-        return True
+    for unit in (1, 1e3, 1e6, 1e9):
+        if _UNIX_SECONDS[0] <= least / unit and most / unit <= _UNIX_SECONDS[1]:
+            return bool((most - least) / unit < _MOST_DAYS * 86_400)
     if least > 19_000_000 and most < 21_000_000:  # 20240131
         return bool(np.isin(values // 100 % 100, range(1, 13)).all() and np.isin(values % 100, range(1, 32)).all())
-    return is_in_order and any(low <= least and most <= high for low, high in _DAY_SERIALS)
+    is_year = least >= 1900 and most <= 2100 and np.isin(np.diff(values), (0, 1)).all()
+    is_day = most - least < _MOST_DAYS and any(low <= least and most <= high for low, high in _DAY_SERIALS)
+    return bool(is_in_order and (is_day or is_year))
 
 
 def role_of_numbers(name: str, values: Array) -> str | None:
@@ -54,22 +57,26 @@ def role_of_numbers(name: str, values: Array) -> str | None:
     rises = (steps >= 0).mean() >= 0.9  # it may start again for each recording
     if _is_clock(values, is_in_order) or (is_time_name(name) and (is_in_order or rises)):
         return TIME
-    if is_whole and is_distinct and (is_in_order or (len(values) >= 3 * _MANY and np.ptp(values) < 1.2 * len(values))):
-        return ROW_INDEX
     tick = np.median(steps)
-    is_steady = is_in_order and tick > 0 and np.isclose(steps, tick, rtol=0.02, atol=0).mean() >= 0.8
+    is_steady = is_in_order and tick != 0 and np.isclose(steps, tick, rtol=0.02, atol=0).mean() >= 0.8
+    mean_gap = np.ptp(values) / len(values)
+    counts_up = is_steady or (is_in_order and mean_gap < _MANY) or (len(values) >= 3 * _MANY and mean_gap < 1.2)
+    if is_whole and is_distinct and counts_up:
+        return ROW_INDEX
     if is_steady and is_distinct and (values[0] == 0 or np.isclose(values[0], tick, rtol=0.02, atol=0)):
         return TIME  # a stopwatch
-    counts_runs = is_whole and np.isin(steps, (0, 1)).all() and not 1 < values[0] < 100  # unlike sorted ages
-    return ID if counts_runs else None
+    # Sorted ages start elsewhere, and doses have fewer levels.
+    starts_as_ids = values[0] >= 100 or (values[0] in (0, 1) and n_distinct >= 2 * _MANY)
+    return ID if is_whole and starts_as_ids and np.isin(steps, (0, 1)).all() else None
 
 
 def are_ids(name: str, words: Collection[str]) -> bool:
     """Of a column's distinct words: by its name, or as they are one stem with many numbers, such as P01 to P20."""
     if len(words) >= 3 and _ID_NAME.fullmatch(name):
         return True
-    stems = {match[1] if (match := _NUMBERED_WORD.fullmatch(word)) else None for word in words}
-    is_numbered = len(stems) == 1 and None not in stems
+    matches = [match for match in map(_NUMBERED_WORD.fullmatch, words) if match]
+    has_one_stem = len(matches) == len(words) and len({match[1] for match in matches}) == 1
     if _SUBJECT_NAME.fullmatch(name):
-        return len(words) >= (3 if is_numbered else _MANY)
-    return is_numbered and len(words) >= _MANY
+        return len(words) >= (3 if has_one_stem else _MANY / 2)
+    numbers = [int(match[2]) for match in matches]  # those of grades such as C20 to C65 have wide gaps
+    return has_one_stem and len(words) >= _MANY and max(numbers) - min(numbers) < 2 * len(words)

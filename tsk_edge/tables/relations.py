@@ -29,6 +29,7 @@ class Relations:
     groups: Array | None = None
     times: Array | None = None
     reason: str = ""  # as the end of "because ..."
+    instead: "Relations | None" = None  # for groups that were only noticed: what holds if a series runs through them
 
 
 def _group_numbers(column: LeftOut) -> Array:
@@ -40,7 +41,7 @@ def _times(column: LeftOut, read: Callable[[Sequence[str]], Array | None]) -> Ar
 
 
 def _could_be_subjects(column: LeftOut, classes: Array | None) -> bool:
-    if column.values.dtype != object and (column.values != np.round(column.values)).any():
+    if column.values.dtype != object and (np.nan_to_num(column.values) % 1).any():
         return False  # a measurement, which repeats by rounding
     groups = _group_numbers(column)
     sizes, n_rows = np.bincount(groups), len(groups)
@@ -77,7 +78,8 @@ def noticed_relations(columns: Sequence[LeftOut], classes: Array | None) -> Rela
         return in_time or Relations()
     column = min(subjects, key=lambda column: (column.role != ID, _group_numbers(column).max()))
     groups = _group_numbers(column)
-    return Relations(groups, reason=f"the {groups.max() + 1:,} values of column {column.label} repeat, as subjects do")
+    reason = f"the {groups.max() + 1:,} values of column {column.label} repeat, as subjects do"
+    return Relations(groups, reason=reason, instead=in_time or Relations())
 
 
 def given_relations(columns: Mapping[int, LeftOut], group: int | None, time: int | None) -> Relations:

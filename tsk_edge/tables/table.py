@@ -78,7 +78,8 @@ class Table(ABC):
             raise TskEdgeError(f"{self.source}: {error}") from None
 
     def label(self, column: int) -> str:
-        return quote(self.names[column]) if self.has_header and self.names[column] else str(column + 1)
+        is_named = self.has_header or column in self.extras
+        return quote(self.names[column]) if is_named and self.names[column] else str(column + 1)
 
     def error_at(self, place: int, column: int, problem: object) -> TskEdgeError:
         return TskEdgeError(f"{self.source}, {self.place_word} {place}, column {self.label(column)}: {problem}")

@@ -36,8 +36,10 @@ def _file_order(cells: Sequence[str]) -> Array:
 
 def times_if_in_order(cells: Sequence[str]) -> Array | None:
     """Judged by some rows, as parsing a million dates takes a minute."""
+    stride = max(2, len(cells) // _SAMPLED)
+    sample = [cell for start in range(0, len(cells), stride) for cell in cells[start : start + 2]]  # with neighbours
     for day_first in (False, True):
-        steps = np.diff(_seconds(cells[:: max(1, len(cells) // _SAMPLED)], day_first))
+        steps = np.diff(_seconds(sample, day_first))
         if (steps >= 0).all() or (steps <= 0).all():
             return _file_order(cells) * (-1 if steps.sum() < 0 else 1)
     return None

@@ -52,17 +52,26 @@ def _role_of_numbers(table: Table, column: int, values: Array) -> str | None:
     return role_of_numbers(table.names[column], values)
 
 
+def _from_rows_above(values: Array, is_missing: Array) -> Array:
+    """A missing time is that of the row above or, at the top, of the first row that has one."""
+    return values[np.maximum.accumulate(np.where(is_missing, is_missing.argmin(), np.arange(len(values))))]
+
+
 def _left_out(table: Table, column: int, batch: Batch, values: Array | None, rows: Array) -> LeftOut:
     """`values` are the column's numbers, if it was read as such."""
-    name = table.names[column]
-    if values is None:
-        cells, kind = batch.texts[column], _kind_of_text(table, batch.texts[column])
+    name, label, cells = table.names[column], table.label(column), batch.texts.get(column, [])
+    kind = _kind_of_text(table, cells) if values is None else "numbers"
+    if values is None and kind == "numbers":
         with suppress(TskEdgeError):  # a column that was left out may hold anything
-            values = np.array(table.parse(cells, batch.places, column)) if kind == "numbers" else None
+            values = np.array(table.parse(cells, batch.places, column))
     if values is not None:
-        return LeftOut(name, table.label(column), _role_of_numbers(table, column, values), values[rows])
-    role = TIME if kind == "dates" else ID if are_ids(name, set(cells)) else None
-    return LeftOut(name, table.label(column), role, np.array(cells, object)[rows])
+        role, is_missing = _role_of_numbers(table, column, values), np.isnan(values)
+        if role != TIME and cells and (np.abs(values) > 2**53).any():  # long IDs would merge as floats
+            values = np.array(cells, object)
+    else:
+        role = TIME if kind == "dates" else ID if are_ids(name, set(cells) - {""}) else None
+        values, is_missing = np.array(cells, object), np.array([table.numbers.is_missing(cell) for cell in cells])
+    return LeftOut(name, label, role, (_from_rows_above(values, is_missing) if role == TIME else values)[rows])
 
 
 def _kind_of_text(table: Table, cells: Sequence[str]) -> str:
@@ -171,7 +180,7 @@ def read_training_set(
     by_place = {place: categories[column] for place, column in enumerate(order) if column in categories}
     aside = {
         c: _left_out(table, c, batch, all_numbers.get(c), answers.present)
-        for c in sorted(given or {*dropped, *reasons})
+        for c in sorted(given or {*dropped, *reasons} - {table.default_target})
     }
     if given:
         relations = given_relations(aside, group_column, time_column)

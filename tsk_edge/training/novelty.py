@@ -41,7 +41,9 @@ def _summary(z: Array, classes: Array) -> Familiarity:
     others = ((standard**2).sum() / n_rows - variances.sum()) / n_others if n_others else variances[-1]
     others = max(others, _LEAST_VARIANCE)
     components = directions * np.sqrt(1 - np.sqrt(others / np.maximum(variances, others)))[:, None]
-    summary = Familiarity(np.arange(n_features), z.mean(axis=0), 1 / deviations, components, np.zeros_like(z[:1]), 1.0)
+    summary = Familiarity(
+        np.arange(n_features), z.mean(axis=0), 1 / deviations, components, np.zeros_like(z[:1]), 1.0, 1.0
+    )
     return replace(summary, centres=_class_means(summary.whitened(z), classes), limit=float(np.sqrt(others)))
 
 
@@ -59,10 +61,8 @@ def fit_familiarity(z: Array, tame: Array, classes: Array, folds: Sequence[tuple
     """`tame` is z with its outliers pulled in. The limits are set on rows that a summary has not seen."""
     if len(np.unique(classes)) > _MOST_CENTRES:
         classes = np.zeros(len(z), int)
-    range_limit, features = None, np.arange(z.shape[1])
-    if len(features) > _MOST_FEATURES:
-        range_limit = _limit([_from_middle_of_ranges(z[test], tame[train]) for train, test in folds])
-        features = np.linspace(0, len(features) - 1, _MOST_FEATURES).astype(int)
+    range_limit = _limit([_from_middle_of_ranges(z[test], tame[train]) for train, test in folds])
+    features = np.linspace(0, z.shape[1] - 1, min(z.shape[1], _MOST_FEATURES)).astype(int)
     z, tame = z[:, features], tame[:, features]
     limit = _limit([_summary(tame[train], classes[train]).novelty(z[test]) for train, test in folds])
     summary = _summary(tame, classes)
