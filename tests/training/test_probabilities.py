@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from zoo import CLASSIFIERS, clinic
 
-from tsk_edge import SparseTSKClassifier
+from tsk_edge import AYATSKClassifier, SparseTSKClassifier
 from tsk_edge.training.calibration import calibrate
 
 
@@ -22,6 +22,14 @@ def test_rare_events_get_about_the_log_loss_of_logistic_regression(classifier):
     assert log_loss(new_y, ours) < (1.03 if classifier is SparseTSKClassifier else 1.08) * log_loss(new_y, linear)
     young, old = new_X.age < 25, new_X.age > 70
     assert ours[young, 1].mean() < 0.01 and ours[old, 1].mean() == pytest.approx(new_y[old].mean(), rel=0.2)
+
+
+def test_events_that_all_come_at_the_end_of_a_series_are_still_learnt():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((600, 3)).cumsum(axis=0)
+    y = (np.arange(600) > 520) & (np.arange(600) % 20 < 10)
+    X[:, 0] += 60 * y
+    assert AYATSKClassifier(epochs=60, random_state=0).fit(X, y).score(X, y) > 0.99
 
 
 def test_calibration_finds_the_temperature_and_only_the_shifts_that_are_there():

@@ -205,7 +205,10 @@ class PaperClassifier(Classifier, PaperEstimator):
         _, classes, counts = np.unique(data.y, return_inverse=True, return_counts=True)
         weights = np.bincount(classes, data.row_weights)
         is_rare = weights.max() > (1 - _RARE_SHARE) * weights.sum() and len(data.y) - counts.max() >= _FEWEST_EVENTS
-        if not (self.protect_rare_events and is_rare and (folds := data.folds(np.random.default_rng(0), 3))):
+        folds = data.folds(np.random.default_rng(0), 3) if self.protect_rare_events and is_rare else []
+        is_event = classes != counts.argmax()
+        folds = [fold for fold in folds if all(is_event[rows].any() for rows in fold)]  # events may come in bursts
+        if not folds:
             return super()._fit_all_rows(data)
         (train, test), trial = folds[-1], copy.copy(self).set_params(loss="cross_entropy")
         trial._fit_rules(data.take(train), np.random.default_rng(0), (data.X[test], data.y[test]))
