@@ -34,7 +34,11 @@ def instructions(emulator: str, program: list[str]) -> int:
 def cortex_m4(folder: Path) -> str:
     subprocess.run(["arm-none-eabi-gcc", *CORTEX_M4, "-fstack-usage", "-c", "model.c"], cwd=folder, check=True)
     flash = int(subprocess.check_output(["arm-none-eabi-size", folder / "model.o"]).splitlines()[1].split()[0])
-    stack = sum(int(line.split("\t")[1]) for line in (folder / "model.su").read_text().splitlines())
+    frames = {
+        line.split("\t")[0].rpartition(":")[2]: int(line.split("\t")[1])
+        for line in (folder / "model.su").read_text().splitlines()
+    }
+    stack = sum(frames.values()) - min(frames["model_predict"], frames["model_novelty"])  # neither calls the other
     return f"{flash:,} / {stack:,}"
 
 

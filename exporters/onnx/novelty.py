@@ -32,11 +32,12 @@ def _to_middle_of_ranges(graph: Graph, rule_base: RuleBase, z: str) -> str:
 
 def novelty(graph: Graph, rule_base: RuleBase, unclipped: str) -> str:
     """Rows x 1, or one value for all rows."""
-    z, scores = graph.op("Clip", unclipped, -NOVELTY_REACH, 1 + NOVELTY_REACH), []
-    if rule_base.familiarity is not None:
-        scores.append(graph.op("Div", _to_nearest_centre(graph, z), rule_base.familiarity.limit))
+    z = graph.op("Clip", unclipped, -NOVELTY_REACH, 1 + NOVELTY_REACH)
+    if rule_base.familiarity is None:
+        score = graph.constant([0.0], graph.real)
+    else:
+        score = graph.op("Div", _to_nearest_centre(graph, z), rule_base.familiarity.limit)
     if rule_base.range_limit is not None:
-        scores.append(graph.op("Div", _to_middle_of_ranges(graph, rule_base, z), rule_base.range_limit))
-    if not scores:
-        return graph.constant([0.0], graph.real)
-    return scores[0] if len(scores) == 1 else graph.op("Max", *scores)
+        outside = graph.op("Sub", _to_middle_of_ranges(graph, rule_base, z), 0.5)
+        score = graph.op("Max", score, graph.op("Div", outside, rule_base.range_limit))
+    return score

@@ -126,6 +126,12 @@ def test_rows_that_are_held_out_again_vouch_for_no_more_coverage():
         SparseTSKRegressor(max_rules=1, cv=ShuffleSplit(20, test_size=6)).fit(X, y).predict_interval(X, 0.99)
 
 
+def test_the_ranges_leave_the_ranking_of_rows_inside_them_alone():
+    X, y = plant(600, seed=0)
+    rule_base = AYATSKRegressor(epochs=1, intervals=False).fit(X, y).rule_base_
+    np.testing.assert_allclose(rule_base.novelty(X), rule_base.familiarity.novelty(rule_base.inputs.transform(X)))
+
+
 def test_older_files_go_by_their_ranges():
     old = ROOT / "tests" / "formats" / "v1" / "ayatsk-regressor"
     model, rows = tsk_edge.load(old.with_suffix(".pt")), np.array([[5, 0], [5, 900], [-9, 0], [10, 0]], float)

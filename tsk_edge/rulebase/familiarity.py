@@ -25,7 +25,7 @@ class Familiarity:
     components: Array  # directions x features
     centres: Array  # classes x features, after the shrinking
     limit: float
-    range_limit: float  # besides, no feature that is read may be further than this from the middle of its range
+    range_limit: float  # besides, no feature that is read may be further than this outside its range
 
     def __post_init__(self) -> None:
         limits = self.limit, self.range_limit

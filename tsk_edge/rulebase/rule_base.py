@@ -65,10 +65,10 @@ class RuleBase:
 
     @property
     def range_limit(self) -> float | None:
-        """How far one scaled feature may be from the middle of its range before a row is unfamiliar, if that counts."""
+        """How far one scaled feature may be outside its range before a row is unfamiliar, if that counts."""
         if self.familiarity is not None:
             return self.familiarity.range_limit
-        return 0.5 + RANGE_MARGIN if self.inputs.ranges_known and len(self.features_that_count) else None
+        return RANGE_MARGIN if self.inputs.ranges_known and len(self.features_that_count) else None
 
     @property
     def result_shapes(self) -> dict[str, Shape]:
@@ -130,7 +130,7 @@ class RuleBase:
                 novelty[rows] = self.familiarity.novelty(z)
             if self.range_limit is not None:
                 furthest = np.abs(z[:, self.features_that_count] - 0.5).max(axis=1, initial=0)
-                novelty[rows] = np.maximum(novelty[rows], furthest / self.range_limit)
+                novelty[rows] = np.maximum(novelty[rows], (furthest - 0.5) / self.range_limit)
         return novelty
 
     def values(self, X: Array) -> Array:

@@ -10,7 +10,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
 
 _MOST_FEATURES = 128  # in the summary; any others are judged by their ranges alone
-_NARROW, _DIRECTIONS = 32, 16  # a narrow model keeps its whole covariance
+_NARROW, _DIRECTIONS = 32, 12  # a narrow model keeps its whole covariance
 _MOST_CENTRES = 32
 _LEAST_DEVIATION = 0.02  # of a feature's range
 _LEAST_VARIANCE = 1e-4  # along any direction, so that exact dependence does not magnify rounding
@@ -61,7 +61,7 @@ def fit_familiarity(z: Array, tame: Array, classes: Array, folds: Sequence[tuple
     """`tame` is z with its outliers pulled in. The limits are set on rows that a summary has not seen."""
     if len(np.unique(classes)) > _MOST_CENTRES:
         classes = np.zeros(len(z), int)
-    range_limit = _limit([_from_middle_of_ranges(z[test], tame[train]) for train, test in folds])
+    range_limit = _limit([_from_middle_of_ranges(z[test], tame[train]) for train, test in folds]) - 0.5
     features = np.linspace(0, z.shape[1] - 1, min(z.shape[1], _MOST_FEATURES)).astype(int)
     z, tame = z[:, features], tame[:, features]
     limit = _limit([_summary(tame[train], classes[train]).novelty(z[test]) for train, test in folds])

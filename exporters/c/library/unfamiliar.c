@@ -3,7 +3,7 @@ float NOVELTY(const input_t *x)
     real z[N_FEATURES], novelty = 0;
     if (!read_features(x, z, NOVELTY_REACH)) return (float)NAN;
 #ifdef RANGE_LIMIT
-    novelty = distance_from_ranges(z) / RANGE_LIMIT;
+    novelty = larger(0, distance_from_ranges(z) - (real)0.5) / RANGE_LIMIT;
 #endif
 #ifdef NOVELTY_LIMIT
     novelty = larger(novelty, distance_from_training(z) / NOVELTY_LIMIT);
