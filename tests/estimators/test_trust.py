@@ -10,7 +10,7 @@ from c_programs import STRICT
 from helpers import ROOT, cli, public_data, refusal, run, tool
 from sklearn.datasets import load_breast_cancer, make_friedman1
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import f1_score, make_scorer
+from sklearn.metrics import fbeta_score, make_scorer
 from sklearn.model_selection import FixedThresholdClassifier, ShuffleSplit, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -132,6 +132,14 @@ def test_the_ranges_leave_the_ranking_of_rows_inside_them_alone():
     np.testing.assert_allclose(rule_base.novelty(X), rule_base.familiarity.novelty(rule_base.inputs.transform(X)))
 
 
+def test_a_dead_sensor_is_flagged_where_zero_is_only_a_little_out_of_range():
+    X = np.random.default_rng(0).uniform(280, 1680, (200, 1))
+    assert SparseTSKRegressor(max_rules=1, random_state=0).fit(X, X[:, 0]).unfamiliar([[0], [270]]).tolist() == [
+        True,
+        False,
+    ]
+
+
 def test_older_files_go_by_their_ranges():
     old = ROOT / "tests" / "formats" / "v1" / "ayatsk-regressor"
     model, rows = tsk_edge.load(old.with_suffix(".pt")), np.array([[5, 0], [5, 900], [-9, 0], [10, 0]], float)
@@ -182,7 +190,7 @@ def threshold_classifiers(X, y):
         "first class": lambda: FixedThresholdClassifier(ours, threshold=0.05, pos_label="benign"),
         "frozen": lambda: FixedThresholdClassifier(FrozenEstimator(ours.fit(X, y)), threshold=0.9),
         "tuned": lambda: TunedThresholdClassifierCV(
-            make_pipeline(StandardScaler(), ours), scoring=make_scorer(f1_score, pos_label="benign"), cv=2
+            make_pipeline(StandardScaler(), ours), scoring=make_scorer(fbeta_score, beta=3, pos_label="benign"), cv=2
         ),
         "last step": lambda: make_pipeline(StandardScaler(), FixedThresholdClassifier(ours, threshold=0.05)),
     }

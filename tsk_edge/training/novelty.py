@@ -16,6 +16,7 @@ _LEAST_DEVIATION = 0.02  # of a feature's range
 _LEAST_VARIANCE = 1e-4  # along any direction, so that exact dependence does not magnify rounding
 _FLAG_DEVIATION = 0.25  # is added to a flag's own, or a rare category alone would make a row unfamiliar
 _QUANTILE, _HEADROOM = 0.99, 1.1
+_LEAST_MARGIN = 0.1  # of a range, by which any feature may leave it
 _MOST_TAIL = 20  # the limit is at most this many times the 90% quantile, whatever outliers training had
 
 
@@ -47,9 +48,9 @@ def _summary(z: Array, classes: Array) -> Familiarity:
     return replace(summary, centres=_class_means(summary.whitened(z), classes), limit=float(np.sqrt(others)))
 
 
-def _limit(held_out_scores: list[Array]) -> float:
+def _limit(held_out_scores: list[Array], least: float) -> float:
     usual, highest = np.quantile(np.concatenate(held_out_scores), [0.9, _QUANTILE], method="higher")
-    return max(1.0, _HEADROOM * float(min(highest, _MOST_TAIL * usual)))
+    return max(least, _HEADROOM * float(min(highest, _MOST_TAIL * usual)))
 
 
 def _from_middle_of_ranges(z: Array, known: Array) -> Array:
@@ -61,9 +62,10 @@ def fit_familiarity(z: Array, tame: Array, classes: Array, folds: Sequence[tuple
     """`tame` is z with its outliers pulled in. The limits are set on rows that a summary has not seen."""
     if len(np.unique(classes)) > _MOST_CENTRES:
         classes = np.zeros(len(z), int)
-    range_limit = _limit([_from_middle_of_ranges(z[test], tame[train]) for train, test in folds]) - 0.5
+    from_middle = [_from_middle_of_ranges(z[test], tame[train]) for train, test in folds]
+    range_limit = _limit(from_middle, least=0.5 + _LEAST_MARGIN) - 0.5
     features = np.linspace(0, z.shape[1] - 1, min(z.shape[1], _MOST_FEATURES)).astype(int)
     z, tame = z[:, features], tame[:, features]
-    limit = _limit([_summary(tame[train], classes[train]).novelty(z[test]) for train, test in folds])
+    limit = _limit([_summary(tame[train], classes[train]).novelty(z[test]) for train, test in folds], least=1.0)
     summary = _summary(tame, classes)
     return replace(summary, features=features, limit=summary.limit * limit, range_limit=range_limit)
