@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from tsk_edge.exporters.precision import smallest_integers
 from tsk_edge.rulebase.arrays import Array
 
 
@@ -35,6 +36,10 @@ class Graph:
 
     def cast(self, value: str, dtype: Any) -> str:
         return self.op("Cast", value, to=element_type(dtype))
+
+    def indices(self, values: Array) -> str:
+        """As int32, from a constant of the smallest type that holds them."""
+        return self.cast(self.constant(values.tolist(), smallest_integers(values).dtype), np.int32)
 
     def convert(self, value: str, dtype: str, wanted: str) -> str:
         """A cast only where the types differ."""

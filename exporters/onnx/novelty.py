@@ -3,7 +3,6 @@
 import numpy as np
 
 from tsk_edge.exporters.onnx.graph import Graph
-from tsk_edge.exporters.precision import smallest_integers
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH
 
@@ -24,7 +23,7 @@ def _to_middle_of_ranges(graph: Graph, rule_base: RuleBase, z: str) -> str:
     """The file lists the features that do not count, as they are the fewer."""
     n_features, offsets = rule_base.inputs.n_features, graph.op("Abs", graph.op("Sub", z, 0.5))
     if len(skipped := np.setdiff1d(np.arange(n_features), rule_base.features_that_count)):
-        places = graph.cast(graph.constant(skipped.tolist(), smallest_integers(skipped).dtype), "int32")
+        places = graph.indices(skipped)
         counts = graph.op("ScatterElements", graph.filled([n_features], 1), places, graph.filled([len(skipped)], 0))
         offsets = graph.op("Mul", offsets, counts)
     return graph.op("ReduceMax", offsets, axes=[1])

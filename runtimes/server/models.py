@@ -8,7 +8,6 @@ from pathlib import Path
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.names import name_key
-from tsk_edge.rulebase.storage import metadata_of
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.selftest import self_test
 from tsk_edge.runtimes.server.metrics import Metrics
@@ -26,7 +25,6 @@ def _signature(path: Path) -> tuple[int, ...] | None:
 
 def _require_same_job(old: RuleBase, new: RuleBase) -> None:
     """Clients would go on sending and reading numbers whose meaning has changed."""
-    old_facts, new_facts = metadata_of(old), metadata_of(new)
     differs = {
         "target": None not in (old.card.target, new.card.target)
         and name_key(old.card.target) != name_key(new.card.target),
@@ -34,7 +32,7 @@ def _require_same_job(old: RuleBase, new: RuleBase) -> None:
         "features": old.inputs.column_names != new.inputs.column_names,
         "category codes": set(old.inputs.categories) != set(new.inputs.categories)
         or any(not words.items() <= new.inputs.categories[c].items() for c, words in old.inputs.categories.items()),
-        "classes": old_facts.get("classes") != new_facts.get("classes"),
+        "classes": old.outputs.metadata().get("classes") != new.outputs.metadata().get("classes"),
     }
     changed = [what for what, does_differ in differs.items() if does_differ]
     require(not changed, f"it changes the {' and '.join(changed)}; restart the server to serve it")

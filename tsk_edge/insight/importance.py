@@ -75,7 +75,7 @@ def _by_slopes(rule_base: RuleBase, z: Array) -> Array:
 def _measure(rule_base: RuleBase, z: Array) -> Array:
     """For each column."""
     rule_base, moves = merge_rules(rule_base), np.zeros(rule_base.inputs.n_columns)
-    columns = np.unique(rule_base.inputs.sources[rule_base.features_that_count])
+    columns = rule_base.columns_that_count
     if is_wide_and_smooth(rule_base):  # slopes overrate a curve, so the columns that stand out are still shuffled
         moves = _by_slopes(rule_base, z)
         columns = np.flatnonzero(moves > _STANDS_OUT * moves.sum())
@@ -89,9 +89,8 @@ def with_importances(rule_base: RuleBase, z: Array) -> RuleBase:
     assert rule_base.profile is not None
     sources = rule_base.inputs.sources
     by_feature = _measure(rule_base, z)[sources] / np.bincount(sources)[sources]
-    roots = np.ceil(127 * np.sqrt(by_feature / (by_feature.max() or 1))).astype(
-        int
-    )  # a byte each, as files must stay small
+    # A byte each, as files must stay small.
+    roots = np.ceil(127 * np.sqrt(by_feature / (by_feature.max() or 1))).astype(int)
     return replace(rule_base, profile=replace(rule_base.profile, importances=roots))
 
 

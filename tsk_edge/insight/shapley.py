@@ -37,7 +37,7 @@ def _sampled_orders(n_columns: int) -> Array:
 
 def _by_changing_columns(rule_base: RuleBase, z: Array, origin: Array) -> Array:
     inputs = rule_base.inputs
-    columns = np.unique(inputs.sources[rule_base.features_that_count])
+    columns = rule_base.columns_that_count
     place_of_feature = np.searchsorted(columns, inputs.sources).clip(max=len(columns) - 1)  # any, for unread ones
 
     def scores_with(has_column: Array) -> Array:

@@ -58,6 +58,10 @@ class RuleBase:
         is_read[in_conditions] = is_read[in_terms] = True
         return np.flatnonzero(is_read & (self.inputs.scale > 0))
 
+    @cached_property
+    def columns_that_count(self) -> Array:
+        return np.unique(self.inputs.sources[self.features_that_count])
+
     def _unread_columns(self) -> frozenset[int]:
         is_unread = np.ones(self.inputs.n_columns, bool)
         is_unread[self.inputs.sources[self.features_that_count]] = False

@@ -8,7 +8,6 @@ import numpy as np
 
 from tsk_edge.exporters.onnx import plain
 from tsk_edge.exporters.onnx.graph import Graph
-from tsk_edge.exporters.precision import smallest_integers
 from tsk_edge.exporters.shapes import distinct_conditions, first_output_with_scores, is_shoulder_product
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -23,13 +22,9 @@ def applies(rule_base: RuleBase, real: str) -> bool:
     return is_shoulder_product(rule_base) and is_small
 
 
-def _indices(graph: Graph, values: Array) -> str:
-    return graph.cast(graph.constant(values.tolist(), smallest_integers(values).dtype), np.int32)
-
-
 def _one_hot(graph: Graph, indices: Array, size: int) -> str:
     """`indices` with one more axis, of `size` values that are 0 but for a 1 at the index."""
-    matches = graph.op("Equal", _indices(graph, indices[..., None]), _indices(graph, np.arange(size)))
+    matches = graph.op("Equal", graph.indices(indices[..., None]), graph.indices(np.arange(size)))
     return graph.cast(matches, graph.real)
 
 
@@ -39,7 +34,7 @@ def _firing(graph: Graph, rule_base: RuleBase, z: str) -> str:
     first_places, numbers = distinct_conditions(antecedents)
 
     def of_each_condition(name: str) -> str:
-        places = _indices(graph, first_places % graph.arrays[name].size)  # there may be one spread for all
+        places = graph.indices(first_places % graph.arrays[name].size)  # there may be one spread for all
         return graph.op("Gather", graph.op("Reshape", graph.stored(name), [-1, 1]), places)
 
     centres, spreads = of_each_condition("centres"), of_each_condition("spreads")
