@@ -9,6 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from tsk_edge.cli import main
+from tsk_edge.tables.table import ReadOptions
+from tsk_edge.tables.training_set import read_training_set
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLS = ROOT / ".cache"
@@ -56,6 +58,14 @@ def refusal(*arguments, stdin=None):
     assert result.exit_code != 0
     assert [line for line in lines if line.startswith("Error: ")] == lines[-1:] != []
     return lines[-1]
+
+
+def read_table(content, target="State", task=None, keep=(), category=(), allow_missing=False, **options):
+    """What `train` makes of a file with this content."""
+    Path("data").write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_training_set(
+        "data", target, ReadOptions(**options), task=task, keep=keep, category=category, allow_missing=allow_missing
+    )
 
 
 def answers_of(model, X):

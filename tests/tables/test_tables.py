@@ -3,18 +3,16 @@
 import csv
 import gzip
 import io
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import read_table as read
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tsk_edge import TskEdgeError, limits
 from tsk_edge.tables import lines
-from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.training_set import read_training_set
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -75,13 +73,6 @@ SAVED_AS = {
 }
 
 
-def read(content, target="State", task=None, keep=(), category=(), allow_missing=False, **options):
-    Path("data").write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_training_set(
-        "data", target, ReadOptions(**options), task=task, keep=keep, category=category, allow_missing=allow_missing
-    )
-
-
 def assert_is_the_frame(table, named=True):
     assert table.names == (tuple(FRAME.columns[:4]) if named else None)
     assert table.categories == {2: {0: "grün", 1: "red"}}
@@ -133,7 +124,7 @@ def test_categories_keep_every_distinct_word():
 def test_numbers_as_names():
     assert read("850,852,fat\n1.5,2,3.5\n2.5,4,1\n", "fat").names == ("850", "852")
     assert read("850,852,kind\n1.5,2,a\n2.5,4,b\n", "kind").names == ("850", "852")
-    assert read(pd.DataFrame(RNG.random((5, 3))).to_csv(index=False), "2", header=True).X.shape == (5, 2)
+    assert read(pd.DataFrame(RNG.random((5, 3))).to_csv(index=False), "name:2", header=True).X.shape == (5, 2)
 
 
 def test_what_is_left_out_is_said():
@@ -201,9 +192,8 @@ HEADED = "a,b,State\n" + ROWS
         ("a,b,State\n", "no rows of data"),
         (HEADED + "1,oops,x\n", "line 32, column 'b': 'oops' is not a number"),
         ("a,b,State\n1,oops,x\n" + ROWS, "line 2, column 'b': 'oops' is not a number"),
-        ("a,b,State\nkg,m,\n" + ROWS, "line 2, column 'a': 'kg' is not a number"),
         ("a,b,State\n" + "1,<LOD,x\n" * 99 + ROWS, "line 2, column 'b': '<LOD' is not a number"),
-        ("a,State\n" + "".join(f"{n} kg,x\n" for n in range(30)), "line 2, column 'a': '0 kg' is not a number"),
+        ("a,State\n" + "".join(f"${n},x\n" for n in range(30)), r"line 2, column 'a': '\$0' is not a number"),
         (HEADED + "1,1_000,x\n", "'1_000' is not a number"),
         (HEADED + "1,1e999,x\n", "line 32, column 'b': '1e999' is infinite"),
         (HEADED + "1,2\n", "line 32: 2 cells where the table has 3 columns"),

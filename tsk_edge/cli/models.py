@@ -52,9 +52,9 @@ def open_model(path: str) -> OpenModel:
 def _own_target(name: str | None, data: str, reading: ReadOptions) -> str | None:
     """None for an .npz that lacks it, as y then stands for the target."""
     if name is None or not data.lower().endswith(".npz"):
-        return name
+        return name and f"name:{name}"
     with open_table(data, reading, Expectation()) as table:
-        return name if name in table.names else None
+        return f"name:{name}" if name in table.names else None
 
 
 def try_on(model: OpenModel, data: str, target: str | None, reading: ReadOptions) -> Trial:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from tsk_edge.errors import TskEdgeError, quote
+from tsk_edge.errors import TskEdgeError, quote, require
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"})
 
@@ -15,13 +15,19 @@ _GROUPED = {
 }
 _THREE_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)  # 1,234: a decimal mark, or thousands?
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+_WITH_UNIT = re.compile(r"([-+\u2212\d.,]{1,30}(?:[eE][-+]?\d+)?) ?((?:[^\W\d_]|[%°‰$£€])[^\s,;|]{0,9})")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d{{4}}-\d\d$|\d\d?:\d\d|\d\d?[- ]{_MONTH}[- ,]+\d\d|{_MONTH} \d\d?,? \d{{4}}",
+    re.I,
+)
 
 
 def _plain_minus(cell: str) -> str:
     return cell.replace("\u2212", "-")
 
 
-def _plain_value(cell: str) -> float | None:
+def plain_value(cell: str) -> float | None:
     """Under either decimal mark, and without thousands separators."""
     return float(cell.replace(",", ".")) if any(pattern.fullmatch(cell) for pattern in _PLAIN.values()) else None
 
@@ -30,6 +36,16 @@ def is_number(cell: str) -> bool:
     """Under either decimal mark."""
     cell = _plain_minus(cell)
     return any(pattern.fullmatch(cell) for pattern in (*_PLAIN.values(), *_GROUPED.values(), _INFINITE))
+
+
+def unit_of(cell: str) -> str:
+    """The "°C" of "20.5 °C". It is empty for any cell but a number with a unit."""
+    match = _WITH_UNIT.fullmatch(cell)
+    return match[2] if match and is_number(match[1]) and not is_number(cell) else ""
+
+
+def is_date(cell: str) -> bool:
+    return bool(_DATE.match(cell))
 
 
 def is_either_way(cell: str) -> bool:
@@ -51,20 +67,25 @@ class Numbers:
         self.marks, self.fixed = set(marks), fixed
         self.user_words = {word.strip().casefold() for word in missing}
         self.missing_words = MISSING | self.user_words
-        self.markers = tuple(sorted({value for value in map(_plain_value, self.user_words) if value is not None}))
+        self.markers = tuple(sorted({value for value in map(plain_value, self.user_words) if value is not None}))
 
     def is_missing(self, cell: str) -> bool:
         return cell.casefold() in self.missing_words
 
     def is_marker(self, cell: str) -> bool:
-        return bool(self.markers) and _plain_value(cell) in self.markers
+        return bool(self.markers) and plain_value(cell) in self.markers
 
     def is_word(self, cell: str) -> bool:
         return not is_number(cell) and not self.is_missing(cell)
 
-    def parse(self, cell: str) -> float:
-        if self.is_missing(cell):
+    def parse(self, cell: str, unit: str = "") -> float:
+        if self.is_missing(cell) or (unit and self.is_marker(cell)):
             return math.nan
+        if unit:
+            require(
+                unit_of(cell) == unit, f"{quote(cell)} is not a number in {quote(unit)}, as the column's others are"
+            )
+            cell = cell.removesuffix(unit).rstrip()
         value = self._value(_plain_minus(cell))
         if math.isinf(value):
             raise TskEdgeError(f"{quote(cell)} is infinite; correct it, or treat it as missing with --missing")

@@ -1,86 +1,133 @@
-"""Tells titles, the header and the data apart. In doubt, a row is reported rather than skipped."""
+"""Tells titles, names, units and data apart. In doubt it asks, or a row is reported rather than skipped."""
 
-from collections import Counter
+from typing import NamedTuple
 
-from tsk_edge.errors import TskEdgeError, quote, require
+from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.names import name_key
-from tsk_edge.tables.cells import Numbers, is_number
+from tsk_edge.tables.cells import Numbers
+from tsk_edge.tables.columns import TEXT, Columns
+from tsk_edge.tables.number_names import numbers_are_names
 from tsk_edge.tables.sample import Row, body_of
 from tsk_edge.tables.table import Expectation, ReadOptions
 
-_SURELY_COUNTING = 5  # from this many, 0, 1, 2, ... are pandas' names for unnamed columns
+_MOST_UNIT_ROWS = 2
 
 
-def numeric_columns(rows: list[Row], width: int, numbers: Numbers) -> list[bool]:
-    votes = [0] * width
-    for row in rows:
-        for column, cell in enumerate(row.cells[:width]):
-            if is_number(cell):
-                votes[column] += 1
-            elif not numbers.is_missing(cell):
-                votes[column] -= 1
-    return [vote > 0 for vote in votes]
+class Header(NamedTuple):
+    """Indices among the sampled rows. Any rows between the names and the data hold units."""
+
+    names: int | None
+    data: int
+
+    @property
+    def first(self) -> int:
+        return self.data if self.names is None else self.names
 
 
-def _is_full(row: Row, width: int) -> bool:
+def is_full(row: Row, width: int) -> bool:
     """A title is not, even when a spreadsheet pads it with separators."""
     filled = sum(map(bool, row.cells))
     return row.width >= width - 1 and (filled > max(1, width // 2) or row.width >= width >= filled >= width - 1)
 
 
-def _is_data(row: Row, below: list[Row], numeric: list[bool], numbers: Numbers) -> bool:
-    words = [numbers.is_word(cell) for cell in row.cells]
-    if not any(words):
-        return len(row.cells) > 1 or len(numeric) <= 1  # a lone number, such as a year, is a title
-    if len(row.cells) < len(numeric) or any(map(all, zip(words, numeric, strict=False))):
-        return False
-    recurs = any(cell and cell == other for later in below for cell, other in zip(row.cells, later.cells, strict=False))
-    return any(map(is_number, row.cells)) or (recurs and not any(numeric))
+def _is_data(row: Row, below: list[Row], columns: Columns) -> bool:
+    if set(columns.kinds) == {TEXT}:
+        return columns.shares_a_word(row, below) or not any(map(columns.numbers.is_word, row.cells))
+    values, words = columns.values_and_words(row.cells)
+    return not words or (bool(values) and columns.shares_a_word(row, below))
 
 
-def _is_pandas_header(row: Row, below: list[Row], source: str) -> bool:
-    first = 0 if row.cells[0] else 1  # the index column has no name
-    cells = row.cells[first : row.width]
-    if len(cells) < 2 or cells != [str(n) for n in range(len(cells))]:
+def _is_part_of_a_row(row: Row, columns: Columns) -> bool:
+    """Its beginning or its end, as where a recording starts in the middle of a line."""
+    fits = [columns.values_and_words(row.cells, first) for first in (0, max(0, columns.width - row.width))]
+    return any(values and not words for values, words in fits)
+
+
+def _could_be_names(row: Row, below: list[Row], columns: Columns) -> bool:
+    """Numbers among names stand side by side, unlike the settings in a preamble."""
+    names = [cell for cell in row.cells if cell]
+    is_as_wide = row.width == columns.width or (row.width > columns.width and len(row.cells) == columns.n_cells)
+    if not is_as_wide or len(set(names)) < len(names):
         return False
-    if len(cells) >= _SURELY_COUNTING or not row.cells[0]:
-        return True
-    require(
-        all(cell.isdecimal() or not cell for other in below for cell in other.cells),
-        f"{source}: the first row, {', '.join(cells)}, could be names or data; give --header or --no-header",
+    values, _ = columns.values_and_words(row.cells)
+    if values and names.index(values[-1]) - names.index(values[0]) >= len(values):
+        return False
+    are_channels = values == [str(number) for number in range(1, len(values) + 1)]
+    return are_channels or numbers_are_names(row, below, columns.numbers) is not False
+
+
+def _is_units(row: Row, below: list[Row], columns: Columns) -> bool:
+    """Wavelengths below the channels' names count too. A quantity without a unit may have the unit 1."""
+    values, words = columns.values_and_words(row.cells)
+    if 2 * len(row.cells) <= columns.width or columns.shares_a_word(row, below):
+        return False
+    if words and set(values) <= {"1"}:
+        return len(words) > len(values)
+    return len(values) > max(4, len(words)) and bool(numbers_are_names(row, below, columns.numbers))
+
+
+def _with_units(names: int, rows: list[Row], columns: Columns) -> Header:
+    data = names + 1
+    while data < min(len(rows), names + 1 + _MOST_UNIT_ROWS) and _is_units(rows[data], rows[data + 1 :], columns):
+        data += 1
+    return Header(names, data)
+
+
+def _row_of_names(headings: list[int], rows: list[Row], columns: Columns) -> int:
+    """Of the full rows above the data: names stand right above their units, and those right above the data."""
+    block = headings[-1:]
+    for index in reversed(headings[-1 - _MOST_UNIT_ROWS : -1]):
+        if rows[index].last_line + 1 == rows[block[0]].line:
+            block.insert(0, index)
+    for index in block if set(columns.kinds) != {TEXT} else []:
+        if _could_be_names(rows[index], rows[headings[-1] + 1 :], columns):
+            return index
+    return max(headings, key=lambda index: sum(map(columns.numbers.is_word, rows[index].cells)))
+
+
+def _doubt(row: Row, source: str) -> TskEdgeError:
+    return TskEdgeError(
+        f"{source}: line {row.line}, {listing(row.cells[: row.width], 4)}, could be names or data; "
+        "give --header or --no-header"
     )
-    return False
 
 
-def find_header(rows: list[Row], source: str, options: ReadOptions, expected: Expectation) -> tuple[int, bool]:
-    """The index of the table's first row, and whether that row is a header."""
-    numbers, body = Numbers(options.missing), body_of(rows)
-    width = Counter(row.width for row in reversed(body)).most_common(1)[0][0]
-    numeric = numeric_columns(body, width, numbers)
+def find_header(rows: list[Row], source: str, options: ReadOptions, expected: Expectation) -> Header:
+    columns = Columns(body_of(rows), Numbers(options.missing))
     wanted = {name_key(name) for name in expected.names if options.header is not False}
-    words: list[int] = []  # in each row above the data that is wide enough for a header
+    headings: list[int] = []
+    has_names = False
     for index, row in enumerate(rows):
-        full = _is_full(row, width)
-        if full and row.holds_most_of(wanted):
-            return index, True
-        if _is_data(row, rows[index + 1 :], numeric, numbers):
+        below = rows[index + 1 :]
+        if not is_full(row, columns.width):
+            continue
+        # With samples in columns, the target's name starts a row of data.
+        if row.holds_most_of(wanted) and (not has_names or _could_be_names(row, below, columns)):
+            return _with_units(index, rows, columns)
+        if _is_data(row, below, columns):
             break
-        words.append(sum(map(numbers.is_word, row.cells)) if full else 0)
-    if not any(words):
-        start = min(len(words), len(rows) - 1)
-        if options.header is None:
-            return start, _is_pandas_header(rows[start], rows[start + 1 :], source)
-        return start, options.header
-    start = words.index(max(words))  # the first of equals: a row of units below it is then reported
-    above_numbers = [cell for cell, is_numeric in zip(rows[start].cells, numeric, strict=False) if is_numeric]
-    strays = [cell for cell in above_numbers if numbers.is_word(cell)]
-    known = wanted & set(map(name_key, rows[start].cells))
-    if options.header is None and not known and 0 < len(strays) <= sum(map(is_number, above_numbers)):
-        raise TskEdgeError(
-            f"{source}: the first row holds numbers and {quote(strays[0])}; "
-            "give --header if it names the columns, or else correct that cell"
-        )
-    return start, options.header is not False
+        if not (has_names and columns.values_and_words(row.cells)[0]):  # or it is a row of data with a fault
+            headings.append(index)
+            has_names = has_names or _could_be_names(row, below, columns)
+
+    is_header: bool | None
+    if headings:
+        index = _row_of_names(headings, rows, columns)
+        values, words = columns.values_and_words(rows[index].cells)
+        header = _with_units(index, rows, columns)
+        is_plain = len(words) > len(values) or not values or header.data > index + 1
+        is_header = is_plain or numbers_are_names(rows[index], rows[index + 1 :], columns.numbers) or None
+    else:
+        is_header = numbers_are_names(rows[index], rows[index + 1 :], columns.numbers)
+    if options.header is not None:
+        is_header = options.header
+    if is_header is None and wanted.isdisjoint(map(name_key, rows[index].cells)):
+        raise _doubt(rows[index], source)
+    if is_header is not False:
+        return _with_units(index, rows, columns)
+    while index and _is_part_of_a_row(rows[index - 1], columns):
+        index -= 1
+    return Header(None, index)
 
 
 def has_row_names(header: Row, data: list[Row], first_line: str, source: str, options: ReadOptions) -> bool:
@@ -90,6 +137,8 @@ def has_row_names(header: Row, data: list[Row], first_line: str, source: str, op
     if options.row_names is not None or not (one_more and any(longer)):
         return bool(options.row_names)
     first = [row.cells[0] for row in data]
+    if not any(first) and header.cells[0]:
+        return True  # every row starts with a separator
     if 2 * sum(longer) <= len(data) and len(set(first)) < len(first):
         return False  # trailing separators, and a line that reading will report
     require(

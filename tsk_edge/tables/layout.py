@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tsk_edge.errors import require
-from tsk_edge.tables.cells import Numbers, decimal_marks, is_either_way
-from tsk_edge.tables.header import find_header, has_row_names, numeric_columns
-from tsk_edge.tables.sample import SAMPLE_ROWS, Row, sample
+from tsk_edge.tables.cells import Numbers, decimal_marks, is_either_way, is_number, unit_of
+from tsk_edge.tables.columns import NUMBER, TEXT, Columns
+from tsk_edge.tables.header import find_header, has_row_names
+from tsk_edge.tables.sample import SAMPLE_ROWS, SPACES, Row, sample
 from tsk_edge.tables.table import Expectation, ReadOptions
+
+_ROWS_OF_WORDS = 3  # more than the rows of units that a header may have
 
 
 @dataclass(frozen=True)
@@ -17,51 +20,79 @@ class Layout:
     width: int
     first_line: int  # of the data
     titles: int  # lines skipped above the table
-    numeric: list[bool]
+    unit_rows: list[Row]  # skipped below the names
+    columns: Columns
     numbers: Numbers
     padding: int  # trailing separators on the first data row
 
+    @property
+    def could_be_transposed(self) -> bool:
+        """A word of its own starts each row, as a gene's name would, and most other columns hold numbers."""
+        kinds, first = self.columns.kinds, self.columns.cells[0]
+        return kinds[0] == TEXT and len(set(first)) > max(1, 0.9 * len(first)) and 2 * kinds.count(NUMBER) > len(kinds)
 
-def _decimal_marks(data: list[Row], numeric: list[bool], sep: str) -> set[str]:
+
+def _decimal_marks(columns: Columns, sep: str) -> set[str]:
     """The marks that the sample shows or, where it shows none, that the separator implies."""
-    columns = [[row.cells[c] for row in data if c < len(row.cells)] for c, holds in enumerate(numeric) if holds]
-    marks = decimal_marks(cell for column in columns for cell in column)
+    numeric = [
+        [cell.removesuffix(columns.units.get(column, "")).rstrip() for cell in cells]
+        for column, cells in enumerate(columns.cells)
+        if columns.kinds[column] == NUMBER
+    ]
+    marks = decimal_marks(cell for column in numeric for cell in column)
     if marks or sep == ";":
         return marks
     # Between tabs, 1.234 has decimals, unless it stands below the likes of 987.
-    dotted = [column for column in columns if any("." in cell and is_either_way(cell) for cell in column)]
+    dotted = [column for column in numeric if any("." in cell and is_either_way(cell) for cell in column)]
     decimals = dotted and not any(cell.isdecimal() and len(cell) == 3 for column in dotted for cell in column)
     return {"."} if sep == "," or decimals else set()
 
 
 def is_enough(lines: Sequence[str], source: str, options: ReadOptions, expected: Expectation) -> bool:
-    """Whether a stream has got past its title and header."""
+    """Whether a stream has got past its title, names and units."""
     _, rows = sample(lines, options, expected)
-    if not rows or len(rows[-1].cells) < expected.width:
-        return len(rows) == SAMPLE_ROWS
-    start, is_header = find_header(rows, source, options, expected)
-    return len(rows) > start + is_header
+    if len(rows) == SAMPLE_ROWS:
+        return True
+    if not any(len(row.cells) >= expected.width for row in rows):
+        return False
+    data = [
+        row for row in rows[find_header(rows, source, options, expected).data :] if len(row.cells) >= expected.width
+    ]
+    has_numbers = any(is_number(cell) or unit_of(cell) for row in data for cell in row.cells)
+    return len(data) >= (1 if has_numbers or not expected.has_numbers else _ROWS_OF_WORDS)
+
+
+def _without_comment_mark(names: Row, columns: Columns, sep: str) -> Row:
+    """numpy.savetxt and many loggers write one before the names."""
+    first, *others = names.cells
+    if sep == SPACES and first in ("#", "%") and len(others) == columns.width:
+        return names._replace(cells=others)
+    return names._replace(cells=[first.removeprefix("# "), *others])
 
 
 def find_layout(lines: Sequence[str], source: str, options: ReadOptions, expected: Expectation) -> Layout:
     sep, rows = sample(lines, options, expected)
     require(rows, f"{source} holds no table" if any(map(str.strip, lines[options.skip :])) else f"{source} is empty")
-    start, is_header = find_header(rows, source, options, expected)
-    first, data = rows[start], rows[start + is_header :]
-    names, first_line = None, first.line
-    width = max(row.width for row in rows[start:] if len(row.cells) == len(first.cells))
-    if is_header:
-        names = [first.cells[0].removeprefix("# "), *first.cells[1:width]]  # numpy.savetxt writes "# "
+    header = find_header(rows, source, options, expected)
+    data = rows[header.data :]
+    columns = Columns(data or rows[-1:], Numbers(options.missing))
+    if header.names is None:
+        names, first_line, unit_rows = None, data[0].line, []
+        width = max(columns.width, min(expected.width, columns.n_cells))
+    else:
+        first = _without_comment_mark(rows[header.names], columns, sep)
+        width = max(row.width for row in (first, *data) if len(row.cells) == len(first.cells))
+        names = first.cells[:width]
         if data and has_row_names(first, data, lines[data[0].line - 1], source, options):
             names = ["", *names[: first.width]]
         elif options.row_names is False:
             names += [""] * (max((row.width for row in data), default=0) - width)
-        width, first_line = len(names), first.last_line + 1
-    else:
-        width = max(width, min(expected.width, len(first.cells)))
-    numeric = numeric_columns(data, width, Numbers(options.missing))
-    marks = {options.decimal} if options.decimal else _decimal_marks(data, numeric, sep)
+        width, first_line, unit_rows = (
+            len(names),
+            rows[header.data - 1].last_line + 1,
+            rows[header.names + 1 : header.data],
+        )
+    marks = {options.decimal} if options.decimal else _decimal_marks(columns, sep)
+    numbers = Numbers(options.missing, marks, bool(options.decimal))
     padding = max(0, len(data[0].cells) - width) if data else 0
-    return Layout(
-        sep, names, width, first_line, start, numeric, Numbers(options.missing, marks, bool(options.decimal)), padding
-    )
+    return Layout(sep, names, width, first_line, header.first, unit_rows, columns, numbers, padding)

@@ -17,7 +17,7 @@ from tsk_edge.rulebase.rows import as_matrix, with_stand_ins
 from tsk_edge.rulebase.values import CellError, category_codes, check_cells
 from tsk_edge.tables import open_table
 from tsk_edge.tables.cells import Numbers
-from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table
+from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table, names_among
 
 
 class ModelTable:
@@ -34,7 +34,7 @@ class ModelTable:
                 found = inputs.find_columns(table.names)
             except TskEdgeError as error:
                 named = set(inputs.column_names) & set(table.names)
-                raise TskEdgeError(
+                raise table.misread(
                     f"{table.source}: {error}{'' if named else '; if it has no header, give --no-header'}"
                 ) from None
             self.present, self.columns = list(found), list(found.values())
@@ -98,10 +98,12 @@ def join_batches(batches: Iterator[Batch], source: str) -> Batch:
 def open_for_model(
     path: PathLike, inputs: Inputs, options: ReadOptions, aside: Sequence[str] = ()
 ) -> Iterator[ModelTable]:
-    names = inputs.needed_names if inputs.names else tuple(name for name in aside if not name.isdecimal())
-    with open_table(
-        path, options, Expectation(names, max(1, len(names)) if inputs.names else inputs.n_columns)
-    ) as table:
+    names = inputs.needed_names if inputs.names else names_among(aside)
+    width = max(1, len(names)) if inputs.names else inputs.n_columns
+    has_numbers = any(
+        column not in inputs.categories and column not in inputs.unread for column in range(inputs.n_columns)
+    )
+    with open_table(path, options, Expectation(names, width, has_numbers)) as table:
         yield ModelTable(table, inputs, aside, options)
 
 

@@ -1,13 +1,14 @@
 """A text table's first rows, split at the separator that suits them."""
 
 import csv
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from tsk_edge import limits
 from tsk_edge.rulebase.names import name_key
-from tsk_edge.tables.cells import is_number
+from tsk_edge.tables.cells import is_number, unit_of
 from tsk_edge.tables.table import Expectation, ReadOptions
 
 SPACES = " "  # as a separator: any run of spaces and tabs
@@ -30,15 +31,32 @@ class Row(NamedTuple):
         return 2 * len(self.cells) > len(keys) > 0 and 2 * len(keys & set(map(name_key, self.cells))) > len(keys)
 
 
+def stray_separators(sep: str) -> str:
+    """Loggers end lines with these, and so do spreadsheets that saved a file with another separator than its own."""
+    return ",;".replace(sep, "")
+
+
 def records(lines: Iterable[str], sep: str, strict: bool = False) -> Iterator[list[str]]:
-    ended = ((line.replace("\t", " ").strip() if sep == SPACES else line) + "\n" for line in lines)
-    reader = csv.reader(ended, delimiter=sep, skipinitialspace=True, strict=strict)
-    return ([cell.strip() for cell in cells] for cells in reader)
+    strays, last_line = stray_separators(sep), ""
+
+    def ended_lines() -> Iterator[str]:
+        nonlocal last_line
+        for last_line in lines:
+            yield (last_line.replace("\t", " ").strip() if sep == SPACES else last_line) + "\n"
+
+    for cells in csv.reader(ended_lines(), delimiter=sep, skipinitialspace=True, strict=strict):
+        if last_line.rstrip().endswith(tuple(strays)):  # so it is not inside quotation marks
+            cells[-1] = cells[-1].rstrip().rstrip(strays)
+        yield [cell.strip() for cell in cells]
 
 
 def body_of(rows: list[Row]) -> list[Row]:
     """The rows that are surely below any title and header."""
-    return rows[len(rows) // 2 :] if len(rows) > 2 else rows[-1:]
+    if len(rows) <= 2:
+        return rows[-1:]
+    n_cells = list(accumulate(len(row.cells) for row in rows))  # a few long rows outweigh a long preamble
+    half_of_the_cells = min(bisect(n_cells, n_cells[-1] / 2), len(rows) - 3)
+    return rows[max(len(rows) // 2, half_of_the_cells) :]
 
 
 def _split(lines: Sequence[str], sep: str, skip: int) -> list[Row]:
@@ -67,20 +85,53 @@ def _split(lines: Sequence[str], sep: str, skip: int) -> list[Row]:
     return rows
 
 
+def _has_numbers(row: Row) -> bool:
+    return any(is_number(cell) or unit_of(cell) for cell in row.cells)
+
+
+def _tabs_only_align(by_tabs: list[Row], by_spaces: list[Row]) -> bool:
+    """Whether runs of spaces and tabs give an even table where tabs alone do not."""
+    if len({len(row.cells) for row in body_of(by_spaces)}) != 1:
+        return False
+    even_lines = {row.line for row in by_spaces if len(row.cells) == len(by_spaces[-1].cells) and _has_numbers(row)}
+    rows = [row for row in by_tabs if row.line in even_lines]
+    several_numbers = any(
+        not is_number(cell) and sum(map(is_number, cell.split())) > 1 and not any(map(str.isalpha, cell.split()))
+        for row in rows
+        for cell in row.cells
+    )
+    return several_numbers or len({row.width for row in rows}) > 1
+
+
+class _Candidate(NamedTuple):
+    has_names: bool
+    has_numbers: bool
+    fills_cells: bool  # a separator that only ends lines does not
+    sep: str
+    rows: list[Row]
+
+
 def sample(lines: Sequence[str], options: ReadOptions, expected: Expectation) -> tuple[str, list[Row]]:
     """The separator and the rows. Best is one that gives the expected names, then one that gives numbers."""
     wanted = set(map(name_key, expected.names))
-    candidates: list[tuple[bool, bool, str, list[Row]]] = []
+    candidates: list[_Candidate] = []
     for sep in [options.sep] if options.sep else _SEPARATORS:
-        if sep == SPACES and candidates:
+        if sep == SPACES and any(candidate.fills_cells for candidate in candidates):
             break
         rows = _split(lines, sep, options.skip)
         split = [row for row in body_of(rows) if len(row.cells) > 1]
-        if 2 * len(split) > len(body_of(rows)):
-            named = any(len(row.cells) > 1 and row.holds_most_of(wanted) for row in rows[:_FEWEST_ROWS])
-            padded = split[0].cells[0].endswith((",", ";"))  # ",<tab>" between cells
-            has_numbers = not padded and any(is_number(cell) for row in split for cell in row.cells)
-            candidates.append((named and not padded, has_numbers, sep, rows))
+        named = any(len(row.cells) > 1 and row.holds_most_of(wanted) for row in rows[:_FEWEST_ROWS])
+        if split and (named or 2 * len(split) > len(body_of(rows))):
+            fits = not split[0].cells[0].endswith((",", ";"))  # ",<tab>" between cells
+            fills_cells = any(row.width > 1 for row in split)
+            candidates.append(
+                _Candidate(named and fits, fits and any(map(_has_numbers, split)), fills_cells, sep, rows)
+            )
     if not candidates:
         return options.sep or ",", _split(lines, options.sep or ",", options.skip)
-    return max(candidates, key=lambda candidate: candidate[:2])[2:]
+    best = max(candidates, key=lambda candidate: candidate[:3])
+    if best.sep == "\t" and not options.sep:
+        by_spaces = _split(lines, SPACES, options.skip)
+        if _tabs_only_align(best.rows, by_spaces):
+            return SPACES, by_spaces
+    return best.sep, best.rows

@@ -1,13 +1,13 @@
 """What text files and array files have in common once they are open."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tsk_edge.errors import TskEdgeError, quote
+from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.names import match_columns
+from tsk_edge.rulebase.names import match_columns, name_key
 from tsk_edge.tables.cells import Numbers
 
 
@@ -32,6 +32,13 @@ class Expectation:
 
     names: tuple[str, ...] = ()
     width: int = 1
+    has_numbers: bool = True
+
+
+def names_among(columns: Iterable[str | None]) -> tuple[str, ...]:
+    """Those that are surely names, and not numbers, of columns."""
+    named = (column for column in columns if column and not column.removeprefix("number:").isdecimal())
+    return tuple(column.removeprefix("name:") for column in named)
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,8 @@ class Table(ABC):
     numbers: Numbers
     place_word = "line"
     default_target: int | None = None
+    units: Mapping[int, str] = {}  # of the columns whose every number is followed by one
+    could_be_transposed = False
     extras: frozenset[int] = frozenset()  # arrays beside X in an .npz, which are not features
 
     @abstractmethod
@@ -64,18 +73,34 @@ class Table(ABC):
         return frozenset(c for c, name in enumerate(self.names) if not name or name.startswith("Unnamed: "))
 
     def find(self, name: str) -> int:
-        """A column by its name or, failing that, by its number from 1."""
-        if name.isdecimal() and len(name) < 9 and name not in self.names and 1 <= int(name) <= len(self.names):
-            return int(name) - 1
-        if not self.has_header and name not in self.names and name.casefold() not in self.names:
-            raise TskEdgeError(
-                f"{self.source} has no header that names {quote(name)}; give the column's number, from 1 to "
+        """A column by its name, or by its number from 1. "name:" or "number:" in front says which."""
+        way, _, rest = name.partition(":")
+        if way not in ("name", "number") or name in self.names:
+            way, rest = "", name
+        if way != "name" and rest.isdecimal() and len(rest) < 9 and 1 <= int(rest) <= len(self.names):
+            named = [column for column, other in enumerate(self.names) if not way and name_key(other) == rest]
+            if named and named != [int(rest) - 1]:
+                raise TskEdgeError(
+                    f"{self.source}: {rest} is ambiguous, as it is also the name of column {named[0] + 1}; "
+                    f"give name:{rest} or number:{rest}"
+                )
+            return int(rest) - 1
+        require(way != "number", f"{self.source} has no column {quote(rest)}; they count from 1 to {len(self.names)}")
+        if not self.has_header and rest not in self.names and rest.casefold() not in self.names:
+            raise self.misread(
+                f"{self.source} has no header that names {quote(rest)}; give the column's number, from 1 to "
                 f"{len(self.names)}, or use --header, --skip or --sep if the file was misread"
             )
         try:
-            return match_columns([name], self.names)[0]
+            return match_columns([rest], self.names)[0]
         except TskEdgeError as error:
-            raise TskEdgeError(f"{self.source}: {error}") from None
+            raise self.misread(f"{self.source}: {error}") from None
+
+    def misread(self, problem: str) -> TskEdgeError:
+        """For a problem with the columns' names."""
+        return TskEdgeError(
+            f"{problem} (if samples are in columns, give --transpose)" if self.could_be_transposed else problem
+        )
 
     def label(self, column: int) -> str:
         is_named = self.has_header or column in self.extras
@@ -88,7 +113,7 @@ class Table(ABC):
         values = []
         for cell, place in zip(cells, places, strict=True):
             try:
-                values.append(self.numbers.parse(cell))
+                values.append(self.numbers.parse(cell, self.units.get(column, "")))
             except TskEdgeError as error:
                 raise self.error_at(place, column, error) from None
         return values

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,13 +12,25 @@ from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.categories import code_finder
 from tsk_edge.rulebase.names import lookalikes
-from tsk_edge.tables.cells import is_number
+from tsk_edge.tables.cells import Numbers, is_number
 from tsk_edge.tables.table import Table
 from tsk_edge.wording import counted
 
 _MOST_GRADES = 20  # whole numbers with more distinct values are counts or measurements, not classes
 NEVER_LABELS = {"", "?", "nan", "#n/a", "<na>"}  # among words, "NA" and "null" are classes like any other
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+
+
+def _is_numeric(cells: Sequence[str], numbers: Numbers) -> bool:
+    """Most rows hold numbers, or most distinct values are measurements, beside a few words such as "<LOD"."""
+    counts = Counter(cell for cell in cells if not numbers.is_missing(cell))
+    if any(re.fullmatch(r"0\d+", cell) for cell in counts):  # "007" is text that looks like a number
+        return False
+    values = [cell for cell in counts if is_number(cell)]
+    are_measured = len(values) > _MOST_GRADES or not all(map(_INTEGER.fullmatch, values))
+    return 2 * sum(counts[cell] for cell in values) > counts.total() or (
+        are_measured and 3 * len(values) > 2 * len(counts)
+    )
 
 
 class TargetColumn:
@@ -28,11 +41,7 @@ class TargetColumn:
         self.table, self.column = table, column
         cells = [unicodedata.normalize("NFC", cell) for cell in cells]  # macOS and Windows encode accents differently
         numbers, distinct = table.numbers, set(cells)
-        words = {cell for cell in distinct if numbers.is_word(cell)}
-        has_codes = any(re.fullmatch(r"0\d+", cell) for cell in distinct)  # "007" is text that looks like a number
-        self.numeric = not has_codes and 2 * sum(cell in words for cell in cells) < sum(
-            not numbers.is_missing(cell) for cell in cells
-        )
+        self.numeric = column in table.units or _is_numeric(cells, numbers)
         absent = (numbers.missing_words if self.numeric else NEVER_LABELS | numbers.user_words) - {
             c.casefold() for c in classes
         }

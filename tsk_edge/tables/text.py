@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from tsk_edge import limits
-from tsk_edge.errors import TskEdgeError
+from tsk_edge.errors import TskEdgeError, listing
+from tsk_edge.tables.columns import NUMBER
 from tsk_edge.tables.layout import find_layout, is_enough
 from tsk_edge.tables.lines import line_batches
-from tsk_edge.tables.sample import SPACES, records
+from tsk_edge.tables.sample import SPACES, records, stray_separators
 from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table
 from tsk_edge.wording import counted
 
@@ -38,9 +39,12 @@ class TextTable(Table):
         self._note, self._empty_rows = options.note, 0
         if layout.titles:
             options.note(f"{source}: skipped {counted(layout.titles, 'title line')} above the table")
+        for row in layout.unit_rows:
+            options.note(f"{source}: skipped line {row.line} as units: {listing([cell for cell in row.cells if cell])}")
+        self.units, self.could_be_transposed = layout.columns.units, layout.could_be_transposed
 
     def looks_numeric(self, column: int) -> bool:
-        return self._layout.numeric[column]
+        return self._layout.columns.kinds[column : column + 1] == [NUMBER]
 
     def batches(self, numeric: Sequence[int], text: Sequence[int]) -> Iterator[Batch]:
         while self._pending or self._refill():
@@ -56,12 +60,21 @@ class TextTable(Table):
 
     def _read_clean(self, numeric: Sequence[int], text: Sequence[int]) -> Batch | None:
         lines, sep = list(self._pending), self._layout.sep
-        whole = "\n".join(lines)
+        whole, strays = "\n".join(lines), stray_separators(sep)
+        if any(stray in whole for stray in strays):
+            lines = [line.rstrip(" ").rstrip(strays) for line in lines]
+            whole = "\n".join(lines)
         if self.numbers.marks == {","} and not (text or sep == "," or "." in whole):
             lines = whole.replace(",", ".").split("\n")
         elif self.numbers.marks != {"."} and "." in whole:
             return None
-        if not numeric or set(numeric) & set(text) or not lines[0].strip() or whole.count('"') % 2 or ' "' in whole:
+        if (
+            not numeric
+            or set(numeric) & {*text, *self.units}
+            or not lines[0].strip()
+            or whole.count('"') % 2
+            or ' "' in whole
+        ):
             return None
         width = self._layout.width
         others = {column: list[str]() for column in set(range(width + self._layout.padding)) - set(numeric)}
@@ -129,7 +142,7 @@ class TextTable(Table):
             row = np.empty(len(numeric))
             for place, column in enumerate(numeric):
                 try:
-                    row[place] = self.numbers.parse(cells[column])
+                    row[place] = self.numbers.parse(cells[column], self.units.get(column, ""))
                 except TskEdgeError as error:
                     raise self.error_at(start, column, error) from None
             rows.append(row)

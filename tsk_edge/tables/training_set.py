@@ -17,19 +17,14 @@ from tsk_edge.rulebase.categories import Category, assign_codes
 from tsk_edge.rulebase.values import category_codes
 from tsk_edge.tables import open_table
 from tsk_edge.tables.bookkeeping import ID, ROW_INDEX, TIME, are_ids, role_of_numbers
-from tsk_edge.tables.cells import is_number
+from tsk_edge.tables.cells import is_date, is_number
 from tsk_edge.tables.model_input import join_batches
 from tsk_edge.tables.relations import LeftOut, Relations, given_relations, noticed_relations
-from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table
+from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table, names_among
 from tsk_edge.tables.targets import NEVER_LABELS, TargetColumn, warn_of_lookalikes
 from tsk_edge.wording import counted
 
 _FEW_VALUES = 32
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d{{4}}-\d\d$|\d\d?:\d\d|\d\d?[- ]{_MONTH}[- ,]+\d\d|{_MONTH} \d\d?,? \d{{4}}",
-    re.I,
-)
 _NUMBER_WITH_UNIT = re.compile(r"[-+(<>~$£€ ]{0,3}\d[\d.,]{0,30} ?[^\d\s]{0,5}")
 
 
@@ -86,7 +81,7 @@ def _kind_of_text(table: Table, cells: Sequence[str]) -> str:
         return "empty"
     if mostly(is_number):
         return "numbers"
-    if mostly(_DATE.match):
+    if mostly(is_date):
         return "dates"
     if len(counts) <= min(_FEW_VALUES, max(2, counts.total() / 2)):
         return "category" if len(counts) > 1 else "one value"
@@ -116,8 +111,7 @@ def read_training_set(
     group: str | None = None,
     time: str | None = None,
 ) -> TrainingSet:
-    names = () if target is None or target.isdecimal() else (target,)
-    with open_table(path, options, Expectation(names, width=2)) as table:
+    with open_table(path, options, Expectation(names_among([target]), width=2)) as table:
         goal = table.default_target if target is None else table.find(target)
         if goal is None:
             raise TskEdgeError(f"say which column to predict with --target; {table.source} has {listing(table.names)}")
@@ -158,6 +152,8 @@ def read_training_set(
             del columns[column]
     for column, reason in sorted(reasons.items()):
         options.note(f"Left out column {table.label(column)} ({reason})")
+    for column in sorted(set(columns) & set(table.units) - set(categories)):
+        options.note(f"Column {table.label(column)} holds numbers in {quote(table.units[column])}")
     for column, words in categories.items():
         options.note(f"Column {table.label(column)} is a category: {listing(list(words.values()))}")
         warn_of_lookalikes(list(words.values()), "values", options.note)
@@ -202,7 +198,7 @@ def _feature_names(table: Table, columns: list[int]) -> tuple[str, ...] | None:
             f"{table.source}: column {column + 1} has no name; give it one, or leave it out with --drop {column + 1}",
         )
         if name in seen:
-            raise TskEdgeError(
+            raise table.misread(
                 f"{table.source}: more than one column is named {quote(name)}; rename one, or --drop {column + 1}"
             )
         seen.add(name)
