@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import pickle
-import warnings
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import numpy as np
 import torch
 
 from tsk_edge import limits
-from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.errors import TskEdgeError, require, without_warnings
 from tsk_edge.files import ZIP_MAGIC, PathLike, atomic_write, check_output, read_model_bytes, unpacked_size
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -77,7 +76,7 @@ def read_archive(path: PathLike) -> dict[str, Any]:
         raise TskEdgeError(f"{path} is {kind}; give the .pt file that training wrote")
     damaged = f"{path} is cut short or damaged, or is not a checkpoint; copy or save it again"
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as zipped, warnings.catch_warnings(action="ignore"):
+        with zipfile.ZipFile(io.BytesIO(content)) as zipped, without_warnings():
             limits.enforce(unpacked_size(zipped), limits.MODEL_BYTES, f"bytes unpacked from {path}")
             require(zipped.testzip() is None, damaged)  # torch does not look at the CRCs
             archive = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)

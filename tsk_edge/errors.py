@@ -1,5 +1,6 @@
 """Errors that users can act on, and the wording they share."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -8,6 +9,7 @@ _EXTRAS = {
     "train": {"torch", "sklearn", "scipy", "onnx", "dateutil"},
     "serve": {"starlette", "uvicorn", "prometheus_client"},
     "inspect": {"matplotlib"},
+    "formats": {"python_calamine", "pyarrow", "arff", "scipy", "h5py", "sklearn"},
 }
 
 
@@ -36,6 +38,14 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise MissingExtraError(
             f'this needs {package}, from the [{extra}] extra: run pip install ".[{extra}]" in the tsk-edge folder'
         ) from None
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """For a library's warnings that would tell our users nothing."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
 
 
 def quote(value: object) -> str:

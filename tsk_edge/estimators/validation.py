@@ -1,6 +1,5 @@
 """How `train` measures a model: on held-out rows, beside a linear model and beside guessing."""
 
-import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tsk_edge.errors import require
+from tsk_edge.errors import require, without_warnings
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.from_table import encoding_of, fit_table
@@ -39,7 +38,7 @@ def _linear_values(data: TrainingSet, impute: bool, train: Array, test: Array) -
     linear = make_pipeline(
         StandardScaler(), LogisticRegression(max_iter=300) if classify else RidgeCV(np.logspace(-4, 4, 17))
     )
-    with warnings.catch_warnings(action="ignore"):  # it need not converge to serve as a yardstick
+    with without_warnings():  # it need not converge to serve as a yardstick
         linear.fit(encode(data.X[train]), data.y[train])
     return linear.predict_proba(encode(data.X[test])) if classify else linear.predict(encode(data.X[test]))[:, None]
 

@@ -1,14 +1,13 @@
 """MHTSK: hundreds of rules, in heads that each read a few features, with Gaussian sets under the product."""
 
 import math
-import warnings
 from typing import ClassVar
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.feature_selection import f_classif, f_regression
 
-from tsk_edge.errors import require
+from tsk_edge.errors import require, without_warnings
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperEstimator, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
@@ -87,7 +86,7 @@ class MHTSK(PaperEstimator):
     def _relevance(self, z: Array, y: Array) -> Array:
         """Each feature's share of all F statistics, kept positive and finite so that any feature can be drawn."""
         f_test = f_classif if is_classifier(self) else f_regression
-        with warnings.catch_warnings(action="ignore"):  # constant features have none
+        with without_warnings():  # constant features have none
             f = f_test(z.astype(np.float64), y)[0]
         f = np.clip(np.nan_to_num(f, nan=0.0), 1e-6, 1e6)
         return f / f.sum()

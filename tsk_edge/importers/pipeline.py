@@ -1,6 +1,5 @@
 """Folds a scikit-learn Pipeline's steps into its final estimator's input transform."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -13,7 +12,7 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
-from tsk_edge.errors import TskEdgeError, quote, require
+from tsk_edge.errors import TskEdgeError, quote, require, without_warnings
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.rulebase import Classes, Inputs
 from tsk_edge.rulebase.arrays import Array, float32_resolves
@@ -141,7 +140,7 @@ def _check_fold(steps: list[Any], estimator: TSKEstimator, inputs: Inputs) -> No
             f"{column(float32_resolves(inputs.low, inputs.high).argmin())}; fit it on float64 data, or drop that column"
         )
     own, X = estimator.rule_base_.inputs, self_test_rows(inputs)
-    with warnings.catch_warnings(action="ignore"):  # the probes have no column names
+    with without_warnings():  # the probes have no column names
         transformed = reduce(lambda rows, step: np.asarray(step.transform(rows)), steps, X.copy())
     noise = (own.scale > 0) & (inputs.high - inputs.low <= 1e-12 * np.abs(inputs.high))
     wrong = noise | ~(np.abs(own.transform(transformed) - inputs.transform(X)) < 1e-3).all(axis=0)

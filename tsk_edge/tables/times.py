@@ -1,13 +1,12 @@
 """A column of dates as numbers in the same order."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from tsk_edge.errors import TskEdgeError, needs_extra, quote
+from tsk_edge.errors import TskEdgeError, needs_extra, quote, without_warnings
 from tsk_edge.rulebase.arrays import Array
 
 _SAMPLED = 300
@@ -22,7 +21,7 @@ def _seconds(cells: Sequence[str], day_first: bool) -> Array:
     seconds = {}
     for cell in dict.fromkeys(cells):
         try:
-            with warnings.catch_warnings(action="ignore"):  # of time zones that it does not know
+            with without_warnings():  # of time zones that it does not know
                 seconds[cell] = parse(cell, dayfirst=day_first).timestamp()
         except (ValueError, OverflowError, OSError):
             raise TskEdgeError(f"{quote(cell)} is neither a number nor a date") from None

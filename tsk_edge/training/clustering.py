@@ -1,12 +1,10 @@
 """Where sets start: k-means, and fuzzy C-means for many small data sets at once."""
 
-import warnings
-
 import numpy as np
 import torch
 from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
+from tsk_edge.errors import without_warnings
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.simplify import snap_centres
 
@@ -17,7 +15,7 @@ _SAME_POINT = 1e-3
 
 def k_means(points: Array, n_clusters: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """The centres, and each point's cluster."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct points than clusters
+    with without_warnings():  # fewer distinct points than clusters
         found = KMeans(n_clusters, n_init=3, random_state=int(rng.integers(2**31))).fit(points)
     return found.cluster_centers_, found.labels_
 
