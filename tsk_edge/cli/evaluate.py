@@ -3,7 +3,7 @@
 import click
 
 from tsk_edge.cli.models import open_model, try_on
-from tsk_edge.cli.options import json_option, table_options
+from tsk_edge.cli.options import bad_rows_option, json_option, table_options
 from tsk_edge.cli.output import show_json, show_quality
 from tsk_edge.tables.table import ReadOptions
 
@@ -12,6 +12,7 @@ from tsk_edge.tables.table import ReadOptions
 @click.argument("model")
 @click.argument("data")
 @click.option("--target", metavar="COL", help="The column with the truth. [the model's own target]")
+@bad_rows_option
 @table_options
 @json_option
 def evaluate(model: str, data: str, target: str | None, reading: ReadOptions, as_json: bool) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from tsk_edge.cli.models import open_model, try_on
 from tsk_edge.cli.options import json_option, table_options
@@ -78,7 +79,7 @@ def _read_row(data: str, number: int, inputs: Inputs, reading: ReadOptions) -> A
     with open_for_model(data, inputs, reading) as table:
         for batch in table.batches():
             if number <= seen + len(batch.numbers):
-                return batch.numbers[number - seen - 1][None]
+                return batch.take(np.arange(len(batch.numbers)) == number - seen - 1).checked().numbers
             seen += len(batch.numbers)
     raise TskEdgeError(f"there is no row {number:,}: {table.table.source} has {counted(seen, 'row')} of data")
 

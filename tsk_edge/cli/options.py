@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from functools import wraps
 from typing import Any
 
@@ -11,6 +12,9 @@ from tsk_edge.tables.table import ReadOptions
 
 Command = Callable[..., None]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+bad_rows_option = click.option(
+    "--flag-bad-rows", is_flag=True, help="Go on after a row that has no answer, and say so, rather than stop."
+)
 
 
 def _separator(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -31,6 +35,8 @@ _TABLE_OPTIONS = [
         "--row-names/--no-row-names", default=None, help="Whether rows start with a cell that has no heading."
     ),
     click.option("--skip", type=click.IntRange(0, 100_000), default=0, metavar="N", help="Ignore the first N lines."),
+    click.option("--transpose", is_flag=True, help="The samples are in columns."),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet, or the matrix in a MATLAB or .npz file."),
 ]
 
 
@@ -39,10 +45,7 @@ def table_options(command: Command) -> Command:
 
     @wraps(command)
     def with_reading(**arguments: Any) -> None:
-        given = {
-            name: arguments.pop(name)
-            for name in ("drop", "missing", "sep", "decimal", "encoding", "header", "row_names", "skip")
-        }
+        given = {field.name: arguments.pop(field.name) for field in fields(ReadOptions) if field.name in arguments}
         command(reading=ReadOptions(**given, note=note), **arguments)
 
     for option in reversed(_TABLE_OPTIONS):

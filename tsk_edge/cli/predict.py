@@ -1,14 +1,15 @@
 """tsk-edge predict"""
 
 import sys
+from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import click
 import numpy as np
 
-from tsk_edge.cli.options import table_options
-from tsk_edge.cli.output import note
+from tsk_edge.cli.options import bad_rows_option, table_options
+from tsk_edge.cli.output import BadRows, note
 from tsk_edge.files import atomic_write, check_output
 from tsk_edge.insight.drift import DriftWatch
 from tsk_edge.rulebase import Classes
@@ -17,31 +18,47 @@ from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, interval_offsets
 from tsk_edge.tables.csv_output import csv_lines, text_cells
 from tsk_edge.tables.model_input import open_for_model
-from tsk_edge.tables.table import ReadOptions
+from tsk_edge.tables.table import UNREADABLE, Batch, ReadOptions
 
 if TYPE_CHECKING:
     from tsk_edge.runtimes.predictor import Predictor
 
 
 class _AnswerWriter:
-    """The columns of the output: any ids, the prediction, probabilities or an interval, and the unfamiliar flag."""
+    """The output's columns: any ids, the prediction, probabilities or an interval, the flag, and any problem."""
 
-    def __init__(self, predictor: "Predictor", id_names: list[str], interval: Array | None) -> None:
-        self.predictor, self.interval, outputs = predictor, interval, predictor.rule_base_.outputs
+    def __init__(self, predictor: "Predictor", ids: dict[int, str], interval: Array | None, flags: bool) -> None:
+        self.predictor, self.ids, self.interval, self.flags = predictor, ids, interval, flags
+        outputs = predictor.rule_base_.outputs
         classes = [str(label) for label in outputs.labels.tolist()] if isinstance(outputs, Classes) else []
         self.class_cells = text_cells(classes)
-        details = [f"probability_{name}" for name in classes] if interval is None else ["lower", "upper"]
-        self.header = ",".join(text_cells([*id_names, PREDICTION, *details, UNFAMILIAR])) + "\n"
+        self.details = [f"probability_{name}" for name in classes] if interval is None else ["lower", "upper"]
+        names = [*ids.values(), PREDICTION, *self.details, UNFAMILIAR, *(["problem"] if flags else [])]
+        self.header = ",".join(text_cells(names)) + "\n"
 
-    def lines(self, X: Array, ids: list[list[str]]) -> str:
-        id_cells, results = [text_cells(column) for column in ids], self.predictor.results(X)
+    def _answers(self, batch: Batch) -> str:
+        id_cells, results = [text_cells(batch.texts[c]) for c in self.ids], self.predictor.results(batch.numbers)
+        end = ",\n" if self.flags else "\n"
         if CLASS_INDEX in results:
             texts = [*id_cells, self.class_cells[results[CLASS_INDEX]]]
-            return csv_lines(texts, np.column_stack([results[PROBABILITIES], results[UNFAMILIAR]]), digits=6)
+            return csv_lines(texts, np.column_stack([results[PROBABILITIES], results[UNFAMILIAR]]), 6, end)
         predictions = results[PREDICTION][:, None]
         ends = [] if self.interval is None else [predictions + self.interval]
         numbers = np.column_stack([predictions, *ends, results[UNFAMILIAR]])
-        return csv_lines(id_cells, numbers, digits=8 if predictions.dtype == np.float32 else 15)
+        return csv_lines(id_cells, numbers, 8 if predictions.dtype == np.float32 else 15, end)
+
+    def _refusal(self, batch: Batch, row: int) -> str:
+        ids = [batch.texts[column][row].replace(UNREADABLE, "") for column in self.ids]
+        return ",".join(text_cells([*ids, "", *[""] * len(self.details), "1", batch.problems[row]])) + "\n"
+
+    def lines(self, batch: Batch) -> Iterator[str]:
+        start = 0
+        for bad in [*sorted(batch.problems), len(batch.places)]:
+            if start < bad:
+                yield self._answers(batch.between(start, bad))
+            if bad in batch.problems:
+                yield self._refusal(batch, bad)
+            start = bad + 1
 
 
 @click.command(short_help="Predict each row of a table, as CSV.")
@@ -50,6 +67,7 @@ class _AnswerWriter:
 @click.option("-o", "--output", metavar="FILE", help="[standard output]")
 @click.option("--id", "id_columns", multiple=True, metavar="COL", help="Copy a column into the output.")
 @click.option("--interval", "coverage", type=float, metavar="SHARE", help="Add bounds with this coverage, such as 0.9.")
+@bad_rows_option
 @table_options
 def predict(
     model: str, data: str, output: str | None, id_columns: tuple[str, ...], coverage: float | None, reading: ReadOptions
@@ -66,18 +84,21 @@ def predict(
     predictor = Predictor(model)
     inputs = predictor.rule_base_.inputs
     interval = None if coverage is None else interval_offsets(predictor.rule_base_.outputs, coverage)
-    drift = DriftWatch(inputs, note)
+    drift, bad_rows = DriftWatch(inputs, note), BadRows()
     with (
         open_for_model(data, inputs, reading, id_columns) as table,
         nullcontext(sys.stdout.buffer) if output is None else atomic_write(output) as out,
     ):
-        writer = _AnswerWriter(predictor, [table.table.names[column] or "id" for column in table.aside], interval)
+        ids = {column: table.table.names[column] or "id" for column in table.aside}
+        writer = _AnswerWriter(predictor, ids, interval, reading.flag_bad_rows)
         header = writer.header
         for batch in table.batches(predictor.input_dtype):
-            text = header + writer.lines(batch.numbers, [batch.texts[column] for column in table.aside])
+            text = header + "".join(writer.lines(batch if reading.flag_bad_rows else batch.checked()))
             out.write(text.encode(errors="replace"))
             out.flush()
             header = ""  # it waits for the first answer, so that a bad first row leaves no output
-            drift.see(batch.numbers)
+            bad_rows.see(batch)
+            drift.see(batch.numbers[batch.is_good] if batch.problems else batch.numbers)
         out.write(header.encode(errors="replace"))
+    bad_rows.finish("flagged")
     drift.finish()

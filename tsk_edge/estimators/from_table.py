@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
+from tsk_edge.errors import without_warnings
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.finishing import sample_rows
 from tsk_edge.estimators.folds import LIKENESS_OF_BLOCKS, Scheme
@@ -18,7 +19,7 @@ from tsk_edge.tables.training_set import TrainingSet
 
 def _fill_values(data: TrainingSet, X: Array) -> Array:
     """Each column's median, or a category's most common code."""
-    with warnings.catch_warnings(action="ignore"):  # a column may be all missing in one fold
+    with without_warnings():  # a column may be all missing in one fold
         fill = np.nan_to_num(np.nanmedian(X, axis=0))
     for column, words in data.categories.items():
         fill[column] = max(words, key=lambda code: np.count_nonzero(X[:, column] == code))
@@ -40,6 +41,7 @@ def encoding_of(data: TrainingSet, impute: bool, X: Array) -> Inputs:
         fill=_fill_values(data, X)[columns] if impute else None,
         levels=levels if data.categories else None,
         categories=data.categories,
+        left_out=data.left_out,
     )
 
 

@@ -34,6 +34,7 @@ class Inputs:
     categories: dict[int, Category] = field(default_factory=dict)  # by column
     ranges_known: bool = True
     reach: float = WIDEST_REACH  # scaled values stop this far outside [0, 1]
+    left_out: tuple[int, ...] = ()  # where a training file without names had columns that are not the model's
     unread: frozenset[int] = frozenset()  # columns that no rule reads; the rule base works them out
 
     def __post_init__(self) -> None:
@@ -49,6 +50,8 @@ class Inputs:
         require((self.clip_low is None) == (self.clip_high is None), "a clipping bound is missing")
         require(all(type(m) is float and abs(m) < 3e38 for m in self.markers), "a missing-value marker is invalid")
         require(type(self.reach) is float and 0 <= self.reach <= WIDEST_REACH, "the reach is invalid")
+        places = range(self.n_columns + len(self.left_out))
+        require(all(type(place) is int and place in places for place in self.left_out), "a left-out column is invalid")
         if self.names is not None:
             require(all(type(name) is str for name in self.names), "a feature name is not text")
             require(len(set(self.names)) == len(self.names) == self.n_columns, "feature names must be one per column")

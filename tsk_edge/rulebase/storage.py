@@ -60,6 +60,7 @@ def metadata_of(rule_base: RuleBase) -> dict[str, Any]:
         "missing_markers": inputs.markers,
         "ranges_known": inputs.ranges_known,
         "reach": inputs.reach,
+        **({"left_out_columns": inputs.left_out} if inputs.left_out else {}),
         **rule_base.antecedents.membership.metadata(),
         **rule_base.antecedents.aggregation.metadata(),
         **rule_base.outputs.metadata(),
@@ -105,6 +106,7 @@ def _inputs(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Inputs:
         categories={column: dict(words) for column, words in metadata["categories"]},
         ranges_known=bool(metadata["ranges_known"]),
         reach=metadata.get("reach", WIDEST_REACH),
+        left_out=tuple(metadata.get("left_out_columns", ())),
     )
 
 

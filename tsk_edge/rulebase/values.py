@@ -1,6 +1,6 @@
 """Single values: as numbers or category codes, and whether the model has an answer for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,13 +22,17 @@ class CellError(TskEdgeError):
         return f"row {self.row}, column {quote(self.column)}: {self.problem}"
 
 
+def unknown_word(word: object, category: Category) -> str:
+    return f"{quote(word)} is not one of {listing(list(category.values()))}"
+
+
 def category_codes(values: Sequence[Any], category: Category, column: str) -> Array:
     """Codes for a category's words. Codes, None and NaN pass through."""
     find, result = code_finder(category), np.empty(len(values))
     for row, value in enumerate(values):
         code = None if value is None else find(str(value))
         if code is None and isinstance(value, str | bool | np.bool_):
-            raise CellError(row, column, f"{quote(value)} is not one of {listing(list(category.values()))}")
+            raise CellError(row, column, unknown_word(value, category))
         result[row] = as_number(value, row, column) if code is None else code
     return result
 
@@ -47,9 +51,14 @@ def as_number(value: Any, row: int, column: str) -> float:
 
 
 def check_cells(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: int = 0) -> None:
-    """Name the first cell for which the model has no answer once X is narrowed to `dtype`."""
+    for error in cell_errors(X, inputs, dtype, first_row):
+        raise error
+
+
+def cell_errors(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: int = 0) -> Iterator[CellError]:
+    """The first cell of each row for which the model has no answer once X is narrowed to `dtype`."""
     for rows in row_chunks(*X.shape):
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             narrow = X[rows].astype(dtype, copy=False)
         missing, unknown = np.isnan(narrow), np.zeros(narrow.shape, bool)
         if inputs.markers:
@@ -57,15 +66,14 @@ def check_cells(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: in
         for column, words in inputs.categories.items():
             unknown[:, column] = ~(np.isin(narrow[:, column], list(words)) | missing[:, column])
         bad = np.isinf(narrow) | unknown | (missing if inputs.fill is None else False)
-        if not bad.any():
-            continue
-        row, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
-        value = X[rows][row, column]
-        if missing[row, column]:
-            shown = "NaN" if np.isnan(value) else f"{value:g}"
-            problem = f"the value is missing ({shown}); fill it in, or train with an imputer (--impute median)"
-        elif unknown[row, column]:
-            problem = f"{value:g} is not the code of one of {listing(list(inputs.categories[column].values()))}"
-        else:
-            problem = "the value is infinite" if np.isinf(value) else f"{value:g} is too large for {narrow.dtype}"
-        raise CellError(first_row + rows.start + row, inputs.column_names[column], problem)
+        for row in np.flatnonzero(bad.any(axis=1)).tolist():
+            column = int(bad[row].argmax())
+            value = X[rows][row, column]
+            if missing[row, column]:
+                shown = "NaN" if np.isnan(value) else f"{value:g}"
+                problem = f"the value is missing ({shown}); fill it in, or train with an imputer (--impute median)"
+            elif unknown[row, column]:
+                problem = f"{value:g} is not the code of one of {listing(list(inputs.categories[column].values()))}"
+            else:
+                problem = "the value is infinite" if np.isinf(value) else f"{value:g} is too large for {narrow.dtype}"
+            yield CellError(first_row + rows.start + row, inputs.column_names[column], problem)

@@ -26,11 +26,11 @@ def text_cells(texts: Iterable[str]) -> Array:
     return np.array([line.removesuffix("," + _ALSO_QUOTED) for line in lines], object)
 
 
-def csv_lines(text_columns: Sequence[Array], numbers: Array, digits: int) -> str:
+def csv_lines(text_columns: Sequence[Array], numbers: Array, digits: int, end: str = "\n") -> str:
     """A line for each row of `numbers`, after that row's `text_cells`.
 
     Numbers need no quoting, and formatting them all in one call takes half of csv.writer's time.
     """
-    line = ",".join(["%s"] * len(text_columns) + [f"%.{digits}g"] * numbers.shape[1]) + "\n"
+    line = ",".join(["%s"] * len(text_columns) + [f"%.{digits}g"] * numbers.shape[1]) + end
     cells = np.column_stack([*text_columns, numbers.astype(object)])
     return (line * len(numbers)) % tuple(cells.ravel())

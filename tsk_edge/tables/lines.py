@@ -8,15 +8,16 @@ from bs4.dammit import UnicodeDammit
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
+from tsk_edge.tables.table import ReadOptions
 
 BATCH_BYTES = 1 << 20
 _NO_TEXT = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def _decoder(encoding: str) -> io.IncrementalNewlineDecoder:
+def _decoder(encoding: str, errors: str) -> io.IncrementalNewlineDecoder:
     try:
         "".encode(encoding)  # refuses codecs such as zip too
-        return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+        return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
     except (LookupError, ValueError):
         raise TskEdgeError(f"unknown encoding {quote(encoding)}") from None
 
@@ -34,13 +35,14 @@ def _first_block(read: Callable[[int], bytes]) -> bytes:
     return bytes(block)
 
 
-def line_batches(stream: io.BufferedReader, source: str, encoding: str | None, live: bool) -> Iterator[list[str]]:
+def line_batches(stream: io.BufferedReader, source: str, options: ReadOptions, live: bool) -> Iterator[list[str]]:
     read = stream.read1 if live else stream.read
     block = _first_block(read)
     require(block not in _NO_TEXT, f"{source} is empty")
-    if encoding is None:
-        encoding = str(UnicodeDammit(block, user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding)
-    decoder, n_lines = _decoder(encoding), 0
+    encoding = options.encoding or str(
+        UnicodeDammit(block, user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding
+    )
+    decoder, n_lines = _decoder(encoding, "replace" if options.flag_bad_rows else "strict"), 0
     unfinished: list[str] = []
     length = 0
     while True:
@@ -51,7 +53,11 @@ def line_batches(stream: io.BufferedReader, source: str, encoding: str | None, l
             raise TskEdgeError(
                 f"{source}, line {line}: this is not {encoding} text; give --encoding, such as cp1252"
             ) from None
-        require("\0" not in text, f"{source} is not a text table, nor .npy or .npz; if it is UTF-16, give --encoding")
+        if options.flag_bad_rows and (live or text.count("\0") < len(text) / 4):  # a device that restarts sends some
+            text = text.replace("\0", "\ufffd")
+        require(
+            "\0" not in text, f"{source} is not a text table or another known format; if it is UTF-16, give --encoding"
+        )
         *lines, rest = text.split("\n")
         length += len(lines[0] if lines else rest)
         limits.enforce(length, limits.LINE_CHARACTERS, f"characters in line {n_lines + 1} of {source}")

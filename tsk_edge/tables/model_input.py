@@ -1,7 +1,8 @@
 """A table's rows in the form that a given model takes."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,98 +14,136 @@ from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.categories import Category, code_finder
 from tsk_edge.rulebase.rows import as_matrix, with_stand_ins
-from tsk_edge.rulebase.values import CellError, category_codes, check_cells
+from tsk_edge.rulebase.values import cell_errors, check_cells, unknown_word
 from tsk_edge.tables import open_table
 from tsk_edge.tables.cells import Numbers
 from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table, names_among
+
+_SHARE_TO_JUDGE_BY, _ERROR_OF_JUDGING = 1 / 64, 1.1  # for refusing an oversized table before it is all read
 
 
 class ModelTable:
     """`aside` are columns that are read as text beside the features, such as an id or the target."""
 
-    def __init__(self, table: Table, inputs: Inputs, aside: Sequence[str], options: ReadOptions) -> None:
-        self.table, self.inputs = table, inputs
-        self.aside = [table.find(name) for name in aside]
+    def __init__(self, table: Table, inputs: Inputs, aside: list[int], options: ReadOptions) -> None:
+        self.table, self.inputs, self.aside = table, inputs, aside
         self.present = list(range(inputs.n_columns))  # of the model's columns; `columns` has their places in the table
-        left_out = {*self.aside, *map(table.find, options.drop), *table.extras, *table.unnamed}
-        spare = [column for column in range(len(table.names)) if column not in left_out]
+        self._is_presumed = False  # whether the file is only taken to have the training file's layout
+        dropped = set(map(table.find, options.drop))
         if table.has_header and (inputs.names or set(inputs.column_names) <= set(table.names)):
-            try:
-                found = inputs.find_columns(table.names)
-            except TskEdgeError as error:
-                named = set(inputs.column_names) & set(table.names)
-                raise table.misread(
-                    f"{table.source}: {error}{'' if named else '; if it has no header, give --no-header'}"
-                ) from None
+            found = self._by_name(dropped)
             self.present, self.columns = list(found), list(found.values())
-            return
+        else:
+            self.columns = self._in_order({*self.aside, *dropped, *table.extras, *table.unnamed}, options)
+
+    def _by_name(self, dropped: set[int]) -> dict[int, int]:
+        table, counts = self.table, Counter(self.table.names)
+        names = ["" if column in dropped and counts[name] > 1 else name for column, name in enumerate(table.names)]
+        try:
+            return self.inputs.find_columns(names)
+        except TskEdgeError as error:
+            named = set(self.inputs.column_names) & set(names)
+            advice = "" if named else "; if it has no header, give --no-header"
+            raise table.misread(f"{table.source}: {error}{advice}") from None
+
+    def _in_order(self, left_out: set[int], options: ReadOptions) -> list[int]:
+        table, inputs = self.table, self.inputs
+        spare = [column for column in range(len(table.names)) if column not in left_out]
+        is_as_in_training = len(table.names) - len(table.extras) == inputs.n_columns + len(inputs.left_out)
+        if len(spare) > inputs.n_columns and is_as_in_training:
+            numbers = ", ".join(str(column + 1) for column in inputs.left_out)
+            options.note(f"{table.source}: took its columns to be those of the training file, and left out {numbers}")
+            spare, self._is_presumed = sorted(set(spare) - set(inputs.left_out)), True
         advice = "leave out the others with --drop NUMBER" if len(spare) > inputs.n_columns else "is it the right file?"
         require(
             len(spare) == inputs.n_columns,
             f"{table.source} has {len(spare):,} columns, the model takes {inputs.n_columns:,}, "
             f"and {'the model' if table.has_header else 'the file'} has no names to match them by; {advice}",
         )
-        self.columns = spare
         if table.has_header:
             header = listing([table.names[column] for column in spare], 3)
             options.note(f"{table.source}: the model has no feature names, so it takes the columns in order: {header}")
+        return spare
+
+    def _check_presumption(self, X: Array) -> None:
+        """A file as wide as the training file may have its extra columns elsewhere, which shifts all the others."""
+        require(
+            self.inputs.out_of_range(X).mean(axis=0).max() <= 0.5,
+            f"{self.table.source} has no names, and its columns do not look like the training file's; "
+            "leave out those that the model does not take with --drop NUMBER",
+        )
+        self._is_presumed = False
+
+    def _codes(self, batch: Batch, column: int, words: Category) -> Array:
+        """An unknown word adds to the batch's problems."""
+        cells, find = batch.texts[column], code_finder(words)
+        marks = Numbers([*self.table.numbers.user_words, *map(repr, self.inputs.markers)])
+        gone = {cell for cell in set(cells) - set(words.values()) if marks.is_missing(cell) or marks.is_marker(cell)}
+        codes = np.array([None if cell in gone else find(cell) for cell in cells], float)
+        for row in np.flatnonzero(np.isnan(codes)).tolist():
+            if cells[row] not in gone:
+                error = self.table.error_at(batch.places[row], column, unknown_word(cells[row], words))
+                batch.problems.setdefault(row, str(error))
+        return codes
 
     def batches(self, dtype: Any = np.float64) -> Iterator[Batch]:
-        """Batches whose numbers are the model's checked input."""
+        """Batches whose numbers are the model's input. Each row that it cannot answer is among their problems."""
         known = self.inputs.categories
         categories = {place: known[column] for place, column in enumerate(self.present) if column in known}
-        marks = Numbers([*self.table.numbers.user_words, *map(repr, self.inputs.markers)])
         numeric = [place for place in range(len(self.columns)) if place not in categories]
         text = list({*self.aside, *(self.columns[place] for place in categories)})
+        names = self.inputs.column_names
+        column_named = {names[own]: column for own, column in zip(self.present, self.columns, strict=True)}
         for batch in self.table.batches([self.columns[place] for place in numeric], text):
             X = batch.numbers
-            try:
-                if categories:
-                    X = np.empty((len(batch.places), len(self.columns)))
-                    X[:, numeric] = batch.numbers
-                for place, words in categories.items():
-                    cells = batch.texts[self.columns[place]]
-                    gone = {c for c in set(cells) - set(words.values()) if marks.is_missing(c) or marks.is_marker(c)}
-                    X[:, place] = category_codes(
-                        [None if c in gone else c for c in cells], words, self.inputs.column_names[self.present[place]]
-                    )
-                X = with_stand_ins(X, self.present, self.inputs)
-                check_cells(X, self.inputs, dtype)
-            except CellError as error:
-                column = self.columns[self.present.index(self.inputs.column_names.index(error.column))]
-                raise self.table.error_at(batch.places[error.row], column, error.problem) from None
+            if categories:
+                X = np.empty((len(batch.places), len(self.columns)))
+                X[:, numeric] = batch.numbers
+            for place, words in categories.items():
+                X[:, place] = self._codes(batch, self.columns[place], words)
+            X = with_stand_ins(X, self.present, self.inputs)
+            for bad in cell_errors(X, self.inputs, dtype):
+                error = self.table.error_at(batch.places[bad.row], column_named[bad.column], bad.problem)
+                batch.problems.setdefault(bad.row, str(error))
+            if self._is_presumed:
+                self._check_presumption(X)
             yield replace(batch, numbers=X)
 
-    def whole(self) -> Batch:
-        return join_batches(self.batches(), self.table.source)
 
-
-def join_batches(batches: Iterator[Batch], source: str) -> Batch:
+def join_batches(batches: Iterable[Batch], table: Table) -> Batch:
+    """The whole table, or the error of its first bad row."""
     parts, places, size = [], [], 0
     texts: dict[int, list[str]] = {}
-    for batch in batches:
+    for batch in map(Batch.checked, batches):
         size += batch.numbers.nbytes + sum(64 * len(cells) + sum(map(len, cells)) for cells in batch.texts.values())
-        limits.enforce(size, limits.TABLE_BYTES, f"bytes unpacked from {source}")
+        limits.enforce(size, limits.TABLE_BYTES, f"bytes unpacked from {table.source}")
+        if table.share_read is not None and size > _SHARE_TO_JUDGE_BY * limits.TABLE_BYTES:
+            whole = size / table.share_read()
+            what = f"bytes unpacked from {table.source}, about {whole:,.0f} to judge by its beginning"
+            limits.enforce(whole / _ERROR_OF_JUDGING, limits.TABLE_BYTES, what)
         parts.append(batch.numbers)
-        places.append(np.asarray(batch.places))
+        places.append(np.asarray(batch.places, int))
         for column, cells in batch.texts.items():
             texts.setdefault(column, []).extend(cells)
-    require(parts, f"{source} has no rows of data")
+    require(sum(map(len, places)), f"{table.source} has no rows of data")
     return Batch(np.concatenate(parts), texts, np.concatenate(places))  # type: ignore[arg-type]
+
+
+def expectation_of(inputs: Inputs, aside: Sequence[str]) -> Expectation:
+    names = inputs.needed_names if inputs.names else names_among(aside)
+    width = max(1, len(names)) if inputs.names else inputs.n_columns
+    has_numbers = len(inputs.unread | set(inputs.categories)) < inputs.n_columns
+    return Expectation(names, width, has_numbers, is_for_a_model=True)
 
 
 @contextmanager
 def open_for_model(
     path: PathLike, inputs: Inputs, options: ReadOptions, aside: Sequence[str] = ()
 ) -> Iterator[ModelTable]:
-    names = inputs.needed_names if inputs.names else names_among(aside)
-    width = max(1, len(names)) if inputs.names else inputs.n_columns
-    has_numbers = any(
-        column not in inputs.categories and column not in inputs.unread for column in range(inputs.n_columns)
-    )
-    with open_table(path, options, Expectation(names, width, has_numbers)) as table:
-        yield ModelTable(table, inputs, aside, options)
+    with open_table(path, options, expectation_of(inputs, aside)) as table:
+        yield ModelTable(table, inputs, list(map(table.find, aside)), options)
 
 
 class DataFile:
@@ -121,7 +160,7 @@ def load_named_rows(data: Any, inputs: Inputs) -> tuple[Array, tuple[str, ...] |
     """Checked rows from a path or a table in memory, and the model's column names or else the table's."""
     if isinstance(data, str | os.PathLike):
         with open_for_model(os.fspath(data), inputs, getattr(data, "options", ReadOptions())) as opened:
-            X, table = opened.whole().numbers, opened.table
+            X, table = join_batches(opened.batches(), opened.table).numbers, opened.table
         names = [table.names[column] for column in opened.columns] if table.has_header else []
     else:
         X, names = as_matrix(data, inputs), list(getattr(data, "columns", []))

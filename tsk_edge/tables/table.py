@@ -2,13 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+
+import numpy as np
 
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.names import match_columns, name_key
 from tsk_edge.tables.cells import Numbers
+
+UNREADABLE = "\ufffd"  # stands for each cell of a line that cannot be split into the table's columns
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,9 @@ class ReadOptions:
     header: bool | None = None
     row_names: bool | None = None
     skip: int = 0
+    sheet: str | None = None
+    transpose: bool = False
+    flag_bad_rows: bool = False  # the caller goes on after one, so noise on a line must not end the reading
     missing: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     note: Callable[[str], None] = lambda message: None  # told about whatever is left out
@@ -33,6 +40,8 @@ class Expectation:
     names: tuple[str, ...] = ()
     width: int = 1
     has_numbers: bool = True
+    is_for_a_model: bool = False
+    is_live: bool = False  # each line is wanted as soon as it has arrived
 
 
 def names_among(columns: Iterable[str | None]) -> tuple[str, ...]:
@@ -46,6 +55,30 @@ class Batch:
     numbers: Array  # rows x the number columns asked for, with NaN for missing cells
     texts: dict[int, list[str]]
     places: Sequence[int]  # each row's line in a text file, or its number in an array
+    problems: dict[int, str] = field(default_factory=dict)  # by row, from 0: why its values must not be used
+
+    def checked(self) -> "Batch":
+        if self.problems:
+            raise TskEdgeError(self.problems[min(self.problems)])
+        return self
+
+    def take(self, kept: Array) -> "Batch":
+        """The rows of a mask."""
+        rows = np.flatnonzero(kept).tolist()
+        texts = {column: [cells[row] for row in rows] for column, cells in self.texts.items()}
+        problems = {new: self.problems[row] for new, row in enumerate(rows) if row in self.problems}
+        return Batch(self.numbers[rows], texts, [self.places[row] for row in rows], problems)
+
+    def between(self, start: int, stop: int) -> "Batch":
+        """For a run of good rows."""
+        texts = {column: cells[start:stop] for column, cells in self.texts.items()}
+        return Batch(self.numbers[start:stop], texts, self.places[start:stop])
+
+    @property
+    def is_good(self) -> Array:
+        good = np.ones(len(self.places), bool)
+        good[list(self.problems)] = False
+        return good
 
 
 class Table(ABC):
@@ -53,7 +86,9 @@ class Table(ABC):
     names: list[str]  # x1, x2, ... without a header
     has_header: bool
     numbers: Numbers
-    place_word = "line"
+    place_word, column_word = "line", "column"
+    categories: frozenset[int] = frozenset()  # the columns that the file declares to be such
+    share_read: Callable[[], float] | None = None  # of the file, where that is known
     default_target: int | None = None
     units: Mapping[int, str] = {}  # of the columns whose every number is followed by one
     could_be_transposed = False
@@ -65,7 +100,7 @@ class Table(ABC):
 
     @abstractmethod
     def batches(self, numeric: Sequence[int], text: Sequence[int]) -> Iterator[Batch]:
-        """All rows, once, as they become available."""
+        """All rows, once, as they become available. Bad rows are among them, with their problems."""
 
     @cached_property
     def unnamed(self) -> frozenset[int]:
@@ -107,13 +142,21 @@ class Table(ABC):
         return quote(self.names[column]) if is_named and self.names[column] else str(column + 1)
 
     def error_at(self, place: int, column: int, problem: object) -> TskEdgeError:
-        return TskEdgeError(f"{self.source}, {self.place_word} {place}, column {self.label(column)}: {problem}")
+        return TskEdgeError(
+            f"{self.source}, {self.place_word} {place}, {self.column_word} {self.label(column)}: {problem}"
+        )
 
-    def parse(self, cells: Sequence[str], places: Sequence[int], column: int) -> list[float]:
-        values = []
-        for cell, place in zip(cells, places, strict=True):
+    def parse(
+        self, cells: Sequence[str], places: Sequence[int], column: int, problems: dict[int, str] | None = None
+    ) -> list[float]:
+        """A cell that is no number raises, unless there are `problems` to add it to."""
+        values, unit = [], self.units.get(column, "")
+        for row, (cell, place) in enumerate(zip(cells, places, strict=True)):
             try:
-                values.append(self.numbers.parse(cell, self.units.get(column, "")))
+                values.append(self.numbers.parse(cell, unit))
             except TskEdgeError as error:
-                raise self.error_at(place, column, error) from None
+                if problems is None:
+                    raise self.error_at(place, column, error) from None
+                problems.setdefault(row, str(self.error_at(place, column, error)))
+                values.append(np.nan)
         return values

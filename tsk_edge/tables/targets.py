@@ -64,6 +64,8 @@ class TargetColumn:
         """The task, and the reason for it."""
         if not self.numeric:
             return "classification", "the target is text"
+        if self.column in self.table.categories:
+            return "classification", "the file declares the target's classes"
         if len(set(self.cells)) == 2 and all(map(is_number, set(self.cells))):
             return "classification", "the target has 2 distinct values"
         try:

@@ -1,7 +1,6 @@
 """Delimited text. Clean batches go through numpy.loadtxt; any other is read cell by cell."""
 
 import csv
-import io
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
@@ -11,25 +10,21 @@ from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, listing
 from tsk_edge.tables.columns import NUMBER
 from tsk_edge.tables.layout import find_layout, is_enough
-from tsk_edge.tables.lines import line_batches
 from tsk_edge.tables.sample import SPACES, records, stray_separators
-from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table
+from tsk_edge.tables.table import UNREADABLE, Batch, Expectation, ReadOptions, Table
 from tsk_edge.wording import counted
 
 _SAMPLE_LINES = 12  # from a file, however long they are
-_MOST_LEADING_LINES = 100_000
+_MOST_LEADING_LINES, _MOST_BLANK_LINES = 100_000, 2_000_000
 
 
 class TextTable(Table):
-    def __init__(
-        self, stream: io.BufferedReader, source: str, options: ReadOptions, expected: Expectation, live: bool
-    ) -> None:
-        self.source = source
-        self._batches = line_batches(stream, source, options.encoding, live)
+    def __init__(self, batches: Iterator[list[str]], source: str, options: ReadOptions, expected: Expectation) -> None:
+        self.source, self._batches = source, batches
         head: list[str] = []
-        for lines in self._batches:
+        for lines in batches:
             head += lines
-            if (live or len(head) >= _SAMPLE_LINES) and is_enough(head, source, options, expected):
+            if (expected.is_live or len(head) >= _SAMPLE_LINES) and is_enough(head, source, options, expected):
                 break
             limits.enforce(len(head) - options.skip, _MOST_LEADING_LINES, f"lines before the table in {source}")
         self._layout = layout = find_layout(head, source, options, expected)
@@ -37,18 +32,27 @@ class TextTable(Table):
         self.names = layout.names or [f"x{column + 1}" for column in range(layout.width)]
         self._pending, self._line = deque(head[layout.first_line - 1 :]), layout.first_line  # the first one's number
         self._note, self._empty_rows = options.note, 0
+        self._blank_lines = 0  # since the last value of a table with one column
+        # After noise with a quotation mark in it, a stream must not wait for the next one.
+        self._cells_span_lines = not (expected.is_live and options.flag_bad_rows)
+        if options.transpose:
+            self.place_word, self.column_word = "column", "row"
         if layout.titles:
             options.note(f"{source}: skipped {counted(layout.titles, 'title line')} above the table")
         for row in layout.unit_rows:
             options.note(f"{source}: skipped line {row.line} as units: {listing([cell for cell in row.cells if cell])}")
-        self.units, self.could_be_transposed = layout.columns.units, layout.could_be_transposed
+        self.units, self.could_be_transposed = (
+            layout.columns.units,
+            layout.could_be_transposed and not options.transpose,
+        )
 
     def looks_numeric(self, column: int) -> bool:
         return self._layout.columns.kinds[column : column + 1] == [NUMBER]
 
     def batches(self, numeric: Sequence[int], text: Sequence[int]) -> Iterator[Batch]:
         while self._pending or self._refill():
-            batch = self._read_clean(numeric, text) or self._read_cells(numeric, text)
+            batch = None if self._blank_lines else self._read_clean(numeric, text)
+            batch = batch or self._read_cells(numeric, text)
             if len(batch.places):
                 yield batch
         if self._empty_rows:
@@ -107,46 +111,71 @@ class TextTable(Table):
         self._line = places.stop
         return Batch(values, {column: [cell.strip() for cell in others[column]] for column in text}, places)
 
-    def _read_cells(self, numeric: Sequence[int], text: Sequence[int]) -> Batch:
-        width, last = self._layout.width, self._line + len(self._pending)
-        unclosed = "a quotation mark is never closed, or a cell is too long"
-
+    def _records(self) -> Iterator[tuple[int, list[str] | None]]:
+        """Each pending row's line and cells. A row that cannot be split has None, and an empty line has no cells."""
+        sep, last = self._layout.sep, self._line + len(self._pending)
         taken: list[str] = []
 
         def lines() -> Iterator[str]:
-            while self._pending or self._refill():  # a quoted cell may run on into the next batch
-                self._line += 1
+            while (self._cells_span_lines or not taken) and (self._pending or self._refill()):
                 taken.append(self._pending.popleft())
                 yield taken[-1]
             raise csv.Error
 
-        reader = records(lines(), self._layout.sep)
-        rows, texts, places = [], {column: list[str]() for column in text}, []
+        reader = records(lines(), sep)
         while self._line < last:
-            start = self._line
             taken.clear()
             try:
-                cells = next(reader)
+                cells: list[str] | None = next(reader)
                 if len(taken) > 1:  # two stray quotation marks would swallow the rows between them
-                    next(records(taken, self._layout.sep, strict=True))
+                    next(records(taken, sep, strict=True))
             except csv.Error:
-                raise TskEdgeError(f"{self.source}, line {start}: {unclosed}") from None
-            if not any(cells) and not (width == 1 and '"' in taken[0]):  # "" is how pandas writes a lone missing cell
+                self._pending.extendleft(reversed(taken[1:]))
+                del taken[1:]
+                cells, reader = None, records(lines(), sep)
+            self._line += len(taken)
+            yield self._line - len(taken), [] if cells == [""] and '"' not in taken[0] else cells
+
+    def _rows(self) -> Iterator[tuple[int, list[str] | None]]:
+        """Without the empty ones. But where there is one column, an empty line above a value is a missing value."""
+        for line, cells in self._records():
+            if cells is None or any(cells) or (cells == [""] and self._layout.width == 1):  # "" as pandas writes it
+                yield from ((blank, [""]) for blank in range(line - self._blank_lines, line))
+                self._blank_lines = 0
+                yield line, cells
+            elif self._layout.width == 1:
+                self._blank_lines += 1
+                limits.enforce(self._blank_lines, _MOST_BLANK_LINES, f"empty lines in a row in {self.source}")
+            else:
                 self._empty_rows += len(cells) > 1
-                continue
-            if len(cells) < width or any(cells[width:]):
-                raise TskEdgeError(
-                    f"{self.source}, line {start}: {counted(len(cells), 'cell')} where the table has "
-                    f"{width} columns; correct the line, or give --sep or --skip if the file was misread"
-                )
-            row = np.empty(len(numeric))
-            for place, column in enumerate(numeric):
-                try:
-                    row[place] = self.numbers.parse(cells[column], self.units.get(column, ""))
-                except TskEdgeError as error:
-                    raise self.error_at(start, column, error) from None
-            rows.append(row)
-            places.append(start)
+
+    def _numbers(self, line: int, cells: list[str] | None, numeric: Sequence[int]) -> list[float]:
+        place, width = f"{self.source}, {self.place_word} {line}", self._layout.width
+        if cells is None:
+            raise TskEdgeError(f"{place}: a quotation mark is never closed, or a cell is too long")
+        if len(cells) < width or any(cells[width:]):
+            raise TskEdgeError(
+                f"{place}: {counted(len(cells), 'cell')} where the table has "
+                f"{width} columns; correct the line, or give --sep or --skip if the file was misread"
+            )
+        values = []
+        for column in numeric:
+            try:
+                values.append(self.numbers.parse(cells[column], self.units.get(column, "")))
+            except TskEdgeError as error:
+                raise self.error_at(line, column, error) from None
+        return values
+
+    def _read_cells(self, numeric: Sequence[int], text: Sequence[int]) -> Batch:
+        rows, texts, places, problems = [], {column: list[str]() for column in text}, list[int](), dict[int, str]()
+        for line, cells in self._rows():
+            try:
+                rows.append(self._numbers(line, cells, numeric))
+            except TskEdgeError as error:
+                problems[len(places)] = str(error)
+                rows.append([np.nan] * len(numeric))
+            places.append(line)
+            is_whole = cells is not None and len(cells) >= self._layout.width and not any(cells[self._layout.width :])
             for column, kept in texts.items():
-                kept.append(cells[column])
-        return Batch(np.array(rows).reshape(len(rows), len(numeric)), texts, places)
+                kept.append(cells[column] if cells and is_whole else UNREADABLE)
+        return Batch(np.array(rows).reshape(len(rows), len(numeric)), texts, places, problems)

@@ -19,12 +19,13 @@ from tsk_edge.tables import open_table
 from tsk_edge.tables.bookkeeping import ID, ROW_INDEX, TIME, are_ids, role_of_numbers
 from tsk_edge.tables.cells import is_date, is_number
 from tsk_edge.tables.model_input import join_batches
+from tsk_edge.tables.outliers import warn_of_outliers
 from tsk_edge.tables.relations import LeftOut, Relations, given_relations, noticed_relations
 from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table, names_among
 from tsk_edge.tables.targets import NEVER_LABELS, TargetColumn, warn_of_lookalikes
 from tsk_edge.wording import counted
 
-_FEW_VALUES = 32
+_FEW_VALUES, _FEW_ROWS = 32, 5
 _NUMBER_WITH_UNIT = re.compile(r"[-+(<>~$£€ ]{0,3}\d[\d.,]{0,30} ?[^\d\s]{0,5}")
 
 
@@ -39,6 +40,7 @@ class TrainingSet:
     markers: tuple[float, ...]
     target_name: str | None
     relations: Relations
+    left_out: tuple[int, ...]  # the places of the other columns, in a file without names
 
 
 def _role_of_numbers(table: Table, column: int, values: Array) -> str | None:
@@ -121,9 +123,10 @@ def read_training_set(
         require(goal not in given, "the target cannot be the column of --group or --time")
         dropped = {*map(table.find, options.drop), *((table.extras | given) - kept - categorical)} - {goal}
         candidates = [column for column in range(len(table.names)) if column not in dropped and column != goal]
+        categorical |= table.categories
         numeric = [column for column in candidates if table.looks_numeric(column) and column not in categorical]
         text = sorted(set(candidates) - set(numeric))
-        batch = join_batches(table.batches(numeric, [*text, *dropped, goal]), table.source)
+        batch = join_batches(table.batches(numeric, [*text, *dropped, goal]), table)
 
     columns: dict[int, Array] = dict(zip(numeric, batch.numbers.T, strict=True))
     categories: dict[int, Category] = {}
@@ -162,10 +165,14 @@ def read_training_set(
     limits.enforce(len(order), limits.FEATURES, "features")
 
     answers = TargetColumn(table, goal, batch.texts[goal], batch.places)
+    if goal == 0 and table.could_be_transposed and len(set(answers.cells)) == len(answers.cells) > _FEW_ROWS:
+        raise table.misread(f"{table.source}: the target, column {table.label(goal)}, has another word in every row")
     answers.report_missing(options.note)
     task, reason = answers.guess_task() if task is None else (task, "as asked")
     y = answers.values() if task == "regression" else answers.labels(options.note)
     X = np.stack([columns[column][answers.present] for column in order], axis=1)
+    measured = {column: X[:, place] for place, column in enumerate(order) if column not in categories}
+    warn_of_outliers(table, measured | ({goal: y} if task == "regression" else {}), answers.places, options.note)
     holes = np.isnan(X)
     if holes.any() and not allow_missing:
         row, place = np.unravel_index(holes.argmax(), holes.shape)
@@ -184,7 +191,10 @@ def read_training_set(
         relations = noticed_relations(list(aside.values()), y if task == "classification" else None)
     target_name = table.names[goal] if table.has_header or goal in table.extras else None
     feature_names = _feature_names(table, order)
-    return TrainingSet(X, y, task, reason, feature_names, by_place, table.numbers.markers, target_name, relations)
+    left_out = () if table.has_header else tuple(sorted(set(range(len(table.names))) - {*order, *table.extras}))
+    return TrainingSet(
+        X, y, task, reason, feature_names, by_place, table.numbers.markers, target_name, relations, left_out
+    )
 
 
 def _feature_names(table: Table, columns: list[int]) -> tuple[str, ...] | None:

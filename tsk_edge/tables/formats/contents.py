@@ -1,0 +1,84 @@
+"""What a file of arrays or of typed columns holds, whatever its format."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tsk_edge import limits
+from tsk_edge.errors import MissingExtraError, TskEdgeError, listing, quote, require, suggest, without_warnings
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.tables.table import ReadOptions
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The table is the matrix's columns, and then the others."""
+
+    matrix: Array
+    matrix_names: list[str] | None
+    others: list[tuple[str, Array]]
+    target: str | None = None
+    categories: frozenset[str] = field(default_factory=frozenset)  # columns that the file declares to be such
+
+
+def of_columns(columns: list[tuple[str, Array]], target: str | None, categories: frozenset[str]) -> Contents:
+    return Contents(np.empty((len(columns[0][1]), 0)), [], columns, target, categories)
+
+
+def texts_of(values: Array) -> list[str]:
+    if values.dtype.kind == "S":
+        return [value.decode(errors="replace").strip() for value in values.tolist()]
+    return [value.strip() for value in (values if values.dtype == object else values.astype(str)).tolist()]
+
+
+def enforce_cells(n_cells: float, source: str) -> None:
+    limits.enforce(8 * n_cells, limits.TABLE_BYTES, f"bytes unpacked from {source}")
+
+
+@contextmanager
+def blaming(source: str, kind: str) -> Iterator[None]:
+    """Damage shows up in a library as almost any type of error."""
+    try:
+        with without_warnings():
+            yield
+    except (TskEdgeError, MissingExtraError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:150]
+        raise TskEdgeError(f"{source} cannot be read as {kind}; it may be cut short or damaged ({cause})") from None
+
+
+def _matrix_name(arrays: dict[str, Array], source: str, chosen: str | None) -> str | None:
+    if chosen is not None:
+        require(chosen in arrays, f"{source} has no array {quote(chosen)}; {suggest(chosen, arrays)}")
+        return chosen
+    matrices = sorted(name for name in arrays if name.lower() == "x")[:1]
+    matrices = matrices or [name for name, array in arrays.items() if array.ndim > 1 and name not in ("y", "Y")]
+    require(len(matrices) < 2, f"{source} holds {listing(matrices)}; say which has the features with --sheet")
+    return matrices[0] if matrices else None
+
+
+def of_arrays(arrays: dict[str, Array], source: str, options: ReadOptions) -> Contents:
+    """The matrix X gives the first columns, named by `feature_names`. Each other array of its length is one more."""
+    names = arrays.pop("feature_names", None)
+    require(arrays, f"{source} holds no table")
+    arrays = {name: a[:, 0] if name in ("y", "Y") and a.shape[1:] == (1,) else a for name, a in arrays.items()}
+    name = _matrix_name(arrays, source, options.sheet)
+    matrix: Array = np.empty((max(array.size for array in arrays.values()), 0)) if name is None else arrays.pop(name)
+    if matrix.dtype.names and matrix.ndim == 1:
+        arrays, matrix = {name: matrix[name] for name in matrix.dtype.names} | arrays, np.empty((len(matrix), 0))
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    require(matrix.ndim == 2, f"{source} holds an array of shape {matrix.shape}, not rows x features")
+    matrix = matrix.T if options.transpose and matrix.size else matrix
+    n_rows, width = matrix.shape
+    target = next((name for name in arrays if name in ("y", "Y")), None)
+    if target is not None and (shape := arrays[target].shape) != (n_rows,):
+        advice = "; if samples are in columns, give --transpose" if shape == (width,) else ""
+        raise TskEdgeError(f"{source}: {target} has shape {shape} for {n_rows} rows{advice}")
+    others = [(name, array) for name, array in arrays.items() if array.shape == (n_rows,)]
+    for array in (matrix, *(array for _, array in others)):
+        require(array.dtype.kind in "biufUSM", f"{source} holds values of type {array.dtype}, not numbers or text")
+    require(names is None or names.shape == (width,), f"{source}: feature_names must be one for each column of X")
+    return Contents(matrix, None if names is None else texts_of(names), others, target)

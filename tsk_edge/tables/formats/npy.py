@@ -1,0 +1,42 @@
+""".npy and .npz files. Pickles are never read."""
+
+import io
+import math
+import zipfile
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from tsk_edge import limits
+from tsk_edge.errors import require
+from tsk_edge.files import unpacked_size
+from tsk_edge.rulebase.arrays import Array
+
+_HEADER_BYTES = 1 << 16  # NumPy refuses a longer header
+
+
+def _checked_size(stream: IO[bytes], source: str) -> int:
+    """The bytes of the array whose header comes next. np.load would allocate whatever a header claims."""
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    require(not dtype.hasobject, f"{source} holds pickled objects, which could run code; save numbers or str arrays")
+    size = math.prod(max(length, 1) for length in shape) * max(dtype.itemsize, 8)
+    limits.enforce(size, limits.TABLE_BYTES, f"bytes unpacked from {source}")
+    return size
+
+
+def read_npy(stream: IO[bytes], source: str, seekable: bool) -> Array:
+    start = stream.read(_HEADER_BYTES)
+    size = _checked_size(io.BytesIO(start), source)
+    if not seekable:  # np.load cannot read a pipe
+        stream = io.BytesIO(start + stream.read(size))
+    stream.seek(0)
+    return np.load(stream, allow_pickle=False)
+
+
+def read_npz(archive: zipfile.ZipFile, source: str) -> dict[str, Array]:
+    names = archive.namelist()
+    require(all(name.endswith(".npy") for name in names), f"{source} is a zip file, but no .npz of arrays or workbook")
+    limits.enforce(unpacked_size(archive), limits.TABLE_BYTES, f"bytes unpacked from {source}")
+    return {name.removesuffix(".npy"): read_npy(archive.open(name), source, seekable=True) for name in names}
