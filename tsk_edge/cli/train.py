@@ -115,7 +115,6 @@ def train(
     family: str,
     task: str | None,
     settings: tuple[str, ...],
-    impute: str | None,
     category: tuple[str, ...],
     keep: tuple[str, ...],
     group: str | None,
@@ -127,7 +126,7 @@ def train(
     output: str,
     reading: ReadOptions,
     as_json: bool,
-    **size_limits: int | None,
+    **parameter_options: int | str | None,
 ) -> None:
     """Train on DATA (CSV or other delimited text, gzip, .npy, .npz, or - for standard input).
 
@@ -141,6 +140,8 @@ def train(
     require(not (independent and (group or time)), "--independent excludes --group and --time")
     require(recall is None or folds != 0, "--recall is set on held-out rows, so it needs folds")
     require(recall or positive is None, "--positive needs --recall")
+    parameters = dict(map(_setting, settings))
+    parameters |= {name: value for name, value in parameter_options.items() if value is not None}
     table = read_training_set(
         data,
         target,
@@ -148,7 +149,7 @@ def train(
         task=task,
         keep=keep,
         category=category,
-        allow_missing=bool(impute),
+        allow_missing=parameters.get("impute") is not None,
         group=group,
         time=time,
     )
@@ -160,16 +161,15 @@ def train(
         from tsk_edge.estimators.from_table import fit_table, scheme_for
         from tsk_edge.estimators.validation import hold_out
 
-    given_limits = {name: limit for name, limit in size_limits.items() if limit is not None}
-    template = _template(family, table.task, dict(map(_setting, settings)) | given_limits)
+    template = _template(family, table.task, parameters)
     n_rows, n_features = table.X.shape
     note(f"Task: {table.task} ({table.task_reason}{'' if task else '; --task overrides'})")
     note(f"Training {type(template).__name__} on {counted(n_rows, 'row')} and {counted(n_features, 'feature')}")
     scheme, reason = scheme_for(table, independent)
     override = "" if independent or group or time else " (--group, --time and --independent override)"
     note(f"Holding out {_SPLITS[scheme.kind]}, because {reason}{override}")
-    held_out = None if folds == 0 else hold_out(template, table, bool(impute), scheme, folds)
-    model, quality, method = fit_table(template, table, bool(impute), scheme), None, None
+    held_out = None if folds == 0 else hold_out(template, table, scheme, folds)
+    model, quality, method = fit_table(template, table, scheme), None, None
     rule_base = model.rule_base_
     if held_out is not None:
         if recall and positive_index is not None and isinstance(rule_base.outputs, Classes):

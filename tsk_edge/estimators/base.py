@@ -1,18 +1,22 @@
 """What all estimators share: how a fit begins, and predictions from the fitted rule base."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint, write_checkpoint
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
+from tsk_edge.estimators.encoding import CodedTable, coded_frame, encoded, measurements
 from tsk_edge.estimators.finishing import fingerprint, sample_rows, with_familiarity
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.parameters import check_parameters, with_parameters
@@ -27,24 +31,31 @@ from tsk_edge.training.adam import History
 from tsk_edge.training.network import torch_scores
 from tsk_edge.version import __version__
 
-FLOATS = [np.float64, np.float32]
+_NUMBERS = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}  # `check_cells` names the cell
 
 
 class TrainingData(NamedTuple):
     """Checked, and without the rows of weight zero."""
 
-    X: Array
+    X: Array  # with missing cells filled in, and a column for each word of a category
+    raw_X: Array  # as the fitted model takes it
+    encoding: Inputs  # from raw_X to X
     y: Array
     row_weights: Array
+    sample_weights: Array  # before the classes' weights
     kept: Array  # which of the given rows these are
     outputs: Outputs
-    names: tuple[str, ...] | None
     scheme: Scheme
     target_name: str | None
 
     def take(self, rows: Array) -> "TrainingData":
+        """For a model that is only fitted to be measured, and so needs no raw rows."""
         return self._replace(
-            X=self.X[rows], y=self.y[rows], row_weights=self.row_weights[rows], scheme=self.scheme.take(rows)
+            X=self.X[rows],
+            y=self.y[rows],
+            row_weights=self.row_weights[rows],
+            sample_weights=self.sample_weights[rows],
+            scheme=self.scheme.take(rows),
         )
 
     def folds(self, rng: np.random.Generator, n_folds: int = FOLDS) -> list[Split]:
@@ -55,12 +66,15 @@ class TrainingData(NamedTuple):
 class TSKEstimator(Readable, BaseEstimator, ABC):
     family: ClassVar[str]  # its key in the registry
 
+    impute: str | None = None
+    """With "median", missing cells get the training median or a category's most common word, in exports too."""
     random_state: int | np.random.RandomState | None = None
     """One seed gives one model, on a given machine and thread count."""
     verbose: bool = False
     """Show a progress bar, on a terminal."""
 
     _allowed: ClassVar[allowed.Table] = {
+        "impute": [allowed.one_of(None, "median")],
         "random_state": [allowed.whole(0), allowed.NONE, allowed.instance("a RandomState", np.random.RandomState)],
     }
 
@@ -86,28 +100,47 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         self.check_parameters()
         self.__dict__.pop("rule_base_", None)  # a fit that fails must not leave the last model under new names
         target_name = getattr(y, "name", None)  # of a pandas Series
-        X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=is_regressor(self))
+        table = X if isinstance(X, CodedTable) else coded_frame(X)
+        X, y = validate_data(self, _dense(X) if table is None else table.X, y, y_numeric=is_regressor(self), **_NUMBERS)
+        if table is None:
+            names = getattr(self, "feature_names_in_", None)
+            table = CodedTable(X, None if names is None else tuple(map(str, names)))
         self.training_dtype_ = X.dtype
         self.history_: History = {"train_loss": []}
         self.ridge_alpha_: float | None = None
         limits.enforce(X.shape[1], limits.FEATURES, "features")
-        outputs, row_weights = self._start_outputs(y, _row_weights(sample_weight, len(y)))
+        sample_weights = _row_weights(sample_weight, len(y))
+        outputs, row_weights = self._start_outputs(y, sample_weights)
         require(row_weights.any(), "every row has a weight of zero")
         kept = row_weights > 0
+        encoding = replace(table, X=X if kept.all() else X[kept]).encoding(impute=self.impute is not None)
+        check_cells(X, encoding)
         if not kept.all():
-            X, y, row_weights = X[kept], y[kept], row_weights[kept]
-        names = getattr(self, "feature_names_in_", None)
-        names = None if names is None else tuple(map(str, names))
+            X, y, row_weights, sample_weights = X[kept], y[kept], row_weights[kept], sample_weights[kept]
+        features = encoded(encoding, X)
         if groups is None:
-            scheme = Scheme.from_values(X, y, classify=not is_regressor(self))
+            scheme = Scheme.from_values(measurements(features, encoding), y, not is_regressor(self), features)
         elif isinstance(groups, Scheme):  # from `tsk-edge train`, which knows the columns that were left out
             scheme = groups.take(kept)
         else:
             require(np.shape(groups) == kept.shape, "groups must have one entry for each row")
             scheme = Scheme.of_groups(groups).take(kept)
-        return TrainingData(
-            X, y, row_weights, kept, outputs, names, scheme, None if target_name is None else str(target_name)
-        )
+        target_name = None if target_name is None else str(target_name)
+        return TrainingData(features, X, encoding, y, row_weights, sample_weights, kept, outputs, scheme, target_name)
+
+    def _checked_rows(self, X: Any, inputs: Inputs) -> Array:
+        """New rows, which must have the columns of training."""
+        if inputs.columns is not None and (inputs.categories or hasattr(X, "columns")):
+            X = as_matrix(X, inputs)  # scikit-learn's validation knows only numbers, and no spare columns
+        else:
+            X = validate_data(self, _dense(X), reset=False, **_NUMBERS)
+        check_cells(X, inputs)
+        return X
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.sparse = self.impute is not None, True
+        return tags
 
     def _generator(self) -> np.random.Generator:
         seed = self.random_state
@@ -116,6 +149,10 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
     # How every fit ends.
 
     def _finish(self, rule_base: RuleBase, data: TrainingData) -> Self:
+        scaling = rule_base.inputs
+        rule_base = replace(
+            rule_base, inputs=replace(data.encoding, low=scaling.low, high=scaling.high, reach=scaling.reach)
+        )
         if self._only_answers:
             return self._adopt(rule_base)
         card = replace(
@@ -124,8 +161,8 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
             library_version=__version__,
             data_fingerprint=fingerprint(data.X, data.y),
         )
-        rule_base = with_familiarity(replace(rule_base, card=card), data.X, data.y, data.scheme)
-        return self._adopt(with_importances(rule_base, rule_base.inputs.transform(data.X[sample_rows(data.X)])))
+        rule_base = with_familiarity(replace(rule_base, card=card), data.raw_X, data.y, data.scheme)
+        return self._adopt(with_importances(rule_base, rule_base.inputs.transform(data.raw_X[sample_rows(data.X)])))
 
     # The fitted model.
 
@@ -149,12 +186,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
 
     def _scores(self, X: Any) -> Array:
         rule_base = self._fitted_rule_base()
-        if rule_base.inputs.categories:  # scikit-learn's validation knows only numbers
-            X = as_matrix(X, rule_base.inputs)
-        else:
-            X = validate_data(self, X, reset=False, dtype=FLOATS, ensure_all_finite=False)
-        check_cells(X, rule_base.inputs)
-        return torch_scores(rule_base, X)
+        return torch_scores(rule_base, self._checked_rows(X, rule_base.inputs))
 
     def _values(self, X: Any) -> Array:
         return self._fitted_rule_base().outputs.link.values(self._scores(X))
@@ -185,6 +217,14 @@ def scaled_rows(inputs: Inputs, X: Array) -> Array:
     for rows in row_chunks(*z.shape):
         z[rows] = inputs.transform(X[rows])
     return z
+
+
+def _dense(X: Any) -> Any:
+    """OneHotEncoder gives a sparse matrix unless it is told otherwise."""
+    if not issparse(X):
+        return X
+    limits.enforce(8 * math.prod(X.shape), limits.TABLE_BYTES, "bytes in the sparse matrix once it is dense")
+    return X.toarray()
 
 
 def _row_weights(sample_weight: Any, n_rows: int) -> Array:

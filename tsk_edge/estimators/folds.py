@@ -34,10 +34,11 @@ class Scheme:
         return cls("groups", np.unique(np.asarray(groups).astype(str), return_inverse=True)[1])
 
     @classmethod
-    def from_values(cls, z: Array, y: Array, classify: bool) -> "Scheme":
+    def from_values(cls, z: Array, y: Array, classify: bool, whole_rows: Array | None = None) -> "Scheme":
+        """`whole_rows` tell copies apart, where `z` lacks some columns."""
         likeness = neighbour_likeness(z, y, classify)
         if likeness < LIKENESS_OF_BLOCKS:
-            return cls("rows", originals(z))
+            return cls("rows", originals(z if whole_rows is None else whole_rows))
         is_series = likeness >= _LIKENESS_OF_A_SERIES and keeps_moving(z)
         return cls("periods" if is_series else "blocks", np.arange(len(z)))
 

@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from sklearn.base import is_regressor
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_X_y
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.base import FLOATS, TrainingData, TSKEstimator, scaled_rows
+from tsk_edge.estimators.base import TrainingData, TSKEstimator, scaled_rows
+from tsk_edge.estimators.encoding import encoded
 from tsk_edge.estimators.finishing import validated
 from tsk_edge.estimators.folds import FOLDS, enough_folds
 from tsk_edge.estimators.kinship import originals
@@ -114,7 +115,7 @@ class PaperEstimator(TSKEstimator):
         Parameters
         ----------
         X : array or DataFrame, rows x features
-            Numbers. A DataFrame's column names are kept.
+            A DataFrame's names are kept, and its text, category and boolean columns become categories.
         y : array
             Each row's label or target value.
         sample_weight : array, optional
@@ -128,7 +129,8 @@ class PaperEstimator(TSKEstimator):
         data = self._training_data(X, y, sample_weight, groups)
         if X_val is None:
             return self._finish(self._fit_all_rows(data), data)
-        X_val, y_val = validate_data(self, X_val, y_val, reset=False, dtype=FLOATS, y_numeric=is_regressor(self))
+        X_val = encoded(data.encoding, self._checked_rows(X_val, data.encoding))
+        X_val, y_val = check_X_y(X_val, y_val, y_numeric=is_regressor(self))
         rule_base = self._fit_rules(data, self._generator(), (X_val, y_val))
         method, values = "the validation rows that stopped training", torch_values(rule_base, X_val)
         return self._finish(validated(rule_base, method, [y_val], values, are_periods=False), data)
@@ -136,7 +138,7 @@ class PaperEstimator(TSKEstimator):
     def _fit_rules(
         self, data: TrainingData, rng: np.random.Generator, validation_rows: tuple[Array, Array] | None = None
     ) -> RuleBase:
-        inputs, outputs = Inputs.fit(data.X, data.names), data.outputs
+        inputs, outputs = Inputs.fit(data.X), data.outputs
         train, validation = self._examples(inputs, outputs, data.X, data.y, data.row_weights), None
         if validation_rows is not None:
             X_val, y_val = validation_rows

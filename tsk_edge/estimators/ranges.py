@@ -24,6 +24,6 @@ def usual_range(values: Array, fence: float = _FENCE) -> Array:
     return np.concatenate(ends, axis=1)
 
 
-def robust_inputs(X: Array, names: tuple[str, ...] | None) -> Inputs:
+def robust_inputs(X: Array) -> Inputs:
     """Values stop where the predictor would call them out of range."""
-    return replace(Inputs.fit(usual_range(X), names), reach=RANGE_MARGIN)
+    return replace(Inputs.fit(usual_range(X)), reach=RANGE_MARGIN)

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from tsk_edge.errors import require, without_warnings
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
-from tsk_edge.estimators.from_table import encoding_of, fit_table
+from tsk_edge.estimators.from_table import coded_table, fit_table
 from tsk_edge.insight.quality import Quality, quality_of, within_periods
 from tsk_edge.rulebase import Classes, Outputs
 from tsk_edge.rulebase.arrays import Array
@@ -34,7 +34,7 @@ class _Answers(NamedTuple):
 
 
 def _linear_values(data: TrainingSet, impute: bool, train: Array, test: Array) -> Array:
-    classify, encode = data.task == "classification", encoding_of(data, impute, data.X[train]).features
+    classify, encode = data.task == "classification", coded_table(data, train).encoding(impute).features
     linear = make_pipeline(
         StandardScaler(), LogisticRegression(max_iter=300) if classify else RidgeCV(np.logspace(-4, 4, 17))
     )
@@ -43,12 +43,14 @@ def _linear_values(data: TrainingSet, impute: bool, train: Array, test: Array) -
     return linear.predict_proba(encode(data.X[test])) if classify else linear.predict(encode(data.X[test]))[:, None]
 
 
-def _answers(template: TSKEstimator, data: TrainingSet, impute: bool, scheme: Scheme, split: Split) -> _Answers:
+def _answers(template: TSKEstimator, data: TrainingSet, scheme: Scheme, split: Split) -> _Answers:
     train, test = split
     classify, (seen, counts) = data.task == "classification", np.unique(data.y[train], return_counts=True)
-    rule_base = fit_table(template, data, impute, scheme, train).rule_base_
+    rule_base = fit_table(template, data, scheme, train).rule_base_
     guess = np.tile(counts / len(train) if classify else data.y[train].mean(), (len(test), 1))
-    answers = _Answers(torch_values(rule_base, data.X[test]), _linear_values(data, impute, train, test), guess)
+    answers = _Answers(
+        torch_values(rule_base, data.X[test]), _linear_values(data, bool(template.impute), train, test), guess
+    )
     if not classify:
         return answers
     place_among_all = seen[:, None] == np.unique(data.y)  # a fold may lack a rare class
@@ -104,14 +106,14 @@ class HeldOut:
         return quality | {f"linear_{name}": theirs[name] for name in shown} | {"beats_guessing": beats_guessing}
 
 
-def hold_out(template: TSKEstimator, data: TrainingSet, impute: bool, scheme: Scheme, n_folds: int | None) -> HeldOut:
+def hold_out(template: TSKEstimator, data: TrainingSet, scheme: Scheme, n_folds: int | None) -> HeldOut:
     n_folds = n_folds or (_PERIODS if scheme.kind == "periods" else FOLDS)
     classify = data.task == "classification"
     splits = scheme.folds(data.y, classify, np.random.default_rng(0), min(n_folds, len(data.y)))
     if classify:  # a class may first appear late, or in one group alone
         splits = [(train, test) for train, test in splits if len(np.unique(data.y[train])) > 1]
     require(splits, "too few rows, groups or periods of each class to measure quality; give --folds 0 to train without")
-    by_fold = [_answers(template, data, impute, scheme, split) for split in splits]
+    by_fold = [_answers(template, data, scheme, split) for split in splits]
     rows, ends = np.concatenate([test for _, test in splits]), np.cumsum([len(test) for _, test in splits])
     evidence = scheme.units[rows]
     if scheme.kind in ("blocks", "periods"):

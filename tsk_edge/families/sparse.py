@@ -83,7 +83,7 @@ class SparseTSK(TSKEstimator):
         Parameters
         ----------
         X : array or DataFrame, rows x features
-            Numbers. A DataFrame's column names are kept.
+            A DataFrame's names are kept, and its text, category and boolean columns become categories.
         y : array
             Each row's label or target value.
         sample_weight : array, optional
@@ -93,7 +93,7 @@ class SparseTSK(TSKEstimator):
         """
         data, rng = self._training_data(X, y, sample_weight, groups), self._generator()
         limits.enforce(self.max_rules, limits.RULES, "rules")
-        inputs = robust_inputs(data.X, data.names)
+        inputs = robust_inputs(data.X)
         z = scaled_rows(inputs, data.X)
         original_of_row = originals(z)
         if self.cv is None:

@@ -7,6 +7,7 @@ from functools import cache
 from tsk_edge.rulebase.names import lookalikes, name_key
 
 Category = dict[int, str]  # code -> word
+FEW_WORDS = 32  # text with more is not taken for a category unless the user says so
 _WHOLE = re.compile(r"\d{1,7}", re.ASCII)  # float32 holds these exactly
 
 

@@ -10,6 +10,8 @@ from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.categories import Category, code_finder
 from tsk_edge.rulebase.inputs import Inputs
 
+_IMPUTING = "--impute median or impute='median'"
+
 
 class CellError(TskEdgeError):
     """A value that the model cannot take. Rows count from 0."""
@@ -37,8 +39,13 @@ def category_codes(values: Sequence[Any], category: Category, column: str) -> Ar
     return result
 
 
+def is_absent(value: Any) -> bool:
+    """None, NaN or pandas' NA."""
+    return value is None or type(value).__name__ == "NAType" or (isinstance(value, float) and value != value)
+
+
 def as_number(value: Any, row: int, column: str) -> float:
-    if value is None or type(value).__name__ == "NAType":
+    if is_absent(value):
         return np.nan
     try:
         if not isinstance(value, str | bytes | complex | np.complexfloating | np.datetime64 | np.ndarray):
@@ -71,7 +78,7 @@ def cell_errors(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: in
             value = X[rows][row, column]
             if missing[row, column]:
                 shown = "NaN" if np.isnan(value) else f"{value:g}"
-                problem = f"the value is missing ({shown}); fill it in, or train with an imputer (--impute median)"
+                problem = f"the value is missing ({shown}); fill it in, or train with {_IMPUTING}"
             elif unknown[row, column]:
                 problem = f"{value:g} is not the code of one of {listing(list(inputs.categories[column].values()))}"
             else:

@@ -13,7 +13,7 @@ from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.categories import Category, assign_codes
+from tsk_edge.rulebase.categories import FEW_WORDS, Category, assign_codes
 from tsk_edge.rulebase.values import category_codes
 from tsk_edge.tables import open_table
 from tsk_edge.tables.bookkeeping import ID, ROW_INDEX, TIME, are_ids, role_of_numbers
@@ -25,7 +25,7 @@ from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table, names_
 from tsk_edge.tables.targets import NEVER_LABELS, TargetColumn, warn_of_lookalikes
 from tsk_edge.wording import counted
 
-_FEW_VALUES, _FEW_ROWS = 32, 5
+_FEW_ROWS = 5
 _NUMBER_WITH_UNIT = re.compile(r"[-+(<>~$£€ ]{0,3}\d[\d.,]{0,30} ?[^\d\s]{0,5}")
 
 
@@ -85,7 +85,7 @@ def _kind_of_text(table: Table, cells: Sequence[str]) -> str:
         return "numbers"
     if mostly(is_date):
         return "dates"
-    if len(counts) <= min(_FEW_VALUES, max(2, counts.total() / 2)):
+    if len(counts) <= min(FEW_WORDS, max(2, counts.total() / 2)):
         return "category" if len(counts) > 1 else "one value"
     return "numbers" if mostly(_NUMBER_WITH_UNIT.fullmatch) else "free text"
 
