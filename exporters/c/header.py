@@ -28,9 +28,10 @@ def _bad_row_comment(inputs: Inputs) -> str:
     refused = ["infinity", "an unknown code"] if inputs.categories else ["infinity"]
     if inputs.fill is None:
         return f"For a row with {' or '.join([missing, *refused])}, sets `out` to NaN and returns -1."
+    unfilled = ", ".join(f"x[{column}]" for column, fills in enumerate(inputs.fills_column) if not fills)
     return (
         f"For a row with {' or '.join(refused)}, sets `out` to NaN and returns -1.\n"
-        f"   A missing value ({missing}) is filled in."
+        f"   A missing value ({missing}) is filled in{f', but refused in {unfilled}' if unfilled else ''}."
     )
 
 

@@ -71,11 +71,12 @@ def _add_inputs(source: Source, inputs: Inputs, arrays: Mapping[str, Array], pre
     source.define("N_CATEGORIES", len(inputs.categories))
     source.define("N_MARKERS", len(inputs.marker_values))
     source.define("HAS_FILL", int(inputs.fill is not None))
+    source.define("HAS_UNFILLED", int(inputs.unfilled is not None))
     source.define("HAS_CLIP", int(inputs.clip_low is not None))
     source.define("COLUMN(i)", "(i)" if inputs.columns is None else "columns[i]")
     source.define("IS_NUMERIC(i)", "(levels[i] < 0)" if inputs.categories else 1)
     source.number("REACH", inputs.reach, precision.scaling)
-    for name in ("columns", "clip_low", "clip_high", "fill", "levels", "low"):
+    for name in ("columns", "clip_low", "clip_high", "fill", "unfilled", "levels", "low"):
         if name in arrays:
             source.array(name, arrays[name])
     source.array("scale", inputs.scale.astype(precision.scaling))

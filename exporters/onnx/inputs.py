@@ -64,6 +64,9 @@ def read_features(graph: Graph, inputs: Inputs, precision: Precision) -> Feature
     else:
         must_be_finite = graph.op("Where", _is_nan(graph, "X"), graph.constant(0, precision.input), "X")
         to_fill, refusals = [*marked, _is_nan(graph, values)], []
+    if inputs.unfilled is not None:
+        holes = [graph.op("And", mask, graph.stored("unfilled", "bool")) for mask in to_fill]
+        refusals += [graph.cast(_count_in_row(graph, mask), bool) for mask in holes]
     if inputs.clip_low is not None:
         values = graph.op("Max", values, graph.stored("clip_low", dtype))
         values = graph.op("Min", values, graph.stored("clip_high", dtype))

@@ -28,9 +28,11 @@ def probe_groups(rule_base: RuleBase) -> list[Array]:
     inside = raw_rows(inputs, np.vstack([uniform, around_centres, uniform[: n_rows // 4].round()]))
     if inputs.fill is not None:
         holes = inside[: n_rows // 4]
-        holes[rng.random_sample(holes.shape) < 0.3] = np.nan
+        holes[(rng.random_sample(holes.shape) < 0.3) & inputs.fills_column] = np.nan
         for row, marker in enumerate(inputs.markers, start=n_rows // 4):
-            inside[row % len(inside), inputs.sources[inputs.is_numeric][::2]] = marker
+            inside[row % len(inside), inputs.sources[inputs.is_numeric & inputs.fills_column[inputs.sources]][::2]] = (
+                marker
+            )
     # Strongly correlated rows, as spectra are: large weights cancel on them, and leave small scores to be right about.
     means, deviations = (
         (0.5, 0.25)
@@ -60,9 +62,10 @@ class Reference:
         return parity
 
     def _answered_bad_rows(self, backend: Backend) -> int:
-        bad_values = [np.inf, -np.inf] + ([np.nan] if self.rule_base.inputs.fill is None else [])
+        unfilled = np.flatnonzero(~self.rule_base.inputs.fills_column)
+        bad_values = [np.inf, -np.inf] + ([np.nan] if len(unfilled) else [])
         X = self.groups[0][0][-len(bad_values) :].copy()
-        X[:, -1] = bad_values
+        X[:, unfilled[-1] if len(unfilled) else -1] = bad_values
         results = backend(X)
         answered = ~np.isnan(values_in(results, self.rule_base.outputs)).all(axis=1)
         if CLASS_INDEX in results:

@@ -35,10 +35,10 @@ def mean_answers(rule_base: RuleBase, z: Array, features: Array, settings: Array
 def _settings(rule_base: RuleBase, z: Array, column: int) -> tuple[Array, Array, list[str] | None]:
     """The column's features, the scaled values to try, and their names unless they form a curve."""
     inputs, features = rule_base.inputs, np.flatnonzero(rule_base.inputs.sources == column)
-    if inputs.levels is not None and column in inputs.categories:
-        common = np.sort(np.argsort(-z[:, features].mean(axis=0), kind="stable")[:_MOST_WORDS])
-        words = [label_text(inputs.categories[column][level], 12) for level in inputs.levels[features[common]]]
-        return features, np.eye(len(features))[common], words
+    if column in inputs.categories:
+        words, settings = list(inputs.categories[column].values()), inputs.scaled_words(column)
+        common = np.sort(np.argsort(-settings @ z[:, features].mean(axis=0), kind="stable")[:_MOST_WORDS])
+        return features, settings[common], [label_text(words[place], 12) for place in common]
     if np.isin(z[:, features], (0, 1)).all():
         return features, np.array([[0], [1]]), [value_text(ends[features[0]]) for ends in (inputs.low, inputs.high)]
     return features, np.linspace(0, 1, _POINTS)[:, None], None

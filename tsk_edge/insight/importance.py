@@ -35,7 +35,7 @@ def typical_rows(rule_base: RuleBase, n_rows: int) -> Array:
     is_flag = np.isclose(deviations**2, means * (1 - means), rtol=0.01)  # only 0 and 1 vary this much
     z[:, is_flag] = rng.random_sample((n_rows, is_flag.sum())) < means[is_flag]
     for column in inputs.categories:
-        words = np.flatnonzero(inputs.sources == column)
+        words = np.flatnonzero((inputs.sources == column) & ~inputs.is_numeric)
         shares = means[words].clip(min=1e-6)
         z[:, words] = rng.multinomial(1, shares / shares.sum(), n_rows)
     return z

@@ -44,15 +44,19 @@ class Rules:
         """The column that a feature reads, and the category's word that it stands for, if any."""
         inputs = self.rule_base.inputs
         column = int(inputs.sources[feature])
-        word = (
-            inputs.categories[column][inputs.levels[feature]]
-            if inputs.levels is not None and column in inputs.categories
-            else None
-        )
+        word = None if inputs.levels is None else inputs.categories.get(column, {}).get(int(inputs.levels[feature]))
         return inputs.column_names[column], word
+
+    def _ranked_words(self, feature: int) -> dict[str, float]:
+        """Each word's scaled value, for a feature that is the rank in an ordered category."""
+        inputs = self.rule_base.inputs
+        words = inputs.categories.get(int(inputs.sources[feature]), {}) if inputs.is_numeric[feature] else {}
+        return {word: (code - inputs.low[feature]) * inputs.scale[feature] for code, word in words.items()}
 
     def feature_name(self, feature: int) -> str:
         name, word = self._column(feature)
+        if word is None and self._ranked_words(feature):
+            return f"code({name})"
         return name if word is None else f"[{name} is {word}]"
 
     def _misfits(self, distances: Array) -> Array:
@@ -93,6 +97,9 @@ class Rules:
     def _column_condition(self, rule: int, places: Array) -> str:
         features, centres = self._features[rule, places], self._centres[rule, places].astype(float)
         (name, word), width = self._column(features[0]), self._widths[features[0]]
+        if word is None and (ranked := self._ranked_words(features[0])):
+            nearest = min(ranked, key=lambda word: abs(ranked[word] - centres[0]))
+            return f"{name} is {level_of(centres[0])} (about {nearest})"
         if word is None:
             about = number_text(self.rule_base.inputs.low[features[0]] + centres[0] * width, width)
             return f"{name} is {level_of(centres[0])} (about {about})" if width else f"{name} is anything"
@@ -158,6 +165,8 @@ class Rules:
         inputs, (name, word) = self.rule_base.inputs, self._column(feature)
         data = {"name": name, "column": int(inputs.sources[feature]), "category": word}
         steps = {step: getattr(inputs, step) for step in ("low", "high", "clip_low", "clip_high", "fill")}
+        if inputs.unfilled is not None and inputs.unfilled[feature]:
+            steps["fill"] = None
         return data | {step: float(values[feature]) for step, values in steps.items() if values is not None}
 
     def _condition_data(self, feature: int, centre: float, spread: float) -> dict[str, Any]:

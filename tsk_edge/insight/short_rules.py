@@ -51,6 +51,10 @@ class ShortRules(Rules):
         inputs, features = self.rule_base.inputs, self._features[rule, places]
         name, words = self._column(features[0])[0], [str(self._column(feature)[1]) for feature in features]
         is_wanted = self._spreads[rule, places] > 0
+        if ranked := self._ranked_words(features[0]):
+            centres = self._centres[rule, places]
+            fitting = [word for word, value in ranked.items() if ((value > centres) == is_wanted).all()]
+            return f"{name} is {' or '.join(fitting)}" if fitting else self._number_condition(rule, places)
         if is_wanted.any():
             return f"{name} is {words[is_wanted.argmax()]}"
         others = [word for word in inputs.categories[int(inputs.sources[features[0]])].values() if word not in words]

@@ -30,6 +30,7 @@ class Inputs:
     clip_low: Array | None = None
     clip_high: Array | None = None
     fill: Array | None = None  # replaces missing values
+    unfilled: Array | None = None  # 1 for the features that refuse a missing value although others fill it
     levels: Array | None = None  # a feature with a level of 0 or more is 1 for that category code, else 0
     categories: dict[int, Category] = field(default_factory=dict)  # by column
     ranges_known: bool = True
@@ -43,11 +44,12 @@ class Inputs:
         shape = (self.n_columns if self.columns is None else len(self.columns),)
         for name in ("low", "high", "clip_low", "clip_high", "fill"):
             freeze(self, name, np.float64, shape)
-        for name in ("columns", "levels"):
+        for name in ("columns", "unfilled", "levels"):
             freeze(self, name, np.int64, shape)
         require((self.low <= self.high).all() and np.abs([self.low, self.high]).max() < 1e290, "a range is invalid")
         require(self.sources.min() >= 0 and self.sources.max() < self.n_columns, "a column index is out of bounds")
         require((self.clip_low is None) == (self.clip_high is None), "a clipping bound is missing")
+        require(self.unfilled is None or self.fill is not None, "the values to fill with are missing")
         require(all(type(m) is float and abs(m) < 3e38 for m in self.markers), "a missing-value marker is invalid")
         require(type(self.reach) is float and 0 <= self.reach <= WIDEST_REACH, "the reach is invalid")
         places = range(self.n_columns + len(self.left_out))
@@ -124,6 +126,20 @@ class Inputs:
     @property
     def fits_float32(self) -> bool:
         return bool(float32_resolves(self.low, self.high).all())
+
+    @cached_property
+    def fills_column(self) -> Array:
+        """For each column, whether a missing value gets an answer."""
+        fills = np.full(self.n_columns, self.fill is not None)
+        if self.unfilled is not None:
+            fills[self.sources[self.unfilled > 0]] = False
+        return fills
+
+    def scaled_words(self, column: int) -> Array:
+        """Each of a category's words x the column's features."""
+        rows = np.zeros((len(self.categories[column]), self.n_columns))
+        rows[:, column] = list(self.categories[column])
+        return self.transform(rows)[:, self.sources == column]
 
     def is_missing(self, picked: Array) -> Array:
         missing = np.isnan(picked)

@@ -77,6 +77,8 @@ def drop_unread_features(rule_base: RuleBase) -> RuleBase:
     """Stop scaling features that no rule reads, where that saves more than the list of the others costs."""
     inputs, antecedents, consequents = rule_base.inputs, rule_base.antecedents, rule_base.consequents
     kept = np.union1d(rule_base.features_read, np.flatnonzero(~inputs.is_numeric))  # category codes are still validated
+    if inputs.unfilled is not None:  # and so are missing values
+        kept = np.union1d(kept, np.flatnonzero(inputs.unfilled))
     if rule_base.familiarity is not None:
         kept = np.union1d(kept, rule_base.familiarity.features)
     if len(kept) > 0.75 * inputs.n_features or inputs.markers:  # and a marker in any column is still noticed
@@ -91,7 +93,7 @@ def drop_unread_features(rule_base: RuleBase) -> RuleBase:
     summary = rule_base.familiarity
     if summary is not None:
         summary = replace(summary, features=np.searchsorted(kept, summary.features))
-    per_feature = cut(inputs, "low", "high", "clip_low", "clip_high", "fill", "levels")
+    per_feature = cut(inputs, "low", "high", "clip_low", "clip_high", "fill", "unfilled", "levels")
     return replace(
         rule_base,
         inputs=replace(inputs, columns=inputs.sources[kept], **per_feature),

@@ -21,7 +21,7 @@ from tsk_edge.rulebase.outputs import OUTPUTS_BY_TASK
 from tsk_edge.rulebase.profile import Profile
 from tsk_edge.rulebase.rule_base import RuleBase
 
-_INPUT_STEPS = ("columns", "clip_low", "clip_high", "fill", "levels")  # each is stored only where a model has it
+_INPUT_STEPS = ("columns", "clip_low", "clip_high", "fill", "unfilled", "levels")  # only where a model has them
 PROFILE_ARRAYS = ("feature_means", "feature_deviations", "mean_firing", "peak_firing")
 
 
@@ -102,6 +102,7 @@ def _inputs(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Inputs:
         clip_low=arrays.get("clip_low"),
         clip_high=arrays.get("clip_high"),
         fill=arrays.get("fill"),
+        unfilled=arrays.get("unfilled"),
         levels=arrays.get("levels"),
         categories={column: dict(words) for column, words in metadata["categories"]},
         ranges_known=bool(metadata["ranges_known"]),

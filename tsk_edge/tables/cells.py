@@ -104,4 +104,6 @@ class Numbers:
                 return float((cell if plain else re.sub(rf"[^\d+\-{mark}]", "", cell)).replace(",", "."))
         if _INFINITE.fullmatch(cell):
             return math.inf
+        if cell.casefold() in ("true", "false"):  # a flag that a Pipeline passed on as a number
+            return float(cell.casefold() == "true")
         raise TskEdgeError(f"{quote(cell)} is not a number; correct it, or treat it as missing with --missing")

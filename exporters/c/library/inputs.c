@@ -35,6 +35,9 @@ static int read_features(const input_t *x, real *z, scaling_t reach)
 #if HAS_CLIP
         value = value < clip_low[i] ? clip_low[i] : value > clip_high[i] ? clip_high[i] : value;
 #endif
+#if HAS_UNFILLED
+        if (missing && unfilled[i]) return 0;
+#endif
 #if HAS_FILL
         if (missing) value = fill[i];
 #elif N_MARKERS
