@@ -14,7 +14,7 @@ import torch
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require, without_warnings
-from tsk_edge.files import ZIP_MAGIC, PathLike, atomic_write, check_output, read_model_bytes, unpacked_size
+from tsk_edge.files import CHECKPOINT, ZIP_MAGIC, PathLike, atomic_write, check_output, read_model_bytes, unpacked_size
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.migrations import FORMAT_VERSION
@@ -48,7 +48,7 @@ def _digest(header: str, arrays: Mapping[str, Array]) -> str:
 
 
 def write_checkpoint(checkpoint: Checkpoint, path: PathLike) -> None:
-    check_output(path)
+    check_output(path, CHECKPOINT)
     parameters = dict(checkpoint.parameters)
     if isinstance(parameters.get("class_weight"), Mapping):  # JSON would turn its keys into text
         parameters["class_weight"] = list(parameters["class_weight"].items())

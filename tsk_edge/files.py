@@ -1,11 +1,12 @@
 """Writing outputs without losing what was there, and telling model files apart."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
@@ -17,15 +18,49 @@ PathLike = str | os.PathLike[str]
 ZIP_MAGIC = b"PK\x03\x04"
 
 
+class Kind(NamedTuple):
+    """Of output. It replaces only a file that has one of the suffixes, or the signature near its start."""
+
+    name: str
+    suffixes: tuple[str, ...]
+    signature: bytes
+
+
+CHECKPOINT = Kind("a checkpoint", (".pt", ".pth", ".ckpt"), b"/data.pkl")
+ONNX = Kind("an ONNX file", (".onnx",), b"\x12\x08tsk-edge")
+C_CODE = Kind("C code from tsk-edge", (), b"by tsk-edge")  # a header's name is only implied, so its suffix says nothing
+PREDICTIONS = Kind("a CSV file", (".csv", ".tsv", ".txt"), b"prediction")
+REPORT = Kind("an HTML page", (".html", ".htm"), b"<html")
+_DESCRIPTORS = re.compile(r"/dev/fd|/proc/\d+(/task/\d+)?/fd")
+_MOST_LINKS = 40
+
+
+def _is_stream(path: PathLike) -> bool:
+    """A pipe, a device or, like /dev/stdout, a file that the shell has opened. None of them must be replaced."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        return True
+    link = Path(path)
+    for _ in range(_MOST_LINKS):
+        if _DESCRIPTORS.fullmatch(os.path.realpath(link.parent)):
+            return True
+        if not link.is_symlink():
+            break
+        link = link.parent / link.readlink()
+    return False
+
+
+def _draft_beside(path: PathLike) -> Path:
+    return Path(os.path.realpath(path)).with_name(f".tsk-edge-{os.urandom(6).hex()}.tmp")
+
+
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A file that takes `path`'s name only once it is whole and on disk."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must not be replaced
-        with open(path, "wb") as stream:
+    if _is_stream(path):
+        with open(path, "ab") as stream:
             yield stream
         return
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".tsk-edge-{os.urandom(6).hex()}.tmp")
+    target, draft = Path(os.path.realpath(path)), _draft_beside(path)
     try:
         with open(draft, "xb") as stream:
             if target.exists():
@@ -42,8 +77,18 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def check_output(output: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Refuse, before any long work, an output that cannot be written or would replace an input."""
+def _check_replaceable(path: Path, kind: Kind) -> None:
+    status = path.stat()
+    # Renaming needs no right to the old file, and root has every right: so the file's own mode is asked.
+    require(status.st_mode & 0o222 and os.access(path, os.W_OK), f"{path} is read-only; choose another name")
+    if status.st_size and path.resolve().suffix.lower() not in kind.suffixes:
+        with open(path, "rb") as stream:
+            is_of_the_kind = kind.signature in stream.read(200)
+        require(is_of_the_kind, f"{path} exists and is not {kind.name}; choose another name, or remove it")
+
+
+def check_output(output: PathLike, kind: Kind, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse, before any long work, an output that cannot be written or would replace something of value."""
     path = Path(output)
     require(not path.is_dir(), f"the output {path} is a folder; give a file name")
     require(path.parent.is_dir(), f"cannot write {path}: there is no folder {path.parent}")
@@ -51,6 +96,16 @@ def check_output(output: PathLike, inputs: Iterable[PathLike | None] = ()) -> No
         source = "/dev/stdin" if source == "-" else source
         if source is not None and path.is_file() and os.path.exists(source) and path.samefile(source):
             raise TskEdgeError(f"the output {path} is also an input; choose another name")
+    if _is_stream(path):
+        return
+    if path.exists():
+        _check_replaceable(path, kind)
+    try:
+        draft = _draft_beside(path)
+        draft.touch(exist_ok=False)
+        draft.unlink()
+    except OSError as error:
+        raise TskEdgeError(f"cannot write {path}: {error.strerror}") from None
 
 
 def read_model_bytes(path: PathLike) -> bytes:

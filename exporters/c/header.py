@@ -35,12 +35,13 @@ def _bad_row_comment(inputs: Inputs) -> str:
     )
 
 
-def header_text(rule_base: RuleBase, precision: Precision, prefix: str) -> str:
+def header_text(rule_base: RuleBase, precision: Precision, prefix: str, export_id: str) -> str:
     inputs, outputs, macro = rule_base.inputs, rule_base.outputs, prefix.upper()
     input_type, output_type = C_TYPES[precision.input], C_TYPES[precision.output]
     lines = [
         f"/* {rule_base.card.title} {outputs.task} model, written by tsk-edge. */",
         f"#ifndef {macro}_TSK_EDGE_H\n#define {macro}_TSK_EDGE_H\n",
+        f"#define {macro}_EXPORT_ID {export_id} /* the source file has the same */",
         f"#define {macro}_N_FEATURES {inputs.n_columns}\n#define {macro}_N_OUTPUTS {outputs.size}\n",
         f"typedef {input_type} {prefix}_input_t;\ntypedef {output_type} {prefix}_output_t;\n",
         *_feature_lines(inputs, macro),

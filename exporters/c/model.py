@@ -1,6 +1,7 @@
 """The whole C source file."""
 
 import re
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -97,6 +98,16 @@ def _add_link(source: Source, outputs: Outputs, precision: Precision) -> None:
     source.function("void apply_link(const link_t *scores, output_t *out)", [*loops, last_loop])
 
 
+def _preamble(stem: str, prefix: str, export_id: str) -> str:
+    """Another export's header may list other features or classes, in types that would compile all the same."""
+    macro = f"{prefix.upper()}_EXPORT_ID"
+    return (
+        f'/* Written by tsk-edge. {stem}.h says how to call it. */\n#include "{stem}.h"\n\n'
+        f"#if !defined({macro}) || {macro} != {export_id}\n"
+        f'#error "{stem}.c and {stem}.h come from different exports; copy both again"\n#endif\n\n'
+    )
+
+
 def build_c(rule_base: RuleBase, precision: Precision, stem: str) -> CCode:
     require(re.fullmatch(r"[\w .+-]+", stem, re.ASCII), f"{quote(stem)} cannot name C files; use letters, digits and _")
     prefix = re.sub(r"\W", "_", stem)
@@ -105,7 +116,6 @@ def build_c(rule_base: RuleBase, precision: Precision, stem: str) -> CCode:
     arrays, rule_base, real = stored_arrays(rule_base, precision), as_stored(rule_base, precision), precision.arithmetic
 
     source = Source()
-    source.add(f'/* Written by tsk-edge. {stem}.h says how to call it. */\n#include "{stem}.h"\n')
     source.add("#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n")
     _add_types(source, precision)
     source.define("PREDICT", f"{prefix}_predict")
@@ -124,5 +134,9 @@ def build_c(rule_base: RuleBase, precision: Precision, stem: str) -> CCode:
 
     numbers_on_stack = rule_base.inputs.n_features + 2 * rule_base.outputs.size + kernel_numbers
     ram = numbers_on_stack * np.dtype(real).itemsize + _FRAME_BYTES
-    header, flash = header_text(rule_base, precision, prefix), source.constant_bytes + _CODE_BYTES
-    return CCode(stem, prefix, source.text(), header, precision, flash, ram)
+    export_id = f"0x{zlib.crc32((source.text() + header_text(rule_base, precision, prefix, '')).encode()):08x}ul"
+    text, header = (
+        _preamble(stem, prefix, export_id) + source.text(),
+        header_text(rule_base, precision, prefix, export_id),
+    )
+    return CCode(stem, prefix, text, header, precision, source.constant_bytes + _CODE_BYTES, ram)

@@ -140,8 +140,12 @@ def test_the_inner_loops_vectorise(case, loops, compiler, flags):
         assert vectorised & {line, line - 1, line - 2}, loop
 
 
-def test_without_a_compiler_export_says_so(wine, monkeypatch):
+def test_without_a_compiler_c_is_written_only_on_request(wine, monkeypatch):
     monkeypatch.setitem(os.environ, "PATH", "")
-    assert "NOT checked" in cli("export", "wine.pt", "--format", "c").stdout
+    assert "no C compiler" in refusal("export", "wine.pt", "--format", "c")
+    with pytest.raises(tsk_edge.TskEdgeError, match="unchecked=True"):
+        tsk_edge.export("wine.pt", "wine.c")
+    assert not Path("wine.c").exists()
+    assert "NOT checked" in cli("export", "wine.pt", "--format", "c", "--unchecked").stdout
     assert "int wine_predict(const float *x, float *out);" in Path("wine.h").read_text()
-    assert "cannot name C files" in refusal("export", "wine.pt", "-o", 'a"b.c')
+    assert "cannot name C files" in refusal("export", "wine.pt", "-o", 'a"b.c', "--unchecked")

@@ -70,7 +70,7 @@ def test_a_wrong_export_fails_and_leaves_the_old_file(case, builder, name, monke
 
 def test_a_header_of_the_users_own_is_not_replaced(wine):
     Path("wine.h").write_text("void drink(void);")
-    assert "wine.h exists and tsk-edge did not write it" in refusal("export", "wine.pt", "--format", "c")
+    assert "wine.h exists and is not C code from tsk-edge" in refusal("export", "wine.pt", "--format", "c")
     assert Path("wine.h").read_text() == "void drink(void);" and not Path("wine.c").exists()
 
 

@@ -51,6 +51,7 @@ def parity_entries(parity: Parity, task: str, change: "Change | None" = None) ->
     show_default=True,
     help="The share of answers that narrow weights must keep.",
 )
+@click.option("--unchecked", is_flag=True, help="Write C even if there is no compiler to check it with.")
 @highfis_options
 @table_options
 @json_option
@@ -61,6 +62,7 @@ def export(
     weights: str,
     data: str | None,
     min_agreement: float,
+    unchecked: bool,
     scale_from: str | None,
     prescaled: bool,
     reading: ReadOptions,
@@ -75,7 +77,7 @@ def export(
     rows, ranges = (None if path is None else DataFile(path, reading) for path in (data, scale_from))
     report = api.export(
         checkpoint, output, format=file_format, weights=weights, data=rows, min_agreement=min_agreement,
-        scale_from=ranges, prescaled=prescaled,
+        scale_from=ranges, prescaled=prescaled, unchecked=unchecked,
     )  # fmt: skip
     if as_json:
         show_json(asdict(report))

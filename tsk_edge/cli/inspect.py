@@ -10,7 +10,7 @@ from tsk_edge.cli.models import open_model, try_on
 from tsk_edge.cli.options import json_option, table_options
 from tsk_edge.cli.output import note, show, show_entries, show_json, show_quality
 from tsk_edge.errors import TskEdgeError, needs_extra, require
-from tsk_edge.files import atomic_write, check_output
+from tsk_edge.files import REPORT, atomic_write, check_output
 from tsk_edge.insight import attribution
 from tsk_edge.insight.drift import warn_of_drift
 from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS
@@ -52,7 +52,7 @@ def inspect(
     """Describe MODEL, a checkpoint or (without torch) an ONNX file."""
     require(data or not target, "--target needs --data")
     if html is not None:
-        check_output(html, [model, data])
+        check_output(html, REPORT, [model, data])
         with needs_extra("inspect"):
             from tsk_edge.insight.report import html_report
     opened = open_model(model)

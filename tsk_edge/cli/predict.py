@@ -10,7 +10,7 @@ import numpy as np
 
 from tsk_edge.cli.options import bad_rows_option, table_options
 from tsk_edge.cli.output import BadRows, note
-from tsk_edge.files import atomic_write, check_output
+from tsk_edge.files import PREDICTIONS, atomic_write, check_output
 from tsk_edge.insight.drift import DriftWatch
 from tsk_edge.rulebase import Classes
 from tsk_edge.rulebase.arrays import Array
@@ -80,7 +80,7 @@ def predict(
 
     output = None if output == "-" else output
     if output is not None:
-        check_output(output, [model, data])
+        check_output(output, PREDICTIONS, [model, data])
     predictor = Predictor(model)
     inputs = predictor.rule_base_.inputs
     interval = None if coverage is None else interval_offsets(predictor.rule_base_.outputs, coverage)

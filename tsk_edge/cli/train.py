@@ -10,7 +10,7 @@ import numpy as np
 from tsk_edge.cli.options import json_option, table_options
 from tsk_edge.cli.output import note, show, show_entries, show_json, show_quality
 from tsk_edge.errors import TskEdgeError, listing, needs_extra, quote, require, suggest
-from tsk_edge.files import check_output
+from tsk_edge.files import CHECKPOINT, check_output
 from tsk_edge.registry import FAMILIES, TASKS
 from tsk_edge.rulebase import Classes
 from tsk_edge.rulebase.categories import code_finder
@@ -132,7 +132,7 @@ def train(
 
     Quality is measured on rows that training did not see; the saved model is then trained on all rows.
     """
-    check_output(output, [data])
+    check_output(output, CHECKPOINT, [data])
     require(folds != 1, "--folds must be 0, or 2 or more")
     require(
         not output.endswith((".onnx", ".c")), "train writes a checkpoint, such as model.pt; tsk-edge export converts it"

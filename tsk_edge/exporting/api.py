@@ -14,7 +14,7 @@ from tsk_edge.exporters.onnx.model import build_onnx
 from tsk_edge.exporters.precision import MIN_AGREEMENT, WEIGHT_TYPES, Precision, as_stored, narrowed, precisions
 from tsk_edge.exporting.c_compile import compiled, find_compiler
 from tsk_edge.exporting.check import Change, Reference, measure_change
-from tsk_edge.files import PathLike, atomic_write, check_output
+from tsk_edge.files import C_CODE, ONNX, PathLike, atomic_write, check_output
 from tsk_edge.importers.source import rule_base_from
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.simplify import simplify
@@ -50,6 +50,7 @@ def export(
     min_agreement: float = MIN_AGREEMENT,
     scale_from: Any = None,
     prescaled: bool = False,
+    unchecked: bool = False,
 ) -> ExportReport:
     """Write an estimator, a Pipeline, a search or a checkpoint as ONNX, or as C if `path` ends in .c.
 
@@ -73,6 +74,8 @@ def export(
         For a highFIS checkpoint, which holds no scaler: the training data whose ranges became [0, 1].
     prescaled : bool, default=False
         For a highFIS checkpoint: inputs will arrive scaled, as the model saw them.
+    unchecked : bool, default=False
+        Write C even if there is no compiler to check it with.
 
     Returns
     -------
@@ -90,10 +93,12 @@ def export(
     source = rule_base_from(model, scale_from, prescaled)
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
     for output in [path, path.with_suffix(".h")] if format == "c" else [path]:
-        check_output(output, read)
-        if format == "c" and output.is_file() and output.stat().st_size:  # the header's name is only implied
-            ours = b"by tsk-edge" in output.read_bytes()[:100]
-            require(ours, f"{output} exists and tsk-edge did not write it; choose another name, or remove it")
+        check_output(output, C_CODE if format == "c" else ONNX, read)
+    require(
+        format != "c" or unchecked or find_compiler(),
+        "there is no C compiler (cc, gcc or clang) to check the code against torch; install one, or give --unchecked "
+        "(unchecked=True) to write it all the same",
+    )
 
     small = simplify(source)
     reference, change = _reference(source, small, weights, data)
