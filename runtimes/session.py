@@ -1,6 +1,8 @@
 """The one place that talks to onnxruntime."""
 
+import ctypes
 import os
+import weakref
 from typing import Any
 
 import numpy as np
@@ -51,7 +53,10 @@ class Session:
 
     def __init__(self, file: OnnxFile, source: object, threads: int, spin: bool, names: list[str]) -> None:
         rule_base = file.rule_base
-        runtime = _open(only_outputs(file.content, names), source, threads, spin)
+        self._open = lambda: _open(only_outputs(file.content, names), source, threads, spin)
+        runtime = self._start()
+        if threads > 1:
+            _WITH_THREADS.add(self)
         takes, gives = runtime.get_inputs(), runtime.get_outputs()
         shapes = [(tensor.name, tuple(tensor.shape[1:])) for tensor in (*takes, *gives)]
         expected = [
@@ -61,17 +66,40 @@ class Session:
         require(shapes == expected, f"{source} is not a valid model: its graph and its metadata disagree")
         self.input_dtype, self.output_dtype = _float_type(takes[0]), _float_type(gives[0])
         self.names = names
-        # The Python wrapper checks the names again on each call, which takes a fifth of the time for one row.
-        self._run = getattr(runtime, "_sess", runtime).run
         self._run_options = onnxruntime.RunOptions()  # or each call makes its own, which takes a tenth of its time
         self._rows_per_call = _rows_per_call(rule_base, threads)
+
+    def _start(self) -> Any:
+        self._runtime = self._open()
+        # The Python wrapper checks the names again on each call, which takes a fifth of the time for one row.
+        self._run = getattr(self._runtime, "_sess", self._runtime).run
+        return self._runtime
+
+    def leave_threads_behind(self) -> None:
+        """In a forked child, which has none of them. Freeing the runtime would wait for them for ever."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._runtime))
+        self._run = self._start_and_run
+
+    def _start_and_run(self, *arguments: Any) -> Any:
+        self._start()
+        return self._run(*arguments)
 
     def run(self, X: Array) -> list[Array]:
         """The outputs, in the order of `names`."""
         if X.dtype != self.input_dtype:
-            with np.errstate(over="ignore"):  # the graph refuses the infinity
+            with np.errstate(all="ignore"):  # the graph refuses the infinity
                 X = X.astype(self.input_dtype)
         if len(X) <= self._rows_per_call:
             return self._run(self.names, {"X": X}, self._run_options)
         by_call = [self.run(X[rows]) for rows in row_chunks(len(X), 1, self._rows_per_call)]
         return [np.concatenate(parts) for parts in zip(*by_call, strict=True)]
+
+
+def _after_fork() -> None:
+    for session in _WITH_THREADS:
+        session.leave_threads_behind()
+
+
+_WITH_THREADS = weakref.WeakSet[Session]()
+if hasattr(os, "register_at_fork"):  # Windows does not fork
+    os.register_at_fork(after_in_child=_after_fork)
