@@ -5,10 +5,12 @@ from typing import Any
 from tsk_edge.checkpoint import read_checkpoint
 from tsk_edge.families import estimator_for
 from tsk_edge.files import PathLike
+from tsk_edge.guards import guarded
 from tsk_edge.importers.pipeline import fold_pipeline
 from tsk_edge.rulebase.storage import reading
 
 
+@guarded
 def save(model: Any, path: PathLike) -> None:
     """Write a checkpoint that `load` and `tsk-edge export` read. It holds no training rows.
 
@@ -23,6 +25,7 @@ def save(model: Any, path: PathLike) -> None:
     fold_pipeline(model).save(path)
 
 
+@guarded
 def load(path: PathLike) -> Any:
     """The fitted estimator in a checkpoint. It takes the same raw columns as whatever was saved.
 

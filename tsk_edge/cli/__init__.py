@@ -11,6 +11,7 @@ import click
 
 from tsk_edge.cli import board, evaluate, export, inspect, predict, serve, train
 from tsk_edge.errors import MissingExtraError, TskEdgeError
+from tsk_edge.guards import guarded
 from tsk_edge.version import __version__
 from tsk_edge.wording import printable
 
@@ -26,6 +27,7 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    @guarded
     def invoke(self, ctx: click.Context) -> Any:
         try:
             result = super().invoke(ctx)

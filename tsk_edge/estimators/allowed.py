@@ -1,11 +1,12 @@
 """The values that an estimator's parameters may take."""
 
-import math
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+
+_LARGEST = 1e30  # training is in float32
 
 
 class Allowed(NamedTuple):
@@ -16,16 +17,17 @@ class Allowed(NamedTuple):
 Table = dict[str, list[Allowed]]  # a parameter may take any of its entries
 
 
-def whole(least: int) -> Allowed:
+def whole(least: int, most: int = 10**9) -> Allowed:
     def holds(value: Any) -> bool:
-        return isinstance(value, int | np.integer) and type(value) is not bool and bool(value >= least)
+        return isinstance(value, int | np.integer) and type(value) is not bool and bool(least <= value <= most)
 
-    return Allowed(f"a whole number from {least}", holds)
+    return Allowed(f"a whole number from {least} to {most:,}", holds)
 
 
 def number(wording: str, in_range: Callable[[Any], bool]) -> Allowed:
     def holds(value: Any) -> bool:
-        return isinstance(value, Real) and type(value) is not bool and math.isfinite(value) and in_range(value)
+        is_number = isinstance(value, Real) and type(value) is not bool
+        return is_number and bool(abs(value) <= _LARGEST) and in_range(value)
 
     return Allowed(wording, holds)
 
@@ -38,9 +40,10 @@ def instance(wording: str, *types: type) -> Allowed:
     return Allowed(wording, lambda value: isinstance(value, types))
 
 
+SEED = Allowed("a whole number from 0", whole(0, 2**128).holds)
 FLAG = instance("True or False", bool, np.bool_)
-POSITIVE = number("a positive number", lambda value: value > 0)
-NOT_NEGATIVE = number("0 or more", lambda value: value >= 0)
+POSITIVE = number("above 0, up to 1e30", lambda value: value > 0)
+NOT_NEGATIVE = number("from 0 to 1e30", lambda value: value >= 0)
 SHARE = number("above 0 and at most 1", lambda value: 0 < value <= 1)
 SPREAD = number("from 0.001 to 1000", lambda value: 1e-3 <= value <= 1e3)
 NONE, AUTO = one_of(None), one_of("auto")

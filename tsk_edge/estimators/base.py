@@ -21,6 +21,7 @@ from tsk_edge.estimators.finishing import fingerprint, sample_rows, with_familia
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.parameters import check_parameters, with_parameters
 from tsk_edge.files import PathLike
+from tsk_edge.guards import guarded
 from tsk_edge.insight.importance import with_importances
 from tsk_edge.insight.readable import Readable
 from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase
@@ -75,7 +76,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
 
     _allowed: ClassVar[allowed.Table] = {
         "impute": [allowed.one_of(None, "median")],
-        "random_state": [allowed.whole(0), allowed.NONE, allowed.instance("a RandomState", np.random.RandomState)],
+        "random_state": [allowed.SEED, allowed.NONE, allowed.instance("a RandomState", np.random.RandomState)],
     }
 
     _only_answers = False  # true of a copy that is fitted on one fold, and then dropped
@@ -188,6 +189,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         rule_base = self._fitted_rule_base()
         return torch_scores(rule_base, self._checked_rows(X, rule_base.inputs))
 
+    @guarded
     def _values(self, X: Any) -> Array:
         return self._fitted_rule_base().outputs.link.values(self._scores(X))
 
@@ -233,4 +235,5 @@ def _row_weights(sample_weight: Any, n_rows: int) -> Array:
     weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     require(weights.shape == (n_rows,), f"sample_weight has shape {weights.shape}, expected ({n_rows},)")
     require((weights >= 0).all() and weights.any(), "sample_weight must not be negative, nor all zero")
+    require(weights.max() <= 1e100, "sample_weight is too large to add up")
     return weights

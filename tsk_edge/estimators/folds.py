@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from tsk_edge.errors import require
+from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators.kinship import keeps_moving, neighbour_likeness, originals
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted
@@ -107,10 +107,11 @@ def enough_folds(folds: list[Split], n_rows: int) -> list[Split]:
 def given_folds(cv: Any, X: Any, y: Any, groups: Any, kept: Array) -> list[Split]:
     """From a scikit-learn splitter or a list of splits. They number all given rows; the result, the `kept` ones."""
     new_numbers = np.where(kept, np.cumsum(kept) - 1, -1)
-    folds = []
-    for sides in check_cv(cv).split(X, y, groups):
-        train, test = (rows[rows >= 0] for rows in (new_numbers[side] for side in sides))
-        require(len(train) and len(test), "cv gave a split with no rows on one side")
-        folds.append((train, test))
+    try:
+        splits = [(new_numbers[train], new_numbers[test]) for train, test in check_cv(cv).split(X, y, groups)]
+    except (TypeError, ValueError, IndexError) as error:
+        raise TskEdgeError(f"cv must give pairs of lists of rows: {error}") from None
+    folds = [(train[train >= 0], test[test >= 0]) for train, test in splits]
+    require(all(len(train) and len(test) for train, test in folds), "cv gave a split with no rows on one side")
     require(folds, "cv gave no splits")
     return folds

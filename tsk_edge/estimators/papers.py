@@ -12,7 +12,7 @@ from sklearn.base import is_regressor
 from sklearn.utils.validation import check_X_y
 
 from tsk_edge import limits
-from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TrainingData, TSKEstimator, scaled_rows
 from tsk_edge.estimators.encoding import encoded
@@ -20,8 +20,10 @@ from tsk_edge.estimators.finishing import validated
 from tsk_edge.estimators.folds import FOLDS, enough_folds
 from tsk_edge.estimators.kinship import originals
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.same_units import check_same_units
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.formulas.links import Softmax
+from tsk_edge.guards import guarded
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Card, Consequents, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -95,7 +97,7 @@ class PaperEstimator(TSKEstimator):
     @abstractmethod
     def _loss(self) -> Loss: ...
 
-    def _validation_weights(self, y_val: Array, y: Array) -> Array:
+    def _validation_weights(self, y_val: Array, data: TrainingData) -> Array:
         return np.ones(len(y_val))
 
     def _fit_all_rows(self, data: TrainingData) -> RuleBase:
@@ -107,6 +109,7 @@ class PaperEstimator(TSKEstimator):
 
     # The course of a fit.
 
+    @guarded
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, X_val: Any = None, y_val: Any = None
     ) -> Self:
@@ -131,6 +134,7 @@ class PaperEstimator(TSKEstimator):
             return self._finish(self._fit_all_rows(data), data)
         X_val = encoded(data.encoding, self._checked_rows(X_val, data.encoding))
         X_val, y_val = check_X_y(X_val, y_val, y_numeric=is_regressor(self))
+        check_same_units(data.X, X_val)
         rule_base = self._fit_rules(data, self._generator(), (X_val, y_val))
         method, values = "the validation rows that stopped training", torch_values(rule_base, X_val)
         return self._finish(validated(rule_base, method, [y_val], values, are_periods=False), data)
@@ -142,7 +146,7 @@ class PaperEstimator(TSKEstimator):
         train, validation = self._examples(inputs, outputs, data.X, data.y, data.row_weights), None
         if validation_rows is not None:
             X_val, y_val = validation_rows
-            validation = self._examples(inputs, outputs, X_val, y_val, self._validation_weights(y_val, data.y))
+            validation = self._examples(inputs, outputs, X_val, y_val, self._validation_weights(y_val, data))
         sets = self._start_sets(train.z.numpy(force=True), data.y, outputs.size, rng)
         network = self._train(sets, train, validation, rng)
         scores, profile = scores_and_profile(network, train.z)
@@ -223,8 +227,8 @@ class PaperClassifier(Classifier, PaperEstimator):
     def _loss(self) -> Loss:
         return LOSSES[self.loss]
 
-    def _validation_weights(self, y_val: Array, y: Array) -> Array:
-        return self._class_weights(y, y_val)
+    def _validation_weights(self, y_val: Array, data: TrainingData) -> Array:
+        return self._class_weights(data.y, data.sample_weights, y_val)
 
     def _calibrated(self, rule_base: RuleBase, scores: Array, train: Examples) -> RuleBase:
         classes, row_weights = train.targets.argmax(dim=1).numpy(force=True), train.row_weights[:, 0].numpy(force=True)
@@ -266,5 +270,5 @@ def _device(name: Any) -> torch.device:
         probe = torch.zeros(1, device=name)
         probe.item()
         return probe.device
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise TskEdgeError(f"device {name!r} cannot be used: {str(error).splitlines()[0]}") from None
+    except (RuntimeError, AssertionError, TypeError, ValueError, ImportError) as error:
+        raise TskEdgeError(f"device {quote(name)} cannot be used: {str(error).splitlines()[0][:100]}") from None

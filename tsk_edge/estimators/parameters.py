@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import reprlib
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -50,4 +51,6 @@ def check_parameters(cls: type, parameters: Mapping[str, Any]) -> None:
     for ancestor in cls.__mro__:
         for name, choices in vars(ancestor).get("_allowed", {}).items():
             value, wording = parameters[name], " or ".join(choice.wording for choice in choices)
-            require(any(choice.holds(value) for choice in choices), f"{name} must be {wording}, not {value!r}")
+            require(
+                any(choice.holds(value) for choice in choices), f"{name} must be {wording}, not {reprlib.repr(value)}"
+            )

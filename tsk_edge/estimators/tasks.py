@@ -28,18 +28,22 @@ class Classifier(ClassifierMixin, TSKEstimator):
         "class_weight": [allowed.one_of(None, "balanced"), allowed.instance("a dict", Mapping)],
     }
 
-    def _class_weights(self, y: Array, of: Array) -> Array:
-        labels = np.unique(y)
+    def _class_weights(self, y: Array, sample_weights: Array, of: Array) -> Array:
+        labels, classes = np.unique(y, return_inverse=True)
+        places = np.searchsorted(labels, of).clip(max=len(labels) - 1)
+        if self.class_weight == "balanced":  # scikit-learn takes the rows' weights only from 1.7 on
+            totals = np.bincount(classes, sample_weights)
+            return np.divide(totals.sum() / len(labels), totals, out=np.zeros(len(labels)), where=totals > 0)[places]
         try:
             weights = compute_class_weight(self.class_weight, classes=labels, y=y)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, OverflowError):
             raise TskEdgeError(f"class_weight must map the classes {listing(labels.tolist())} to numbers") from None
-        require(np.isfinite(weights).all() and (weights >= 0).all(), "class_weight must not be negative")
-        return weights[np.searchsorted(labels, of).clip(max=len(labels) - 1)]
+        require(((weights >= 0) & (weights <= 1e30)).all(), "class_weight must be from 0 to 1e30")
+        return weights[places]
 
     def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Classes, Array]:
         check_classification_targets(y)
-        row_weights = row_weights * self._class_weights(y, y)
+        row_weights = row_weights * self._class_weights(y, row_weights, y)
         present = np.unique(y[row_weights > 0])
         require(len(present) > 1, f"the target has only one class, {listing(present.tolist())}; a classifier needs two")
         labels = np.unique(y)

@@ -15,6 +15,7 @@ from tsk_edge.exporters.precision import MIN_AGREEMENT, WEIGHT_TYPES, Precision,
 from tsk_edge.exporting.c_compile import compiled, find_compiler
 from tsk_edge.exporting.check import Change, Reference, measure_change
 from tsk_edge.files import C_CODE, ONNX, PathLike, atomic_write, check_output
+from tsk_edge.guards import guarded
 from tsk_edge.importers.source import rule_base_from
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.simplify import simplify
@@ -40,6 +41,7 @@ class ExportReport:
     ram_bytes: int | None = None
 
 
+@guarded
 def export(
     model: Any,
     path: PathLike,
@@ -123,6 +125,7 @@ def export(
     return replace(report, files={str(output): len(content) for output, content in files.items()})
 
 
+@guarded
 def compare_file(
     predictor: Predictor, name: object, model: Any, data: Any, scale_from: Any, prescaled: bool
 ) -> tuple[Parity, Change | None]:

@@ -19,6 +19,7 @@ from tsk_edge.estimators.kinship import originals
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.ranges import robust_inputs, usual_range
 from tsk_edge.estimators.tasks import Classifier, Regressor
+from tsk_edge.guards import guarded
 from tsk_edge.insight.quality import within_periods
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Card, Consequents, RuleBase, Target
@@ -77,6 +78,7 @@ class SparseTSK(TSKEstimator):
     def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
         """From the search's answers to the link's values."""
 
+    @guarded
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on raw units. `candidates_` then lists the sizes that were tried, with their held-out quality.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tsk_edge.errors import require
 from tsk_edge.formulas.links import Softmax
+from tsk_edge.guards import guarded
 from tsk_edge.insight.importance import typical_point
 from tsk_edge.insight.shapley import shapley_values
 from tsk_edge.rulebase import Classes, RuleBase, Target
@@ -26,6 +27,7 @@ class Explanation:
     reference: Array  # for each column, in raw units; NaN for a category or a column that is not used
     reference_name: str
 
+    @guarded
     def row(self, index: int = 0) -> dict[str, Any]:
         """One row's answer as plain data, with rules and features in order of weight.
 

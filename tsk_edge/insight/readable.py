@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from tsk_edge.errors import needs_extra
+from tsk_edge.guards import guarded
 from tsk_edge.insight.attribution import Explanation, explain
 from tsk_edge.insight.importance import feature_importances
 from tsk_edge.insight.rules import Rules
@@ -35,18 +36,22 @@ class Readable:
         check_cells(matrix, inputs)
         return matrix
 
+    @guarded
     def summary(self) -> Summary:
         """The model's facts and diagnostics. Print it, or take `.as_data()`."""
         return Summary(self._distinct(), getattr(self, "history_", None), self._file_bytes())
 
+    @guarded
     def rules(self) -> Rules:
         """The IF-THEN rules in the data's own names and units. Print them, or take `.as_data()`."""
         return rules_of(self._distinct())
 
+    @guarded
     def rule_activation(self, X: Any) -> Array:
         """Each rule's share in the answer for each row of `X`: rows x distinct rules."""
         return self._distinct().firing(self._checked(X))
 
+    @guarded
     def novelty(self, X: Any) -> Array:
         """How unlike the training rows each row of `X` is, in the columns that the rules read. The limit is 1."""
         return self._fitted_rule_base().novelty(self._checked(X))
@@ -55,6 +60,7 @@ class Readable:
         """Whether each row of `X` is so unlike the training rows that its answer should not be trusted."""
         return self.novelty(X) > 1
 
+    @guarded
     def explain(self, X: Any, reference: Any = None) -> Explanation:
         """Each column's Shapley contribution to each row's scores, through the IF parts and the THEN parts.
 
@@ -68,10 +74,12 @@ class Readable:
         return explain(self._distinct(), self._checked(X), None if reference is None else self._checked(reference))
 
     @property
+    @guarded
     def feature_importances_(self) -> Array:
         """Each column's share of the permutation importance, as measured on the training rows."""
         return feature_importances(self._distinct())
 
+    @guarded
     def plot(self, kind: str, X: Any = None, y: Any = None) -> "Figure":
         """A matplotlib figure. It needs the [inspect] extra.
 

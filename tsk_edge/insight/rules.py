@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tsk_edge.formulas.numpy_ops import NUMPY
+from tsk_edge.guards import guarded
 from tsk_edge.rulebase import Classes, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted, number_text, printable
@@ -150,6 +151,7 @@ class Rules:
             return list(range(len(self)))[:most]
         return np.argsort(-self.rule_base.profile.mean_firing, kind="stable")[:most].tolist()
 
+    @guarded
     def text(self, most_rules: int | None = None, most_terms: int | None = None) -> str:
         """Up to `most_rules` rules, each with up to `most_terms` conditions and terms: by default 10 and 5."""
         most_rules, most_terms, lines = most_rules or MOST_RULES, most_terms or MOST_TERMS, []
@@ -183,6 +185,7 @@ class Rules:
         parts = (by_rule[rule, is_real].tolist() for by_rule in (self._features, self._centres, self._spreads))
         return list(map(self._condition_data, *parts))
 
+    @guarded
     def as_data(self) -> dict[str, Any]:
         """Everything that a prediction needs, in raw units. docs/reading.md gives the recipe."""
         antecedents, outputs = self.rule_base.antecedents, self.rule_base.outputs

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from tsk_edge.formulas.memberships import Shoulder
+from tsk_edge.guards import guarded
 from tsk_edge.insight.rules import Rules
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -108,6 +109,7 @@ class ShortRules(Rules):
     def shown(self, most: int | None = None) -> list[int]:
         return super().shown(most or len(self))
 
+    @guarded
     def text(self, most_rules: int | None = None, most_terms: int | None = None) -> str:
         """All of every rule, unless `most_rules` or `most_terms` asks for less. The rest are then counted."""
         lines, shown = [], self.shown(most_rules)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tsk_edge.formulas.formula import Formula
+from tsk_edge.guards import guarded
 from tsk_edge.insight.diagnostics import diagnose
 from tsk_edge.insight.quality_text import decision_text, quality_entries, verdict
 from tsk_edge.rulebase import Classes, RuleBase
@@ -33,6 +34,7 @@ class Summary:
     history: dict[str, list[float]] | None = None
     file_bytes: int | None = None
 
+    @guarded
     def as_data(self) -> dict[str, Any]:
         rule_base = self.rule_base
         inputs, antecedents, outputs = rule_base.inputs, rule_base.antecedents, rule_base.outputs

@@ -57,5 +57,5 @@ def fit_adam(
         history["val_loss"] = val_losses
     # Cross-entropy can stay finite while the parameters run away.
     bounded = all(values.abs().max() < _LARGEST_PARAMETER for values in network.parameters())
-    require(bounded, "training went non-finite, or nearly so; lower learning_rate")
+    require(bounded, "training went non-finite, or nearly so; lower learning_rate or weight_decay")
     return history
