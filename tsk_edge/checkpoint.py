@@ -22,6 +22,7 @@ from tsk_edge.rulebase.storage import arrays_of, check_version, metadata_of, rea
 
 FORMAT = "tsk-edge"
 HIGHFIS_FORMAT = "highfis_estimator"
+_SAFE_TORCH = "2.10"  # a plain install beside a board's own torch does not heed the extra's bound
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,10 @@ def write_checkpoint(checkpoint: Checkpoint, path: PathLike) -> None:
 
 def read_archive(path: PathLike) -> dict[str, Any]:
     """The contents of a tsk-edge or highFIS checkpoint. No code in the file is ever run."""
+    require(
+        torch.__version__ >= _SAFE_TORCH,  # it compares as a version, not as text
+        f"torch {torch.__version__} can run code from a checkpoint (CVE-2026-24747); upgrade it to {_SAFE_TORCH}",
+    )
     content = read_model_bytes(path)
     if not content.startswith(ZIP_MAGIC):
         kind = "an ONNX file, not a checkpoint" if content.startswith(b"\x08") else "not a checkpoint"

@@ -58,8 +58,8 @@ def wheel(checkout):
     return next((checkout.parent / "dist").glob("*.whl"))
 
 
-def new_environment(folder, *requirements):
-    run(sys.executable, "-m", "venv", "--without-pip", folder)
+def new_environment(folder, *requirements, python=sys.executable):
+    run(python, "-m", "venv", "--without-pip", folder)
     run(*PIP, "--python", folder / "bin" / "python", "install", "--quiet", "--no-compile", *requirements)
     return folder / "bin"
 
@@ -121,11 +121,26 @@ def test_a_plain_install_from_a_git_url(checkout, tmp_path, wine):
     check_everything(programs / "python")
 
 
-@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="onnxruntime 1.15 has no wheel for this Python")
-def test_the_oldest_runtime(wheel, tmp_path):
-    oldest = ["onnxruntime==1.15.0", "numpy==1.24.2", "click==8.2.0", "beautifulsoup4==4.12.0", "protobuf==4.21.1"]
-    programs = new_environment(tmp_path / "old", wheel, *oldest)
+def test_the_oldest_python_and_the_oldest_runtimes(wheel, tmp_path):
+    oldest = ["onnxruntime==1.19.0", "click==8.2.0", "beautifulsoup4==4.12.0", "protobuf==4.21.1"]
+    programs = new_environment(tmp_path / "old", wheel, *oldest, python=tool(TOOLS / "python3.10/bin/python"))
+    assert run(programs / "python", "-c", "import numpy; print(numpy.__version__)").startswith("2.")
+    assert check_everything(programs / "python")[1] == "1.19.0"
+    run(*PIP, "--python", programs / "python", "install", "--quiet", "onnxruntime==1.15.0", "numpy==1.24.2")
     assert check_everything(programs / "python")[1] == "1.15.0"
+    first = f"{CASES[0]}.onnx", f"{CASES[0]}.npy"
+    assert "Rule 1" in run(programs / "tsk-edge", "inspect", first[0], "--rules")
+    assert "Contributions" in run(programs / "tsk-edge", "explain", *first)
+    np.savetxt("rows.csv", np.load(first[1]), delimiter=",")
+    assert run(programs / "tsk-edge", "predict", first[0], "rows.csv") == Path(f"{CASES[0]}.csv").read_text()
+
+
+@pytest.mark.parametrize("version, word", [((3, 10), "old"), ((3, 15), "new")])
+def test_set_up_says_when_python_does_not_suit_the_pins(version, word, checkout):
+    Path("sitecustomize.py").write_text(f"import sys; sys.version_info = {version}")
+    environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": os.getcwd()}
+    done = subprocess.run([checkout / "scripts" / "setup"], capture_output=True, text=True, env=environment)
+    assert done.returncode == 1 and done.stderr.count("\n") == 1 and f"too {word} for the pinned" in done.stderr
 
 
 @pytest.fixture(scope="module")

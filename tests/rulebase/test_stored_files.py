@@ -187,3 +187,8 @@ def test_a_checkpoint_holds_no_training_rows():
     X = np.random.default_rng(0).random((5000, 4))
     tsk_edge.AYATSKRegressor(epochs=2).fit(X, X[:, 0]).save("model.pt")
     assert Path("model.pt").stat().st_size < 10_000
+
+
+def test_a_torch_that_could_run_a_checkpoints_code_opens_none(wine, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.9.1+cpu"))
+    assert "upgrade it to 2.10" in refusal("export", "wine.pt")

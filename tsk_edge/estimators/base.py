@@ -4,13 +4,14 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint, write_checkpoint

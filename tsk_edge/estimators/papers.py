@@ -4,12 +4,13 @@ import copy
 import math
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from sklearn.base import is_regressor
 from sklearn.utils.validation import check_X_y
+from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require

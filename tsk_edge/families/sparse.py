@@ -3,11 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from sklearn.base import is_classifier
+from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint
