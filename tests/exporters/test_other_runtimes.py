@@ -1,11 +1,11 @@
-"""The default model's file in runtimes other than onnxruntime."""
+"""Exported files in runtimes other than onnxruntime."""
 
 import sys
 
 import numpy as np
 import pytest
 from helpers import assert_same_answers, indices_and_values, reaches
-from zoo import fitted
+from zoo import CORE, fitted
 
 import tsk_edge
 
@@ -38,16 +38,16 @@ def tract(X, names):
 @pytest.mark.parametrize(
     "case",
     [
-        "classifier-wine",
-        "classifier-no_terms",
-        "classifier-limited",
-        "regressor-limited",
-        "regressor-d2",
-        "regressor-d1500",
+        *CORE,
+        "sparse-classifier-no_terms",
+        "sparse-classifier-limited",
+        "sparse-regressor-limited",
+        "sparse-regressor-d2",
+        "sparse-regressor-d1500",
     ],
 )
 def test_the_answers_are_torchs(case, runtime):
-    model, X, _ = fitted(f"sparse-{case}")
+    model, X, _ = fitted(case)
     tsk_edge.export(model, "model.onnx")
     shapes = model.rule_base_.result_shapes
     for rows, tolerance in [(X[:1], 1e-5), *reaches(X)]:
