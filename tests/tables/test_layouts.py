@@ -104,7 +104,7 @@ def test_wavelengths_with_no_word_beside_them_or_below_the_names():
     assert table.X.tolist() == SPECTRA[:, :8].tolist()
 
 
-@pytest.mark.parametrize("units", ["", "s,V,A\n"])
+@pytest.mark.parametrize("units", ["", "s,V,A\n", "\ns,V,A\n"])
 def test_numbered_channels(units):
     text = "x,1,2\n" + units + rows()
     with pytest.raises(TskEdgeError, match=r"2 is ambiguous.*name of column 3; give name:2 or number:2"):

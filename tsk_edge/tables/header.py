@@ -77,7 +77,8 @@ def _row_of_names(headings: list[int], rows: list[Row], columns: Columns) -> int
     """Of the full rows above the data: names stand right above their units, and those right above the data."""
     block = headings[-1:]
     for index in reversed(headings[-1 - _MOST_UNIT_ROWS : -1]):
-        if rows[index].last_line + 1 == rows[block[0]].line:
+        has_numbers = columns.values_and_words(rows[index].cells)[0]  # numbered channels are never a title
+        if has_numbers or rows[index].last_line + 1 == rows[block[0]].line:
             block.insert(0, index)
     for index in block if set(columns.kinds) != {TEXT} else []:
         if _could_be_names(rows[index], rows[headings[-1] + 1 :], columns):
