@@ -1,6 +1,7 @@
 import os
 import pickle
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -148,3 +149,13 @@ def test_telemetry_is_off_before_onnxruntime_loads_unless_the_user_chose(chosen,
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"} | {"PYTHONPATH": "fake"}
     environment |= {"ORT_DISABLE_TELEMETRY": chosen} if chosen else {}
     assert run(sys.executable, "-c", "from tsk_edge import Predictor", env=environment).strip() == expected
+
+
+def test_one_long_text_among_numbers_costs_no_memory(wine):
+    predictor, rows = Predictor("wine.onnx"), [[1.0] * 13] * 300 + [["x" * 50_000] * 13]
+    tracemalloc.start()
+    with pytest.raises(TskEdgeError, match="row 300, column 'alcohol'"):
+        predictor.predict(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6

@@ -11,13 +11,26 @@ from tsk_edge.rulebase.inputs import Inputs
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.rulebase.values import CellError, as_number, category_codes
 
+_UNEVEN = "the rows differ in length, or a cell holds a list"
+
+
+def _holds_text(rows: Any) -> bool:
+    """Left to itself, NumPy would make every cell of a list as wide as its longest text."""
+    if not isinstance(rows, list | tuple):
+        return isinstance(rows, str | bytes)
+    kinds = set(map(type, rows))
+    return not kinds <= {int, float} and any(map(_holds_text, rows))
+
 
 def _array(rows: Any) -> Array:
     """Numbers as they are; anything mixed as objects, so that NumPy turns no number into text."""
     try:
-        array = np.asarray(rows)
-    except ValueError:
-        raise TskEdgeError("the rows differ in length, or a cell holds a list") from None
+        array = np.asarray(rows, dtype=object if _holds_text(rows) else None)
+    except (ValueError, RecursionError):
+        raise TskEdgeError(_UNEVEN) from None
+    require(
+        array.dtype != object or array.ndim != 1 or not any(isinstance(row, list | tuple) for row in array), _UNEVEN
+    )
     return np.asarray(rows, dtype=object) if array.dtype.kind in "US" else array
 
 
