@@ -1,9 +1,11 @@
 """The served models, each replaced whole when its file changes."""
 
 import logging
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from time import monotonic
 
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase import RuleBase
@@ -13,6 +15,8 @@ from tsk_edge.runtimes.selftest import self_test
 from tsk_edge.runtimes.server.metrics import Metrics
 
 log = logging.getLogger("tsk_edge.serve")
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.5, 10.0
+_BAD_FILE_RETRY_SECONDS = 300.0  # not never, as onnxruntime reports a lack of memory like a bad file
 
 
 def _signature(path: Path) -> tuple[int, ...] | None:
@@ -44,6 +48,8 @@ class ServedModel:
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.stem
         self._signature = _signature(path)
+        self._retry_at, self._retry_seconds = math.inf, _FIRST_RETRY_SECONDS
+        self._logged_failures: set[type[Exception]] = set()
         self.predictor = self._load()
 
     def _load(self) -> Predictor:
@@ -53,19 +59,35 @@ class ServedModel:
 
     def refresh(self, metrics: Metrics) -> None:
         signature = _signature(self.path)
-        if signature == self._signature:
+        if signature != self._signature:
+            self._signature, self._retry_seconds = signature, _FIRST_RETRY_SECONDS
+            self._logged_failures.clear()
+        elif monotonic() < self._retry_at:
             return
-        self._signature = signature
         try:
             predictor = self._load()
             _require_same_job(self.predictor.rule_base_, predictor.rule_base_)
-            self.predictor = predictor
         except Exception as error:  # whatever is wrong with the file, the watch must go on
-            metrics.reloads.labels(self.name, "failed").inc()
-            log.warning("Kept the old %s, as its replacement is unusable: %s", self.name, error)
+            self._plan_retry(error)
+            self._report_once(error, metrics)
         else:
+            self.predictor, self._retry_at = predictor, math.inf
             metrics.reloads.labels(self.name, "ok").inc()
             log.info("Reloaded %s", self.name)
+
+    def _plan_retry(self, error: Exception) -> None:
+        if isinstance(error, TskEdgeError):
+            self._retry_at = monotonic() + _BAD_FILE_RETRY_SECONDS
+        else:  # the machine's trouble, such as too many open files, which may pass while the file stays the same
+            self._retry_at = monotonic() + self._retry_seconds
+            self._retry_seconds = min(2 * self._retry_seconds, _LAST_RETRY_SECONDS)
+
+    def _report_once(self, error: Exception, metrics: Metrics) -> None:
+        if type(error) not in self._logged_failures:
+            self._logged_failures.add(type(error))
+            metrics.reloads.labels(self.name, "failed").inc()
+            cause = str(error) or type(error).__name__
+            log.warning("Kept the old %s, as its replacement is unusable: %s", self.name, cause)
 
 
 def load_models(paths: Sequence[str]) -> dict[str, ServedModel]:
