@@ -27,14 +27,14 @@ import sys
 from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
-from tsk_edge.runtimes.server import access, run
+from tsk_edge.runtimes.server import access, metrics, run
 
 async def empty(request):
     return Response(b"{}", media_type="application/json")
 
 listener = run.listen("127.0.0.1", 0, access.Access())
 print(f":{listener.getsockname()[1]}", file=sys.stderr, flush=True)
-run.run(Starlette(routes=[Route("/predict", empty, methods=["POST"])]), listener)
+run.run(Starlette(routes=[Route("/predict", empty, methods=["POST"])]), listener, metrics.Metrics())
 """
 
 

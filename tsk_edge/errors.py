@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 _EXTRAS = {
     "train": {"torch", "sklearn", "scipy", "onnx", "dateutil", "typing_extensions"},
-    "serve": {"starlette", "uvicorn", "prometheus_client"},
+    "serve": {"starlette", "uvicorn", "h11", "prometheus_client"},
     "inspect": {"matplotlib"},
     "formats": {"python_calamine", "pyarrow", "arff", "scipy", "h5py", "sklearn"},
 }

@@ -14,6 +14,12 @@ TABLE_BYTES = 4 << 30
 REQUEST_BYTES = 8 << 20
 REQUEST_ROWS = 100_000
 REQUEST_OUTPUTS = 1_000_000
+REQUEST_CELLS = 20_000_000  # records times the model's columns, counting those left out
+REQUEST_UNPACKED_TIMES = 16  # parsed JSON, as a multiple of REQUEST_BYTES or of a larger body
+REQUEST_EXTRA_NAMES = 10_000  # in one record, beyond the model's columns
+REQUEST_ANSWER_BYTES = 64 << 20
+REQUEST_HEAD_BYTES = 16 << 10
+REQUEST_HEADERS = 100
 
 
 def enforce(amount: float, limit: int, what: str) -> None:

@@ -29,21 +29,3 @@ class Access:
         # A web page can reach a loopback port under a name of its own.
         elif not self.allow_anonymous and not _LOCAL_HOST.fullmatch(request.headers.get("host", "")):
             raise HTTPException(403, f"the Host must be localhost, unless {TOKEN_VARIABLE} or --allow-anonymous is set")
-
-    async def read_body(self, request: Request) -> bytes:
-        declared = 0
-        for name, value in request.scope["headers"]:
-            if name == b"content-length":
-                declared = int(value)  # the HTTP parser has checked it
-            elif name == b"content-encoding" and value.lower() != b"identity":
-                raise HTTPException(415, "compressed requests are not supported")
-        chunks, size, more = list[bytes](), 0, True
-        while max(declared, size) <= self.max_body:
-            if not more:
-                return b"".join(chunks)
-            message = await request.receive()
-            if message["type"] == "http.disconnect":
-                raise HTTPException(400, "the body was cut short")
-            chunks.append(message.get("body", b""))
-            size, more = size + len(chunks[-1]), message.get("more_body", False)
-        raise HTTPException(413, f"the body is over the limit of {self.max_body:,} bytes; send fewer rows at a time")

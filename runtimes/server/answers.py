@@ -1,7 +1,9 @@
 """What both inference endpoints share, and the one that takes records by feature name."""
 
-import json
-from contextlib import suppress
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +12,18 @@ import numpy as np
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.rulebase import Classes, Inputs, Outputs
-from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.intervals import INTERVAL
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, Results, interval_offsets, usual_coverage
 from tsk_edge.rulebase.rows import as_matrix
+from tsk_edge.rulebase.values import CellError
 from tsk_edge.runtimes.predictor import Predictor
+from tsk_edge.runtimes.server.json_text import parse_json, to_json
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
-_NUMBERS_AT_ONCE = 20_000
+_CELLS_AT_ONCE = 1 << 18
+_RECORDS_AT_ONCE = 2000
+_PROBABILITIES_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -30,18 +35,12 @@ class Answer:
     json_length: int | None = None  # set where binary tensors follow the JSON
 
 
-def parse_json(body: bytes) -> Any:
-    try:
-        return json.loads(body)
-    except RecursionError:
-        raise TskEdgeError("the JSON is nested too deeply") from None
-    except ValueError as error:
-        raise TskEdgeError(f"the body is not valid JSON: {error}") from None
+@dataclass(frozen=True)
+class _Batch:
+    """What the model says of a few records, in arrays, which are far smaller than their JSON."""
 
-
-def to_json(value: Any, n_numbers: int = 0) -> str:
-    """Long answers go piece by piece: in one call the encoder holds the interpreter's lock, and the health checks."""
-    return _ENCODER.encode(value) if n_numbers < _NUMBERS_AT_ONCE else "".join(_ENCODER.iterencode(value))
+    results: Results
+    out_of_range: tuple[Array, ...]  # the rows and the columns of those cells
 
 
 def check_rows(n_rows: int, predictor: Predictor) -> None:
@@ -55,7 +54,54 @@ def _matrix(records: list[dict[str, Any]], inputs: Inputs) -> Array:
         cells = [record[name] for record in records for name in inputs.column_names]
         if set(map(type, cells)) <= {int, float} and not inputs.categories:
             return np.array(cells, np.float64).reshape(len(records), inputs.n_columns)
-    return as_matrix(records, inputs)
+    table = _table_of_objects(records, inputs)
+    with suppress(OverflowError):
+        if set(map(type, table.flat)) <= {int, float} and not inputs.categories:
+            return table.astype(np.float64)
+    return as_matrix(table, inputs)
+
+
+def _table_of_objects(records: list[dict[str, Any]], inputs: Inputs) -> Array:
+    """Left to choose a type, NumPy would make every cell as wide as the longest string among them."""
+    table = np.empty((len(records), inputs.n_columns), object)
+    table[:, list(inputs.stand_ins)] = list(inputs.stand_ins.values())
+    names, positions = None, {}
+    for row, record in enumerate(records):
+        limits.enforce(len(record), inputs.n_columns + limits.REQUEST_EXTRA_NAMES, "names in one record")
+        if list(record) != names:
+            names = list(record)
+            try:
+                positions = inputs.find_columns(names)
+            except TskEdgeError as error:
+                raise TskEdgeError(f"row {row}: {error}") from None
+        values = list(record.values())
+        for column, position in positions.items():
+            if isinstance(values[position], list | dict):
+                raise CellError(row, inputs.column_names[column], "a list or an object is not a value")
+            table[row, column] = values[position]
+    return table
+
+
+@contextmanager
+def _counting_rows_from(first_row: int) -> Iterator[None]:
+    """An error must name the row of the request, not of the batch."""
+    try:
+        yield
+    except TskEdgeError as error:
+        message = re.sub(r"^row (\d+)", lambda row: f"row {first_row + int(row[1])}", str(error))
+        raise TskEdgeError(message) from None
+
+
+def _run_in_batches(predictor: Predictor, records: list[dict[str, Any]]) -> list[_Batch]:
+    """A few records at a time, as short ones may stand for very wide rows."""
+    inputs, outputs = predictor.rule_base_.inputs, predictor.rule_base_.outputs
+    at_once = min(_RECORDS_AT_ONCE, _CELLS_AT_ONCE // inputs.n_columns, _PROBABILITIES_AT_ONCE // outputs.size)
+    batches = []
+    for rows in row_chunks(len(records), 1, max(at_once, 1)):
+        with _counting_rows_from(rows.start):
+            X = _matrix(records[rows], inputs)
+            batches.append(_Batch(predictor.results(X), inputs.out_of_range(X).nonzero()))
+    return batches
 
 
 def _records_of(results: Results, outputs: Outputs, coverage: float | None) -> list[dict[str, Any]]:
@@ -91,18 +137,37 @@ def _coverage(asked: str | None, outputs: Outputs) -> float | None:
         raise TskEdgeError(f"coverage must be a number such as 0.9, not {quote(asked)}") from None
 
 
-def answer_records(predictor: Predictor, body: bytes, coverage: str | None = None) -> Answer:
+def _read_and_run(predictor: Predictor, body: bytes) -> tuple[list[_Batch], bool]:
+    """The batches, and whether a list was sent. The parsed JSON is freed on return, before the answer is written."""
     given = parse_json(body)
-    records, inputs = given if isinstance(given, list) else [given], predictor.rule_base_.inputs
+    records = given if isinstance(given, list) else [given]
     check_rows(len(records), predictor)
+    most_cells = max(limits.REQUEST_CELLS, len(body))
+    limits.enforce(len(records), most_cells // predictor.n_features_in_, "records in one request to this model")
     require(
         all(type(record) is dict for record in records), 'send a record such as {"name": 1.5, ...}, or a list of them'
     )
-    X = _matrix(records, inputs)
-    results, outputs = predictor.results(X), predictor.rule_base_.outputs
-    answers = _records_of(results, outputs, _coverage(coverage, outputs))
-    rows, columns = inputs.out_of_range(X).nonzero()
-    for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-        answers[row]["out_of_range"].append(inputs.column_names[column])
-    text = to_json(answers if given is records else answers[0], len(X) * outputs.size)
-    return Answer(text.encode(), len(X), len(set(rows.tolist())), int(np.count_nonzero(results[UNFAMILIAR])))
+    return _run_in_batches(predictor, records), given is records
+
+
+def answer_records(predictor: Predictor, body: bytes, coverage: str | None = None) -> Answer:
+    inputs, outputs = predictor.rule_base_.inputs, predictor.rule_base_.outputs
+    share = _coverage(coverage, outputs)
+    batches, is_list = _read_and_run(predictor, body)
+    most_bytes = max(limits.REQUEST_ANSWER_BYTES, 8 * len(body))
+    text = io.BytesIO()
+    n_rows = n_out_of_range = n_unfamiliar = 0
+    text.write(b"[" if is_list else b"")
+    for batch in batches:
+        answers = _records_of(batch.results, outputs, share)
+        rows, columns = batch.out_of_range
+        for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
+            answers[row]["out_of_range"].append(inputs.column_names[column])
+        text.write(b"," if n_rows else b"")
+        text.write(to_json(answers)[1:-1])  # without the batch's own brackets
+        limits.enforce(text.tell(), most_bytes, "bytes in the answer to one request")
+        n_rows += len(answers)
+        n_out_of_range += len(set(rows.tolist()))
+        n_unfamiliar += int(np.count_nonzero(batch.results[UNFAMILIAR]))
+    text.write(b"]" if is_list else b"")
+    return Answer(text.getvalue(), n_rows, n_out_of_range, n_unfamiliar)

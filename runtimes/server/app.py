@@ -1,14 +1,14 @@
 """The routes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+import traceback
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 from time import perf_counter
 from typing import Any, cast
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -18,14 +18,17 @@ from starlette.routing import Route
 from tsk_edge.errors import TskEdgeError, listing, quote
 from tsk_edge.runtimes.server import protocol
 from tsk_edge.runtimes.server.access import Access
-from tsk_edge.runtimes.server.answers import Answer, answer_records, to_json
+from tsk_edge.runtimes.server.answers import answer_records
+from tsk_edge.runtimes.server.bodies import BudgetedResponse, discard_body, read_body
+from tsk_edge.runtimes.server.connections import connection_of
+from tsk_edge.runtimes.server.json_text import to_json
+from tsk_edge.runtimes.server.memory import SMALL_BYTES, upload_budget, work_budget
 from tsk_edge.runtimes.server.metrics import Metrics
 from tsk_edge.runtimes.server.models import ServedModel
+from tsk_edge.runtimes.server.workers import Job, Work, Workers
 from tsk_edge.version import __version__
 
 _WATCH_SECONDS = 0.5
-_SMALL_BODY = 4096  # up to here, handing the work to a thread costs more than doing it
-_SMALL_MODEL = 20_000
 
 
 def _json(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -33,10 +36,10 @@ def _json(value: Any, status: int = 200, headers: Mapping[str, str] | None = Non
 
 
 class _Service:
-    def __init__(self, models: Mapping[str, ServedModel], access: Access) -> None:
-        self.models, self.access, self.metrics = models, access, Metrics()
-        self.workers = ThreadPoolExecutor(2)  # few, as each large request unpacks to many times its size
-        metrics = self.metrics
+    def __init__(self, models: Mapping[str, ServedModel], access: Access, metrics: Metrics) -> None:
+        self.models, self.access, self.metrics = models, access, metrics
+        self.upload_budget, self.work_budget = upload_budget(access.max_body), work_budget(access.max_body)
+        self.workers = Workers(self.work_budget)
         counted = metrics.requests, metrics.rows, metrics.out_of_range_rows, metrics.unfamiliar_rows, metrics.latency
         self.series: dict[str, list[Any]] = {name: [metric.labels(name) for metric in counted] for name in models}
 
@@ -55,37 +58,49 @@ class _Service:
         request.scope["model"] = name
         return self.models[name]
 
-    async def respond(self, request: Request, model: ServedModel, work: Callable[..., Answer]) -> Response:
+    def reply(self, request: Request, body: bytes, media_type: str, headers: dict[str, str] | None = None) -> Response:
+        """For an answer that may be large, and so counts as held until the client has read it."""
+        if len(body) <= SMALL_BYTES:
+            return Response(body, 200, headers, media_type)
+        self.work_budget.hold(connection_of(request), len(body))
+        return BudgetedResponse(body, headers, media_type, self.work_budget)
+
+    async def respond(self, request: Request, model: ServedModel, work: Work, has_records: bool) -> Response:
         start = perf_counter()
         requests, rows, out_of_range_rows, unfamiliar_rows, latency = self.series[model.name]
         requests.inc()
-        body, predictor = await self.access.read_body(request), model.predictor
-        if len(body) <= _SMALL_BODY and predictor.rule_base_.cells_per_row <= _SMALL_MODEL:
-            answer = work(predictor, body)
+        connection = connection_of(request)
+        try:
+            body = await read_body(request, self.access.max_body, self.upload_budget)
+            answer = await self.workers.run(Job(work, model.predictor, body, has_records), connection)
+        finally:
+            self.upload_budget.release(connection)
+        if answer.json_length is None:
+            response = self.reply(request, answer.body, "application/json")
         else:
-            answer = await asyncio.get_running_loop().run_in_executor(self.workers, work, predictor, body)
+            headers = {protocol.LENGTH_HEADER: str(answer.json_length)}
+            response = self.reply(request, answer.body, "application/octet-stream", headers)
         rows.inc(answer.rows)
         if answer.out_of_range_rows:
             out_of_range_rows.inc(answer.out_of_range_rows)
         if answer.unfamiliar_rows:
             unfamiliar_rows.inc(answer.unfamiliar_rows)
         latency.observe(perf_counter() - start)
-        if answer.json_length is None:
-            return Response(answer.body, media_type="application/json")
-        return Response(answer.body, 200, {protocol.LENGTH_HEADER: str(answer.json_length)}, "application/octet-stream")
+        return response
 
     async def predict(self, request: Request) -> Response:
         coverage = request.query_params.get("coverage") if request.scope["query_string"] else None
-        return await self.respond(request, self.model_of(request), partial(answer_records, coverage=coverage))
+        work = partial(answer_records, coverage=coverage)
+        return await self.respond(request, self.model_of(request), work, has_records=True)
 
     async def infer(self, request: Request) -> Response:
         model = self.model_of(request)
         work = partial(protocol.answer_tensors, model.name, json_length=request.headers.get(protocol.LENGTH_HEADER))
-        return await self.respond(request, model, work)
+        return await self.respond(request, model, work, has_records=False)
 
     async def model_metadata(self, request: Request) -> Response:
         model = self.model_of(request)
-        return _json(protocol.model_metadata(model.name, model.predictor))
+        return self.reply(request, to_json(protocol.model_metadata(model.name, model.predictor)), "application/json")
 
     async def model_ready(self, request: Request) -> Response:
         return _json({"name": self.model_of(request).name, "ready": True})
@@ -102,11 +117,18 @@ class _Service:
 
     async def report(self, request: Request) -> Response:
         self.access.admit(request)
-        return Response(generate_latest(self.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        encode, media_type = choose_encoder(",".join(request.headers.getlist("accept")))
+        return self.reply(request, encode(self.metrics.registry), media_type)
 
     async def refuse(self, request: Request, error: Exception) -> Response:
         refusal = cast(HTTPException, HTTPException(400, str(error)) if isinstance(error, TskEdgeError) else error)
-        self.metrics.errors.labels(request.scope.get("model", ""), refusal.status_code).inc()
+        # The frames hold the body, which no budget counts any more, while this waits for the client.
+        traceback.clear_frames(error.__traceback__)
+        connection = connection_of(request)
+        if not connection.is_dismissed:  # which is counted already
+            self.metrics.count_refusal(request.scope.get("model", ""), refusal.status_code)
+        if connection.would_close_during_upload():
+            await discard_body(request)
         return _json({"error": refusal.detail}, refusal.status_code, refusal.headers)
 
     async def watch(self) -> None:
@@ -118,13 +140,13 @@ class _Service:
     @asynccontextmanager
     async def lifespan(self, app: Starlette) -> AsyncIterator[None]:
         watcher = asyncio.create_task(self.watch())
-        with self.workers:
-            yield
+        yield
         watcher.cancel()
+        self.workers.stop()
 
 
-def create_app(models: Mapping[str, ServedModel], access: Access) -> Starlette:
-    service = _Service(models, access)
+def create_app(models: Mapping[str, ServedModel], access: Access, metrics: Metrics) -> Starlette:
+    service = _Service(models, access, metrics)
     routes = [Route(path, service.predict, methods=["POST"]) for path in ("/predict", "/models/{name}/predict")]
     for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
         routes += [

@@ -1,26 +1,41 @@
 """The Open Inference Protocol's messages, with its extension for binary tensors. The tensors are the ONNX file's."""
 
+import io
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, listing, quote, require
-from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.intervals import INTERVAL
-from tsk_edge.rulebase.outputs import usual_coverage
+from tsk_edge.rulebase.outputs import Results, usual_coverage
 from tsk_edge.runtimes.predictor import Predictor
-from tsk_edge.runtimes.server.answers import Answer, check_rows, intervals_of, parse_json, to_json
+from tsk_edge.runtimes.server.answers import Answer, check_rows, intervals_of
+from tsk_edge.runtimes.server.json_text import parse_json, to_json
 
 LENGTH_HEADER = "Inference-Header-Content-Length"
 VERSION = "1"
+_NUMBERS_AT_ONCE = 10_000
+_CELLS_AT_ONCE = 1 << 18
 _DTYPES = {f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)} | {
     f"{name}{bits}": np.dtype(f"<{code}{bits // 8}")
     for name, code in (("INT", "i"), ("UINT", "u"))
     for bits in (8, 16, 32, 64)
 }
 _DATATYPES = {dtype: name for name, dtype in _DTYPES.items()} | {np.dtype(bool): "BOOL"}
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What is kept of the parsed JSON, which may be many times the size of the body."""
+
+    X: Array
+    id: str | None
+    coverage: float | None
+    is_binary: dict[str, bool]  # for each wanted output, in order
 
 
 def _describe(name: str, dtype: Any, *shape: int) -> dict[str, Any]:
@@ -33,8 +48,8 @@ def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
     if usual_coverage(predictor.rule_base_.outputs):
         outputs.append(_describe(INTERVAL, np.dtype(np.float64), -1, 2))
     keys = ("feature_names", "categories", "classes", "threshold")
-    properties = {key: to_json(predictor.file.metadata.get(key)) for key in keys}
-    properties["card"] = to_json(predictor.rule_base_.card.metadata())
+    properties = {key: to_json(predictor.file.metadata.get(key)).decode() for key in keys}
+    properties["card"] = to_json(predictor.rule_base_.card.metadata()).decode()
     return {
         "name": name,
         "versions": [VERSION],
@@ -85,7 +100,21 @@ def _objects(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
-def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: str | None) -> Answer:
+def _wanted_outputs(request: dict[str, Any], available: list[str]) -> dict[str, bool]:
+    wanted = request.get("outputs") or [{"name": name} for name in available]
+    require(_objects(wanted) and len(wanted) <= len(available), "outputs must be a list that names each output once")
+    all_binary = _parameters(request).get("binary_data_output")
+    is_binary = {}
+    for output in wanted:
+        name = output.get("name")
+        require(isinstance(name, str), "each of the outputs needs a name")
+        if name not in available:
+            raise TskEdgeError(f"there is no output {quote(name)}; the model has {listing(available)}")
+        is_binary[name] = bool(_parameters(output).get("binary_data", all_binary))
+    return is_binary
+
+
+def _read_request(predictor: Predictor, body: bytes, json_length: str | None) -> _Request:
     split = len(body)
     if json_length is not None:
         split = int(json_length) if json_length.isdecimal() and len(json_length) < 12 else -1
@@ -95,31 +124,61 @@ def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: st
     require(
         valid and [tensor.get("name") for tensor in request["inputs"]] == ["X"], "inputs must hold one tensor, named X"
     )
-    require(isinstance(request.get("id") or "", str), "id must be a string")
+    require(isinstance(request.get("id"), str | None), "id must be a string")
     X = _read_tensor(request["inputs"][0], body[split:], predictor)
-    results = predictor.results(X)
-    if (coverage := _parameters(request).get("coverage", usual_coverage(predictor.rule_base_.outputs))) is not None:
-        results[INTERVAL] = intervals_of(results, predictor.rule_base_.outputs, coverage)
+    coverage = _parameters(request).get("coverage", usual_coverage(predictor.rule_base_.outputs))
+    require(isinstance(coverage, int | float | None), "coverage must be a number such as 0.9")
+    available = list(predictor.result_dtypes)
+    if coverage is not None:
+        available.append(INTERVAL)
+    return _Request(X, request.get("id"), coverage, _wanted_outputs(request, available))
 
-    if wanted := request.get("outputs"):
-        require(_objects(wanted) and len(wanted) <= len(results), "outputs must be a list that names each output once")
-    else:
-        wanted = [{"name": output} for output in results]
-    outputs, blobs, all_binary = [], [], _parameters(request).get("binary_data_output")
-    for output in wanted:
-        key = output.get("name")
-        if not isinstance(key, str) or key not in results:
-            raise TskEdgeError(f"there is no output {quote(key)}; the model has {listing(list(results))}")
-        outputs.append(_describe(key, results[key].dtype, *results[key].shape))
-        if _parameters(output).get("binary_data", all_binary):
-            blobs.append(results[key].tobytes())
-            outputs[-1]["parameters"] = {"binary_data_size": len(blobs[-1])}
+
+def _write_numbers(body: io.BytesIO, numbers: Array) -> None:
+    """A few at a time: as Python objects they take ten times the memory, and encoding them holds up health checks."""
+    for start in range(0, len(numbers), _NUMBERS_AT_ONCE):
+        body.write(b"," if start else b"")
+        body.write(to_json(numbers[start : start + _NUMBERS_AT_ONCE].tolist())[1:-1])
+
+
+def _write_json(body: io.BytesIO, name: str, request: _Request, results: Results) -> None:
+    """Objects are written without their closing brace, so that more can follow."""
+    heading = {"model_name": name, "model_version": VERSION}
+    if request.id is not None:
+        heading["id"] = request.id
+    body.write(to_json(heading)[:-1])
+    body.write(b',"outputs":[')
+    for position, (output, is_binary) in enumerate(request.is_binary.items()):
+        values = results[output]
+        body.write(b"," if position else b"")
+        body.write(to_json(_describe(output, values.dtype, *values.shape))[:-1])
+        if is_binary:
+            body.write(b',"parameters":{"binary_data_size":%d}}' % values.nbytes)
         else:
-            outputs[-1]["data"] = results[key].ravel().tolist()
-    response = {"model_name": name, "model_version": VERSION, "outputs": outputs}
-    text = to_json(
-        response | {"id": request["id"]} if request.get("id") else response, len(X) * predictor.rule_base_.outputs.size
-    ).encode()
-    outside = set(predictor.rule_base_.inputs.out_of_range(X).nonzero()[0].tolist())
+            body.write(b',"data":[')
+            _write_numbers(body, values.ravel())
+            body.write(b"]}")
+    body.write(b"]}")
+
+
+def _count_out_of_range_rows(X: Array, predictor: Predictor) -> int:
+    count = 0
+    for rows in row_chunks(len(X), X.shape[1], _CELLS_AT_ONCE):
+        count += int(np.count_nonzero(predictor.rule_base_.inputs.out_of_range(X[rows]).any(axis=1)))
+    return count
+
+
+def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: str | None) -> Answer:
+    request = _read_request(predictor, body, json_length)
+    results = predictor.results(request.X)
+    if request.coverage is not None:
+        results[INTERVAL] = intervals_of(results, predictor.rule_base_.outputs, request.coverage)
+    answer = io.BytesIO()
+    _write_json(answer, name, request, results)
+    json_end = answer.tell() if any(request.is_binary.values()) else None
+    for output, is_binary in request.is_binary.items():
+        if is_binary:
+            answer.write(results[output].tobytes())
+    n_out_of_range = _count_out_of_range_rows(request.X, predictor)
     n_unfamiliar = int(np.count_nonzero(results[UNFAMILIAR]))
-    return Answer(text + b"".join(blobs), len(X), len(outside), n_unfamiliar, len(text) if blobs else None)
+    return Answer(answer.getvalue(), len(request.X), n_out_of_range, n_unfamiliar, json_end)
