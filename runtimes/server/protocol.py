@@ -134,31 +134,35 @@ def _read_request(predictor: Predictor, body: bytes, json_length: str | None) ->
     return _Request(X, request.get("id"), coverage, _wanted_outputs(request, available))
 
 
-def _write_numbers(body: io.BytesIO, numbers: Array) -> None:
+def _write_data(body: io.BytesIO, numbers: Array) -> None:
     """A few at a time: as Python objects they take ten times the memory, and encoding them holds up health checks."""
+    body.write(b'"data":[')
     for start in range(0, len(numbers), _NUMBERS_AT_ONCE):
         body.write(b"," if start else b"")
         body.write(to_json(numbers[start : start + _NUMBERS_AT_ONCE].tolist())[1:-1])
+    body.write(b"]")
 
 
 def _write_json(body: io.BytesIO, name: str, request: _Request, results: Results) -> None:
-    """Objects are written without their closing brace, so that more can follow."""
-    heading = {"model_name": name, "model_version": VERSION}
-    if request.id is not None:
-        heading["id"] = request.id
-    body.write(to_json(heading)[:-1])
-    body.write(b',"outputs":[')
-    for position, (output, is_binary) in enumerate(request.is_binary.items()):
+    outputs, long_data = [], []
+    for output, is_binary in request.is_binary.items():
         values = results[output]
-        body.write(b"," if position else b"")
-        body.write(to_json(_describe(output, values.dtype, *values.shape))[:-1])
+        outputs.append(_describe(output, values.dtype, *values.shape))
         if is_binary:
-            body.write(b',"parameters":{"binary_data_size":%d}}' % values.nbytes)
+            outputs[-1]["parameters"] = {"binary_data_size": values.nbytes}
+        elif values.size <= _NUMBERS_AT_ONCE:
+            outputs[-1]["data"] = values.ravel().tolist()
         else:
-            body.write(b',"data":[')
-            _write_numbers(body, values.ravel())
-            body.write(b"]}")
-    body.write(b"]}")
+            outputs[-1]["data"] = None  # a gap, which is filled below
+            long_data.append(values.ravel())
+    response = {"model_name": name, "model_version": VERSION, "outputs": outputs}
+    if request.id is not None:
+        response["id"] = request.id
+    start, *after_gaps = to_json(response).split(b'"data":null')  # no string can hold this, as its quotes are escaped
+    body.write(start)
+    for numbers, text in zip(long_data, after_gaps, strict=True):
+        _write_data(body, numbers)
+        body.write(text)
 
 
 def _count_out_of_range_rows(X: Array, predictor: Predictor) -> int:

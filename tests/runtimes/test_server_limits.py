@@ -20,6 +20,7 @@ from tritonclient.utils import InferenceServerException
 import tsk_edge
 from tsk_edge import Predictor, TskEdgeError, limits
 from tsk_edge.runtimes.server.answers import answer_records
+from tsk_edge.runtimes.server.protocol import answer_tensors
 
 pytestmark = [
     pytest.mark.slow,
@@ -179,6 +180,14 @@ def test_uploads_beyond_the_budget_get_a_503_that_clients_can_read(model):
         assert server.is_well()
 
 
+def test_uploads_without_the_token_are_refused_and_hold_nothing(model, monkeypatch):
+    monkeypatch.setenv("TSK_EDGE_TOKEN", "s3cret")
+    with serving(model, changes="memory.STALLED_SECONDS = 600") as server:
+        strangers = [server.send(head(FULL) + b" " * (FULL - 1)) for _ in range(8)]
+        assert [reply(connection)[0] for connection in strangers] == [401] * 8
+        assert reply(server.send(post(RECORD.ljust(FULL), "Authorization: Bearer s3cret\r\n")))[0] == 200
+
+
 def test_stalled_uploads_give_way_to_one_that_moves(model):
     with serving(model, changes="memory.STALLED_SECONDS = 0.3") as server:
         stalled = [server.send(head(FULL) + b" " * (FULL - 1)) for _ in range(40)]
@@ -281,4 +290,22 @@ def test_batches_join_up_and_errors_name_the_row_of_the_request(model, monkeypat
             answer_records(predictor, json.dumps([*records, last]).encode())
     monkeypatch.setattr(limits, "REQUEST_ANSWER_BYTES", 10_000)
     with pytest.raises(TskEdgeError, match="too many bytes in the answer"):
+        answer_records(predictor, repeated(RECORD, 10))
+
+
+def test_a_long_tensor_is_written_whole(model):
+    predictor, X = Predictor(model), np.random.default_rng(1).random((130, 2))
+    tensor = {"name": "X", "shape": [130, 2], "datatype": "FP64", "data": X.tolist()}
+    body = json.dumps({"id": '"data":null', "inputs": [tensor]}).encode()
+    answer = json.loads(answer_tensors("m", predictor, body, None).body)
+    expected = {name: values.ravel().tolist() for name, values in predictor.results(X).items()}
+    assert {output["name"]: output["data"] for output in answer["outputs"]} == expected
+    assert answer["id"] == '"data":null'
+
+
+def test_records_that_leave_out_columns_are_limited_by_the_models_width(model, monkeypatch):
+    monkeypatch.setattr(limits, "REQUEST_CELLS", 10)
+    predictor = Predictor(model)
+    monkeypatch.setattr(predictor, "n_features_in_", 1000)
+    with pytest.raises(TskEdgeError, match="too many records"):
         answer_records(predictor, repeated(RECORD, 10))
