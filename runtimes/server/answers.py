@@ -17,7 +17,6 @@ from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.intervals import INTERVAL
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, Results, interval_offsets, usual_coverage
 from tsk_edge.rulebase.rows import as_matrix
-from tsk_edge.rulebase.values import CellError
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.server.json_text import parse_json, to_json
 
@@ -54,32 +53,8 @@ def _matrix(records: list[dict[str, Any]], inputs: Inputs) -> Array:
         cells = [record[name] for record in records for name in inputs.column_names]
         if set(map(type, cells)) <= {int, float} and not inputs.categories:
             return np.array(cells, np.float64).reshape(len(records), inputs.n_columns)
-    table = _table_of_objects(records, inputs)
-    with suppress(OverflowError):
-        if set(map(type, table.flat)) <= {int, float} and not inputs.categories:
-            return table.astype(np.float64)
-    return as_matrix(table, inputs)
-
-
-def _table_of_objects(records: list[dict[str, Any]], inputs: Inputs) -> Array:
-    """Left to choose a type, NumPy would make every cell as wide as the longest string among them."""
-    table = np.empty((len(records), inputs.n_columns), object)
-    table[:, list(inputs.stand_ins)] = list(inputs.stand_ins.values())
-    names, positions = None, {}
-    for row, record in enumerate(records):
-        limits.enforce(len(record), inputs.n_columns + limits.REQUEST_EXTRA_NAMES, "names in one record")
-        if list(record) != names:
-            names = list(record)
-            try:
-                positions = inputs.find_columns(names)
-            except TskEdgeError as error:
-                raise TskEdgeError(f"row {row}: {error}") from None
-        values = list(record.values())
-        for column, position in positions.items():
-            if isinstance(values[position], list | dict):
-                raise CellError(row, inputs.column_names[column], "a list or an object is not a value")
-            table[row, column] = values[position]
-    return table
+    limits.enforce(max(map(len, records)), inputs.n_columns + limits.REQUEST_EXTRA_NAMES, "names in one record")
+    return as_matrix(records, inputs)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """From what users pass (arrays, lists, dicts, DataFrames) to a matrix in the model's column order."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,8 @@ def _array(rows: Any) -> Array:
 
 
 def _from_records(records: Sequence[Any], inputs: Inputs) -> Array:
-    rows, keys, positions = [], None, {}
+    table, keys, positions = np.empty((len(records), inputs.n_columns), object), None, {}
+    table[:, list(inputs.stand_ins)] = list(inputs.stand_ins.values())
     for row, record in enumerate(records):
         require(isinstance(record, Mapping), f"row {row} is not a record like the first")
         if list(record) != keys:
@@ -45,8 +47,9 @@ def _from_records(records: Sequence[Any], inputs: Inputs) -> Array:
             except TskEdgeError as error:
                 raise TskEdgeError(f"row {row}: {error}") from None
         values = list(record.values())
-        rows.append([values[positions[c]] if c in positions else inputs.stand_ins[c] for c in range(inputs.n_columns)])
-    return _array(rows)
+        for column, position in positions.items():
+            table[row, column] = values[position]
+    return table
 
 
 def with_stand_ins(table: Array, present: Sequence[int], inputs: Inputs) -> Array:
@@ -65,6 +68,9 @@ def _numeric(table: Array, inputs: Inputs) -> Array:
     if table.dtype.kind in "fiub" and not inputs.categories:
         return table
     require(table.dtype.kind in "fiubO", f"expected numbers, got {table.dtype}")
+    if not inputs.categories and set(map(type, table.flat)) <= {int, float}:
+        with suppress(OverflowError):
+            return table.astype(np.float64)
     matrix = np.empty(table.shape)
     for column, name in enumerate(inputs.column_names):
         if column in inputs.categories:
