@@ -19,18 +19,19 @@ ZIP_MAGIC = b"PK\x03\x04"
 
 
 class Kind(NamedTuple):
-    """Of output. It replaces only a file that has one of the suffixes, or the signature near its start."""
+    """Of output. It replaces only a file that has one of the suffixes, or that starts as the pattern says."""
 
     name: str
     suffixes: tuple[str, ...]
-    signature: bytes
+    pattern: bytes
 
 
-CHECKPOINT = Kind("a checkpoint", (".pt", ".pth", ".ckpt"), b"/data.pkl")
-ONNX = Kind("an ONNX file", (".onnx",), b"\x12\x08tsk-edge")
-C_CODE = Kind("C code from tsk-edge", (), b"by tsk-edge")  # a header's name is only implied, so its suffix says nothing
-PREDICTIONS = Kind("a CSV file", (".csv", ".tsv", ".txt"), b"prediction")
-REPORT = Kind("an HTML page", (".html", ".htm"), b"<html")
+CHECKPOINT = Kind("a checkpoint", (".pt", ".pth", ".ckpt"), rb"PK.{0,300}/data\.pkl")
+ONNX = Kind("an ONNX file", (".onnx",), rb".{0,9}\x12\x08tsk-edge")
+REPORT = Kind("an HTML page", (".html", ".htm"), rb"<!doctype html")
+C_CODE = Kind("C code from tsk-edge", (), rb"/\* .{0,90}by tsk-edge")  # the user's own code has the same suffixes
+# And so has the user's data. A line of words alone holds none.
+PREDICTIONS = Kind("a file of predictions", (), rb"([^\n]*,)?(prediction|unfamiliar)[,\r\n]|[\w .-]{0,80}\s*\Z")
 _DESCRIPTORS = re.compile(r"/dev/fd|/proc/\d+(/task/\d+)?/fd")
 _MOST_LINKS = 40
 
@@ -83,7 +84,7 @@ def _check_replaceable(path: Path, kind: Kind) -> None:
     require(status.st_mode & 0o222 and os.access(path, os.W_OK), f"{path} is read-only; choose another name")
     if status.st_size and path.resolve().suffix.lower() not in kind.suffixes:
         with open(path, "rb") as stream:
-            is_of_the_kind = kind.signature in stream.read(200)
+            is_of_the_kind = re.match(kind.pattern, stream.read(1 << 16), re.DOTALL)
         require(is_of_the_kind, f"{path} exists and is not {kind.name}; choose another name, or remove it")
 
 

@@ -326,7 +326,7 @@ def test_100_000_features(family):
         ("predict wine.csv wine.onnx", "not an ONNX file"),
         ("predict wine.onnx wine.pt", "no .npz of arrays"),
         ("predict wine.onnx wine.csv -o link.csv", "also an input"),
-        ("predict wine.onnx late.csv -o one.csv", "line 180, column 'alcohol': 1e+39 is too large"),
+        ("predict wine.onnx late.csv -o old.csv", "line 180, column 'alcohol': 1e+39 is too large"),
         ("predict wine.onnx wine.csv --encoding zip", "unknown encoding"),
         ("evaluate wine.onnx wine.csv --target ash", "one of the model's features"),
         ("explain wine.onnx wine.csv --row 179", "has 178 rows"),
@@ -335,6 +335,7 @@ def test_100_000_features(family):
 )
 def test_mistakes_get_one_line_and_change_nothing(arguments, message, wine):
     Path("one.csv").write_text("x,y\n1.5,a\n2.5,a\n")
+    Path("old.csv").write_text("prediction\nbarolo\n")
     Path("late.csv").write_text(Path("wine.csv").read_text() + "1e39," * 13 + "barolo\n")
     os.symlink("wine.csv", "link.csv")
     before = {path: path.read_bytes() for path in Path().iterdir()}

@@ -30,10 +30,10 @@ def test_a_file_of_another_kind_or_a_read_only_one_stays(command, wine):
     own.write_text("old")
     own.chmod(0o444)
     np.savez("other.npz", X=np.eye(2))
-    Path("other.csv").write_text("a,b\n1,2\n")
+    Path("other.csv").write_text("a,prediction_error\n1,2\n")
     before = contents()
     assert refusal(*command.split(), own).endswith("is read-only; choose another name")
-    for other in {"other.npz", "other.csv"} - {f"other{own.suffix}"}:
+    for other in ("other.npz", "other.csv"):
         assert f"{other} exists and is not" in refusal(*command.split(), other)
     assert contents() == before
 
