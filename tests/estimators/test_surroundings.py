@@ -35,7 +35,7 @@ def test_validation_rows_that_skipped_the_pipelines_steps_are_refused(scaler, lo
 
 def test_validation_rows_from_a_later_period_are_taken():
     rng = np.random.default_rng(0)
-    X = np.column_stack([np.arange(200), rng.standard_normal((200, 4)).cumsum(axis=0)])
+    X = np.column_stack([np.arange(200), rng.standard_normal(200) + 6 * (np.arange(200) >= 150)])
     assert AYATSKRegressor(epochs=2).fit(X[:150], X[:150, 1], X_val=X[150:], y_val=X[150:, 1]).history_["val_loss"]
 
 

@@ -21,8 +21,9 @@ def check_same_units(X: Array, X_val: Array) -> None:
         return
     X, X_val = X[:, varies], X_val[:, varies]
     ranges_outside = np.abs((np.median(X_val, axis=0) - X.min(axis=0)) / np.ptp(X, axis=0) - 0.5) - 0.5
-    differs = ranges_outside > RANGE_MARGIN
-    if len(X_val) >= _ROWS_FOR_A_SPREAD and _is_scaled(X):  # raw values may well lie inside the scaled range
+    is_scaled = _is_scaled(X)  # or else it is more likely drift
+    differs = (ranges_outside > RANGE_MARGIN) & is_scaled
+    if len(X_val) >= _ROWS_FOR_A_SPREAD and is_scaled:  # raw values may well lie inside the scaled range
         spreads = np.sort([np.subtract(*np.percentile(rows, [90, 10], axis=0)) for rows in (X, X_val)], axis=0)
         differs |= (spreads[0] > 0) & (spreads[1] > _OTHER_SPREAD * spreads[0])
     require(
