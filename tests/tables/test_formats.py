@@ -74,7 +74,9 @@ FILES = {
     "xls": old_workbook(ROWS),
     "Parquet": written(FRAME.set_index(RNG.permutation(24)).astype({"site": "category"}).to_parquet),
     "ARFF": "% mock\n@RELATION 'a shed'\n@attribute 'air temp' REAL\n@attribute damp numeric\n@attribute wind numeric\n"
-    "@attribute site string\n@attribute State {cool,warm,007}\n\n@data\n" + ARFF_ROWS + "%\n%\n",
+    "@attribute site string\n@attribute State {cool,warm,007}\n\n@data\n"
+    + ARFF_ROWS.replace("\n", ",\n", 2)
+    + "%\n%\n",
     "KEEL": "@relation shed\n@attribute 'air temp' real [1.0, 9.0]\n@attribute damp real[1,9]\n@attribute wind real\n"
     "@attribute site {'north, high', south}\n@attribute State{cool, warm, 007}\n@inputs damp, wind\n@outputs State\n"
     "@data\n" + ARFF_ROWS.replace(",", ", ").replace(",  ", ", "),
@@ -84,6 +86,7 @@ TRANSPOSED = {
     "no names of samples": FRAME.T.to_csv(header=False, sep=";"),
     "R": FRAME.set_axis([f"s{n}" for n in range(24)]).T.to_csv(index_label=False),
     "GEO": '!Series_title\t"A study"\n!series_matrix_table_begin\n' + GEO + "!series_matrix_table_end\n",
+    "GCT": "#1.2\n5\t24\n" + FRAME.T.add_prefix("s").assign(Description="na").iloc[:, np.r_[24, :24]].to_csv(sep="\t"),
     "xlsx": workbook(Data=list(zip(*ROWS, strict=True))),
     "Parquet": written(FRAME.T.astype(str).add_prefix("s").reset_index().to_parquet),
 }
@@ -153,6 +156,7 @@ def test_matlab():
     ):
         table = read(content, None)
         assert (table.X.tolist(), table.y.tolist()) == (X.tolist(), y.tolist())
+    assert read(matlab(a=X[:, 0], y=y, other=np.ones(99)), None).X.tolist() == X[:, :1].tolist()
     assert read(matlab(data=X, labels=words), "labels").y.tolist() == words.tolist()
     assert read(matlab(train=X, test=X[:5], Y=y), None, sheet="train").X.tolist() == X.tolist()
     assert read(matlab(X=X.T, Y=y), None, transpose=True).X.tolist() == X.tolist()

@@ -35,6 +35,13 @@ LOGGED_AS = {
     "units and decimal commas": "air;damp;wind\n" + rows("{} °C;{} %;{} m/s").replace(".", ","),
     "spaces and tabs": "air damp\twind\n" + rows("{}  {}\t{}"),
     "a double tab here and there": "air\tdamp\twind\n" + rows("{}\t{}\t{}").replace("\t", "\t\t", 3),
+    "settings right above the names": "Vertical Scale,2,5\nDevice,ABC123,on\n" + NAMES + rows(),
+    "a number among the units": NAMES + "degree_C,1e-3,m/s\n" + rows(),
+    "units that we do not know": "Log\n\n" + NAMES + "degC,furlong,m/s\n" + rows(),
+    "prose in comments": "# Made by a logger in a shed\n# See notes\n#\n# air damp wind\n" + rows("{} {} {}"),
+    "a last column that only the header has": "air\tdamp\twind\tComment\n" + rows("{}\t{}\t{}"),
+    "settings beside the names": "air,damp,wind,Start,Increment,\nVolt,Volt,Volt,-6e-03,1e-05\n" + rows("{},{},{},"),
+    "an empty row of units": NAMES + '"","",""\nAvg,Smp,Smp\n' + rows(),
     "an empty last column": "air,damp,wind,\n" + rows("{},{},{},"),
 }
 
@@ -54,8 +61,9 @@ def test_logger_exports_keep_their_names_and_every_row(form, target):
         "Serial,4711,Channels,3\nstamp," + NAMES + STAMPED,
         "," + NAMES + "," + UNITS + rows(",{},{},{}"),
         NAMES + rows(",{},{},{}"),
+        '"Plot Title: 7"\n#,air,damp,wind,End Of File\n' + rows("{n},{},{},{},"),
     ],
-    ids=["Campbell", "a serial number", "an empty first column", "a separator before each row"],
+    ids=["Campbell", "a serial number", "an empty first column", "a separator before each row", "HOBO"],
 )
 @pytest.mark.parametrize("target", ["wind", "4"])
 def test_a_first_column_of_times_or_of_nothing(text, target):
@@ -113,7 +121,7 @@ def test_numbered_channels(units):
     assert read(text, "number:2").y.tolist() == X[:, 1].tolist()
 
 
-@pytest.mark.parametrize("first", ["7157,672,1956", "1,2,3", "30.5,ERR,20.5"])
+@pytest.mark.parametrize("first", ["7157,672,1956", "1,2,3", "2019,2020,2021", "30.5,ERR,20.5"])
 def test_a_first_row_in_doubt_is_asked_about(first):
     with pytest.raises(TskEdgeError, match=r"line 1, .* could be names or data; give --header or --no-header"):
         read(f"{first}\n" + rows(), "number:3")
@@ -153,6 +161,9 @@ def test_any_first_row_of_data_is_kept_or_asked_about(seed, width, kind, labelle
         ("stamp," + NAMES + "2031-02-02,ERR,ERR,ERR\n" + STAMPED, "line 2, column 'air': 'ERR' is not a number"),
         (NAMES + rows("{}C,{},{}") + "68F,1,2\n", "line 32, column 'air': '68F' is not a number in 'C'"),
         (NAMES + rows("{}k,{},{}") + "900,1,2\n", "'900' is not a number in 'k'"),
+        (NAMES + "ERR,ERR,ERR\n" + rows(), "line 2, column 'air': 'ERR' is not a number"),
+        (NAMES + "<0.1,<0.2,<0.5\n" + rows(), "line 2, column 'air': '<0.1' is not a number"),
+        ("air, raw,damp,wind\n" + rows(), "line 2: 3 cells where the table has 4 columns"),
         ("5.5\n" + rows(), "line 1: 1 cell where the table has 3 columns"),
         ("3,4.25\n" + rows(), "line 1: 2 cells where the table has 3 columns"),
     ],
@@ -171,3 +182,26 @@ def test_words_among_a_numeric_target_are_named(share):
         read(text, "y")
     assert read(text, "y", missing=("<LOD",)).task == "regression"
     assert "<LOD" in read(text, "y", task="classification").y
+
+
+def test_a_few_numbers_beside_a_word_that_never_recurs_are_asked_about():
+    with pytest.raises(TskEdgeError, match="could be names or data"):
+        read("45,55,65,label\n" + rows("{:.0f},{:.0f},{:.0f},A"), "4")
+
+
+@pytest.mark.parametrize("first", ["20,22,25,31,40", "20.1,25.1,30.1,35.1,40.1"])
+def test_a_first_row_of_round_or_even_numbers_like_the_others_is_data(first):
+    values = np.array(first.split(","), float) + RNG.uniform(-2, 2, (30, 5)).round(1)
+    assert len(read(f"{first},A\n" + rows("{:.1f},{:.1f},{:.1f},{:.1f},{:.1f},A", values), "5").y) == 31
+
+
+def test_a_space_inside_a_cell_between_tabs():
+    assert read("when\ta\ty\n" + rows("20240301 10{n:02}00\t{}\t{}"), "y").X.tolist() == X[:, :1].tolist()
+
+
+def test_a_quoted_name_after_a_tab_among_spaces():
+    assert read(rows('{}   {}  {}\t"car number {n}"'), "3").X.tolist() == X[:, :2].tolist()
+
+
+def test_a_first_row_of_words_that_recur_is_data():
+    assert len(read("low,big,5more,no\n" + "low,big,2,no\nhigh,small,4,yes\n" * 9, "4", category=["3"]).y) == 19

@@ -53,7 +53,7 @@ class Columns:
                 (values if self._fits(cell, column) else words).append(cell)
         return values, words
 
-    def shares_a_word(self, row: Row, below: list[Row]) -> bool:
-        """Whether one of the row's words turns up again in its column of text."""
+    def shared_words(self, row: Row, below: list[Row]) -> int:
+        """How many of the row's words turn up again in their columns of text."""
         texts = [column for column, cell in enumerate(row.cells[: self.width]) if cell and self.kinds[column] == TEXT]
-        return any(other.cells[c : c + 1] == [row.cells[c]] for other in below for c in texts)
+        return sum(any(other.cells[c : c + 1] == [row.cells[c]] for other in below) for c in texts)

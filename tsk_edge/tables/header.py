@@ -9,6 +9,7 @@ from tsk_edge.tables.columns import TEXT, Columns
 from tsk_edge.tables.number_names import numbers_are_names
 from tsk_edge.tables.sample import Row, body_of
 from tsk_edge.tables.table import Expectation, ReadOptions
+from tsk_edge.tables.units import count_units
 
 _MOST_UNIT_ROWS = 2
 
@@ -30,17 +31,28 @@ def is_full(row: Row, width: int) -> bool:
     return row.width >= width - 1 and (filled > max(1, width // 2) or row.width >= width >= filled >= width - 1)
 
 
+def _is_prose(row: Row, columns: Columns) -> bool:
+    """A comment that was split at its spaces, into another number of words than there are columns."""
+    is_split = row.cells[0] == "#" and not any(" " in cell for cell in row.cells)
+    return is_split and row.width not in (columns.width, columns.width + 1, columns.n_cells)
+
+
 def _is_data(row: Row, below: list[Row], columns: Columns) -> bool:
     if set(columns.kinds) == {TEXT}:
-        return columns.shares_a_word(row, below) or not any(map(columns.numbers.is_word, row.cells))
+        return columns.shared_words(row, below) > 0 or not any(map(columns.numbers.is_word, row.cells))
     values, words = columns.values_and_words(row.cells)
-    return not words or (bool(values) and columns.shares_a_word(row, below))
+    return not words or columns.shared_words(row, below) > (0 if values else 1)
 
 
 def _is_part_of_a_row(row: Row, columns: Columns) -> bool:
     """Its beginning or its end, as where a recording starts in the middle of a line."""
     fits = [columns.values_and_words(row.cells, first) for first in (0, max(0, columns.width - row.width))]
     return any(values and not words for values, words in fits)
+
+
+def _are_channels(row: Row, columns: Columns) -> bool:
+    values, _ = columns.values_and_words(row.cells)
+    return bool(values) and values == [str(number) for number in range(1, len(values) + 1)]
 
 
 def _could_be_names(row: Row, below: list[Row], columns: Columns) -> bool:
@@ -52,18 +64,27 @@ def _could_be_names(row: Row, below: list[Row], columns: Columns) -> bool:
     values, _ = columns.values_and_words(row.cells)
     if values and names.index(values[-1]) - names.index(values[0]) >= len(values):
         return False
-    are_channels = values == [str(number) for number in range(1, len(values) + 1)]
-    return are_channels or numbers_are_names(row, below, columns.numbers) is not False
+    return not values or _are_channels(row, columns) or numbers_are_names(row, below, columns.numbers) is not False
 
 
 def _is_units(row: Row, below: list[Row], columns: Columns) -> bool:
-    """Wavelengths below the channels' names count too. A quantity without a unit may have the unit 1."""
+    """Wavelengths below the channels' names count too. One word such as ERR in place of every number does not."""
     values, words = columns.values_and_words(row.cells)
-    if 2 * len(row.cells) <= columns.width or columns.shares_a_word(row, below):
+    n_units = count_units(words)
+    if 2 * len(row.cells) <= columns.width or any(word.startswith(("<", ">")) for word in words):
         return False
-    if words and set(values) <= {"1"}:
-        return len(words) > len(values)
-    return len(values) > max(4, len(words)) and bool(numbers_are_names(row, below, columns.numbers))
+    if n_units > len(values):
+        return True
+    if not values:
+        return len(set(words)) > 1 and not columns.shared_words(row, below)
+    return len(values) > 2 and n_units == len(words) and bool(numbers_are_names(row, below, columns.numbers))
+
+
+def _are_better_names(row: Row, below: list[Row], columns: Columns) -> bool:
+    """Than the row above, which is then the end of a preamble."""
+    words = [cell for cell in row.cells if cell]
+    could_be_either = _is_units(row, below, columns) and 2 * count_units(words) < len(words)
+    return could_be_either and _could_be_names(row, below, columns)
 
 
 def _with_units(names: int, rows: list[Row], columns: Columns) -> Header:
@@ -77,11 +98,12 @@ def _row_of_names(headings: list[int], rows: list[Row], columns: Columns) -> int
     """Of the full rows above the data: names stand right above their units, and those right above the data."""
     block = headings[-1:]
     for index in reversed(headings[-1 - _MOST_UNIT_ROWS : -1]):
-        has_numbers = columns.values_and_words(rows[index].cells)[0]  # numbered channels are never a title
-        if has_numbers or rows[index].last_line + 1 == rows[block[0]].line:
+        if _are_channels(rows[index], columns) or rows[index].last_line + 1 == rows[block[0]].line:
             block.insert(0, index)
-    for index in block if set(columns.kinds) != {TEXT} else []:
-        if _could_be_names(rows[index], rows[headings[-1] + 1 :], columns):
+    below = rows[headings[-1] + 1 :]
+    for place, index in enumerate(block if set(columns.kinds) != {TEXT} else []):
+        is_preamble = any(_are_better_names(rows[lower], below, columns) for lower in block[place + 1 :])
+        if _could_be_names(rows[index], below, columns) and (_are_channels(rows[index], columns) or not is_preamble):
             return index
     return max(headings, key=lambda index: sum(map(columns.numbers.is_word, rows[index].cells)))
 
@@ -100,7 +122,7 @@ def find_header(rows: list[Row], source: str, options: ReadOptions, expected: Ex
     has_names = False
     for index, row in enumerate(rows):
         below = rows[index + 1 :]
-        if not is_full(row, columns.width):
+        if _is_prose(row, columns) or not is_full(row, columns.width):
             continue
         # With samples in columns, the target's name starts a row of data.
         if row.holds_most_of(wanted) and (not has_names or _could_be_names(row, below, columns)):

@@ -10,6 +10,7 @@ from tsk_edge.tables.header import find_header, has_row_names
 from tsk_edge.tables.sample import SAMPLE_ROWS, SPACES, Row, sample
 from tsk_edge.tables.table import Expectation, ReadOptions
 
+_ROWS_TO_BE_SURE = 5
 _ROWS_OF_WORDS = 3  # more than the rows of units that a header may have
 
 
@@ -18,6 +19,7 @@ class Layout:
     sep: str
     names: list[str] | None
     width: int
+    fewest_cells: int  # in a row; some instruments name last columns that their rows leave out
     first_line: int  # of the data
     titles: int  # lines skipped above the table
     unit_rows: list[Row]  # skipped below the names
@@ -70,6 +72,11 @@ def _without_comment_mark(names: Row, columns: Columns, sep: str) -> Row:
     return names._replace(cells=[first.removeprefix("# "), *others])
 
 
+def _names_are_whole(line: str, sep: str) -> bool:
+    """A name such as "Light, total" may have been split, and then the names are more than the columns."""
+    return sep != SPACES and f"{sep} " not in line
+
+
 def find_layout(lines: Sequence[str], source: str, options: ReadOptions, expected: Expectation) -> Layout:
     sep, rows = sample(lines, options, expected)
     require(rows, f"{source} holds no table" if any(map(str.strip, lines[options.skip :])) else f"{source} is empty")
@@ -95,4 +102,11 @@ def find_layout(lines: Sequence[str], source: str, options: ReadOptions, expecte
     marks = {options.decimal} if options.decimal else _decimal_marks(columns, sep)
     numbers = Numbers(options.missing, marks, bool(options.decimal))
     padding = max(0, len(data[0].cells) - width) if data else 0
-    return Layout(sep, names, width, first_line, header.first, unit_rows, columns, numbers, padding)
+    fewest_cells = width
+    if (
+        header.names is not None
+        and len(data) >= _ROWS_TO_BE_SURE
+        and _names_are_whole(lines[rows[header.names].line - 1], sep)
+    ):
+        fewest_cells = min(width, columns.n_cells)
+    return Layout(sep, names, width, fewest_cells, first_line, header.first, unit_rows, columns, numbers, padding)

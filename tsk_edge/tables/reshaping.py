@@ -62,4 +62,6 @@ def transposed(batches: Iterator[list[str]], source: str, options: ReadOptions) 
     except csv.Error:
         raise TskEdgeError(f"{source}: a quotation mark is never closed, or a cell is too long") from None
     sep = "\t" if sep == SPACES else sep
-    return as_line_batches(zip(*rows, strict=True), sep), sep
+    # GCT files have a column of descriptions, which often holds "na" throughout and is no sample.
+    samples = (cells for cells in zip(*rows, strict=True) if not all(map(columns.numbers.is_missing, cells[1:])))
+    return as_line_batches(samples, sep), sep

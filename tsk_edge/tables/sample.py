@@ -89,9 +89,15 @@ def _has_numbers(row: Row) -> bool:
     return any(is_number(cell) or unit_of(cell) for cell in row.cells)
 
 
+def _has_names(rows: list[Row]) -> bool:
+    return any(len(row.cells) == len(rows[-1].cells) and not _has_numbers(row) for row in rows)
+
+
 def _tabs_only_align(by_tabs: list[Row], by_spaces: list[Row]) -> bool:
     """Whether runs of spaces and tabs give an even table where tabs alone do not."""
     if len({len(row.cells) for row in body_of(by_spaces)}) != 1:
+        return False
+    if _has_numbers(by_tabs[-1]) and _has_names(by_tabs) and not _has_names(by_spaces):
         return False
     even_lines = {row.line for row in by_spaces if len(row.cells) == len(by_spaces[-1].cells) and _has_numbers(row)}
     rows = [row for row in by_tabs if row.line in even_lines]

@@ -142,6 +142,8 @@ class TextTable(Table):
             if cells is None or any(cells) or (cells == [""] and self._layout.width == 1):  # "" as pandas writes it
                 yield from ((blank, [""]) for blank in range(line - self._blank_lines, line))
                 self._blank_lines = 0
+                if cells is not None and len(cells) >= self._layout.fewest_cells:
+                    cells += [""] * (self._layout.width - len(cells))
                 yield line, cells
             elif self._layout.width == 1:
                 self._blank_lines += 1

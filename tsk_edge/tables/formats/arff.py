@@ -33,7 +33,7 @@ def _as_plain_arff(lines: Iterable[str], outputs: list[str]) -> Iterator[str]:
                 kind = "numeric"
             yield f"@attribute {name} {'string' if kind.lower().startswith('date') else kind}"
         else:
-            yield line.replace("<null>", "?")
+            yield line.replace("<null>", "?").rstrip(",")
 
 
 def read_arff(lines: Iterable[str], source: str) -> Contents:

@@ -66,14 +66,16 @@ def of_arrays(arrays: dict[str, Array], source: str, options: ReadOptions) -> Co
     require(arrays, f"{source} holds no table")
     arrays = {name: a[:, 0] if name in ("y", "Y") and a.shape[1:] == (1,) else a for name, a in arrays.items()}
     name = _matrix_name(arrays, source, options.sheet)
-    matrix: Array = np.empty((max(array.size for array in arrays.values()), 0)) if name is None else arrays.pop(name)
+    target = next((name for name in arrays if name in ("y", "Y")), None)
+    length = arrays[target].size if target else max(array.size for array in arrays.values())
+    matrix: Array = np.empty((length, 0)) if name is None else arrays.pop(name)
     if matrix.dtype.names and matrix.ndim == 1:
         arrays, matrix = {name: matrix[name] for name in matrix.dtype.names} | arrays, np.empty((len(matrix), 0))
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     require(matrix.ndim == 2, f"{source} holds an array of shape {matrix.shape}, not rows x features")
     matrix = matrix.T if options.transpose and matrix.size else matrix
     n_rows, width = matrix.shape
-    target = next((name for name in arrays if name in ("y", "Y")), None)
+    target = next((name for name in arrays if name in ("y", "Y")), None)  # a structured array may have brought one
     if target is not None and (shape := arrays[target].shape) != (n_rows,):
         advice = "; if samples are in columns, give --transpose" if shape == (width,) else ""
         raise TskEdgeError(f"{source}: {target} has shape {shape} for {n_rows} rows{advice}")
