@@ -73,7 +73,7 @@ def cell_errors(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: in
         for column, words in inputs.categories.items():
             unknown[:, column] = ~(np.isin(narrow[:, column], list(words)) | missing[:, column])
         bad = np.isinf(narrow) | unknown | (missing & ~inputs.fills_column)
-        for row in np.flatnonzero(bad.any(axis=1)).tolist():
+        for row in np.unique(np.flatnonzero(bad) // X.shape[1]).tolist():
             column = int(bad[row].argmax())
             value = X[rows][row, column]
             if missing[row, column]:
