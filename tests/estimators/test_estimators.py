@@ -24,7 +24,7 @@ def expected_failures(estimator):
     reason = (
         "float32 Adam, on shuffled batches and drawn rows, does not give repeated and weighted rows one model to 1e-7"
     )
-    return {"check_sample_weight_equivalence_on_dense_data": reason}
+    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
 
 
 @pytest.mark.slow
