@@ -10,7 +10,7 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.files import PathLike
 from tsk_edge.insight.readable import Readable
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase import Classes, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
@@ -42,6 +42,8 @@ class Predictor(Readable):
         "classification" or "regression".
     classes_ : array or None
         A classifier's labels.
+    target_names_ : list of str or None
+        What it predicts, in the order of `predict`'s columns where there are several.
     feature_names_in_ : tuple of str or None
         The columns, if the training data named them.
     n_features_in_ : int
@@ -62,6 +64,7 @@ class Predictor(Readable):
 
         self.task = outputs.task
         self.classes_ = outputs.labels if isinstance(outputs, Classes) else None
+        self.target_names_ = list(outputs.names) if isinstance(outputs, Targets) else self.rule_base_.card.target_names
         self.feature_names_in_ = inputs.names
         self.n_features_in_ = inputs.n_columns
         self.input_dtype = self._session.input_dtype
@@ -94,8 +97,8 @@ class Predictor(Readable):
         return self._answers(X, np.asarray)
 
     def predict_interval(self, X: Any, coverage: float = COVERAGE) -> Array:
-        """Rows x 2: bounds that hold the truth for this share of new rows, if those are like the training rows."""
-        return interval_offsets(self.rule_base_.outputs, coverage) + self.predict(X)[:, None]
+        """Rows x 2, or rows x targets x 2: bounds that hold the truth for this share of rows like those of training."""
+        return interval_offsets(self.rule_base_.outputs, coverage) + self.predict(X)[..., None]
 
     def novelty(self, X: Any) -> Array:
         """How unlike the training rows each row is, in the columns that the rules read. The limit is 1."""

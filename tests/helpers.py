@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from tsk_edge.cli import main
+from tsk_edge.tables.roles import Roles
 from tsk_edge.tables.table import ReadOptions
 from tsk_edge.tables.training_set import read_training_set
 
@@ -63,9 +64,8 @@ def refusal(*arguments, stdin=None):
 def read_table(content, target="State", task=None, keep=(), category=(), allow_missing=False, **options):
     """What `train` makes of a file with this content."""
     Path("data").write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_training_set(
-        "data", target, ReadOptions(**options), task=task, keep=keep, category=category, allow_missing=allow_missing
-    )
+    roles = Roles([target] if target else [], task, keep, category)
+    return read_training_set("data", roles, ReadOptions(**options), allow_missing)
 
 
 def answers_of(model, X):

@@ -2,7 +2,8 @@
 
 from tsk_edge.exporters.c.text import C_TYPES, c_list_macro, c_macro, c_string
 from tsk_edge.exporters.precision import Precision
-from tsk_edge.rulebase import Classes, Inputs, RuleBase, Target
+from tsk_edge.rulebase import Classes, Inputs, RuleBase, Targets
+from tsk_edge.rulebase.outputs import intervals_in
 
 
 def _feature_lines(inputs: Inputs, macro: str) -> list[str]:
@@ -47,6 +48,9 @@ def header_text(rule_base: RuleBase, precision: Precision, prefix: str, export_i
         *_feature_lines(inputs, macro),
     ]
     gives = "the prediction, and returns 0"
+    if isinstance(outputs, Targets):
+        lines.append(c_list_macro(f"{macro}_TARGET_NAMES", outputs.names) + "\n")
+        gives = "each target's prediction, and returns 0"
     if isinstance(outputs, Classes):
         lines.append(c_list_macro(f"{macro}_CLASS_NAMES", outputs.labels.tolist()) + "\n")
         gives = "the probabilities, and returns the class index"
@@ -65,10 +69,10 @@ def header_text(rule_base: RuleBase, precision: Precision, prefix: str, export_i
         "/* 1 where the answer should not be trusted: the novelty is above 1, or NaN. Else 0. */",
         f"int {prefix}_unfamiliar(const {input_type} *x);\n",
     ]
-    if isinstance(outputs, Target) and outputs.intervals is not None:
+    if intervals := intervals_in(outputs):
         lines += [
-            "/* Sets `ends` to two bounds that hold the truth for the share `coverage` of new rows, and returns 0.",
-            f"   Returns -1 for a row without an answer, or a coverage above {outputs.intervals.coverages[-1]:g}. */",
+            "/* Sets `ends` to two bounds an output, which hold for the share `coverage` of new rows, and returns 0.",
+            f"   Returns -1 for a row without an answer, or a coverage above {intervals[0].coverages[-1]:g}. */",
             f"int {prefix}_predict_interval(const {input_type} *x, float coverage, {output_type} *ends);\n",
         ]
     lines += [

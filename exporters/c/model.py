@@ -16,8 +16,9 @@ from tsk_edge.exporters.c.paths import choose_kernel
 from tsk_edge.exporters.c.text import C_TYPES, Source, c_number
 from tsk_edge.exporters.c.trust import add_intervals, add_novelty
 from tsk_edge.exporters.precision import Precision, as_stored, stored_arrays
-from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Target
+from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.outputs import intervals_in
 
 # Upper bounds for a Cortex-M4 at -Os, which tests/exporters/test_c.py holds to the compiler's own figures.
 _CODE_BYTES, _FRAME_BYTES = 2304, 256
@@ -89,9 +90,12 @@ def _add_inputs(source: Source, inputs: Inputs, arrays: Mapping[str, Array], pre
 def _add_link(source: Source, outputs: Outputs, precision: Precision) -> None:
     activate = partial(outputs.link.activate, n_outputs=outputs.size)
     loops, activated = formula_code(activate, "scores[j]", precision.link, outputs.size)
-    offset = c_number(outputs.link.offset, precision.link)
-    last_loop = f"for (size_t j = 0; j < N_OUTPUTS; j++) out[j] = (output_t)({activated} + {offset});"
-    source.number("LINK_GAIN", outputs.link.gain, precision.link)
+    for name, values in (("gain", outputs.link.gain), ("offset", outputs.link.offset)):
+        if isinstance(outputs, Targets):
+            source.array(f"link_{name}s", values.astype(precision.link))
+        each = f"link_{name}s[c]" if isinstance(outputs, Targets) else f"({c_number(values, precision.link)})"
+        source.define(f"LINK_{name.upper()}(c)", each)
+    last_loop = f"for (size_t j = 0; j < N_OUTPUTS; j++) out[j] = (output_t)({activated} + LINK_OFFSET(j));"
     if isinstance(outputs, Classes) and outputs.threshold is not None:
         source.define("THRESHOLD_CLASS", outputs.threshold.class_index)
         source.number("THRESHOLD", outputs.threshold.probability, precision.output)
@@ -129,10 +133,10 @@ def build_c(rule_base: RuleBase, precision: Precision, stem: str) -> CCode:
     _add_link(source, rule_base.outputs, precision)
     source.include("library/predict.c")
     kernel_numbers = max(kernel_numbers, add_novelty(source, rule_base, precision, prefix))
-    if isinstance(rule_base.outputs, Target) and rule_base.outputs.intervals is not None:
-        add_intervals(source, rule_base.outputs.intervals, precision, prefix)
+    if intervals := intervals_in(rule_base.outputs):
+        add_intervals(source, intervals, precision, prefix)
 
-    numbers_on_stack = rule_base.inputs.n_features + 2 * rule_base.outputs.size + kernel_numbers
+    numbers_on_stack = rule_base.inputs.n_features + 3 * rule_base.outputs.size + kernel_numbers
     ram = numbers_on_stack * np.dtype(real).itemsize + _FRAME_BYTES
     export_id = f"0x{zlib.crc32((source.text() + header_text(rule_base, precision, prefix, '')).encode()):08x}ul"
     text, header = (

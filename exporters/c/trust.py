@@ -42,9 +42,9 @@ def add_novelty(source: Source, rule_base: RuleBase, precision: Precision, prefi
     return 0 if rule_base.familiarity is None else len(rule_base.familiarity.components)
 
 
-def add_intervals(source: Source, intervals: Intervals, precision: Precision, prefix: str) -> None:
+def add_intervals(source: Source, by_target: list[Intervals], precision: Precision, prefix: str) -> None:
     source.define("PREDICT_INTERVAL", f"{prefix}_predict_interval")
-    source.define("N_COVERAGES", len(intervals.coverages))
-    source.array("coverages", intervals.coverages.astype(np.float32))
-    source.array("half_widths", intervals.half_widths.astype(precision.output))
+    source.define("N_COVERAGES", len(by_target[0].coverages))
+    source.array("coverages", by_target[0].coverages.astype(np.float32))
+    source.array("half_widths", np.array([intervals.half_widths for intervals in by_target], precision.output))
     source.include("library/interval.c")

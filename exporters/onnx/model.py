@@ -14,7 +14,7 @@ from tsk_edge.exporters.onnx.ops import formula_nodes
 from tsk_edge.exporters.onnx.paths import choose_scores
 from tsk_edge.exporters.onnx.plain import Operands
 from tsk_edge.exporters.precision import Precision, stored_arrays
-from tsk_edge.rulebase import Classes, Outputs, RuleBase
+from tsk_edge.rulebase import Classes, Outputs, RuleBase, Targets
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES
 from tsk_edge.rulebase.storage import metadata_of
@@ -42,17 +42,18 @@ def _may_fold_gain(rule_base: RuleBase) -> bool:
 
 
 def _values(graph: Graph, rule_base: RuleBase, precision: Precision, features: Features) -> tuple[str, str]:
-    """The link's values less its offset, and a rows x 1 mask to add: the offset, or NaN for a row without an answer."""
+    """The link's values less its offset, and a mask to add: the offset, or NaN for a row without an answer."""
     link = rule_base.outputs.link
     mask_with = partial(nan_mask, graph, features, rule_base.inputs.n_columns, precision.input)
-    if precision.output == "float32" and _may_fold_gain(rule_base):
+    is_plain = precision.output == "float32" and not isinstance(rule_base.outputs, Targets)  # one gain, one offset
+    if is_plain and _may_fold_gain(rule_base):
         scores = _scores(graph, rule_base, features.z, link.gain)
     else:
         scores = graph.convert(_scores(graph, rule_base, features.z, 1.0), graph.real, precision.link)
         scores = graph.op("Mul", scores, graph.constant(link.gain, precision.link))
-    if precision.output == "float32":
+    if is_plain:
         mask = graph.convert(mask_with(link.offset), precision.input, precision.output)
-    else:  # X's type may not hold the offset
+    else:  # X's type may not hold the offset, or each target has its own
         mask = graph.convert(mask_with(0.0), precision.input, precision.output)
         mask = graph.op("Add", mask, graph.constant(link.offset, precision.output))
     n_outputs = rule_base.outputs.size
@@ -74,6 +75,9 @@ def _votes(graph: Graph, outputs: Classes) -> str:
 
 
 def _add_answers(graph: Graph, outputs: Outputs, activated: str, mask: str) -> None:
+    if isinstance(outputs, Targets):
+        graph.op("Add", activated, mask, name=PREDICTION)
+        return
     if not isinstance(outputs, Classes):
         graph.op("Reshape", graph.op("Add", activated, mask), [-1], name=PREDICTION)
         return
@@ -98,6 +102,8 @@ def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[s
     features = read_features(graph, rule_base.inputs, precision)
     activated, mask = _values(graph, rule_base, precision, features)
     _add_answers(graph, rule_base.outputs, activated, mask)
+    if isinstance(rule_base.outputs, Targets):
+        mask = graph.op("Slice", mask, [0], [1], [1])
     zero_or_nan = graph.convert(graph.op("Sub", mask, mask), precision.output, "float32")
     _add_novelty(
         graph, graph.convert(novelty(graph, rule_base, features.unclipped), graph.real, "float32"), zero_or_nan

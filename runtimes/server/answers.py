@@ -11,7 +11,7 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
-from tsk_edge.rulebase import Classes, Inputs, Outputs
+from tsk_edge.rulebase import Classes, Inputs, Outputs, Targets
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.intervals import INTERVAL
@@ -79,6 +79,10 @@ def _run_in_batches(predictor: Predictor, records: list[dict[str, Any]]) -> list
     return batches
 
 
+def _by_name(answer: Any, outputs: Outputs) -> Any:
+    return dict(zip(outputs.names, answer, strict=True)) if isinstance(outputs, Targets) else answer
+
+
 def _records_of(results: Results, outputs: Outputs, coverage: float | None) -> list[dict[str, Any]]:
     flags = zip(results[UNFAMILIAR].tolist(), results[NOVELTY].tolist(), strict=True)
     records: list[dict[str, Any]] = [
@@ -92,15 +96,15 @@ def _records_of(results: Results, outputs: Outputs, coverage: float | None) -> l
             record[PREDICTION], record[PROBABILITIES] = labels[best], dict(zip(labels, row, strict=True))
     else:
         for record, value in zip(records, results[PREDICTION].tolist(), strict=True):
-            record[PREDICTION] = value
+            record[PREDICTION] = _by_name(value, outputs)
     if coverage is not None:
         for record, ends in zip(records, intervals_of(results, outputs, coverage).tolist(), strict=True):
-            record[INTERVAL] = ends
+            record[INTERVAL] = _by_name(ends, outputs)
     return records
 
 
 def intervals_of(results: Results, outputs: Outputs, coverage: float) -> Array:
-    return interval_offsets(outputs, coverage) + results[PREDICTION][:, None]
+    return interval_offsets(outputs, coverage) + results[PREDICTION][..., None]
 
 
 def _coverage(asked: str | None, outputs: Outputs) -> float | None:

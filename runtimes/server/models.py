@@ -8,7 +8,7 @@ from pathlib import Path
 from time import monotonic
 
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase import RuleBase, Target
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.selftest import self_test
@@ -32,6 +32,8 @@ def _require_same_job(old: RuleBase, new: RuleBase) -> None:
     differs = {
         "target": None not in (old.card.target, new.card.target)
         and name_key(old.card.target) != name_key(new.card.target),
+        "number of targets": old.outputs.task == new.outputs.task == Target.task
+        and old.outputs.size != new.outputs.size,
         "task": old.outputs.task != new.outputs.task,
         "features": old.inputs.column_names != new.inputs.column_names,
         "category codes": set(old.inputs.categories) != set(new.inputs.categories)

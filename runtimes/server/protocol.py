@@ -11,7 +11,7 @@ from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.intervals import INTERVAL
-from tsk_edge.rulebase.outputs import Results, usual_coverage
+from tsk_edge.rulebase.outputs import PREDICTION, Results, usual_coverage
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.server.answers import Answer, check_rows, intervals_of
 from tsk_edge.runtimes.server.json_text import parse_json, to_json
@@ -46,9 +46,10 @@ def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
     inputs, shapes = predictor.rule_base_.inputs, predictor.rule_base_.result_shapes
     outputs = [_describe(result, predictor.result_dtypes[result], -1, *shape) for result, shape in shapes.items()]
     if usual_coverage(predictor.rule_base_.outputs):
-        outputs.append(_describe(INTERVAL, np.dtype(np.float64), -1, 2))
+        outputs.append(_describe(INTERVAL, np.dtype(np.float64), -1, *shapes[PREDICTION], 2))
     keys = ("feature_names", "categories", "classes", "threshold")
     properties = {key: to_json(predictor.file.metadata.get(key)).decode() for key in keys}
+    properties["target_names"] = to_json(predictor.target_names_).decode()
     properties["card"] = to_json(predictor.rule_base_.card.metadata()).decode()
     return {
         "name": name,

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tsk_edge.tables.roles import Roles
 from tsk_edge.tables.table import ReadOptions
 from tsk_edge.tables.times import times_of
 from tsk_edge.tables.training_set import read_training_set
@@ -55,7 +56,7 @@ def read(columns, drop=(), **options):
     pd.DataFrame({"level": RNG.random(120), **columns, "y": RNG.choice(["a", "b"], 120)}).to_csv(
         "data.csv", index=False
     )
-    return read_training_set("data.csv", "y", ReadOptions(drop=drop), **options)
+    return read_training_set("data.csv", Roles(["y"], **options), ReadOptions(drop=drop))
 
 
 @pytest.mark.parametrize("case", LEFT_OUT)
@@ -83,7 +84,7 @@ def test_a_dropped_column_is_a_subject_unless_it_names_the_class_or_is_measured(
     assert read({"farm": ROW % 6 * 7}, drop=("farm",)).relations.groups is not None
     assert read({"water": ROW % 6 + 0.5}, drop=("water",)).relations.groups is None
     pd.DataFrame({"level": RNG.random(120), "code": ROW % 6 * 7, "y": ROW % 6}).to_csv("data.csv", index=False)
-    assert read_training_set("data.csv", "y", ReadOptions(drop=("code",))).relations.groups is None
+    assert read_training_set("data.csv", Roles(["y"]), ReadOptions(drop=("code",))).relations.groups is None
 
 
 def test_dates_that_alternate_are_not_taken_to_be_in_order():

@@ -50,7 +50,7 @@ LOGGED_AS = {
 @pytest.mark.parametrize("target", ["wind", "3"])
 def test_logger_exports_keep_their_names_and_every_row(form, target):
     table = read(LOGGED_AS[form], target)
-    assert (table.names, table.target_name) == (("air", "damp"), "wind")
+    assert (table.names, table.target_names) == (("air", "damp"), ["wind"])
     np.testing.assert_array_equal(np.column_stack([table.X, table.y]), X)
 
 

@@ -2,23 +2,26 @@
 
 import click
 
-from tsk_edge.cli.models import open_model, try_on
+from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import bad_rows_option, json_option, table_options
 from tsk_edge.cli.output import show_json, show_quality
+from tsk_edge.cli.trial import try_on
 from tsk_edge.tables.table import ReadOptions
 
 
 @click.command(short_help="Measure a model on labelled data.")
 @click.argument("model")
 @click.argument("data")
-@click.option("--target", metavar="COL", help="The column with the truth. [the model's own target]")
+@click.option(
+    "--target", "targets", multiple=True, metavar="COL", help="The column with the truth. [the model's own target]"
+)
 @bad_rows_option
 @table_options
 @json_option
-def evaluate(model: str, data: str, target: str | None, reading: ReadOptions, as_json: bool) -> None:
+def evaluate(model: str, data: str, targets: tuple[str, ...], reading: ReadOptions, as_json: bool) -> None:
     """Measure MODEL, a checkpoint or (without torch) an ONNX file, on DATA, beside a trivial baseline."""
     opened = open_model(model)
-    quality = try_on(opened, data, target, reading).quality
+    quality = try_on(opened, data, targets, reading).quality
     if as_json:
         show_json(quality)
     else:

@@ -6,9 +6,10 @@ from typing import Any
 import click
 import numpy as np
 
-from tsk_edge.cli.models import open_model, try_on
+from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import json_option, table_options
 from tsk_edge.cli.output import note, show, show_entries, show_json, show_quality
+from tsk_edge.cli.trial import try_on
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.files import REPORT, atomic_write, check_output
 from tsk_edge.insight import attribution
@@ -18,6 +19,7 @@ from tsk_edge.insight.short_rules import rules_of
 from tsk_edge.insight.summary import Summary
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.tables.model_input import open_for_model
 from tsk_edge.tables.table import ReadOptions
@@ -35,7 +37,13 @@ _COUNT = click.IntRange(1)
 )
 @click.option("--html", metavar="FILE", help="Write a report with plots. Needs the [inspect] extra.")
 @click.option("--data", metavar="DATA", help="Labelled rows to measure quality on.")
-@click.option("--target", metavar="COL", help="The column of --data with the truth. [the model's own target]")
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="COL",
+    help="The column of --data with the truth. [the model's own target]",
+)
 @table_options
 @json_option
 def inspect(
@@ -45,19 +53,19 @@ def inspect(
     max_terms: int | None,
     html: str | None,
     data: str | None,
-    target: str | None,
+    targets: tuple[str, ...],
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
     """Describe MODEL, a checkpoint or (without torch) an ONNX file."""
-    require(data or not target, "--target needs --data")
+    require(data or not targets, "--target needs --data")
     if html is not None:
         check_output(html, REPORT, [model, data])
         with needs_extra("inspect"):
             from tsk_edge.insight.report import html_report
     opened = open_model(model)
     summary = Summary(simplify(opened.rule_base), opened.history, opened.size)
-    trial = None if data is None else try_on(opened, data, target, reading)
+    trial = None if data is None else try_on(opened, data, targets, reading)
     if html is not None:
         page = html_report(Path(model).name, summary, trial).encode()
         with atomic_write(html) as stream:
@@ -82,6 +90,12 @@ def _read_row(data: str, number: int, inputs: Inputs, reading: ReadOptions) -> A
                 return batch.take(np.arange(len(batch.numbers)) == number - seen - 1).checked().numbers
             seen += len(batch.numbers)
     raise TskEdgeError(f"there is no row {number:,}: {table.table.source} has {counted(seen, 'row')} of data")
+
+
+def _verdict(answer: dict[str, Any]) -> str:
+    if "probability" in answer:
+        return f"{answer['prediction']}, with probability {answer['probability']:.3f}"
+    return value_text(answer["prediction"])
 
 
 def _show_contributions(answer: dict[str, Any], most: int) -> None:
@@ -119,12 +133,8 @@ def explain(model: str, data: str, row: int, max_terms: int, reading: ReadOption
     if as_json:
         show_json({"row": row} | answer)
         return
-    classify = "probability" in answer
-    verdict = (
-        f"{answer['prediction']}, with probability {answer['probability']:.3f}"
-        if classify
-        else value_text(answer["prediction"])
-    )
+    by_target = answer.get(BY_TARGET, {})
+    verdict = ", ".join(f"{name} {_verdict(its_own)}" for name, its_own in by_target.items()) or _verdict(answer)
     show(f"Row {row:,}: {verdict}")
     show("Rules that fired")
     fired, rest = answer["rules"][:MOST_TERMS], answer["rules"][MOST_TERMS:]
@@ -134,8 +144,8 @@ def explain(model: str, data: str, row: int, max_terms: int, reading: ReadOption
     if rest:
         lines.append((f"{sum(rule['share'] for rule in rest):6.1%}", counted(len(rest), "other rule")))
     show_entries(lines)
-    what = attribution.explained_score(rules.rule_base, answer)
-    show(f"Contributions to {what}, against {answer['reference']}")
-    _show_contributions(answer, max_terms)
+    for what, its_own in (by_target or {attribution.explained_score(rules.rule_base, answer): answer}).items():
+        show(f"Contributions to {what}, against {answer['reference']}")
+        _show_contributions(its_own, max_terms)
     if answer["unfamiliar"]:
         show("This row is unlike the training rows, so do not trust its answer.")

@@ -12,7 +12,7 @@ from tsk_edge.cli.options import bad_rows_option, table_options
 from tsk_edge.cli.output import BadRows, note
 from tsk_edge.files import PREDICTIONS, atomic_write, check_output
 from tsk_edge.insight.drift import DriftWatch
-from tsk_edge.rulebase import Classes
+from tsk_edge.rulebase import Classes, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, interval_offsets
@@ -32,8 +32,14 @@ class _AnswerWriter:
         outputs = predictor.rule_base_.outputs
         classes = [str(label) for label in outputs.labels.tolist()] if isinstance(outputs, Classes) else []
         self.class_cells = text_cells(classes)
-        self.details = [f"probability_{name}" for name in classes] if interval is None else ["lower", "upper"]
-        names = [*ids.values(), PREDICTION, *self.details, UNFAMILIAR, *(["problem"] if flags else [])]
+        suffixes = [f"_{name}" for name in outputs.names] if isinstance(outputs, Targets) else [""]
+        ends = [] if interval is None else [end + suffix for suffix in suffixes for end in ("lower", "upper")]
+        self.answer_names = [
+            *(PREDICTION + suffix for suffix in suffixes),
+            *(f"probability_{name}" for name in classes),
+            *ends,
+        ]
+        names = [*ids.values(), *self.answer_names, UNFAMILIAR, *(["problem"] if flags else [])]
         self.header = ",".join(text_cells(names)) + "\n"
 
     def _answers(self, batch: Batch) -> str:
@@ -42,14 +48,14 @@ class _AnswerWriter:
         if CLASS_INDEX in results:
             texts = [*id_cells, self.class_cells[results[CLASS_INDEX]]]
             return csv_lines(texts, np.column_stack([results[PROBABILITIES], results[UNFAMILIAR]]), 6, end)
-        predictions = results[PREDICTION][:, None]
-        ends = [] if self.interval is None else [predictions + self.interval]
+        predictions = results[PREDICTION]
+        ends = [] if self.interval is None else [(predictions[..., None] + self.interval).reshape(len(predictions), -1)]
         numbers = np.column_stack([predictions, *ends, results[UNFAMILIAR]])
         return csv_lines(id_cells, numbers, 8 if predictions.dtype == np.float32 else 15, end)
 
     def _refusal(self, batch: Batch, row: int) -> str:
         ids = [batch.texts[column][row].replace(UNREADABLE, "") for column in self.ids]
-        return ",".join(text_cells([*ids, "", *[""] * len(self.details), "1", batch.problems[row]])) + "\n"
+        return ",".join(text_cells([*ids, *[""] * len(self.answer_names), "1", batch.problems[row]])) + "\n"
 
     def lines(self, batch: Batch) -> Iterator[str]:
         start = 0

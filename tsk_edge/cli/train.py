@@ -14,6 +14,7 @@ from tsk_edge.files import CHECKPOINT, check_output
 from tsk_edge.registry import FAMILIES, TASKS
 from tsk_edge.rulebase import Classes
 from tsk_edge.rulebase.categories import code_finder
+from tsk_edge.tables.roles import Roles
 from tsk_edge.tables.table import ReadOptions
 from tsk_edge.tables.training_set import TrainingSet, read_training_set
 from tsk_edge.wording import counted
@@ -81,7 +82,13 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
 
 @click.command(short_help="Train a model on a table and save a checkpoint.")
 @click.argument("data")
-@click.option("--target", metavar="COL", help="The column to predict, by name or by number from 1. [y in an .npz]")
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="COL",
+    help="The column to predict, by name or by number from 1. Repeat it for several numbers. [y in an .npz]",
+)
 @click.option("--model", "family", type=click.Choice(list(FAMILIES), False), default="sparse", show_default=True)
 @click.option("--task", type=click.Choice(list(TASKS)), help="[picked from the target]")
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter of the model.")
@@ -111,7 +118,7 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
 @json_option
 def train(
     data: str,
-    target: str | None,
+    targets: tuple[str, ...],
     family: str,
     task: str | None,
     settings: tuple[str, ...],
@@ -142,17 +149,8 @@ def train(
     require(recall or positive is None, "--positive needs --recall")
     parameters = dict(map(_setting, settings))
     parameters |= {name: value for name, value in parameter_options.items() if value is not None}
-    table = read_training_set(
-        data,
-        target,
-        reading,
-        task=task,
-        keep=keep,
-        category=category,
-        allow_missing=parameters.get("impute") is not None,
-        group=group,
-        time=time,
-    )
+    roles = Roles(targets, task, keep, category, group, time)
+    table = read_training_set(data, roles, reading, allow_missing=parameters.get("impute") is not None)
     if table.task == "classification" and len(set(table.y.tolist())) < 2:
         raise TskEdgeError(f"the target has only one class, {listing(table.y[:1].tolist())}; a classifier needs two")
     positive_index = None if recall is None else _positive_index(table, positive)
@@ -163,7 +161,7 @@ def train(
 
     template = _template(family, table.task, parameters)
     n_rows, n_features = table.X.shape
-    note(f"Task: {table.task} ({table.task_reason}{'' if task else '; --task overrides'})")
+    note(f"Task: {table.task} ({table.task_reason}{'' if task or table.y.ndim > 1 else '; --task overrides'})")
     note(f"Training {type(template).__name__} on {counted(n_rows, 'row')} and {counted(n_features, 'feature')}")
     scheme, reason = scheme_for(table, independent)
     override = "" if independent or group or time else " (--group, --time and --independent override)"

@@ -25,7 +25,7 @@ from tsk_edge.files import PathLike
 from tsk_edge.guards import guarded
 from tsk_edge.insight.importance import with_importances
 from tsk_edge.insight.readable import Readable
-from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase
+from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import check_cells
@@ -48,7 +48,7 @@ class TrainingData(NamedTuple):
     kept: Array  # which of the given rows these are
     outputs: Outputs
     scheme: Scheme
-    target_name: str | None
+    target_names: list[str] | None
 
     def take(self, rows: Array) -> "TrainingData":
         """For a model that is only fitted to be measured, and so needs no raw rows."""
@@ -101,9 +101,18 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
     def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
         self.check_parameters()
         self.__dict__.pop("rule_base_", None)  # a fit that fails must not leave the last model under new names
-        target_name = getattr(y, "name", None)  # of a pandas Series
+        target_names = X.target_names if isinstance(X, CodedTable) else _names_of(y)
         table = X if isinstance(X, CodedTable) else coded_frame(X)
-        X, y = validate_data(self, _dense(X) if table is None else table.X, y, y_numeric=is_regressor(self), **_NUMBERS)
+        X, y = validate_data(
+            self,
+            _dense(X) if table is None else table.X,
+            y,
+            y_numeric=is_regressor(self),
+            multi_output=is_regressor(self),
+            **_NUMBERS,
+        )
+        y = _dense(y)
+        y = y[:, 0] if y.shape[1:] == (1,) else y
         if table is None:
             names = getattr(self, "feature_names_in_", None)
             table = CodedTable(X, None if names is None else tuple(map(str, names)))
@@ -127,8 +136,9 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         else:
             require(np.shape(groups) == kept.shape, "groups must have one entry for each row")
             scheme = Scheme.of_groups(groups).take(kept)
-        target_name = None if target_name is None else str(target_name)
-        return TrainingData(features, X, encoding, y, row_weights, sample_weights, kept, outputs, scheme, target_name)
+        if isinstance(outputs, Targets) and target_names:
+            outputs = replace(outputs, names=tuple(target_names))
+        return TrainingData(features, X, encoding, y, row_weights, sample_weights, kept, outputs, scheme, target_names)
 
     def _checked_rows(self, X: Any, inputs: Inputs) -> Array:
         """New rows, which must have the columns of training."""
@@ -159,7 +169,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
             return self._adopt(rule_base)
         card = replace(
             rule_base.card,
-            target_names=None if data.target_name is None else [data.target_name],
+            target_names=data.target_names,
             library_version=__version__,
             data_fingerprint=fingerprint(data.X, data.y),
         )
@@ -220,6 +230,13 @@ def scaled_rows(inputs: Inputs, X: Array) -> Array:
     for rows in row_chunks(*z.shape):
         z[rows] = inputs.transform(X[rows])
     return z
+
+
+def _names_of(y: Any) -> list[str] | None:
+    """Of a Series, or of a DataFrame's columns unless they are only pandas' own numbers."""
+    if hasattr(y, "columns"):
+        return None if list(y.columns) == list(range(len(y.columns))) else list(map(str, y.columns))
+    return None if getattr(y, "name", None) is None else [str(y.name)]
 
 
 def _dense(X: Any) -> Any:

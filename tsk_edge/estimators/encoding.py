@@ -24,6 +24,7 @@ class CodedTable:
     categories: dict[int, Category] = field(default_factory=dict)
     markers: tuple[float, ...] = ()
     left_out: tuple[int, ...] = ()
+    target_names: list[str] | None = None
 
     def fill_values(self) -> Array:
         """Each column's median, or a category's most common code."""

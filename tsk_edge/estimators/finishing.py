@@ -8,7 +8,7 @@ import numpy as np
 from tsk_edge.estimators.folds import Scheme
 from tsk_edge.estimators.ranges import usual_range
 from tsk_edge.insight.quality import Quality, quality_of, within_periods
-from tsk_edge.rulebase import Classes, RuleBase, Target
+from tsk_edge.rulebase import Classes, RuleBase, Target, Targets
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.card import for_card
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH
@@ -49,6 +49,9 @@ def with_held_out(rule_base: RuleBase, method: str, quality: Quality, truth: Arr
     outputs = rule_base.outputs
     if isinstance(outputs, Target):
         outputs = replace(outputs, intervals=Intervals.from_errors(truth - values[:, 0]))
+    elif isinstance(outputs, Targets):
+        each = zip(outputs.targets, map(Intervals.from_errors, (truth - values).T), strict=True)
+        outputs = replace(outputs, targets=tuple(replace(target, intervals=intervals) for target, intervals in each))
     return replace(
         rule_base, outputs=outputs, card=replace(rule_base.card, validation=method, quality=for_card(quality))
     )

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.estimators.kinship import keeps_moving, neighbour_likeness, originals
+from tsk_edge.estimators.kinship import first_target, keeps_moving, neighbour_likeness, originals
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted
 
@@ -60,7 +60,7 @@ class Scheme:
     def folds(self, y: Array, classify: bool, rng: np.random.Generator, n_folds: int = FOLDS) -> list[Split]:
         """Up to `n_folds` splits, and none where there is a single unit."""
         if self.kind in ("rows", "groups"):
-            fold_of_row = _dealt(self.units, y, rng, n_folds)
+            fold_of_row = _dealt(self.units, first_target(y), rng, n_folds)
         elif self.kind == "blocks":
             n_blocks = n_folds * int(np.clip(len(y) // (n_folds * _BLOCK_ROWS), 1, _MOST_BLOCKS_IN_A_FOLD))
             fold_of_row = np.floor(self._progress(y, classify) * n_blocks) % n_folds

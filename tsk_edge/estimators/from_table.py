@@ -1,7 +1,6 @@
 """Fits an estimator on a table that `train` has read."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 from sklearn.base import clone
@@ -15,7 +14,7 @@ from tsk_edge.tables.training_set import TrainingSet
 
 
 def coded_table(data: TrainingSet, rows: Array | slice) -> CodedTable:
-    return CodedTable(data.X[rows], data.names, data.categories, data.markers, data.left_out)
+    return CodedTable(data.X[rows], data.names, data.categories, data.markers, data.left_out, data.target_names)
 
 
 def _series_runs_through_groups(data: TrainingSet, numbers: Array, times: Array | None, groups: Array) -> bool:
@@ -59,6 +58,5 @@ def fit_table(template: TSKEstimator, data: TrainingSet, scheme: Scheme, fold: A
     estimator._only_answers = fold is not None
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # the task is settled by now
-        rule_base = estimator.fit(coded_table(data, rows), data.y[rows], groups=scheme.take(rows)).rule_base_
-    card = replace(rule_base.card, target_names=None if data.target_name is None else [data.target_name])
-    return estimator.with_rule_base(replace(rule_base, card=card))
+        estimator.fit(coded_table(data, rows), data.y[rows], groups=scheme.take(rows))
+    return estimator

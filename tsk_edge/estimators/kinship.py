@@ -9,6 +9,10 @@ _MOVING_SHARE = 0.2
 _FEWEST_ROWS, _SAMPLE_ROWS, _SAMPLE_FEATURES = 40, 20_000, 256
 
 
+def first_target(y: Array) -> Array:
+    return y if y.ndim == 1 else y[:, 0]
+
+
 def originals(z: Array) -> Array:
     """For each row, a number that it shares with its copies, which must not end up on both sides of a split.
 
@@ -32,7 +36,7 @@ def neighbour_likeness(z: Array, y: Array, classify: bool, groups: Array | None 
     A table that is merely sorted, by a feature or by the target, gets 0 too. With `groups`, only neighbours from
     different groups count.
     """
-    sample, y = z[:_SAMPLE_ROWS, :_SAMPLE_FEATURES].astype(np.float64), y[:_SAMPLE_ROWS]
+    sample, y = z[:_SAMPLE_ROWS, :_SAMPLE_FEATURES].astype(np.float64), first_target(y)[:_SAMPLE_ROWS]
     if len(y) < _FEWEST_ROWS or not (classify or _wanders(np.diff(y.astype(np.float64)))):
         return 0.0
     _, classes = np.unique(y if classify else np.zeros(len(y)), return_inverse=True)

@@ -26,7 +26,7 @@ from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.guards import guarded
 from tsk_edge.progress import progress_bar
-from tsk_edge.rulebase import Card, Consequents, Inputs, Outputs, RuleBase
+from tsk_edge.rulebase import Card, Classes, Consequents, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.training import ridge
 from tsk_edge.training.adam import fit_adam
@@ -134,7 +134,7 @@ class PaperEstimator(TSKEstimator):
         if X_val is None:
             return self._finish(self._fit_all_rows(data), data)
         X_val = encoded(data.encoding, self._checked_rows(X_val, data.encoding))
-        X_val, y_val = check_X_y(X_val, y_val, y_numeric=is_regressor(self))
+        X_val, y_val = check_X_y(X_val, y_val, y_numeric=is_regressor(self), multi_output=data.y.ndim > 1)
         check_same_units(data.X, X_val)
         rule_base = self._fit_rules(data, self._generator(), (X_val, y_val))
         method, values = "the validation rows that stopped training", torch_values(rule_base, X_val)
@@ -235,6 +235,7 @@ class PaperClassifier(Classifier, PaperEstimator):
         classes, row_weights = train.targets.argmax(dim=1).numpy(force=True), train.row_weights[:, 0].numpy(force=True)
         distinct_share = (originals(train.z.numpy(force=True)).max() + 1) / len(classes)  # copies are no new evidence
         temperature, shifts = calibrate(scores, classes, row_weights * distinct_share)
+        assert isinstance(rule_base.outputs, Classes)
         # The rules' shares add up to 1, so a shift of every rule's bias is one of the score.
         consequents = replace(rule_base.consequents, biases=rule_base.consequents.biases + shifts)
         return replace(

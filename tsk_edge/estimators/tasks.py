@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -13,7 +13,7 @@ from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.links import Rescale, Softmax
-from tsk_edge.rulebase import Classes, Target
+from tsk_edge.rulebase import Classes, Target, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.intervals import COVERAGE
 from tsk_edge.rulebase.outputs import interval_offsets
@@ -66,21 +66,29 @@ class Classifier(ClassifierMixin, TSKEstimator):
         return self._values(X)
 
 
-@with_parameters
-class Regressor(RegressorMixin, TSKEstimator):
-    def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Target, Array]:
-        y = y.astype(np.float64)
-        mean = float(np.average(y, weights=row_weights))
-        width = float(np.ptp(y[row_weights > 0]))
-        return Target(Rescale(mean, width or abs(mean) or 1.0)), row_weights  # a constant target has no width
+def _target_of(y: Array, row_weights: Array) -> Target:
+    mean, width = float(np.average(y, weights=row_weights)), float(np.ptp(y[row_weights > 0]))
+    return Target(Rescale(mean, width or abs(mean) or 1.0))  # a constant target has no width
 
-    def _targets(self, outputs: Target, y: Array) -> Array:
-        return (y.astype(np.float64)[:, None] - outputs.link.offset) / outputs.link.gain
+
+@with_parameters
+class Regressor(MultiOutputMixin, RegressorMixin, TSKEstimator):
+    def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Target | Targets, Array]:
+        y = y.astype(np.float64)
+        if y.ndim == 1:
+            return _target_of(y, row_weights), row_weights
+        names = tuple(f"y{place + 1}" for place in range(y.shape[1]))
+        return Targets(names, tuple(_target_of(column, row_weights) for column in y.T)), row_weights
+
+    def _targets(self, outputs: Target | Targets, y: Array) -> Array:
+        y = y.astype(np.float64).reshape(len(y), -1)
+        require(y.shape[1] == outputs.size, f"y_val has {y.shape[1]} targets, and y has {outputs.size}")
+        return (y - outputs.link.offset) / outputs.link.gain
 
     def predict(self, X: Any) -> Array:
-        """A value in the target's own units, for each row of `X`: raw units, with the columns of training."""
-        return self._values(X)[:, 0]
+        """A value in each target's own units, for each row of `X`: raw units, with the columns of training."""
+        return self._fitted_rule_base().outputs.predictions(self._values(X))
 
     def predict_interval(self, X: Any, coverage: float = COVERAGE) -> Array:
-        """Rows x 2: bounds that hold the truth for this share of new rows, if those are like the training rows."""
-        return interval_offsets(self._fitted_rule_base().outputs, coverage) + self._values(X)
+        """Rows x 2, or rows x targets x 2: bounds that hold the truth for this share of rows like those of training."""
+        return interval_offsets(self._fitted_rule_base().outputs, coverage) + self.predict(X)[..., None]

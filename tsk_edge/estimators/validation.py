@@ -1,6 +1,6 @@
 """How `train` measures a model: on held-out rows, beside a linear model and beside guessing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from tsk_edge.errors import require, without_warnings
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.from_table import coded_table, fit_table
-from tsk_edge.insight.quality import Quality, quality_of, within_periods
-from tsk_edge.rulebase import Classes, Outputs
+from tsk_edge.insight.quality import Quality, of_all_targets, quality_of, within_periods
+from tsk_edge.rulebase import Classes, Outputs, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.outputs import Threshold
 from tsk_edge.tables.training_set import TrainingSet
@@ -36,18 +36,25 @@ class _Answers(NamedTuple):
 def _linear_values(data: TrainingSet, impute: bool, train: Array, test: Array) -> Array:
     classify, encode = data.task == "classification", coded_table(data, train).encoding(impute).features
     linear = make_pipeline(
-        StandardScaler(), LogisticRegression(max_iter=300) if classify else RidgeCV(np.logspace(-4, 4, 17))
+        StandardScaler(),
+        LogisticRegression(max_iter=300)
+        if classify
+        else RidgeCV(np.logspace(-4, 4, 17), alpha_per_target=data.y.ndim > 1),
     )
     with without_warnings():  # it need not converge to serve as a yardstick
         linear.fit(encode(data.X[train]), data.y[train])
-    return linear.predict_proba(encode(data.X[test])) if classify else linear.predict(encode(data.X[test]))[:, None]
+    return (
+        linear.predict_proba(encode(data.X[test]))
+        if classify
+        else linear.predict(encode(data.X[test])).reshape(len(test), -1)
+    )
 
 
 def _answers(template: TSKEstimator, data: TrainingSet, scheme: Scheme, split: Split) -> _Answers:
     train, test = split
     classify, (seen, counts) = data.task == "classification", np.unique(data.y[train], return_counts=True)
     rule_base = fit_table(template, data, scheme, train).rule_base_
-    guess = np.tile(counts / len(train) if classify else data.y[train].mean(), (len(test), 1))
+    guess = np.tile(counts / len(train) if classify else data.y[train].mean(axis=0), (len(test), 1))
     answers = _Answers(
         torch_values(rule_base, data.X[test]), _linear_values(data, bool(template.impute), train, test), guess
     )
@@ -89,7 +96,15 @@ class HeldOut:
         totals = [np.bincount(units, gain) for gain in gains]
         return any(total.mean() > _STANDARD_ERRORS * total.std() / np.sqrt(max(len(total) - 1, 1)) for total in totals)
 
+    def _of_target(self, place: int) -> "HeldOut":
+        return replace(
+            self, truth=self.truth[:, place], answers=_Answers(*(values[:, [place]] for values in self.answers))
+        )
+
     def quality(self, outputs: Outputs) -> Quality:
+        if isinstance(outputs, Targets):
+            each = [self._of_target(place).quality(target) for place, target in enumerate(outputs.targets)]
+            return of_all_targets(outputs.names, each)
         classify, (model, linear, guess) = isinstance(outputs, Classes), self.answers
         quality = quality_of(outputs, self.truth, model, guess.argmax(axis=1) if classify else guess[:, 0])
         theirs = quality_of(outputs, self.truth, linear)

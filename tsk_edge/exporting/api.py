@@ -134,6 +134,8 @@ def compare_file(
     ours, theirs = metadata_of(source), metadata_of(predictor.rule_base_)
     for key in ("task", "n_columns", "feature_names", "categories", "classes", "threshold"):
         require(ours.get(key) == theirs.get(key), f"{name} was not exported from {model}: they differ in {key}")
+    same_targets = source.outputs.score_names == predictor.rule_base_.outputs.score_names
+    require(same_targets, f"{name} was not exported from {model}: they differ in their targets")
     weights = predictor.file.metadata.get("weight_type")
     reference, change = _reference(source, simplify(source), weights if weights in WEIGHT_TYPES else "float32", data)
     parity = reference.check(predictor.run)

@@ -92,5 +92,5 @@ def measure_change(rule_base: RuleBase, narrow: RuleBase, data: Array | None) ->
     if isinstance(rule_base.outputs, Classes):
         same = rule_base.outputs.choose(before) == rule_base.outputs.choose(after)
     else:
-        same = difference <= CLOSE_PREDICTION * rule_base.outputs.link.gain
+        same = (np.abs(before - after) <= CLOSE_PREDICTION * rule_base.outputs.link.gain).all(axis=1)
     return Change(len(X), "probe" if data is None else "data", float(same.mean()), float(difference.max()))

@@ -87,7 +87,7 @@ class MHTSK(PaperEstimator):
         """Each feature's share of all F statistics, kept positive and finite so that any feature can be drawn."""
         f_test = f_classif if is_classifier(self) else f_regression
         with without_warnings():  # constant features have none
-            f = f_test(z.astype(np.float64), y)[0]
+            f = np.max([f_test(z.astype(np.float64), target)[0] for target in y.reshape(len(y), -1).T], axis=0)
         f = np.clip(np.nan_to_num(f, nan=0.0), 1e-6, 1e6)
         return f / f.sum()
 

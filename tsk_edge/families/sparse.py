@@ -23,7 +23,7 @@ from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.guards import guarded
 from tsk_edge.insight.quality import within_periods
 from tsk_edge.progress import progress_bar
-from tsk_edge.rulebase import Card, Consequents, RuleBase, Target
+from tsk_edge.rulebase import Card, Consequents, RuleBase, Target, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.training.network import network_of
 from tsk_edge.training.sparse.conversion import parts_of
@@ -68,8 +68,8 @@ class SparseTSK(TSKEstimator):
     }
 
     @abstractmethod
-    def _standard_targets(self, data: TrainingData) -> tuple[Array, float, float]:
-        """What the search aims for, and the factor and the shift that turn its scores into the rule base's."""
+    def _standard_targets(self, data: TrainingData) -> tuple[Array, Array, Array]:
+        """What the search aims for, and the factors and the shifts that turn its scores into the rule base's."""
 
     @abstractmethod
     def _quality(self, candidate: Candidate, search: Search, kind: str) -> dict[str, float]:
@@ -133,7 +133,7 @@ class SparseTSK(TSKEstimator):
 
         # Two classes have one equation: the first class keeps a score of 0.
         before = data.outputs.size - targets.shape[1]
-        weights = np.pad(equations.weights * factor, [(0, 0), (before, 0), (0, 0)])
+        weights = np.pad(equations.weights * factor[:, None], [(0, 0), (before, 0), (0, 0)])
         biases = np.pad(equations.biases * factor + shift, [(0, 0), (before, 0)])
         consequents = Consequents(equations.features, weights, biases)
         rule_base = RuleBase(inputs, antecedents, consequents, data.outputs, Card(self.family, len(z)))
@@ -171,9 +171,9 @@ class SparseTSK(TSKEstimator):
 class SparseTSKClassifier(SparseTSK, Classifier):
     """A classifier of a few short rules. It needs no tuning: validation chooses its size and its penalty."""
 
-    def _standard_targets(self, data: TrainingData) -> tuple[Array, float, float]:
+    def _standard_targets(self, data: TrainingData) -> tuple[Array, Array, Array]:
         one_hot = self._targets(data.outputs, data.y)  # type: ignore[arg-type]
-        return one_hot[:, 1:] if data.outputs.size == 2 else one_hot, 1.0, 0.0
+        return one_hot[:, 1:] if data.outputs.size == 2 else one_hot, np.ones(1), np.zeros(1)
 
     def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
         return np.hstack([1 - expected, expected]) if expected.shape[1] == 1 else expected
@@ -189,22 +189,22 @@ class SparseTSKClassifier(SparseTSK, Classifier):
 class SparseTSKRegressor(SparseTSK, Regressor):
     """A regressor of a few short rules. It needs no tuning: validation chooses its size and its penalty."""
 
-    def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Target, Array]:
+    def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Target | Targets, Array]:
         return super()._start_outputs(_without_outliers(y, row_weights > 0), row_weights)
 
-    def _standard_targets(self, data: TrainingData) -> tuple[Array, float, float]:
+    def _standard_targets(self, data: TrainingData) -> tuple[Array, Array, Array]:
         targets = self._targets(data.outputs, _without_outliers(data.y, slice(None)))  # type: ignore[arg-type]
-        mean, deviation = float(targets.mean()), float(targets.std())
-        return (targets - mean) / (deviation or 1.0), deviation, mean
+        means, deviations = targets.mean(axis=0), targets.std(axis=0)
+        return (targets - means) / np.where(deviations > 0, deviations, 1), deviations, means
 
     def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
         return rule_base.outputs.link.values(expected)
 
     def _quality(self, candidate: Candidate, search: Search, kind: str) -> dict[str, float]:
-        error = candidate.errors.mean().item()
+        error = candidate.errors.mean().item() / search.targets.shape[1]
         quality = {"r2": 1 - error, "rmse": error**0.5}  # the targets have a variance of 1
         if kind == "periods":
-            truth = search.targets[torch.cat(search.held_out_rows), 0].numpy()
+            truth = search.targets[torch.cat(search.held_out_rows)].numpy()
             quality = within_periods(quality, truth, search.fold_sizes)
         return {"error": error, "r2": quality["r2"] or 0.0}
 
@@ -212,6 +212,8 @@ class SparseTSKRegressor(SparseTSK, Regressor):
 def _without_outliers(y: Array, counted_rows: Array | slice) -> Array:
     """Wild values count as the most extreme of the others."""
     y = y.astype(np.float64)
+    if y.ndim > 1:
+        return np.column_stack([_without_outliers(target, counted_rows) for target in y.T])
     counted = y[counted_rows]
     [least], [most] = usual_range(counted[:, None], _TARGET_FENCE)
     usual = counted[(least <= counted) & (counted <= most)]

@@ -19,11 +19,11 @@ class Link(Formula, ABC):
     role = "link"
 
     @property
-    def gain(self) -> float:
+    def gain(self) -> Value:
         return 1.0
 
     @property
-    def offset(self) -> float:
+    def offset(self) -> Value:
         return 0.0
 
     def activate(self, ops: Ops, scores: Value, n_outputs: int) -> Value:
@@ -55,6 +55,28 @@ class Rescale(Link):
     @property
     def offset(self) -> float:
         return self.target_offset
+
+    def bounds(self, scores: Value, slack: float) -> tuple[Value, Value]:
+        return self.values(scores - slack), self.values(scores + slack)
+
+
+@dataclass(frozen=True)
+class RescaleEach(Link):
+    """For several targets. Files store each one's own `Rescale`, and never this."""
+
+    kind = "rescale_each"
+    links: tuple[Link, ...]
+
+    def __post_init__(self) -> None:
+        require(all(isinstance(link, Rescale) for link in self.links), "a regressor's link must be a rescaling")
+
+    @property
+    def gain(self) -> Value:
+        return np.array([link.gain for link in self.links])
+
+    @property
+    def offset(self) -> Value:
+        return np.array([link.offset for link in self.links])
 
     def bounds(self, scores: Value, slack: float) -> tuple[Value, Value]:
         return self.values(scores - slack), self.values(scores + slack)

@@ -1,6 +1,6 @@
 """Why a row got its answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ from tsk_edge.formulas.links import Softmax
 from tsk_edge.guards import guarded
 from tsk_edge.insight.importance import typical_point
 from tsk_edge.insight.shapley import shapley_values
-from tsk_edge.rulebase import Classes, RuleBase, Target
+from tsk_edge.rulebase import Classes, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.card import BY_TARGET
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """base + contributions.sum(axis=2) == scores. A regressor has one output, in the target's units."""
+    """base + contributions.sum(axis=2) == scores. A regressor has one output for each target, in its units."""
 
     rule_base: RuleBase
     X: Array
@@ -27,12 +28,22 @@ class Explanation:
     reference: Array  # for each column, in raw units; NaN for a category or a column that is not used
     reference_name: str
 
+    def _of_target(self, place: int, rule_base: RuleBase) -> "Explanation":
+        scores, base, contributions = (part[:, [place]] for part in (self.scores, self.base, self.contributions))
+        return replace(self, rule_base=rule_base, scores=scores, base=base, contributions=contributions)
+
     @guarded
     def row(self, index: int = 0) -> dict[str, Any]:
         """One row's answer as plain data, with rules and features in order of weight.
 
         For a classifier, the score is the log-odds of the prediction rather than the likeliest other class.
+        With several targets, each one's answer stands under "targets", by its name.
         """
+        if isinstance(self.rule_base.outputs, Targets):
+            answers = [self._of_target(place, part).row(index) for place, part in enumerate(self.rule_base.by_target())]
+            shared = {key: answers[0][key] for key in ("reference", "unfamiliar", "rules")}
+            own = [{key: value for key, value in answer.items() if key not in shared} for answer in answers]
+            return shared | {BY_TARGET: dict(zip(self.rule_base.outputs.names, own, strict=True))}
         inputs, outputs, scores = self.rule_base.inputs, self.rule_base.outputs, self.scores[index]
         score, base, contributions = scores[0], self.base[index, 0], self.contributions[index, 0]
         answer: dict[str, Any] = {"prediction": float(score)}
@@ -88,8 +99,8 @@ def explain(rule_base: RuleBase, X: Array, reference: Array | None = None) -> Ex
     contributions = np.stack(
         [shapley_values(rule_base, z, origin) for part in rule_base.scaled_chunks(X) for z in part]
     )
-    if isinstance(outputs, Target):
-        base, contributions = outputs.link.values(base), contributions * outputs.link.gain
+    if not isinstance(outputs, Classes):
+        base, contributions = outputs.link.values(base), contributions * np.reshape(outputs.link.gain, (-1, 1))
     raw = np.full(inputs.n_columns, np.nan)
     raw[inputs.sources] = np.where(inputs.is_numeric, inputs.low + origin * (inputs.high - inputs.low), np.nan)
     return Explanation(

@@ -26,7 +26,7 @@ from tsk_edge.insight.figures import (
 from tsk_edge.insight.importance import feature_importances
 from tsk_edge.insight.quality import quality_of
 from tsk_edge.insight.short_rules import rules_of
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase import Classes, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import number_text, value_text
 
@@ -161,13 +161,24 @@ def contributions(rule_base: RuleBase, row: Array) -> Figure:
     return bars(title, labels, np.array(values), f"against {answer['reference']}{others}")
 
 
-def plot(kind: str, rule_base: RuleBase, losses: dict[str, list[float]] | None, X: Array | None, y: Any) -> Figure:
+def _of_target(rule_base: RuleBase, y: Any, target: str | None) -> tuple[RuleBase, Any]:
+    names = rule_base.outputs.score_names
+    require(target in names, f"say which target to draw with target=; {suggest(str(target), names)}")
+    place = names.index(str(target))
+    return rule_base.by_target()[place], np.asarray(y)[:, place] if np.ndim(y) == 2 else y
+
+
+def plot(
+    kind: str, rule_base: RuleBase, losses: dict[str, list[float]] | None, X: Array | None, y: Any, target: str | None
+) -> Figure:
     if kind not in KINDS:
         raise TskEdgeError(f"there is no plot {kind!r}; {suggest(kind, KINDS)}")
     if kind == "history":
         return history(losses)
     if kind in ("memberships", "importance"):
         return memberships(rule_base) if kind == "memberships" else importance(rule_base)
+    if isinstance(rule_base.outputs, Targets):
+        rule_base, y = _of_target(rule_base, y, target)
     if kind == "effects":
         return effects(rule_base, X)
     if X is None:

@@ -1,14 +1,15 @@
 """How well predictions match the truth, beside a trivial baseline. In NumPy, as boards have no scikit-learn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tsk_edge.formulas.links import MIN_PROBABILITY
-from tsk_edge.rulebase import Classes, Outputs
+from tsk_edge.rulebase import Classes, Outputs, Targets
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.card import BY_TARGET
 
 Quality = dict[str, Any]
 _ROC_POINTS, _MOST_BINS, _BIN_ROWS = 24, 10, 20
@@ -28,14 +29,31 @@ def quality_of(outputs: Outputs, truth: Array, values: Array, guess: Array | Non
     """For classes, `truth` holds indices, and -1 for a label that the model does not know, which counts as wrong."""
     if isinstance(outputs, Classes):
         return _classification_quality(outputs, truth, values, guess)
+    if isinstance(outputs, Targets):
+        guesses = [None] * outputs.size if guess is None else guess.T
+        return of_all_targets(outputs.names, list(map(_regression_quality, truth.T, values.T, guesses)))
     return _regression_quality(truth, values[:, 0], guess)
+
+
+def of_all_targets(names: Iterable[str], qualities: list[Quality]) -> Quality:
+    """Each one's own figures, and their mean R2."""
+    scores = [quality["r2"] for quality in qualities if quality["r2"] is not None]
+    whole = {"rows": qualities[0]["rows"], "r2": float(np.mean(scores)) if scores else None}
+    if "beats_guessing" in qualities[0]:
+        whole["beats_guessing"] = all(quality["beats_guessing"] for quality in qualities)
+    return whole | {BY_TARGET: dict(zip(names, qualities, strict=True))}
 
 
 def within_periods(quality: Quality, truth: Array, period_sizes: Sequence[int]) -> Quality:
     """With R2 against each period's own mean. One mean for all would reward a model for knowing the recent level."""
+    if BY_TARGET in quality:
+        each = zip(quality[BY_TARGET].values(), truth.T, strict=True)
+        return of_all_targets(quality[BY_TARGET], [within_periods(*pair, period_sizes) for pair in each])
     if quality.get("r2") is None:
         return quality
-    variance = sum(len(part) * part.var() for part in np.split(truth, np.cumsum(period_sizes)[:-1])) / len(truth)
+    variance = sum(len(part) * part.var(axis=0).mean() for part in np.split(truth, np.cumsum(period_sizes)[:-1])) / len(
+        truth
+    )
     return quality | {"r2": float(1 - quality["rmse"] ** 2 / variance) if variance else None}
 
 

@@ -2,6 +2,7 @@
 
 from tsk_edge.insight.quality import Quality, by_class
 from tsk_edge.rulebase import Classes, Outputs
+from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.intervals import COVERAGE
 from tsk_edge.wording import counted
 
@@ -20,6 +21,10 @@ _FIGURES = {  # the name, the format, and what the baseline does
 
 def quality_entries(quality: Quality) -> list[tuple[str, str]]:
     entries = []
+    if BY_TARGET in quality:
+        for target, its_own in quality[BY_TARGET].items():
+            entries += [(f"{target}: {name}", text) for name, text in quality_entries(its_own)]
+        quality = quality | {"r2": None}
     for key, (name, style, baseline) in _FIGURES.items():
         if key == "r2" and "rmse" in quality and quality.get(key) is None:
             entries.append((name, "undefined: the target is constant"))
@@ -56,7 +61,9 @@ def class_entries(quality: Quality, outputs: Outputs) -> list[tuple[str, str]]:
 def verdict(quality: Quality) -> str | None:
     if quality.get("beats_guessing", True):
         return None
-    return "On rows that it has not seen, this model is no better than guessing. Do not rely on it."
+    failed = [name for name, its_own in quality.get(BY_TARGET, {}).items() if not its_own.get("beats_guessing", True)]
+    at_what = f" at {', '.join(failed)}" if failed else ""
+    return f"On rows that it has not seen, this model is no better than guessing{at_what}. Do not rely on it."
 
 
 def decision_text(outputs: Outputs) -> str | None:

@@ -80,7 +80,7 @@ class Readable:
         return feature_importances(self._distinct())
 
     @guarded
-    def plot(self, kind: str, X: Any = None, y: Any = None) -> "Figure":
+    def plot(self, kind: str, X: Any = None, y: Any = None, target: str | None = None) -> "Figure":
         """A matplotlib figure. It needs the [inspect] extra.
 
         Parameters
@@ -92,8 +92,12 @@ class Readable:
             One row for "contributions", and any number for "effects" (optional) and the last three.
         y : array, optional
             The truth for those rows, for the last three.
+        target : str, optional
+            Which of several targets to draw.
         """
         with needs_extra("inspect"):
             from tsk_edge.insight.plots import plot
 
-        return plot(kind, self._distinct(), getattr(self, "history_", None), None if X is None else self._checked(X), y)
+        return plot(
+            kind, self._distinct(), getattr(self, "history_", None), None if X is None else self._checked(X), y, target
+        )

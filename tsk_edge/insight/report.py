@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from html import escape
 
 from matplotlib import rc_context
@@ -19,11 +20,13 @@ from tsk_edge.insight.quality_text import class_entries, quality_entries, verdic
 from tsk_edge.insight.rules import MOST_TERMS
 from tsk_edge.insight.short_rules import rules_of
 from tsk_edge.insight.summary import Summary
-from tsk_edge.rulebase import Classes, RuleBase, Target
+from tsk_edge.rulebase import Classes, RuleBase, Target, Targets
+from tsk_edge.rulebase.outputs import intervals_in
 from tsk_edge.wording import counted, printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _FINDING, _FEW_ROWS = ' class="finding"', 200
+_MOST_TARGETS = 6  # that get pictures of their own
 _LONG_RULE, _LONGEST_RULE = 1200, 100_000  # characters
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff; max-width: 52rem; margin: 2rem auto;
@@ -65,7 +68,8 @@ def _image(figure: Figure) -> str:
 def _purpose(summary: Summary) -> list[str]:
     rule_base, data = summary.rule_base, summary.as_data()
     target = rule_base.card.target or "its target"
-    kind = "a number" if data["classes"] is None else f"one of {listing(data['classes'], 12)}"
+    kind = "each a number" if isinstance(rule_base.outputs, Targets) else "a number"
+    kind = kind if data["classes"] is None else f"one of {listing(data['classes'], 12)}"
     sentence = (
         f"The model predicts {target}, {kind}, from {data['features_used']:,} of "
         f"{counted(data['features_seen'], 'column')}, with {counted(data['distinct_rules'], 'rule')}."
@@ -104,8 +108,9 @@ def _held_out(rule_base: RuleBase) -> list[str]:
         _tag("p", f"Measured on {counted(int(card.quality.get('rows', 0)), 'held-out row')}, from {card.validation}.")
     )
     parts += _quality(rule_base, card.quality)
-    if isinstance(rule_base.outputs, Target) and rule_base.outputs.intervals is not None:
-        parts.append(_image(quality_plots.error_sizes(rule_base.outputs.intervals, card.target or "the target")))
+    for one in rule_base.by_target()[:_MOST_TARGETS]:
+        for intervals in intervals_in(one.outputs):
+            parts.append(_image(quality_plots.error_sizes(intervals, one.card.target or "the target")))
     return parts
 
 
@@ -113,6 +118,16 @@ def _on_given_rows(rule_base: RuleBase, trial: Trial) -> list[str]:
     parts = [_tag("h2", f"On the {counted(len(trial.X), 'row')} given for this report")]
     parts.append(_tag("p", "These figures are too good if the model was trained on these rows."))
     parts += _quality(rule_base, trial.quality)
+    if not isinstance(rule_base.outputs, Targets):
+        return parts + _pictures_of_rows(rule_base, trial)
+    for place, one in enumerate(rule_base.by_target()[:_MOST_TARGETS]):
+        its_own = replace(trial, truth=trial.truth[:, place], answers=trial.answers[:, [place]])
+        parts += [_tag("h3", str(one.card.target)), *_pictures_of_rows(one, its_own)]
+    return parts
+
+
+def _pictures_of_rows(rule_base: RuleBase, trial: Trial) -> list[str]:
+    parts = []
     if isinstance(rule_base.outputs, Target):
         parts.append(_image(quality_plots.residuals(trial.truth, trial.answers[:, 0])))
     if rule_base.n_rules > 1:
@@ -152,10 +167,11 @@ def _effects(rule_base: RuleBase, trial: Trial | None) -> list[str]:
     rows = (
         "rows drawn from each column's training mean and spread" if trial is None else "the rows given for this report"
     )
+    drawn = [one for one in rule_base.by_target()[:_MOST_TARGETS] if feature_importances(one).any()]
     return [
         _tag("h2", "What drives the answer"),
         _image(plots.importance(rule_base)),
-        _image(effects(rule_base, None if trial is None else trial.X)),
+        *(_image(effects(one, None if trial is None else trial.X)) for one in drawn),
         _note(f"Each curve is a mean over {rows}, with the other columns left as they are."),
     ]
 

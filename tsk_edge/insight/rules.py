@@ -7,7 +7,7 @@ import numpy as np
 
 from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.guards import guarded
-from tsk_edge.rulebase import Classes, RuleBase, Target
+from tsk_edge.rulebase import Classes, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted, number_text, printable
 
@@ -31,9 +31,12 @@ class Rules:
         self._widths = inputs.high - inputs.low
         self._slopes = consequents.weights * inputs.scale[self._term_features][:, None]
         self._intercepts = consequents.biases - (self._slopes * inputs.low[self._term_features][:, None]).sum(axis=2)
-        if isinstance(rule_base.outputs, Target):
+        if not isinstance(rule_base.outputs, Classes):
             link = rule_base.outputs.link
-            self._slopes, self._intercepts = self._slopes * link.gain, link.values(self._intercepts)
+            self._slopes, self._intercepts = (
+                self._slopes * np.reshape(link.gain, (-1, 1)),
+                link.values(self._intercepts),
+            )
 
     def __len__(self) -> int:
         return self.rule_base.n_rules
@@ -194,6 +197,8 @@ class Rules:
         if isinstance(outputs, Classes):
             data |= {"classes": outputs.labels.tolist()} | outputs.link.metadata()
             data["threshold"] = outputs.metadata().get("threshold")
+        if isinstance(outputs, Targets):
+            data["targets"] = list(outputs.names)
         data["missing_markers"] = list(self.rule_base.inputs.markers)
         data["features"] = [self._feature_data(feature) for feature in range(self.rule_base.inputs.n_features)]
         data["reach"] = self.rule_base.inputs.reach

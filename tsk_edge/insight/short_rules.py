@@ -76,7 +76,8 @@ class ShortRules(Rules):
         outputs = self.rule_base.outputs
         values = outputs.link.values(self.rule_base.consequents.biases[rule].astype(float))
         if not isinstance(outputs, Classes):
-            return f"prediction {number_text(values[0], outputs.link.gain)}"
+            each = zip(outputs.score_names, values, np.atleast_1d(outputs.link.gain), strict=True)
+            return ", ".join(f"{name} {number_text(value, scale)}" for name, value, scale in each)
         if outputs.size == 2:
             return f"risk {_percent(values[1])}"
         likely = [index for index in np.argsort(-values, kind="stable") if values[index] >= _LEAST_LISTED]
@@ -87,7 +88,7 @@ class ShortRules(Rules):
             return [self._plain_answer(rule)]
         equations = super().consequents(rule, most or self.rule_base.consequents.n_terms)
         outputs = self.rule_base.outputs
-        if outputs.size == 2:  # the first class's score is 0
+        if isinstance(outputs, Classes) and outputs.size == 2:  # the first class's score is 0
             return ["log-odds" + equations[1].removeprefix(outputs.score_names[1])]
         return equations
 

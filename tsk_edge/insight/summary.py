@@ -10,7 +10,7 @@ from tsk_edge.formulas.formula import Formula
 from tsk_edge.guards import guarded
 from tsk_edge.insight.diagnostics import diagnose
 from tsk_edge.insight.quality_text import decision_text, quality_entries, verdict
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase import Classes, RuleBase, Targets
 from tsk_edge.rulebase.outputs import interval_offsets, usual_coverage
 from tsk_edge.wording import aligned, counted, number_text, size_text
 
@@ -46,6 +46,7 @@ class Summary:
             "card": rule_base.card.metadata(),
             "threshold": outputs.metadata().get("threshold"),
             "intervals": outputs.metadata().get("intervals"),
+            "targets": outputs.metadata().get("targets"),
             "novelty": "ranges" if rule_base.familiarity is None else "summary",
             "features_seen": inputs.n_columns,
             "features_used": inputs.n_columns - len(inputs.unread),
@@ -106,8 +107,10 @@ class Summary:
         by_what = "their ranges alone" if self.rule_base.familiarity is None else "a summary of the training rows"
         entries["unfamiliar rows"] = f"judged by {by_what}"
         if coverage := usual_coverage(self.rule_base.outputs):
-            half_width = interval_offsets(self.rule_base.outputs, coverage)[1]
-            entries[f"{coverage:.0%} interval"] = f"the prediction +/- {number_text(half_width)}"
+            outputs = self.rule_base.outputs
+            names = outputs.names if isinstance(outputs, Targets) else ["the prediction"]
+            each = zip(names, interval_offsets(outputs, coverage)[..., 1].ravel(), strict=True)
+            entries[f"{coverage:.0%} interval"] = _some([f"{name} +/- {number_text(half)}" for name, half in each])
         if losses := (self.history or {}).get("train_loss"):
             entries["training"] = f"{counted(len(losses), 'epoch')}, loss from {losses[0]:.3g} to {losses[-1]:.3g}"
         if losses := (self.history or {}).get("val_loss"):

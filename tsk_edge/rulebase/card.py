@@ -10,6 +10,7 @@ import numpy as np
 from tsk_edge.errors import quote, require
 from tsk_edge.registry import FAMILIES
 
+BY_TARGET = "targets"  # in the quality of several: each one's own, by its name
 _TABLES = {"roc": 2, "calibration": 3, "confusion": None}  # their widths; None is square
 _MOST_CLASSES = 20  # in a confusion matrix that is kept
 
@@ -41,7 +42,8 @@ class Card:
 
     @property
     def target(self) -> str | None:
-        return self.target_names[0] if self.target_names else None
+        """For people to read."""
+        return ", ".join(self.target_names) if self.target_names else None
 
     def metadata(self) -> dict[str, Any]:
         return asdict(self)
@@ -52,6 +54,10 @@ class Card:
 
 
 def _is_valid(name: str, value: Any) -> bool:
+    if name == BY_TARGET:
+        return all(
+            key != BY_TARGET and _is_valid(key, figure) for each in value.values() for key, figure in each.items()
+        )
     if name not in _TABLES:
         return isinstance(value, int | float) and math.isfinite(value)
     table = np.array(value)
@@ -61,6 +67,8 @@ def _is_valid(name: str, value: Any) -> bool:
 
 def for_card(quality: Mapping[str, Any]) -> dict[str, Any]:
     """The figures and the small tables, with no more digits than they deserve."""
+    if BY_TARGET in quality:
+        quality = {**quality, BY_TARGET: {name: for_card(each) for name, each in quality[BY_TARGET].items()}}
     kept = {name: value for name, value in quality.items() if _is_valid(name, value)}
     if len(kept.get("confusion", ())) > _MOST_CLASSES:
         del kept["confusion"]

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
-from tsk_edge.formulas.links import Link, Rescale
+from tsk_edge.formulas.links import Link, Rescale, RescaleEach
 from tsk_edge.rulebase.arrays import Array, Shape, float32_resolves
 from tsk_edge.rulebase.intervals import COVERAGE, NO_INTERVALS, Intervals
 
@@ -149,21 +150,87 @@ class Target:
         return cls(Link.from_metadata(metadata), intervals)
 
 
-Outputs = Classes | Target
-OUTPUTS_BY_TASK: dict[str, type[Classes] | type[Target]] = {Classes.task: Classes, Target.task: Target}
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Several values, which share the rules' IF parts."""
+
+    task: ClassVar[str] = Target.task
+    main_result: ClassVar[str] = PREDICTION
+    names: tuple[str, ...]
+    targets: tuple[Target, ...]
+
+    def __post_init__(self) -> None:
+        limits.enforce(len(self.names), limits.TARGETS, "targets")
+        require(all(type(name) is str for name in self.names), "a target's name is not text")
+        require(len(set(self.names)) == len(self.names) == len(self.targets) > 1, "each target needs a name of its own")
+        coverages = {target.intervals and tuple(target.intervals.coverages) for target in self.targets}
+        require(len(coverages) == 1, "the targets' intervals differ in their coverages")
+
+    @property
+    def size(self) -> int:
+        return len(self.targets)
+
+    @cached_property
+    def link(self) -> Link:
+        return RescaleEach(tuple(target.link for target in self.targets))
+
+    @property
+    def fits_float32(self) -> bool:
+        return all(target.fits_float32 for target in self.targets)
+
+    @property
+    def score_names(self) -> list[str]:
+        return list(self.names)
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return {PREDICTION: (self.size,)}
+
+    def results(self, values: Array) -> Results:
+        return {PREDICTION: values}
+
+    def predictions(self, values: Array) -> Array:
+        return values
+
+    def half_width(self, coverage: float) -> Array:
+        return np.array([target.half_width(coverage) for target in self.targets])
+
+    def metadata(self) -> dict[str, Any]:
+        each = [{"name": name} | target.metadata() for name, target in zip(self.names, self.targets, strict=True)]
+        return {"task": self.task, "targets": each}
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, Any]) -> "Targets":
+        each = metadata["targets"]
+        return cls(tuple(entry["name"] for entry in each), tuple(map(Target.from_metadata, each)))
+
+
+Outputs = Classes | Target | Targets
+
+
+def outputs_in(metadata: Mapping[str, Any]) -> Outputs:
+    if metadata["task"] == Classes.task:
+        return Classes.from_metadata(metadata)
+    require(metadata["task"] == Target.task, "unknown task")
+    return Targets.from_metadata(metadata) if "targets" in metadata else Target.from_metadata(metadata)
+
+
+def intervals_in(outputs: Outputs) -> list[Intervals]:
+    """One for each target, or none."""
+    targets = outputs.targets if isinstance(outputs, Targets) else [outputs] if isinstance(outputs, Target) else []
+    return [target.intervals for target in targets if target.intervals is not None]
 
 
 def usual_coverage(outputs: Outputs) -> float | None:
     """The default one, if the model has intervals that reach it."""
-    has_intervals = isinstance(outputs, Target) and outputs.intervals and outputs.intervals.coverages[-1] >= COVERAGE
-    return COVERAGE if has_intervals else None
+    return COVERAGE if any(intervals.coverages[-1] >= COVERAGE for intervals in intervals_in(outputs)) else None
 
 
 def interval_offsets(outputs: Outputs, coverage: float) -> Array:
-    """What to add to a prediction for the two ends of its interval."""
-    if not isinstance(outputs, Target):
+    """What to add to a prediction for the two ends of its interval: 2, or targets x 2."""
+    if isinstance(outputs, Classes):
         raise TskEdgeError("this is a classifier, which has probabilities and no intervals")
-    return outputs.half_width(coverage) * np.array([-1, 1])
+    return np.multiply.outer(outputs.half_width(coverage), [-1, 1])
 
 
 def values_in(results: Results, outputs: Outputs) -> Array:

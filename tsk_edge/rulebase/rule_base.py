@@ -10,11 +10,11 @@ from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.rulebase.antecedents import Antecedents
 from tsk_edge.rulebase.arrays import Array, Shape, row_chunks
-from tsk_edge.rulebase.card import Card
+from tsk_edge.rulebase.card import BY_TARGET, Card
 from tsk_edge.rulebase.consequents import Consequents
 from tsk_edge.rulebase.familiarity import NOVELTY, NOVELTY_REACH, UNFAMILIAR, Familiarity
 from tsk_edge.rulebase.inputs import RANGE_MARGIN, Inputs
-from tsk_edge.rulebase.outputs import Outputs
+from tsk_edge.rulebase.outputs import Outputs, Targets
 from tsk_edge.rulebase.profile import Profile
 
 _CACHE_CELLS = 1 << 16
@@ -104,6 +104,19 @@ class RuleBase:
         return self.outputs.size == 2 and not (
             self.consequents.weights[:, 0].any() or self.consequents.biases[:, 0].any()
         )
+
+    def by_target(self) -> list["RuleBase"]:
+        """The model of each target alone, for what shows one at a time. Any other model is its only one."""
+        if not isinstance(self.outputs, Targets):
+            return [self]
+        parts, weights, biases = [], self.consequents.weights, self.consequents.biases
+        for place, (name, target) in enumerate(zip(self.outputs.names, self.outputs.targets, strict=True)):
+            consequents = replace(self.consequents, weights=weights[:, [place]], biases=biases[:, [place]])
+            quality = (self.card.quality or {}).get(BY_TARGET, {}).get(name)
+            card, profile = replace(self.card, target_names=[name], quality=quality), self.profile
+            profile = profile and replace(profile, importances=None)  # those are of all targets together
+            parts.append(replace(self, consequents=consequents, outputs=target, card=card, profile=profile))
+        return parts
 
     def scaled_chunks(self, X: Array) -> Iterator[Array]:
         """Raw rows as scaled features, few enough at a time to keep working arrays small."""

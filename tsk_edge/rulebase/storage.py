@@ -17,7 +17,7 @@ from tsk_edge.rulebase.consequents import Consequents
 from tsk_edge.rulebase.familiarity import FAMILIARITY_ARRAYS, Familiarity
 from tsk_edge.rulebase.inputs import WIDEST_REACH, Inputs
 from tsk_edge.rulebase.migrations import FORMAT_VERSION, migrate
-from tsk_edge.rulebase.outputs import OUTPUTS_BY_TASK
+from tsk_edge.rulebase.outputs import outputs_in
 from tsk_edge.rulebase.profile import Profile
 from tsk_edge.rulebase.rule_base import RuleBase
 
@@ -127,8 +127,7 @@ def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBas
     if "weight_steps" in arrays:  # int8 or float16 weights count in steps
         weights = weights.astype(np.float32) * arrays["weight_steps"]
     consequents = Consequents(arrays.get("term_features", antecedents.features), weights, arrays["biases"])
-    require(metadata["task"] in OUTPUTS_BY_TASK, "unknown task")
-    outputs = OUTPUTS_BY_TASK[metadata["task"]].from_metadata(metadata)
+    outputs = outputs_in(metadata)
     profile = None
     if metadata["nonlinearity"] is not None:
         statistics = {name: arrays[name] for name in PROFILE_ARRAYS}

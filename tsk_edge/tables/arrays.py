@@ -22,7 +22,9 @@ class ArrayTable(Table):
         self.has_header = contents.matrix_names is not None or not width
         self.names = (contents.matrix_names or [f"x{column + 1}" for column in range(width)]) + other_names
         self.extras = frozenset(range(width, len(self.names)) if width else ())
-        self.default_target = width + other_names.index(contents.target) if contents.target in other_names else None
+        self.default_targets = tuple(
+            width + other_names.index(name) for name in contents.targets if name in other_names
+        )
         self.categories = frozenset(column for column, name in enumerate(self.names) if name in contents.categories)
 
     def _column(self, column: int) -> Array:

@@ -89,7 +89,7 @@ class Table(ABC):
     place_word, column_word = "line", "column"
     categories: frozenset[int] = frozenset()  # the columns that the file declares to be such
     share_read: Callable[[], float] | None = None  # of the file, where that is known
-    default_target: int | None = None
+    default_targets: tuple[int, ...] = ()
     units: Mapping[int, str] = {}  # of the columns whose every number is followed by one
     could_be_transposed = False
     extras: frozenset[int] = frozenset()  # arrays beside X in an .npz, which are not features

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -53,10 +54,6 @@ class TargetColumn:
         self.places = np.asarray(places)[self.present].tolist()
         require(self.cells, f"{table.source}: the target, column {table.label(column)}, has no values")
 
-    def report_missing(self, note: Callable[[str], None]) -> None:
-        if n_missing := len(self.present) - len(self.cells):
-            note(f"Left out {counted(n_missing, 'row')} with no target")
-
     def values(self) -> Array:
         return np.array(self.table.parse(self.cells, self.places, self.column))
 
@@ -96,3 +93,38 @@ def warn_of_lookalikes(words: Sequence[str], kind: str, note: Callable[[str], No
     """They may be slips of typing, or genotypes such as AA and Aa: only the user knows."""
     if alike := lookalikes(words):
         note(f"Warning: {listing(alike)} look alike and are kept as separate {kind}")
+
+
+@dataclass(frozen=True)
+class Truth:
+    y: Array  # of the rows that have every target: labels, numbers, or rows x targets
+    present: Array  # which rows those are
+    task: str
+    task_reason: str
+
+
+def numbers_of(targets: Sequence[TargetColumn]) -> tuple[Array, Array]:
+    """`Truth.y` and `Truth.present`, for regression."""
+    present = np.logical_and.reduce([target.present for target in targets])
+    require(present.any(), f"{targets[0].table.source} has no row with all of the targets")
+    columns = [target.values()[present[target.present]] for target in targets]
+    return columns[0] if len(columns) == 1 else np.column_stack(columns), present
+
+
+def report_missing(present: Array, note: Callable[[str], None]) -> None:
+    if n_missing := len(present) - int(present.sum()):
+        note(f"Left out {counted(n_missing, 'row')} with no target")
+
+
+def truth_of(targets: Sequence[TargetColumn], task: str | None, note: Callable[[str], None]) -> Truth:
+    first = targets[0]
+    if len(targets) == 1:
+        task, reason = first.guess_task() if task is None else (task, "as asked")
+    else:
+        advice = "several targets must all be numbers; train a classifier for each column of classes"
+        require(task != "classification", advice)
+        for target in targets:
+            require(target.numeric, f"column {target.table.label(target.column)} holds classes, and {advice}")
+        task, reason = "regression", f"there are {len(targets):,} targets"
+    y, present = numbers_of(targets) if task == "regression" else (first.labels(note), first.present)
+    return Truth(y, present, task, reason)

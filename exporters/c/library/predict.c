@@ -8,7 +8,7 @@ int PREDICT(const input_t *x, output_t *out)
         return -1;
     }
     const real total = add_rules(z, sums);
-    for (size_t c = 0; c < N_OUTPUTS; c++) scores[c] = (link_t)(sums[c] / total) * LINK_GAIN;
+    for (size_t c = 0; c < N_OUTPUTS; c++) scores[c] = (link_t)(sums[c] / total) * LINK_GAIN(c);
     apply_link(scores, out);
 #ifdef THRESHOLD
     if (out[THRESHOLD_CLASS] >= THRESHOLD) return THRESHOLD_CLASS;

@@ -58,4 +58,4 @@ def read_arff(lines: Iterable[str], source: str) -> Contents:
         else:
             columns.append((name, np.array([row[column] or "" for row in rows], object)))
     nominal = frozenset(name for name, kind in relation["attributes"] if isinstance(kind, list))
-    return of_columns(columns, outputs[0] if len(outputs) == 1 else None, nominal)
+    return of_columns(columns, tuple(outputs), nominal)

@@ -19,12 +19,12 @@ class Contents:
     matrix: Array
     matrix_names: list[str] | None
     others: list[tuple[str, Array]]
-    target: str | None = None
+    targets: tuple[str, ...] = ()  # unless the user names others
     categories: frozenset[str] = field(default_factory=frozenset)  # columns that the file declares to be such
 
 
-def of_columns(columns: list[tuple[str, Array]], target: str | None, categories: frozenset[str]) -> Contents:
-    return Contents(np.empty((len(columns[0][1]), 0)), [], columns, target, categories)
+def of_columns(columns: list[tuple[str, Array]], targets: tuple[str, ...], categories: frozenset[str]) -> Contents:
+    return Contents(np.empty((len(columns[0][1]), 0)), [], columns, targets, categories)
 
 
 def texts_of(values: Array) -> list[str]:
@@ -76,11 +76,15 @@ def of_arrays(arrays: dict[str, Array], source: str, options: ReadOptions) -> Co
     matrix = matrix.T if options.transpose and matrix.size else matrix
     n_rows, width = matrix.shape
     target = next((name for name in arrays if name in ("y", "Y")), None)  # a structured array may have brought one
-    if target is not None and (shape := arrays[target].shape) != (n_rows,):
+    targets: tuple[str, ...] = () if target is None else (target,)
+    if target is not None and arrays[target].ndim == 2 and len(arrays[target]) == n_rows:
+        each = {f"{target}{place + 1}": column for place, column in enumerate(arrays.pop(target).T)}
+        arrays, targets = arrays | each, tuple(each)
+    elif target is not None and (shape := arrays[target].shape) != (n_rows,):
         advice = "; if samples are in columns, give --transpose" if shape == (width,) else ""
         raise TskEdgeError(f"{source}: {target} has shape {shape} for {n_rows} rows{advice}")
     others = [(name, array) for name, array in arrays.items() if array.shape == (n_rows,)]
     for array in (matrix, *(array for _, array in others)):
         require(array.dtype.kind in "biufUSM", f"{source} holds values of type {array.dtype}, not numbers or text")
     require(names is None or names.shape == (width,), f"{source}: feature_names must be one for each column of X")
-    return Contents(matrix, None if names is None else texts_of(names), others, target)
+    return Contents(matrix, None if names is None else texts_of(names), others, targets)

@@ -42,4 +42,4 @@ def read_libsvm(lines: Iterable[str], source: str, expected: Expectation) -> Con
     X.resize(X.shape[0], end)
     values = X.toarray(order="F")
     labels = y.astype(np.int64) if (np.abs(y) < 2**53).all() and (y == y.round()).all() else y
-    return of_columns([(LABEL, labels), *((f"x{i}", values[:, i]) for i in range(first, end))], LABEL, frozenset())
+    return of_columns([(LABEL, labels), *((f"x{i}", values[:, i]) for i in range(first, end))], (LABEL,), frozenset())

@@ -33,4 +33,4 @@ def read_parquet(stream: IO[bytes], source: str) -> Contents:
     # Parquet itself forgets that a column of numbers was a category.
     noted = (table.schema.pandas_metadata or {}).get("columns", [])
     categories = {column["field_name"] for column in noted if column["pandas_type"] == "categorical"}
-    return of_columns(list(zip(names, map(_values, table.columns), strict=True)), None, frozenset(categories))
+    return of_columns(list(zip(names, map(_values, table.columns), strict=True)), (), frozenset(categories))
