@@ -35,10 +35,12 @@ class Precision:
 def precisions(rule_base: RuleBase, weights: str) -> Iterator[Precision]:
     """From the fastest to the most exact. An export takes the first that gives torch's answers."""
     output = "float32" if rule_base.outputs.fits_float32 else "float64"
-    if rule_base.inputs.fits_float32:
+    raw = rule_base.raw_inputs
+    can_be_probed = rule_base.front_end is None or raw.ranges_known  # or no probe is like the real rows
+    if can_be_probed and rule_base.inputs.fits_float32 and raw.fits_float32:
         yield Precision("float32", "float32", output, weights)
         yield Precision("float32", "float64", output, weights)
-    else:
+    elif can_be_probed:
         yield Precision("float64", "float32", output, weights)
     yield Precision("float64", "float64", output, weights)
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.runtimes.parity import raw_rows
 from tsk_edge.runtimes.predictor import Predictor
+from tsk_edge.runtimes.probes import raw_rows, signal_rows
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,13 @@ def measure(path: PathLike, seconds: float, threads: int) -> Measurement:
     start = perf_counter()
     predictor = Predictor(path, threads=threads)
     load = perf_counter() - start
-    inputs = predictor.rule_base_.inputs
-    n_rows = int(np.clip(250_000 // inputs.n_columns, 24, 1024))
-    X = raw_rows(inputs, np.random.default_rng(0).random((n_rows, inputs.n_features))).astype(predictor.input_dtype)
+    rule_base, rng = predictor.rule_base_, np.random.RandomState(0)
+    n_rows = int(np.clip(250_000 // rule_base.row_size, 24, 1024))
+    if rule_base.front_end is None:
+        X = raw_rows(rule_base.inputs, rng.random_sample((n_rows, rule_base.inputs.n_features)))
+    else:
+        X = signal_rows(rule_base.front_end, n_rows, rng)
+    X = X.astype(predictor.input_dtype)
     p50, p99 = np.percentile(_call_times(predictor, list(X), seconds / 2), [50, 99]) * 1e6
     throughput = n_rows / _call_times(predictor, [X], seconds / 2).mean()
     return Measurement(load * 1e3, float(p50), float(p99), float(throughput), n_rows, peak_memory())

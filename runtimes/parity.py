@@ -1,11 +1,11 @@
-"""What "the same answers as torch" means, and the synthetic rows that it is tried on."""
+"""What "the same answers as torch" means."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsk_edge.rulebase import Classes, Inputs, RuleBase
+from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
@@ -15,7 +15,6 @@ SCORE_TOLERANCE = 1e-5  # of the output scale
 FAR_SCORE_TOLERANCE = 1e-3  # on rows well outside the training range
 PROBABILITY_TOLERANCE = 1e-4
 NOVELTY_TOLERANCE = 1e-2  # of the novelty or, below it, of the limit
-SELF_TEST_ROWS = 8
 
 Backend = Callable[[Array], Results]  # from raw rows
 
@@ -34,23 +33,6 @@ class Parity:
             self.same_labels + other.same_labels,
             max(self.largest_difference, other.largest_difference),
         )
-
-
-def raw_rows(inputs: Inputs, z: Array) -> Array:
-    """Rows in raw units whose numeric features scale to `z`, with valid category codes."""
-    X = np.zeros((len(z), inputs.n_columns))
-    X[:, inputs.sources] = inputs.low + z * (inputs.high - inputs.low)
-    for turn, (column, words) in enumerate(sorted(inputs.categories.items())):
-        X[:, column] = np.resize(np.roll(list(words), -turn), len(z))
-    if inputs.markers:  # a marker at the very end of a range is not a reading
-        marked = inputs.is_missing(X[:, inputs.sources])
-        X[:, inputs.sources] += marked * np.maximum(1e-3 * (inputs.high - inputs.low), 1e-3)
-    return X
-
-
-def self_test_rows(inputs: Inputs) -> Array:
-    """Part of the file format: files hold torch's answers to these rows. RandomState's stream never changes."""
-    return raw_rows(inputs, np.random.RandomState(0).random_sample((SELF_TEST_ROWS, inputs.n_features)))
 
 
 def _compare_group(rule_base: RuleBase, scores: Array, results: Results, far: bool) -> Parity:

@@ -11,15 +11,16 @@ from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.files import PathLike
 from tsk_edge.insight.readable import Readable
 from tsk_edge.rulebase import Classes, RuleBase, Targets
-from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
 from tsk_edge.rulebase.intervals import COVERAGE
 from tsk_edge.rulebase.outputs import PROBABILITIES, Results, interval_offsets
+from tsk_edge.rulebase.raw_rows import as_windows, check_raw_cells
 from tsk_edge.rulebase.rows import Rows
-from tsk_edge.rulebase.values import check_cells
 from tsk_edge.runtimes.onnx_file import parse_onnx, read_onnx
 from tsk_edge.runtimes.session import Session
+from tsk_edge.runtimes.stream import Stream
 
 _CONVERTED_CELLS = 1 << 20  # of a user's table, at a time
 
@@ -56,11 +57,12 @@ class Predictor(Readable):
         source = "the model" if isinstance(model, bytes) else model
         self.file = parse_onnx(model, source) if isinstance(model, bytes) else read_onnx(model)
         self.rule_base_: RuleBase = self.file.rule_base
-        inputs, outputs = self.rule_base_.inputs, self.rule_base_.outputs
+        inputs, outputs = self.rule_base_.raw_inputs, self.rule_base_.outputs
         self._source, self._threads, self._spin = source, threads, spin
         self._session = Session(self.file, source, threads, spin, [outputs.main_result])
         self._no_values = np.empty((0, *outputs.shapes[outputs.main_result]), self._session.output_dtype)
-        self._plain_row_shapes = () if inputs.categories else ((1, inputs.n_columns), (inputs.n_columns,))
+        self._one_row = (1, *self.rule_base_.row_shape)
+        self._plain_row_shapes = () if inputs.categories else (self._one_row, self._one_row[1:])
 
         self.task = outputs.task
         self.classes_ = outputs.labels if isinstance(outputs, Classes) else None
@@ -87,6 +89,7 @@ class Predictor(Readable):
         ----------
         X : array, list, dict, list of dicts, dict of columns or DataFrame
             One row or many, in raw units. Named columns are matched by name, and others are ignored.
+            A model of windows takes windows x samples x channels, or a recording's samples, which it cuts.
         """
         return self._answers(X, self.rule_base_.outputs.predictions)
 
@@ -107,21 +110,24 @@ class Predictor(Readable):
     def results(self, X: Any) -> Results:
         """Each of the file's outputs, by name, from one pass. `X` is as for `predict`."""
         if self._is_one_plain_row(X):
-            return self._checked_results(X.reshape(1, -1), first_row=0)
-        table, shapes = Rows(X, self.rule_base_.inputs), self.rule_base_.result_shapes
+            return self._checked_results(X.reshape(self._one_row), first_row=0)
+        table, shapes = self._table(X), self.rule_base_.result_shapes
         results = {name: np.empty((len(table), *shapes[name]), dtype) for name, dtype in self.result_dtypes.items()}
         for rows, matrix in self._chunks(table):
             for name, values in self._checked_results(matrix, rows.start).items():
                 results[name][rows] = values
         return results
 
+    def stream(self) -> Stream:
+        """For one source of samples: `push(sample)` gives None, or the answer for the window that it completes."""
+        return Stream(self.rule_base_, self.results, self.input_dtype)
+
     def out_of_range(self, X: Any, margin: float = RANGE_MARGIN) -> Array:
         """Rows x columns of `X`: whether a cell lies more than `margin` training ranges beyond either end."""
-        inputs = self.rule_base_.inputs
-        table = Rows(X, inputs)
-        flagged = np.empty((len(table), inputs.n_columns), bool)
-        for rows, matrix in table.chunks(inputs.n_columns):
-            flagged[rows] = inputs.out_of_range(matrix, margin)
+        table = self._table(X)
+        flagged = np.empty((len(table), self.n_features_in_), bool)
+        for rows, matrix in self._chunks(table):
+            flagged[rows] = self.rule_base_.out_of_range(matrix, margin)
         return flagged
 
     def run(self, X: Array) -> Results:
@@ -144,7 +150,7 @@ class Predictor(Readable):
         # The graph answers a bad row with NaN throughout, which is far cheaper to look for than the bad cell.
         all_answered = math.isfinite(values.item(0)) if len(values) == 1 else np.isfinite(values).all()
         if not all_answered:
-            check_cells(X, self.rule_base_.inputs, self.input_dtype, first_row)
+            check_raw_cells(X, self.rule_base_.raw_inputs, self.input_dtype, first_row)
             row = first_row + int(np.isfinite(values).reshape(len(values), -1).all(axis=1).argmin())
             raise TskEdgeError(f"row {row} is so far outside the training range that its answer overflows")
         return outputs
@@ -158,16 +164,24 @@ class Predictor(Readable):
         """The call whose latency counts, which needs no conversion."""
         return type(X) is np.ndarray and X.shape in self._plain_row_shapes and X.dtype.kind in "fiu"
 
-    def _chunks(self, table: Rows) -> Iterator[tuple[slice, Array]]:
+    def _table(self, X: Any) -> Rows | Array:
+        inputs, framing = self.rule_base_.raw_inputs, self.rule_base_.framing
+        return Rows(X, inputs) if framing is None else as_windows(X, inputs, framing, self.input_dtype)
+
+    def _chunks(self, table: Rows | Array) -> Iterator[tuple[slice, Array]]:
         """A few rows at a time, so that memory stays flat."""
-        chunks = table.chunks(self.n_features_in_ + self.rule_base_.outputs.size, _CONVERTED_CELLS)
+        cells = self.rule_base_.row_size + self.rule_base_.outputs.size
+        if isinstance(table, Rows):
+            chunks = table.chunks(cells, _CONVERTED_CELLS)
+        else:
+            chunks = ((rows, table[rows]) for rows in row_chunks(len(table), cells, _CONVERTED_CELLS))
         return ((rows, matrix) for rows, matrix in chunks if len(matrix))
 
     def _answers(self, X: Any, from_values: Callable[[Array], Array]) -> Array:
         """What `from_values` makes of the main result."""
         if self._is_one_plain_row(X):
-            return from_values(self._checked_run(self._session, X if X.ndim == 2 else X[None], 0)[0])
-        table = Rows(X, self.rule_base_.inputs)
+            return from_values(self._checked_run(self._session, X if X.shape == self._one_row else X[None], 0)[0])
+        table = self._table(X)
         no_answers = from_values(self._no_values)
         answers = np.empty((len(table), *no_answers.shape[1:]), no_answers.dtype)
         for rows, matrix in self._chunks(table):

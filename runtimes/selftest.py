@@ -4,13 +4,14 @@ import numpy as np
 
 from tsk_edge.errors import require
 from tsk_edge.rulebase.storage import reading
-from tsk_edge.runtimes.parity import Parity, compare, self_test_rows
+from tsk_edge.runtimes.parity import Parity, compare
 from tsk_edge.runtimes.predictor import Predictor
+from tsk_edge.runtimes.probes import self_test_rows
 
 
 def self_test(predictor: Predictor, source: object) -> Parity:
     rule_base = predictor.rule_base_
-    X = self_test_rows(rule_base.inputs)
+    X = self_test_rows(rule_base)
     with reading(source):
         scores = np.array(predictor.file.metadata["probe_scores"], np.float64).reshape(len(X), rule_base.outputs.size)
         require(np.isfinite(scores).all(), "the probes' answers are not finite")

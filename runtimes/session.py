@@ -60,7 +60,7 @@ class Session:
         takes, gives = runtime.get_inputs(), runtime.get_outputs()
         shapes = [(tensor.name, tuple(tensor.shape[1:])) for tensor in (*takes, *gives)]
         expected = [
-            ("X", (rule_base.inputs.n_columns,)),
+            ("X", rule_base.row_shape),
             *((name, rule_base.result_shapes.get(name)) for name in names),
         ]
         require(shapes == expected, f"{source} is not a valid model: its graph and its metadata disagree")

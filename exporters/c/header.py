@@ -3,6 +3,7 @@
 from tsk_edge.exporters.c.text import C_TYPES, c_list_macro, c_macro, c_string
 from tsk_edge.exporters.precision import Precision
 from tsk_edge.rulebase import Classes, Inputs, RuleBase, Targets
+from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.outputs import intervals_in
 
 
@@ -24,6 +25,42 @@ def _feature_lines(inputs: Inputs, macro: str) -> list[str]:
     return lines
 
 
+def _window_lines(channels: Inputs, framing: Framing, prefix: str) -> list[str]:
+    macro = prefix.upper()
+    read = ", ".join(str(channel) for channel in range(channels.n_columns) if channel not in channels.unread)
+    return [
+        "/* x is a window: its samples one after another, oldest first, each with a value for every channel. */",
+        f"#define {macro}_WINDOW {framing.length}\n#define {macro}_HOP {framing.hop}",
+        f"#define {macro}_N_CHANNELS {channels.n_columns}",
+        c_list_macro(f"{macro}_CHANNEL_NAMES", channels.column_names) + "\n",
+        *(
+            [f"/* The rules read only these channels; the others may hold any valid value: {read} */\n"]
+            if channels.unread
+            else []
+        ),
+        "/* The state of one stream of samples. Start with all of it zero, as a static variable is. */",
+        "typedef struct {",
+        f"    {prefix}_input_t window[{macro}_N_FEATURES]; /* a ring; right after an answer, it is its x */",
+        "    unsigned long first_row, last_row; /* the samples that the answer covers, counting all pushed from 1 */",
+        "    unsigned long next;",
+        "    long n_samples;",
+        f"}} {prefix}_stream_t;\n",
+    ]
+
+
+def _stream_lines(prefix: str) -> list[str]:
+    waiting = f"{prefix.upper()}_WAITING"
+    return [
+        f"/* Takes one sample. Returns {waiting} unless it completes a window, and else answers as {prefix}_predict.",
+        f"   {prefix}_unfamiliar(stream->window) then says whether to trust that, as with a dead channel.",
+        "   For a sample that is missing or infinite it returns -1 at once, and the next window begins after it. */",
+        f"#define {waiting} (-2)",
+        f"int {prefix}_push({prefix}_stream_t *stream, const {prefix}_input_t *sample, {prefix}_output_t *out);\n",
+        "/* Forgets the samples so far, after a gap in time or before another recording. Rows go on counting. */",
+        f"void {prefix}_restart({prefix}_stream_t *stream);\n",
+    ]
+
+
 def _bad_row_comment(inputs: Inputs) -> str:
     missing = " or ".join(["NaN", *(f"{marker:g}" for marker in inputs.markers)])
     refused = ["infinity", "an unknown code"] if inputs.categories else ["infinity"]
@@ -37,15 +74,16 @@ def _bad_row_comment(inputs: Inputs) -> str:
 
 
 def header_text(rule_base: RuleBase, precision: Precision, prefix: str, export_id: str) -> str:
-    inputs, outputs, macro = rule_base.inputs, rule_base.outputs, prefix.upper()
+    inputs, outputs, macro = rule_base.raw_inputs, rule_base.outputs, prefix.upper()
+    framing = rule_base.framing
     input_type, output_type = C_TYPES[precision.input], C_TYPES[precision.output]
     lines = [
         f"/* {rule_base.card.title} {outputs.task} model, written by tsk-edge. */",
         f"#ifndef {macro}_TSK_EDGE_H\n#define {macro}_TSK_EDGE_H\n",
         f"#define {macro}_EXPORT_ID {export_id} /* the source file has the same */",
-        f"#define {macro}_N_FEATURES {inputs.n_columns}\n#define {macro}_N_OUTPUTS {outputs.size}\n",
+        f"#define {macro}_N_FEATURES {rule_base.row_size}\n#define {macro}_N_OUTPUTS {outputs.size}\n",
         f"typedef {input_type} {prefix}_input_t;\ntypedef {output_type} {prefix}_output_t;\n",
-        *_feature_lines(inputs, macro),
+        *(_feature_lines(inputs, macro) if framing is None else _window_lines(inputs, framing, prefix)),
     ]
     gives = "the prediction, and returns 0"
     if isinstance(outputs, Targets):
@@ -60,7 +98,7 @@ def header_text(rule_base: RuleBase, precision: Precision, prefix: str, export_i
             )
     lines += [
         '#ifdef __cplusplus\nextern "C" {\n#endif\n',
-        f"/* Takes one row in raw units, sets `out` to {gives}.",
+        f"/* Takes one {'row' if framing is None else 'window'} in raw units, sets `out` to {gives}.",
         f"   {_bad_row_comment(inputs)}",
         "   It keeps no state and uses no heap. */",
         f"int {prefix}_predict(const {input_type} *x, {output_type} *out);\n",
@@ -75,6 +113,8 @@ def header_text(rule_base: RuleBase, precision: Precision, prefix: str, export_i
             f"   Returns -1 for a row without an answer, or a coverage above {intervals[0].coverages[-1]:g}. */",
             f"int {prefix}_predict_interval(const {input_type} *x, float coverage, {output_type} *ends);\n",
         ]
+    if framing is not None:
+        lines += _stream_lines(prefix)
     lines += [
         "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
     ]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tsk_edge.errors import quote, require
+from tsk_edge.exporters.c.front_end import add_front_end, add_stream
 from tsk_edge.exporters.c.header import header_text
 from tsk_edge.exporters.c.ops import formula_code
 from tsk_edge.exporters.c.paths import choose_kernel
@@ -50,9 +51,11 @@ class CCode:
     ram: int
 
 
-def _add_types(source: Source, precision: Precision) -> None:
+def _add_types(source: Source, precision: Precision, has_front_end: bool) -> None:
+    column = precision.scaling if has_front_end else precision.input
     types = {
         "input_t": precision.input,
+        "column_t": column,
         "scaling_t": precision.scaling,
         "real": precision.arithmetic,
         "link_t": precision.link,
@@ -60,10 +63,14 @@ def _add_types(source: Source, precision: Precision) -> None:
     }
     for name, dtype in types.items():
         source.add(f"typedef {C_TYPES[dtype]} {name};")
-    input_bits, real_bits = _BITS[precision.input], _BITS[precision.arithmetic]
-    source.add(f"typedef {input_bits.c_type} input_bits_t;\ntypedef {real_bits.c_type} real_bits_t;\n")
-    source.define("MAGNITUDE_BITS", input_bits.magnitude)
-    source.define("INFINITY_BITS", input_bits.infinity)
+    input_bits, column_bits, real_bits = (_BITS[dtype] for dtype in (precision.input, column, precision.arithmetic))
+    source.add(f"typedef {column_bits.c_type} column_bits_t;\ntypedef {real_bits.c_type} real_bits_t;\n")
+    source.define("MAGNITUDE_BITS", column_bits.magnitude)
+    source.define("INFINITY_BITS", column_bits.infinity)
+    if has_front_end:
+        source.add(f"typedef {input_bits.c_type} input_bits_t;")
+        source.define("INPUT_MAGNITUDE_BITS", input_bits.magnitude)
+        source.define("INPUT_INFINITY_BITS", input_bits.infinity)
     source.define("MOST_NEGATIVE_BITS", real_bits.minus_infinity)
 
 
@@ -119,9 +126,9 @@ def build_c(rule_base: RuleBase, precision: Precision, stem: str) -> CCode:
         prefix = f"model_{prefix}"
     arrays, rule_base, real = stored_arrays(rule_base, precision), as_stored(rule_base, precision), precision.arithmetic
 
-    source = Source()
+    source, front_end = Source(), rule_base.front_end
     source.add("#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n")
-    _add_types(source, precision)
+    _add_types(source, precision, front_end is not None)
     source.define("PREDICT", f"{prefix}_predict")
     source.define("N_OUTPUTS", rule_base.outputs.size)
     source.include(f"library/math_{C_TYPES[real]}.c")
@@ -129,6 +136,11 @@ def build_c(rule_base: RuleBase, precision: Precision, stem: str) -> CCode:
     if precision.weights != "float32" or rule_base.familiarity is not None:
         source.include("library/half.c")
     _add_inputs(source, rule_base.inputs, arrays, precision)
+    front_end_numbers = 0
+    if front_end is None:
+        source.define("read_features", "scale_columns")
+    else:
+        front_end_numbers = add_front_end(source, front_end, precision)
     kernel_numbers = choose_kernel(rule_base)(source, rule_base, arrays, real)
     _add_link(source, rule_base.outputs, precision)
     source.include("library/predict.c")
@@ -136,11 +148,16 @@ def build_c(rule_base: RuleBase, precision: Precision, stem: str) -> CCode:
     if intervals := intervals_in(rule_base.outputs):
         add_intervals(source, intervals, precision, prefix)
 
+    if rule_base.framing is not None:
+        add_stream(source, rule_base.framing.hop, prefix)
+
     numbers_on_stack = rule_base.inputs.n_features + 3 * rule_base.outputs.size + kernel_numbers
     ram = numbers_on_stack * np.dtype(real).itemsize + _FRAME_BYTES
+    if front_end is not None:
+        ram += front_end_numbers * np.dtype(precision.scaling).itemsize + _FRAME_BYTES
     export_id = f"0x{zlib.crc32((source.text() + header_text(rule_base, precision, prefix, '')).encode()):08x}ul"
     text, header = (
         _preamble(stem, prefix, export_id) + source.text(),
         header_text(rule_base, precision, prefix, export_id),
     )
-    return CCode(stem, prefix, text, header, precision, source.constant_bytes + _CODE_BYTES, ram)
+    return CCode(stem, prefix, text, header, precision, source.constant_bytes + source.code_bytes + _CODE_BYTES, ram)

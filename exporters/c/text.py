@@ -34,11 +34,12 @@ def c_list_macro(name: str, texts: Iterable[object]) -> str:
 
 
 class Source:
-    """A C file in the making, and the bytes that its constants take."""
+    """A C file in the making, and the bytes that it will take."""
 
     def __init__(self) -> None:
         self.parts: list[str] = []
         self.constant_bytes = 0
+        self.code_bytes = 0  # of the parts that not every model has
 
     def add(self, text: str) -> None:
         self.parts.append(text)

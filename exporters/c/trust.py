@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tsk_edge.exporters.c.front_end import add_dead_channels
 from tsk_edge.exporters.c.parameters import add_reader
 from tsk_edge.exporters.c.text import Source
 from tsk_edge.exporters.precision import Precision, smallest_integers
@@ -38,6 +39,8 @@ def add_novelty(source: Source, rule_base: RuleBase, precision: Precision, prefi
         source.include("library/ranges.c")
     if rule_base.familiarity is not None:
         _add_familiarity(source, rule_base.familiarity, rule_base.inputs.n_features, precision.arithmetic)
+    if rule_base.front_end is not None:
+        add_dead_channels(source, rule_base.front_end, precision.arithmetic)
     source.include("library/unfamiliar.c")
     return 0 if rule_base.familiarity is None else len(rule_base.familiarity.components)
 

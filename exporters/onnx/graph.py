@@ -1,6 +1,7 @@
 """A small builder that lets an ONNX graph be written as expressions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
@@ -52,6 +53,16 @@ class Graph:
     def as_one_row(self, constant: str) -> str:
         """With an axis for the rows. One row then has the very same shape, and onnxruntime skips its broadcasting."""
         return self.op("Unsqueeze", constant, [0])
+
+    def counting(self, end: int) -> str:
+        """0, 1, ... below `end`, as int64."""
+        return self.op("Range", *(self.constant(number, np.int64) for number in (0, end, 1)))
+
+    @contextmanager
+    def computing_in(self, real: str) -> Iterator[None]:
+        outer, self.real = self.real, real
+        yield
+        self.real = outer
 
     def filled(self, shape: list[int], value: float, dtype: Any = None) -> str:
         return self.op("ConstantOfShape", shape, value=numpy_helper.from_array(np.array([value], dtype or self.real)))

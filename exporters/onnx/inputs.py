@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tsk_edge.exporters.onnx.front_end import front_end_columns
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.exporters.precision import Precision
-from tsk_edge.rulebase import Inputs
+from tsk_edge.rulebase import Inputs, RuleBase
 
 _LONG_ROW = 500
 
@@ -15,6 +16,7 @@ class Features(NamedTuple):
     z: str
     unclipped: str
     must_be_finite: str  # X, without the NaN that get filled
+    width: int  # of that
     refusals: list[str]  # a rows x 1 mask for each other reason to refuse a row
 
 
@@ -52,11 +54,29 @@ def _scaled(graph: Graph, values: str, dtype: str) -> str:
     return graph.convert(scaled, dtype, graph.real)
 
 
-def read_features(graph: Graph, inputs: Inputs, precision: Precision) -> Features:
+def read_features(graph: Graph, rule_base: RuleBase, precision: Precision) -> Features:
+    front_end, dtype = rule_base.front_end, precision.scaling
+    if front_end is None:
+        return _read_columns(graph, rule_base.inputs, precision, "X", precision.input)
+    flat = "X" if front_end.framing is None else graph.op("Flatten", "X")
+    columns = front_end_columns(graph, front_end, graph.convert(flat, precision.input, dtype), dtype)
+    marked = _marker_masks(graph, front_end.channels, flat, precision.input)
+    return _read_columns(graph, rule_base.inputs, precision, columns, dtype)._replace(
+        must_be_finite=graph.op(
+            "Concat", flat, graph.convert(columns, dtype, precision.input), axis=1
+        ),  # sums overflow
+        width=front_end.row_size + front_end.n_outputs,
+        refusals=[graph.cast(_count_in_row(graph, mask), bool) for mask in marked],
+    )
+
+
+def _read_columns(graph: Graph, inputs: Inputs, precision: Precision, columns: str, column_type: str) -> Features:
     """The steps of `Inputs.transform`, in its order."""
     dtype = precision.scaling
-    values = "X" if inputs.columns is None else graph.op("Gather", "X", graph.stored("columns", "int32"), axis=1)
-    values = graph.convert(values, precision.input, dtype)
+    values = (
+        columns if inputs.columns is None else graph.op("Gather", columns, graph.stored("columns", "int32"), axis=1)
+    )
+    values = graph.convert(values, column_type, dtype)
     marked = _marker_masks(graph, inputs, values, dtype)
     if inputs.fill is None:
         must_be_finite, to_fill = "X", []
@@ -76,13 +96,15 @@ def read_features(graph: Graph, inputs: Inputs, precision: Precision) -> Feature
         values, unknown = _one_hot(graph, inputs, values, dtype)
         refusals.append(unknown)
     scaled = _scaled(graph, values, dtype)
-    return Features(graph.op("Clip", scaled, -inputs.reach, 1 + inputs.reach), scaled, must_be_finite, refusals)
+    return Features(
+        graph.op("Clip", scaled, -inputs.reach, 1 + inputs.reach), scaled, must_be_finite, inputs.n_columns, refusals
+    )
 
 
-def nan_mask(graph: Graph, features: Features, n_columns: int, dtype: str, otherwise: float) -> str:
+def nan_mask(graph: Graph, features: Features, dtype: str, otherwise: float) -> str:
     """Rows x 1, in X's type: NaN for a row without an answer. Zero times NaN or infinity is NaN."""
-    zeros, bias = graph.filled([1, n_columns], 0, dtype), graph.constant([otherwise], dtype)
-    if n_columns < _LONG_ROW:
+    zeros, bias = graph.filled([1, features.width], 0, dtype), graph.constant([otherwise], dtype)
+    if features.width < _LONG_ROW:
         mask = graph.op("Gemm", features.must_be_finite, zeros, bias, transB=1)
     else:  # the same product, in the order that is fast for long rows
         mask = graph.op("Reshape", graph.op("Gemm", zeros, features.must_be_finite, bias, transB=1), [-1, 1])

@@ -44,7 +44,7 @@ def _may_fold_gain(rule_base: RuleBase) -> bool:
 def _values(graph: Graph, rule_base: RuleBase, precision: Precision, features: Features) -> tuple[str, str]:
     """The link's values less its offset, and a mask to add: the offset, or NaN for a row without an answer."""
     link = rule_base.outputs.link
-    mask_with = partial(nan_mask, graph, features, rule_base.inputs.n_columns, precision.input)
+    mask_with = partial(nan_mask, graph, features, precision.input)
     is_plain = precision.output == "float32" and not isinstance(rule_base.outputs, Targets)  # one gain, one offset
     if is_plain and _may_fold_gain(rule_base):
         scores = _scores(graph, rule_base, features.z, link.gain)
@@ -99,7 +99,7 @@ def _declare(name: str, dtype: str, shape: tuple[int, ...]) -> ValueInfoProto:
 def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[str, Any]) -> bytes:
     arrays, shapes = stored_arrays(rule_base, precision), rule_base.result_shapes
     graph = Graph(arrays, precision.arithmetic)
-    features = read_features(graph, rule_base.inputs, precision)
+    features = read_features(graph, rule_base, precision)
     activated, mask = _values(graph, rule_base, precision, features)
     _add_answers(graph, rule_base.outputs, activated, mask)
     if isinstance(rule_base.outputs, Targets):
@@ -113,7 +113,7 @@ def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[s
         if name not in read:
             graph.op("Shape", name)  # runtimes warn about an initialiser that no node reads
 
-    inputs = [_declare("X", precision.input, (rule_base.inputs.n_columns,))]
+    inputs = [_declare("X", precision.input, rule_base.row_shape)]
     results = [_declare(name, _RESULT_TYPES.get(name, precision.output), shapes[name]) for name in shapes]
     initialisers = [numpy_helper.from_array(values, name) for name, values in arrays.items()]
     proto = helper.make_model(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tsk_edge.exporters.onnx.front_end import dead_channel_novelty
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH
@@ -39,4 +40,6 @@ def novelty(graph: Graph, rule_base: RuleBase, unclipped: str) -> str:
     if rule_base.range_limit is not None:
         outside = graph.op("Sub", _to_middle_of_ranges(graph, rule_base, z), 0.5)
         score = graph.op("Max", score, graph.op("Div", outside, rule_base.range_limit))
+    if rule_base.front_end is not None and rule_base.front_end.watched:
+        score = graph.op("Max", score, dead_channel_novelty(graph, rule_base.front_end))
     return score

@@ -27,6 +27,7 @@ from tsk_edge.insight.importance import with_importances
 from tsk_edge.insight.readable import Readable
 from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.raw_rows import checked_raw_rows
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import check_cells
 from tsk_edge.training.adam import History
@@ -181,10 +182,10 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
     def _adopt(self, rule_base: RuleBase) -> Self:
         """Become the fitted estimator of this rule base."""
         self.rule_base_ = rule_base
-        self.n_features_in_ = rule_base.inputs.n_columns
+        self.n_features_in_ = rule_base.raw_inputs.n_columns
         self.__dict__.pop("feature_names_in_", None)
-        if rule_base.inputs.names is not None:
-            self.feature_names_in_ = np.array(rule_base.inputs.names, dtype=object)
+        if rule_base.raw_inputs.names is not None:
+            self.feature_names_in_ = np.array(rule_base.raw_inputs.names, dtype=object)
         if isinstance(rule_base.outputs, Classes):
             self.classes_ = rule_base.outputs.labels
         return self
@@ -198,6 +199,8 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
 
     def _scores(self, X: Any) -> Array:
         rule_base = self._fitted_rule_base()
+        if rule_base.front_end is not None:
+            return torch_scores(rule_base, checked_raw_rows(X, rule_base))
         return torch_scores(rule_base, self._checked_rows(X, rule_base.inputs))
 
     @guarded

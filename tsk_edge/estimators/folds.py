@@ -10,6 +10,7 @@ from sklearn.model_selection import check_cv
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators.kinship import first_target, keeps_moving, neighbour_likeness, originals
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.wording import counted
 
 Split = tuple[Array, Array]  # the rows to train on, and those held out
@@ -28,10 +29,17 @@ class Scheme:
 
     kind: str
     units: Array  # a number for each row
+    starts: Array | None = None  # where rows are windows: each one's first sample
+    length: int = 1
 
     @classmethod
     def of_groups(cls, groups: Any) -> "Scheme":
         return cls("groups", np.unique(np.asarray(groups).astype(str), return_inverse=True)[1])
+
+    @classmethod
+    def of_windows(cls, framing: Framing, starts: Array) -> "Scheme":
+        """Where they have no groups. A soft sensor is judged on later periods."""
+        return cls("blocks" if framing.labelled_whole else "periods", starts, starts, framing.length)
 
     @classmethod
     def from_values(cls, z: Array, y: Array, classify: bool, whole_rows: Array | None = None) -> "Scheme":
@@ -55,7 +63,7 @@ class Scheme:
         return f"{n_folds}-fold cross-validation{held_whole[self.kind]}"
 
     def take(self, rows: Array | slice) -> "Scheme":
-        return replace(self, units=self.units[rows])
+        return replace(self, units=self.units[rows], starts=None if self.starts is None else self.starts[rows])
 
     def folds(self, y: Array, classify: bool, rng: np.random.Generator, n_folds: int = FOLDS) -> list[Split]:
         """Up to `n_folds` splits, and none where there is a single unit."""
@@ -69,8 +77,18 @@ class Scheme:
         splits = []
         for fold in range(min(n_folds, int(fold_of_row.max()) + 1)):
             train = fold_of_row < fold if self.kind == "periods" else fold_of_row != fold
-            splits.append((np.flatnonzero(train), np.flatnonzero(fold_of_row == fold)))
+            test = fold_of_row == fold
+            splits.append((np.flatnonzero(train & ~self._overlaps(test)), np.flatnonzero(test)))
         return [(train, test) for train, test in splits if len(train) and len(test)]
+
+    def _overlaps(self, rows: Array) -> Array:
+        """Which windows share a sample with one of these."""
+        if self.starts is None:
+            return rows
+        theirs = np.sort(self.starts[rows])
+        return np.searchsorted(theirs, self.starts + self.length) > np.searchsorted(
+            theirs, self.starts - self.length + 1
+        )
 
     def _progress(self, y: Array, classify: bool) -> Array:
         """From 0 to below 1. Classes that were recorded one after another each count on their own."""

@@ -1,15 +1,18 @@
 """Fits an estimator on a table that `train` has read."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from sklearn.base import clone
 
+from tsk_edge.errors import require
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.encoding import CodedTable
 from tsk_edge.estimators.folds import LIKENESS_OF_BLOCKS, Scheme
 from tsk_edge.estimators.kinship import neighbour_likeness, originals
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.tables.training_set import TrainingSet
 
 
@@ -24,8 +27,18 @@ def _series_runs_through_groups(data: TrainingSet, numbers: Array, times: Array 
     return likeness >= LIKENESS_OF_BLOCKS
 
 
-def scheme_for(data: TrainingSet, independent: bool) -> tuple[Scheme, str]:
+def scheme_for(data: TrainingSet, independent: bool, framing: Framing | None = None) -> tuple[Scheme, str]:
     """How to hold rows out, and why."""
+    scheme, reason = _scheme_of_rows(data, independent)
+    if framing is None or data.starts is None:
+        return scheme, reason
+    require(not independent or framing.hop >= framing.length, "--independent cannot hold for windows that overlap")
+    if independent or data.relations.times is not None or scheme.kind == "groups":
+        return replace(scheme, starts=data.starts, length=framing.length), reason
+    return Scheme.of_windows(framing, data.starts), "the windows follow one another"
+
+
+def _scheme_of_rows(data: TrainingSet, independent: bool) -> tuple[Scheme, str]:
     relations, X = data.relations, data.X
     if np.isnan(X).any():
         X = np.where(np.isnan(X), coded_table(data, slice(None)).fill_values(), X)

@@ -17,13 +17,15 @@ from tsk_edge.exporting.check import Change, Reference, measure_change
 from tsk_edge.files import C_CODE, ONNX, PathLike, atomic_write, check_output
 from tsk_edge.guards import guarded
 from tsk_edge.importers.source import rule_base_from
-from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase import Inputs, RuleBase
+from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.rulebase.storage import metadata_of
-from tsk_edge.runtimes.parity import Parity, self_test_rows
+from tsk_edge.runtimes.parity import Parity
 from tsk_edge.runtimes.predictor import Predictor
+from tsk_edge.runtimes.probes import self_test_rows
 from tsk_edge.runtimes.selftest import self_test
-from tsk_edge.tables.model_input import load_rows
+from tsk_edge.tables.windowed import load_rows
 from tsk_edge.training.network import torch_scores
 
 
@@ -102,8 +104,9 @@ def export(
         "(unchecked=True) to write it all the same",
     )
 
+    source, X = _with_data(source, data)
     small = simplify(source)
-    reference, change = _reference(source, small, weights, data)
+    reference, change = _reference(source, small, weights, X)
     if change is not None and change.agreement < min_agreement:
         raise TskEdgeError(
             f"{weights} weights keep the answer on only {change.agreement:.1%} of {change.rows} {change.measured_on} "
@@ -112,7 +115,7 @@ def export(
     ladder = list(precisions(small, weights))
     content, precision, parity = _checked_onnx(small, reference, ladder)
     rules = int(source.antecedents.counts.sum())
-    unread = [small.inputs.column_names[column] for column in sorted(small.inputs.unread)]
+    unread = [small.raw_inputs.column_names[column] for column in sorted(small.raw_inputs.unread)]
     report = ExportReport({}, source.outputs.task, precision, rules, small.n_rules, parity, change, unread)
     files = {path: content}
     if format == "c":  # it starts from the types that ONNX needed, so that both formats take the same input
@@ -131,24 +134,36 @@ def compare_file(
 ) -> tuple[Parity, Change | None]:
     """Repeat an export's check on a file that exists. Raises unless the file answers as `model` does."""
     source = rule_base_from(model, scale_from, prescaled)
-    ours, theirs = metadata_of(source), metadata_of(predictor.rule_base_)
+    source, X = _with_data(source, data)
+    ours, theirs = metadata_of(simplify(source)), metadata_of(predictor.rule_base_)
+    require(
+        source.row_shape == predictor.rule_base_.row_shape,
+        f"{name} was not exported from {model}: their inputs differ in shape",
+    )
     for key in ("task", "n_columns", "feature_names", "categories", "classes", "threshold"):
         require(ours.get(key) == theirs.get(key), f"{name} was not exported from {model}: they differ in {key}")
     same_targets = source.outputs.score_names == predictor.rule_base_.outputs.score_names
     require(same_targets, f"{name} was not exported from {model}: they differ in their targets")
     weights = predictor.file.metadata.get("weight_type")
-    reference, change = _reference(source, simplify(source), weights if weights in WEIGHT_TYPES else "float32", data)
+    reference, change = _reference(source, simplify(source), weights if weights in WEIGHT_TYPES else "float32", X)
     parity = reference.check(predictor.run)
     require(not parity.failed_rows, f"{_disagreement(name, parity)}; was it exported from {model}?")
     return parity, change
 
 
-def _reference(source: RuleBase, small: RuleBase, weights: str, data: Any) -> tuple[Reference, Change | None]:
+def _with_data(source: RuleBase, data: Any) -> tuple[RuleBase, Array | None]:
+    """The rows to check on. They also give a front end its channels' ranges, where its Pipeline kept none."""
+    if data is None:
+        return source, None
+    X, front_end = load_rows(data, source), source.front_end
+    require(len(X), "the data to check on has no rows")
+    if front_end is not None and not front_end.channels.ranges_known:
+        source = replace(source, front_end=replace(front_end, channels=Inputs.fit(X, front_end.channels.names)))
+    return source, X
+
+
+def _reference(source: RuleBase, small: RuleBase, weights: str, X: Array | None) -> tuple[Reference, Change | None]:
     """The answers that a file with such weights must give, and how they differ from the source model's."""
-    X = None
-    if data is not None:
-        X = load_rows(data, source.inputs)
-        require(len(X), "the data to check on has no rows")
     if weights == "float32":
         return Reference(source, X), None
     narrow = narrowed(small, weights)
@@ -166,7 +181,7 @@ def _checked_onnx(
     rule_base: RuleBase, reference: Reference, ladder: list[Precision]
 ) -> tuple[bytes, Precision, Parity]:
     for precision in ladder:
-        scores = torch_scores(reference.rule_base, self_test_rows(as_stored(rule_base, precision).inputs))
+        scores = torch_scores(reference.rule_base, self_test_rows(as_stored(rule_base, precision)))
         probe_scores = [float(str(score)) for score in scores.astype(np.float32).ravel()]
         extra_metadata = {"weight_type": precision.weights, "probe_scores": probe_scores}
         content = build_onnx(rule_base, precision, extra_metadata)

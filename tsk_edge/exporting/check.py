@@ -1,6 +1,7 @@
 """Holds an export to the torch model that it came from."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, values_in
-from tsk_edge.runtimes.parity import Backend, Parity, compare, raw_rows
+from tsk_edge.runtimes.parity import Backend, Parity, compare
+from tsk_edge.runtimes.probes import raw_rows, signal_rows
 from tsk_edge.training.network import torch_scores, torch_values
 
 CLOSE_PREDICTION = 0.01  # of the target's range: a regressor's counterpart of "the same label"
@@ -19,6 +21,9 @@ def probe_groups(rule_base: RuleBase) -> list[Array]:
     """Raw rows inside the training range, then 2, 10 and a million times outside it."""
     inputs, antecedents, rng = rule_base.inputs, rule_base.antecedents, np.random.RandomState(1)
     n_rows = int(np.clip(2_000_000 // rule_base.cells_per_row, 16, 256))
+    if rule_base.front_end is not None:
+        signals = partial(signal_rows, rule_base.front_end)
+        return [signals(2 * n_rows, rng), *(signals(n_rows // 4, rng, reach) for reach in (2, 10, 1e6))]
     uniform = rng.random_sample((n_rows, inputs.n_features))
     rules = np.arange(n_rows // 2) % rule_base.n_rules
     around_centres = uniform[: len(rules)].copy()
@@ -62,10 +67,11 @@ class Reference:
         return parity
 
     def _answered_bad_rows(self, backend: Backend) -> int:
-        unfilled = np.flatnonzero(~self.rule_base.inputs.fills_column)
+        unfilled = np.flatnonzero(~self.rule_base.raw_inputs.fills_column)
         bad_values = [np.inf, -np.inf] + ([np.nan] if len(unfilled) else [])
         X = self.groups[0][0][-len(bad_values) :].copy()
-        X[:, unfilled[-1] if len(unfilled) else -1] = bad_values
+        for row, value in zip(X, bad_values, strict=True):
+            row.flat[unfilled[-1] if len(unfilled) else -1] = value  # in a window, that is in its first sample
         results = backend(X)
         answered = ~np.isnan(values_in(results, self.rule_base.outputs)).all(axis=1)
         if CLASS_INDEX in results:

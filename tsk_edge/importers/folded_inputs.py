@@ -11,7 +11,7 @@ from tsk_edge.importers.trace import UNBOUNDED, Trace
 from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array, float32_resolves
 from tsk_edge.rulebase.rows import as_matrix
-from tsk_edge.runtimes.parity import raw_rows
+from tsk_edge.runtimes.probes import raw_rows
 
 
 def _through_own_steps(trace: Trace, own: Inputs, folding: Folding) -> Trace:
@@ -137,11 +137,14 @@ def _check(steps: Steps, own: Inputs, inputs: Inputs, folding: Folding, was_floa
     )
 
 
-def with_steps(rule_base: RuleBase, steps: Steps, was_float32: bool) -> RuleBase:
+def with_steps(rule_base: RuleBase, steps: Steps, was_float32: bool, is_first: bool) -> RuleBase:
+    require(rule_base.front_end is None, "the final estimator has steps folded into it already; fit the Pipeline first")
     check_foldable(*steps[0])
     own, first, folding = rule_base.inputs, steps[0][1], Folding()
     n_columns, names = int(first.n_features_in_), getattr(first, "feature_names_in_", None)
     trace = _through_own_steps(folding.follow(steps, Trace.of_raw(np.arange(n_columns))), own, folding)
     inputs = _inputs_of(trace, own, folding, n_columns, None if names is None else tuple(map(str, names)))
     _check(steps, own, inputs, folding, was_float32)
-    return _with_spare_features(rule_base, _without_dropped_columns(inputs) if folding.splits_columns else inputs)
+    return _with_spare_features(
+        rule_base, _without_dropped_columns(inputs) if folding.splits_columns and is_first else inputs
+    )

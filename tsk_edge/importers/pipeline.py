@@ -9,6 +9,7 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.importers.folded_inputs import with_steps
+from tsk_edge.importers.front_end import split_steps, with_front_end
 from tsk_edge.importers.steps import steps_of
 from tsk_edge.rulebase import Classes
 from tsk_edge.rulebase.arrays import Array
@@ -44,9 +45,12 @@ def fold_pipeline(model: Any) -> TSKEstimator:
         )
     require(hasattr(estimator, "rule_base_"), f"this {type(estimator).__name__} is not fitted; call fit first")
     rule_base = estimator.rule_base_
+    front_steps, steps = split_steps(steps)
     if steps:
         was_float32 = getattr(estimator, "training_dtype_", None) == np.float32  # a loaded estimator has none
-        rule_base = with_steps(rule_base, steps, was_float32)
+        rule_base = with_steps(rule_base, steps, was_float32, is_first=not front_steps)
+    if front_steps:
+        rule_base = with_front_end(rule_base, front_steps)
     if wrapper is not None and isinstance(rule_base.outputs, Classes):
         outputs = replace(rule_base.outputs, threshold=_threshold_of(wrapper, rule_base.outputs.labels))
         rule_base = replace(rule_base, outputs=outputs, card=replace(rule_base.card, validation=None, quality=None))

@@ -27,7 +27,7 @@ from tsk_edge.rulebase.values import is_absent
 from tsk_edge.tables.cells import is_number
 
 Steps = list[tuple[str, Any]]
-_SCALERS = MinMaxScaler, MaxAbsScaler, StandardScaler, RobustScaler
+SCALERS = MinMaxScaler, MaxAbsScaler, StandardScaler, RobustScaler
 _OTHERS = SimpleImputer, ColumnTransformer, OneHotEncoder, OrdinalEncoder
 _NO_WORD = "(missing)"
 
@@ -45,9 +45,9 @@ def steps_of(model: Any, name: str = "") -> Steps:
 
 
 def check_foldable(name: str, step: Any) -> None:
-    kinds = ", ".join(kind.__name__ for kind in (*_SCALERS, *_OTHERS))
+    kinds = ", ".join([*(kind.__name__ for kind in (*SCALERS, *_OTHERS)), "Normalizer", "PCA", "tsk_edge.signals"])
     require(
-        type(step) in (*_SCALERS, *_OTHERS) or isinstance(step, SelectorMixin),
+        type(step) in (*SCALERS, *_OTHERS) or isinstance(step, SelectorMixin),
         f"step {name!r} ({type(step).__name__}) cannot be folded into the model; only {kinds} and column selectors can",
     )
     require(hasattr(step, "n_features_in_"), f"step {name!r} is not fitted")

@@ -20,13 +20,19 @@ class Explanation:
     """base + contributions.sum(axis=2) == scores. A regressor has one output for each target, in its units."""
 
     rule_base: RuleBase
-    X: Array
+    X: Array  # rows x columns, which are the front end's features where there is one
+    raw_X: Array
     activation: Array  # rows x rules
     scores: Array  # rows x outputs
     base: Array  # rows x outputs: the scores of the reference point, the same in every row
     contributions: Array  # rows x outputs x columns
     reference: Array  # for each column, in raw units; NaN for a category or a column that is not used
     reference_name: str
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the columns of `contributions`."""
+        return self.rule_base.inputs.column_names
 
     def _of_target(self, place: int, rule_base: RuleBase) -> "Explanation":
         scores, base, contributions = (part[:, [place]] for part in (self.scores, self.base, self.contributions))
@@ -81,7 +87,7 @@ class Explanation:
             "score": float(score),
             "base": float(base),
             "reference": self.reference_name,
-            "unfamiliar": bool(self.rule_base.novelty(self.X[index][None])[0] > 1),
+            "unfamiliar": bool(self.rule_base.novelty(self.raw_X[index][None])[0] > 1),
             "rules": [{"rule": int(r) + 1, "share": float(shares[r])} for r in np.argsort(-shares, kind="stable")],
             "features": [feature(column) for column in by_size if column not in inputs.unread],
         }
@@ -92,7 +98,7 @@ def explain(rule_base: RuleBase, X: Array, reference: Array | None = None) -> Ex
     require(len(X), "there is no row to explain")
     require(reference is None or len(reference) == 1, "the reference must be one row")
     if reference is not None:
-        origin, name = inputs.transform(reference)[0], "the given row"
+        origin, name = inputs.transform(rule_base.columns_of(reference))[0], "the given row"
     else:
         origin, name = typical_point(rule_base), "the training mean" if rule_base.profile else "0.5 in every feature"
     base = np.repeat(rule_base.scores_of_scaled(origin[None]), len(X), axis=0)
@@ -104,7 +110,15 @@ def explain(rule_base: RuleBase, X: Array, reference: Array | None = None) -> Ex
     raw = np.full(inputs.n_columns, np.nan)
     raw[inputs.sources] = np.where(inputs.is_numeric, inputs.low + origin * (inputs.high - inputs.low), np.nan)
     return Explanation(
-        rule_base, X, rule_base.firing(X), base + contributions.sum(axis=2), base, contributions, raw, name
+        rule_base,
+        rule_base.columns_of(X),
+        X,
+        rule_base.firing(X),
+        base + contributions.sum(axis=2),
+        base,
+        contributions,
+        raw,
+        name,
     )
 
 

@@ -22,6 +22,7 @@ class DriftWatch:
         self.rows, self.outside, self.warned = 0, np.zeros(inputs.n_columns, int), False
 
     def see(self, X: Array) -> None:
+        X = X if X.ndim == 2 else X[:, -1]  # one sample stands for its window
         if not self.warned:
             self.rows += len(X)
             self.outside += self.inputs.out_of_range(X).sum(axis=0)

@@ -49,8 +49,12 @@ def effects(rule_base: RuleBase, X: Array | None) -> Figure:
     inputs, outputs, importances = rule_base.inputs, rule_base.outputs, feature_importances(rule_base)
     n_used = int(np.count_nonzero(importances))
     require(n_used, "no column changes this model's answer, so there are no effects to draw")
-    n_rows = int(np.clip(_WORK_CELLS // rule_base.cells_per_row, _FEWEST_ROWS, _MOST_ROWS))
-    z = typical_rows(rule_base, n_rows) if X is None else inputs.transform(X[:: math.ceil(len(X) / n_rows)])
+    n_rows = int(np.clip(_WORK_CELLS // rule_base.cells_for_rules, _FEWEST_ROWS, _MOST_ROWS))
+    z = (
+        typical_rows(rule_base, n_rows)
+        if X is None
+        else inputs.transform(rule_base.columns_of(X[:: math.ceil(len(X) / n_rows)]))
+    )
     what, names = label_text(rule_base.card.target or "prediction"), {0: ""}
     if isinstance(outputs, Classes):
         names = {index: label_text(label, 12) for index, label in enumerate(outputs.labels[:_MOST_CLASSES])}

@@ -41,5 +41,5 @@ def _gradients(rule_base: RuleBase, z: Array) -> Array:
 
 def score_gradients(rule_base: RuleBase, z: Array) -> Array:
     """d score / dz: rows x outputs x features."""
-    chunks = row_chunks(len(z), rule_base.cells_per_row * rule_base.outputs.size, 1 << 17)
+    chunks = row_chunks(len(z), rule_base.cells_for_rules * rule_base.outputs.size, 1 << 17)
     return np.concatenate([_gradients(rule_base, z[rows]) for rows in chunks])

@@ -62,7 +62,7 @@ def _by_shuffling(rule_base: RuleBase, z: Array, columns: Array) -> Array:
 def _by_slopes(rule_base: RuleBase, z: Array) -> Array:
     """For all columns. One among many moves the answers little, and so along their slope."""
     inputs, outputs = rule_base.inputs, rule_base.outputs
-    n_rows = max(_FEWEST_ROWS_FOR_SLOPES, _WORK_CELLS_FOR_SLOPES // (rule_base.cells_per_row * outputs.size))
+    n_rows = max(_FEWEST_ROWS_FOR_SLOPES, _WORK_CELLS_FOR_SLOPES // (rule_base.cells_for_rules * outputs.size))
     rows = z[:: max(1, len(z) // n_rows)]
     slopes = score_gradients(rule_base, rows)
     if isinstance(outputs, Classes) and isinstance(outputs.link, Softmax):

@@ -11,9 +11,8 @@ from tsk_edge.insight.short_rules import rules_of
 from tsk_edge.insight.summary import Summary
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.rows import as_matrix
+from tsk_edge.rulebase.raw_rows import checked_raw_rows
 from tsk_edge.rulebase.simplify import simplify
-from tsk_edge.rulebase.values import check_cells
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,10 +30,7 @@ class Readable:
         return simplify(self._fitted_rule_base())
 
     def _checked(self, X: Any) -> Array:
-        inputs = self._fitted_rule_base().inputs
-        matrix = as_matrix(X, inputs)
-        check_cells(matrix, inputs)
-        return matrix
+        return checked_raw_rows(X, self._fitted_rule_base())
 
     @guarded
     def summary(self) -> Summary:

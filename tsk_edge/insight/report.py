@@ -19,7 +19,7 @@ from tsk_edge.insight.quality import Quality, Trial
 from tsk_edge.insight.quality_text import class_entries, quality_entries, verdict
 from tsk_edge.insight.rules import MOST_TERMS
 from tsk_edge.insight.short_rules import rules_of
-from tsk_edge.insight.summary import Summary
+from tsk_edge.insight.summary import Summary, front_end_text
 from tsk_edge.rulebase import Classes, RuleBase, Target, Targets
 from tsk_edge.rulebase.outputs import intervals_in
 from tsk_edge.wording import counted, printable
@@ -70,10 +70,10 @@ def _purpose(summary: Summary) -> list[str]:
     target = rule_base.card.target or "its target"
     kind = "each a number" if isinstance(rule_base.outputs, Targets) else "a number"
     kind = kind if data["classes"] is None else f"one of {listing(data['classes'], 12)}"
-    sentence = (
-        f"The model predicts {target}, {kind}, from {data['features_used']:,} of "
-        f"{counted(data['features_seen'], 'column')}, with {counted(data['distinct_rules'], 'rule')}."
-    )
+    source = f"{data['features_used']:,} of {counted(data['features_seen'], 'column')}"
+    if rule_base.front_end is not None:
+        source = f"{counted(data['features_used'], 'feature')} of {front_end_text(rule_base.front_end)}"
+    sentence = f"The model predicts {target}, {kind}, from {source}, with {counted(data['distinct_rules'], 'rule')}."
     warning = verdict(rule_base.card.quality or {})
     return [_tag("p", sentence), *([_tag("p", warning, _FINDING)] if warning else []), _table(summary.card())]
 

@@ -11,6 +11,8 @@ from tsk_edge.guards import guarded
 from tsk_edge.insight.diagnostics import diagnose
 from tsk_edge.insight.quality_text import decision_text, quality_entries, verdict
 from tsk_edge.rulebase import Classes, RuleBase, Targets
+from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.rulebase.front_end import storage as front_ends
 from tsk_edge.rulebase.outputs import interval_offsets, usual_coverage
 from tsk_edge.wording import aligned, counted, number_text, size_text
 
@@ -20,6 +22,13 @@ MOST_LISTED = 15
 def _some(texts: list[str]) -> str:
     listed = ", ".join(texts[:MOST_LISTED])
     return listed if len(texts) <= MOST_LISTED else f"{listed} and {len(texts) - MOST_LISTED:,} more"
+
+
+def front_end_text(front_end: FrontEnd) -> str:
+    framing, n_columns = front_end.framing, front_end.channels.n_columns
+    if framing is None:
+        return counted(n_columns, "column")
+    return f"windows of {framing.length:,} samples, one every {framing.hop:,}, of {counted(n_columns, 'channel')}"
 
 
 def _formula_text(formula: Formula) -> str:
@@ -39,7 +48,7 @@ class Summary:
         rule_base = self.rule_base
         inputs, antecedents, outputs = rule_base.inputs, rule_base.antecedents, rule_base.outputs
         trained = antecedents.centres, antecedents.spreads, rule_base.consequents.weights, rule_base.consequents.biases
-        numeric = np.flatnonzero(inputs.is_numeric & inputs.ranges_known)
+        raw, numeric = rule_base.raw_inputs, np.flatnonzero(inputs.is_numeric & inputs.ranges_known)
         return {
             "family": rule_base.card.family,
             "task": outputs.task,
@@ -48,9 +57,10 @@ class Summary:
             "intervals": outputs.metadata().get("intervals"),
             "targets": outputs.metadata().get("targets"),
             "novelty": "ranges" if rule_base.familiarity is None else "summary",
+            "front_end": None if rule_base.front_end is None else front_ends.metadata_of(rule_base.front_end),
             "features_seen": inputs.n_columns,
             "features_used": inputs.n_columns - len(inputs.unread),
-            "unread_columns": [inputs.column_names[column] for column in sorted(inputs.unread)],
+            "unread_columns": [raw.column_names[column] for column in sorted(raw.unread)],
             "classes": outputs.labels.tolist() if isinstance(outputs, Classes) else None,
             "rules": int(antecedents.counts.sum()),
             "distinct_rules": rule_base.n_rules,
@@ -87,6 +97,11 @@ class Summary:
             "model": f"{self.rule_base.card.title} for {data['task']}",
             "features": f"{data['features_seen']:,} seen, {data['features_used']:,} used",
         }
+        if self.rule_base.front_end is not None:
+            entries["features"] = f"{data['features_used']:,} used"
+            entries["computed from"] = (
+                f"{front_end_text(self.rule_base.front_end)}: {_some(list(self.rule_base.raw_inputs.column_names))}"
+            )
         if data["unread_columns"]:
             entries["not read"] = _some(data["unread_columns"])
         if data["classes"]:

@@ -23,7 +23,7 @@ def _holds_text(rows: Any) -> bool:
     return not kinds <= {int, float} and any(map(_holds_text, rows))
 
 
-def _array(rows: Any) -> Array:
+def as_array(rows: Any) -> Array:
     """Numbers as they are; anything mixed as objects, so that NumPy turns no number into text."""
     try:
         array = np.asarray(rows, dtype=object if _holds_text(rows) else None)
@@ -116,7 +116,7 @@ class Rows:
             require(len(lengths) == 1, "the columns differ in length")
             self._table = [columns] if lengths == {None} else _Columns(columns)
         elif not isinstance(X, list | tuple) or not (X and isinstance(X[0], Mapping | list | tuple | np.ndarray)):
-            array = _array(X)
+            array = as_array(X)
             if array.ndim == 1:
                 array = array[None] if len(array) else array.reshape(0, inputs.n_columns)
             require(array.ndim == 2, f"expected rows of features, got {type(X).__name__} of shape {array.shape}")
@@ -132,7 +132,7 @@ class Rows:
         part = self._table[rows]
         if isinstance(part, list | tuple) and isinstance(part[0], Mapping):
             return _from_records(part, self.inputs)
-        return _array(part)
+        return as_array(part)
 
     def chunks(self, cells_per_row: int, cells: int = 1 << 20) -> Iterator[tuple[slice, Array]]:
         for rows in row_chunks(len(self), cells_per_row, cells):
@@ -153,7 +153,7 @@ class _Columns:
         return len(self.columns[0])
 
     def __getitem__(self, rows: slice) -> Array:
-        parts = [_array(getattr(column, "iloc", column)[rows]) for column in self.columns]
+        parts = [as_array(getattr(column, "iloc", column)[rows]) for column in self.columns]
         require(all(part.ndim == 1 for part in parts), "a cell holds a list")
         return np.stack(parts, axis=1, dtype=None if all(p.dtype.kind in "fiu" for p in parts) else object)
 

@@ -1,5 +1,6 @@
 """A whole first-order TSK model."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,8 @@ from tsk_edge.rulebase.arrays import Array, Shape, row_chunks
 from tsk_edge.rulebase.card import BY_TARGET, Card
 from tsk_edge.rulebase.consequents import Consequents
 from tsk_edge.rulebase.familiarity import NOVELTY, NOVELTY_REACH, UNFAMILIAR, Familiarity
+from tsk_edge.rulebase.front_end import DEAD_NOVELTY, FrontEnd
+from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.inputs import RANGE_MARGIN, Inputs
 from tsk_edge.rulebase.outputs import Outputs, Targets
 from tsk_edge.rulebase.profile import Profile
@@ -34,6 +37,7 @@ class RuleBase:
     card: Card
     profile: Profile | None = None  # a model that was imported without data has none
     familiarity: Familiarity | None = None  # nor has it this, and neither have older files
+    front_end: FrontEnd | None = None  # with one, the columns of `inputs` are its outputs
 
     def __post_init__(self) -> None:
         enforce_size(self.n_rules, self.rule_size, self.outputs.size)
@@ -48,6 +52,38 @@ class RuleBase:
             require(self.familiarity.features[-1] < self.inputs.n_features, "a feature index is out of bounds")
         if (unread := self._unread_columns()) != self.inputs.unread:  # whatever reads users' rows sees only the inputs
             object.__setattr__(self, "inputs", replace(self.inputs, unread=unread))
+        if self.front_end is not None:
+            require(self.front_end.n_outputs == self.inputs.n_columns, "the front end does not fit the inputs")
+            require(self.inputs.fill is None and self.inputs.levels is None, "a front end gives plain numbers")
+            channels = replace(self.front_end.channels, unread=self.front_end.unread_channels(self.columns_that_count))
+            object.__setattr__(self, "front_end", replace(self.front_end, channels=channels))
+
+    @property
+    def raw_inputs(self) -> Inputs:
+        """The columns that users give."""
+        return self.inputs if self.front_end is None else self.front_end.channels
+
+    @property
+    def framing(self) -> Framing | None:
+        return None if self.front_end is None else self.front_end.framing
+
+    @property
+    def row_shape(self) -> Shape:
+        """Of a raw row: its columns, or a window's samples x channels."""
+        return (self.inputs.n_columns,) if self.front_end is None else self.front_end.row_shape
+
+    @property
+    def row_size(self) -> int:
+        return math.prod(self.row_shape)
+
+    def columns_of(self, X: Array) -> Array:
+        """From raw rows to what `inputs` takes."""
+        return X if self.front_end is None else self.front_end.transform(X)
+
+    def out_of_range(self, X: Array, margin: float = RANGE_MARGIN) -> Array:
+        """Rows x raw columns. A window's channel counts if any of its samples does."""
+        outside = self.raw_inputs.out_of_range(X, margin)
+        return outside if X.ndim == 2 else np.asarray(outside.any(axis=1))
 
     @cached_property
     def features_that_count(self) -> Array:
@@ -89,9 +125,13 @@ class RuleBase:
         return max(self.antecedents.n_conditions, self.consequents.n_terms)
 
     @property
-    def cells_per_row(self) -> int:
-        """About the size of the largest array that one row needs on its way through."""
+    def cells_for_rules(self) -> int:
+        """About the size of the largest array that one row needs on its way through the rules."""
         return self.n_rules * (self.rule_size + self.outputs.size) + self.inputs.n_columns
+
+    @property
+    def cells_per_row(self) -> int:
+        return self.cells_for_rules + (0 if self.front_end is None else self.front_end.cells_per_row)
 
     @property
     def features_read(self) -> Array:
@@ -120,7 +160,7 @@ class RuleBase:
 
     def scaled_chunks(self, X: Array) -> Iterator[Array]:
         """Raw rows as scaled features, few enough at a time to keep working arrays small."""
-        return (self.inputs.transform(X[rows]) for rows in row_chunks(len(X), self.cells_per_row))
+        return (self.inputs.transform(self.columns_of(X[rows])) for rows in row_chunks(len(X), self.cells_per_row))
 
     def firing(self, X: Array) -> Array:
         """Rows x rules, for raw rows."""
@@ -129,7 +169,7 @@ class RuleBase:
     def scores_of_scaled(self, z: Array) -> Array:
         """Rows x outputs: the mean of the rules' scores, weighted by their firing."""
         chunks = []
-        for rows in row_chunks(len(z), self.cells_per_row, _CACHE_CELLS):
+        for rows in row_chunks(len(z), self.cells_for_rules, _CACHE_CELLS):
             firing, rule_scores = self.antecedents.firing(z[rows]), self.consequents.rule_scores(z[rows])
             chunks.append(np.einsum("nr,nro->no", firing, rule_scores))
         return np.concatenate(chunks)
@@ -141,13 +181,15 @@ class RuleBase:
     def novelty(self, X: Array) -> Array:
         """For raw rows."""
         novelty = np.zeros(len(X))
-        for rows in row_chunks(*X.shape):
-            z = self.inputs.transform(X[rows], NOVELTY_REACH)
+        for rows in row_chunks(len(X), self.row_size):
+            z = self.inputs.transform(self.columns_of(X[rows]), NOVELTY_REACH)
             if self.familiarity is not None:
                 novelty[rows] = self.familiarity.novelty(z)
             if self.range_limit is not None:
                 furthest = np.abs(z[:, self.features_that_count] - 0.5).max(axis=1, initial=0)
                 novelty[rows] = np.maximum(novelty[rows], (furthest - 0.5) / self.range_limit)
+            if self.front_end is not None:
+                novelty[rows] = np.maximum(novelty[rows], DEAD_NOVELTY * self.front_end.has_dead_channel(X[rows]))
         return novelty
 
     def values(self, X: Array) -> Array:

@@ -81,7 +81,8 @@ def drop_unread_features(rule_base: RuleBase) -> RuleBase:
         kept = np.union1d(kept, np.flatnonzero(inputs.unfilled))
     if rule_base.familiarity is not None:
         kept = np.union1d(kept, rule_base.familiarity.features)
-    if len(kept) > 0.75 * inputs.n_features or inputs.markers:  # and a marker in any column is still noticed
+    # A front end need not compute the others, which is always worth it. A marker in any column is still noticed.
+    if rule_base.front_end is None and (len(kept) > 0.75 * inputs.n_features or inputs.markers):
         return rule_base
 
     def cut(part: object, *names: str) -> dict[str, Any]:
@@ -94,9 +95,16 @@ def drop_unread_features(rule_base: RuleBase) -> RuleBase:
     if summary is not None:
         summary = replace(summary, features=np.searchsorted(kept, summary.features))
     per_feature = cut(inputs, "low", "high", "clip_low", "clip_high", "fill", "unfilled", "levels")
+    fewer, front_end = replace(inputs, columns=inputs.sources[kept], **per_feature), rule_base.front_end
+    if front_end is not None:
+        computed, columns = np.unique(fewer.sources, return_inverse=True)
+        names, is_in_order = tuple(inputs.column_names[c] for c in computed), np.array_equal(computed, fewer.sources)
+        fewer = replace(fewer, n_columns=len(computed), names=names, columns=None if is_in_order else columns)
+        front_end = front_end if len(computed) == inputs.n_columns else front_end.select(computed)
     return replace(
         rule_base,
-        inputs=replace(inputs, columns=inputs.sources[kept], **per_feature),
+        front_end=front_end,
+        inputs=fewer,
         antecedents=replace(antecedents, features=np.searchsorted(kept, antecedents.features)),
         consequents=replace(consequents, features=np.searchsorted(kept, consequents.features)),
         profile=profile,

@@ -15,6 +15,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import Card
 from tsk_edge.rulebase.consequents import Consequents
 from tsk_edge.rulebase.familiarity import FAMILIARITY_ARRAYS, Familiarity
+from tsk_edge.rulebase.front_end import storage as front_ends
 from tsk_edge.rulebase.inputs import WIDEST_REACH, Inputs
 from tsk_edge.rulebase.migrations import FORMAT_VERSION, migrate
 from tsk_edge.rulebase.outputs import outputs_in
@@ -46,7 +47,7 @@ def arrays_of(rule_base: RuleBase) -> dict[str, Array]:
         arrays |= {f"novelty_{name}": getattr(rule_base.familiarity, name) for name in FAMILIARITY_ARRAYS}
         if len(rule_base.familiarity.features) == inputs.n_features:
             del arrays["novelty_features"]
-    return arrays
+    return arrays if rule_base.front_end is None else arrays | front_ends.arrays_of(rule_base.front_end)
 
 
 def metadata_of(rule_base: RuleBase) -> dict[str, Any]:
@@ -54,6 +55,7 @@ def metadata_of(rule_base: RuleBase) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         **rule_base.card.metadata(),
+        **({} if rule_base.front_end is None else {"front_end": front_ends.metadata_of(rule_base.front_end)}),
         "n_columns": inputs.n_columns,
         "feature_names": inputs.names,
         "categories": [[column, list(words.items())] for column, words in sorted(inputs.categories.items())],
@@ -137,4 +139,5 @@ def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBas
         arrays.setdefault("novelty_features", np.arange(inputs.n_features))
         parts = {name: arrays[f"novelty_{name}"] for name in FAMILIARITY_ARRAYS}
         summary = Familiarity(**parts, limit=metadata["novelty_limit"], range_limit=metadata["range_limit"])
-    return RuleBase(inputs, antecedents, consequents, outputs, card, profile, summary)
+    front_end = front_ends.restore(metadata["front_end"], arrays) if "front_end" in metadata else None
+    return RuleBase(inputs, antecedents, consequents, outputs, card, profile, summary, front_end)

@@ -30,6 +30,7 @@ class ModelTable:
     def __init__(self, table: Table, inputs: Inputs, aside: list[int], options: ReadOptions) -> None:
         self.table, self.inputs, self.aside = table, inputs, aside
         self.present = list(range(inputs.n_columns))  # of the model's columns; `columns` has their places in the table
+        self.also_read: list[int] = []  # as text too
         self._is_presumed = False  # whether the file is only taken to have the training file's layout
         dropped = set(map(table.find, options.drop))
         if table.has_header and (inputs.names or set(inputs.column_names) <= set(table.names)):
@@ -93,7 +94,7 @@ class ModelTable:
         known = self.inputs.categories
         categories = {place: known[column] for place, column in enumerate(self.present) if column in known}
         numeric = [place for place in range(len(self.columns)) if place not in categories]
-        text = list({*self.aside, *(self.columns[place] for place in categories)})
+        text = list({*self.aside, *self.also_read, *(self.columns[place] for place in categories)})
         names = self.inputs.column_names
         column_named = {names[own]: column for own, column in zip(self.present, self.columns, strict=True)}
         for batch in self.table.batches([self.columns[place] for place in numeric], text):
@@ -167,7 +168,3 @@ def load_named_rows(data: Any, inputs: Inputs) -> tuple[Array, tuple[str, ...] |
         check_cells(X, inputs)
     usable = len(set(names)) == inputs.n_columns == len(names) and all(type(name) is str for name in names)
     return X, inputs.names or (tuple(names) if usable else None)
-
-
-def load_rows(data: Any, inputs: Inputs) -> Array:
-    return load_named_rows(data, inputs)[0]

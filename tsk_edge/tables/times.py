@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -44,10 +45,20 @@ def times_if_in_order(cells: Sequence[str]) -> Array | None:
     return None
 
 
+def _is_day_first(cells: Sequence[str]) -> bool:
+    return any(int(match[1]) > 12 for match in map(_FIRST_OF_THREE.match, set(cells)) if match)
+
+
+def seconds_of(cells: Sequence[str]) -> Array:
+    """Where the steps between times matter. NumPy reads ISO dates, which is far faster and needs no extra."""
+    with suppress(ValueError), without_warnings():
+        return np.array(cells, "datetime64[us]").astype(np.int64) / 1e6
+    return _seconds(cells, _is_day_first(cells))
+
+
 def times_of(cells: Sequence[str]) -> Array:
     if (times := times_if_in_order(cells)) is not None:
         return times
     if _TIME_OF_DAY.fullmatch(cells[0]):  # it starts again at midnight, so only the file knows the order
         return _file_order(cells)
-    first_numbers = [int(match[1]) for match in map(_FIRST_OF_THREE.match, set(cells)) if match]
-    return _seconds(cells, day_first=max(first_numbers, default=0) > 12)
+    return _seconds(cells, _is_day_first(cells))

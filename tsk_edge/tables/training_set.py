@@ -29,6 +29,7 @@ class TrainingSet:
     target_names: list[str] | None
     relations: Relations
     left_out: tuple[int, ...]  # the places of the other columns, in a file without names
+    starts: Array | None = None  # where rows are windows: each one's first sample
 
 
 def relations_of(whole: SortedTable, rows: Array, y: Array) -> Relations:

@@ -1,14 +1,14 @@
 /* Scales one row into z, where values stop `reach` outside [0, 1]. Returns 0 if the row has no answer. */
-static int read_features(const input_t *x, real *z, scaling_t reach)
+static int scale_columns(const column_t *x, real *z, scaling_t reach)
 {
-    input_bits_t bad = 0;
+    column_bits_t bad = 0;
     size_t i;
 #if N_CATEGORIES
     size_t known_codes = 0;
 #endif
     /* By the bits, as optimisers may be told to assume that no number is NaN. */
     for (i = 0; i < N_COLUMNS; i++) {
-        input_bits_t bits;
+        column_bits_t bits;
         memcpy(&bits, x + i, sizeof bits);
 #if HAS_FILL
         bad |= (bits & MAGNITUDE_BITS) == INFINITY_BITS;
@@ -21,7 +21,7 @@ static int read_features(const input_t *x, real *z, scaling_t reach)
     for (i = 0; i < N_FEATURES; i++) {
         scaling_t value = x[COLUMN(i)];
 #if HAS_FILL || N_MARKERS
-        input_bits_t bits;
+        column_bits_t bits;
         int missing;
         memcpy(&bits, x + COLUMN(i), sizeof bits);
         missing = (bits & MAGNITUDE_BITS) > INFINITY_BITS;

@@ -1,0 +1,139 @@
+"""A window's features as ONNX nodes. Values are rows x channels x samples, of the channels that some feature reads."""
+
+from functools import cached_property
+
+import numpy as np
+
+from tsk_edge.exporters.onnx.graph import Graph
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.front_end.steps import TINY
+from tsk_edge.rulebase.front_end.windows import CORRELATION, CROSSING_BAND, POWER, STATISTICS, WindowFeatures
+
+
+class _Window:
+    """Each part that statistics share is built once, and only if one of them asks for it."""
+
+    def __init__(self, graph: Graph, step: WindowFeatures, flat_rows: str) -> None:
+        self.graph, self.step, self.channels = graph, step, step.channels_read(slice(None))
+        by_sample = graph.op("Reshape", flat_rows, [-1, step.length, step.n_channels])
+        self.x = graph.op("Transpose", by_sample, perm=[0, 2, 1])
+        if len(self.channels) < step.n_channels:
+            self.x = graph.op("Gather", self.x, graph.indices(self.channels), axis=1)
+
+    def only(self, values: str, channels: Array) -> str:
+        if len(channels) == len(self.channels):
+            return values
+        return self.graph.op("Gather", values, self.graph.indices(np.searchsorted(self.channels, channels)), axis=1)
+
+    def mean(self, values: str) -> str:
+        return self.graph.op("ReduceMean", values, axes=[-1])
+
+    def square(self, values: str) -> str:
+        return self.graph.op("Mul", values, values)
+
+    def mean_step(self, values: str) -> str:
+        op = self.graph.op
+        return self.mean(
+            op("Abs", op("Sub", op("Slice", values, [1], [self.step.length], [2]), op("Slice", values, [0], [-1], [2])))
+        )
+
+    @cached_property
+    def centred(self) -> str:
+        shifted = self.graph.op("Sub", self.x, self.graph.op("Slice", self.x, [0], [1], [2]))
+        return self.graph.op("Sub", shifted, self.mean(shifted))
+
+    @cached_property
+    def deviation(self) -> str:
+        return self.graph.op("Sqrt", self.mean(self.square(self.centred)))
+
+    @cached_property
+    def standard(self) -> str:
+        return self.graph.op("Div", self.centred, self.graph.op("Add", self.deviation, TINY))
+
+    def statistic(self, name: str, channels: Array) -> str:
+        """Rows x these channels x 1."""
+        op = self.graph.op
+        if name == "deviation":
+            return self.only(self.deviation, channels)
+        if name == "kurtosis":
+            return self.mean(self.square(self.square(self.only(self.standard, channels))))
+        if name == "crossings":
+            sides = op("Clip", self.only(self.standard, channels), -CROSSING_BAND, CROSSING_BAND)
+            return op("Mul", self.mean_step(sides), (self.step.length - 1) / (2 * CROSSING_BAND))
+        x = self.only(self.x, channels)
+        if name in ("minimum", "maximum"):
+            return op("ReduceMin" if name == "minimum" else "ReduceMax", x, axes=[-1])
+        if name in ("rms", "crest"):
+            rms = op("Sqrt", self.mean(self.square(x)))
+            return rms if name == "rms" else op("Div", op("ReduceMax", op("Abs", x), axes=[-1]), op("Add", rms, TINY))
+        return self.mean(x) if name == "mean" else self.mean_step(x)
+
+    def correlations(self, channels: Array) -> str:
+        """Rows x these channels x these channels."""
+        op, standard = self.graph.op, self.only(self.standard, channels)
+        return op("Div", op("MatMul", standard, op("Transpose", standard, perm=[0, 2, 1])), float(self.step.length))
+
+    def _fourier_basis(self, bins: Array) -> str:
+        """Samples x the bins' cosines and then their sines, tapered. It is worked out at load, from one period."""
+        graph, segment = self.graph, self.step.segment
+        angles = 2 * np.pi * np.arange(segment) / segment
+        turns = graph.op(
+            "Mul", graph.op("Unsqueeze", graph.counting(segment), [1]), graph.cast(graph.indices(bins), "int64")
+        )
+        turns = graph.op("Mod", turns, [segment])
+        cosines, sines = (graph.constant(wave(angles).tolist(), graph.real) for wave in (np.cos, np.sin))
+        taper = graph.op("Unsqueeze", graph.op("Sub", 0.5, graph.op("Mul", cosines, 0.5)), [1])
+        return graph.op(
+            "Mul", graph.op("Concat", *(graph.op("Gather", wave, turns) for wave in (cosines, sines)), axis=1), taper
+        )
+
+    def powers(self, channels: Array, bands: Array) -> str:
+        """Rows x these channels x these bands, each of which is a first and a last bin."""
+        graph, step, segments = self.graph, self.step, self.only(self.centred, channels)
+        is_cut = step.segment < step.length
+        if is_cut:
+            starts = graph.op("Unsqueeze", graph.cast(graph.indices(step.segment_starts), "int64"), [1])
+            segments = graph.op("Gather", segments, graph.op("Add", starts, graph.counting(step.segment)), axis=2)
+            segments = graph.op("Sub", segments, self.mean(segments))
+        bins = np.unique(np.concatenate([np.arange(first, last + 1) for first, last in bands]))
+        both = graph.op("Unsqueeze", graph.indices(np.tile(bins, 2)), [1])
+        is_in_band = graph.op(
+            "And",
+            graph.op("GreaterOrEqual", both, graph.indices(bands[:, 0])),
+            graph.op("LessOrEqual", both, graph.indices(bands[:, 1])),
+        )
+        weights = graph.op("Gather", graph.constant(step.bin_weights.tolist(), graph.real), both)
+        by_bin = self.square(graph.op("MatMul", segments, self._fourier_basis(bins)))
+        powers = graph.op("MatMul", by_bin, graph.op("Mul", graph.cast(is_in_band, graph.real), weights))
+        if is_cut:
+            powers = graph.op("ReduceMean", powers, axes=[2], keepdims=0)
+        floors = graph.op("Unsqueeze", graph.constant(step.floors[channels].tolist(), graph.real), [1])
+        return graph.op("Mul", graph.op("Log", graph.op("Add", powers, floors)), float(10 / np.log(10)))
+
+
+def window_features(graph: Graph, step: WindowFeatures, flat_rows: str) -> str:
+    """Each statistic gives a block of values for its channels. The features are then picked from all blocks."""
+    window, blocks, places, n_values = _Window(graph, step, flat_rows), [], np.empty(step.n_outputs, int), 0
+    for statistic in np.unique(step.statistics):
+        features = np.flatnonzero(step.statistics == statistic)
+        channels = step.channels_read(features)
+        if statistic == POWER:
+            bands, within = np.unique(np.column_stack([step.firsts, step.lasts])[features], axis=0, return_inverse=True)
+            block, width = window.powers(channels, bands), len(bands)
+        elif statistic == CORRELATION:
+            block, width, within = (
+                window.correlations(channels),
+                len(channels),
+                np.searchsorted(channels, step.firsts[features]),
+            )
+        else:
+            block, width, within = window.statistic(STATISTICS[statistic], channels), 1, np.zeros(len(features), int)
+        blocks.append(block if width == 1 else graph.op("Reshape", block, [-1, len(channels) * width, 1]))
+        places[features] = n_values + width * np.searchsorted(channels, step.channels[features]) + within.ravel()
+        n_values += width * len(channels)
+    values = graph.op("Flatten", graph.op("Concat", *blocks, axis=1))
+    return (
+        values
+        if np.array_equal(places, np.arange(n_values))
+        else graph.op("Gather", values, graph.indices(places), axis=1)
+    )

@@ -1,0 +1,48 @@
+"""Synthetic raw rows, on which exports are held to torch."""
+
+import numpy as np
+
+from tsk_edge.rulebase import Inputs, RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.front_end import FrontEnd
+
+SELF_TEST_ROWS = 8
+
+
+def raw_rows(inputs: Inputs, z: Array) -> Array:
+    """Rows in raw units whose numeric features scale to `z`, with valid category codes."""
+    X = np.zeros((len(z), inputs.n_columns))
+    X[:, inputs.sources] = inputs.low + z * (inputs.high - inputs.low)
+    for turn, (column, words) in enumerate(sorted(inputs.categories.items())):
+        X[:, column] = np.resize(np.roll(list(words), -turn), len(z))
+    if inputs.markers:  # a marker at the very end of a range is not a reading
+        marked = inputs.is_missing(X[:, inputs.sources])
+        X[:, inputs.sources] += marked * np.maximum(1e-3 * (inputs.high - inputs.low), 1e-3)
+    return X
+
+
+def _wiggles(shape: tuple[int, ...], rng: np.random.RandomState) -> Array:
+    """Noise of deviation 1 along the second axis: rough in some rows, and smooth in others."""
+    noise = rng.standard_normal(shape)
+    memory = rng.uniform(0.3, 0.99, (shape[0], *shape[2:]))
+    for place in range(1, shape[1]):
+        noise[:, place] = memory * noise[:, place - 1] + np.sqrt(1 - memory**2) * noise[:, place]
+    return noise
+
+
+def signal_rows(front_end: FrontEnd, n_rows: int, rng: np.random.RandomState, reach: float = 1.0) -> Array:
+    """Windows or spectra within `reach` times the channels' ranges. White noise would be unlike all training rows."""
+    shape = (n_rows, *front_end.row_shape)
+    each = (n_rows, 1, *shape[2:])  # a level and a size for each spectrum, or for each channel of a window
+    least, most = (-4.0, -0.5) if front_end.framing is None else (-1.7, -0.8)
+    sizes = 10 ** rng.uniform(least, most, each)
+    z = (rng.uniform(0.25, 0.75, each) + sizes * _wiggles(shape, rng)).clip(0, 1)
+    return raw_rows(front_end.channels, (0.5 + reach * (z - 0.5)).reshape(-1, shape[-1])).reshape(shape)
+
+
+def self_test_rows(rule_base: RuleBase) -> Array:
+    """Part of the file format: files hold torch's answers to these rows. RandomState's stream never changes."""
+    inputs, rng = rule_base.inputs, np.random.RandomState(0)
+    if rule_base.front_end is not None:
+        return signal_rows(rule_base.front_end, SELF_TEST_ROWS, rng)
+    return raw_rows(inputs, rng.random_sample((SELF_TEST_ROWS, inputs.n_features)))

@@ -1,0 +1,72 @@
+"""Answers for samples that arrive one at a time."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
+from tsk_edge.rulebase.front_end.framing import Framer, Framing
+from tsk_edge.rulebase.outputs import PROBABILITIES, Results, interval_offsets, usual_coverage, values_in
+from tsk_edge.rulebase.rows import as_matrix
+from tsk_edge.rulebase.values import check_cells
+
+
+class Answer(NamedTuple):
+    prediction: Any  # a label, a value, or a list with a value for each target
+    probabilities: Array | None
+    interval: Array | None  # with a coverage of 0.9
+    novelty: float
+    unfamiliar: bool
+    first_row: int  # the samples that it covers, counting all that were pushed from 1
+    last_row: int
+
+
+class Stream:
+    """One source of samples. `Predictor.stream` makes it. Unlike the predictor, it is for one thread."""
+
+    def __init__(self, rule_base: RuleBase, results: Callable[[Array], Results], dtype: np.dtype[Any]) -> None:
+        self._rule_base, self._results, self._dtype = rule_base, results, dtype
+        self._framer = Framer(rule_base.framing or Framing(length=1, hop=1), rule_base.raw_inputs.n_columns)
+        self._n_pushed = 0
+
+    def restart(self) -> None:
+        """Forget the samples so far, after a gap in time or before another recording. Rows go on counting."""
+        self._framer.restart()
+
+    def push(self, sample: Any) -> Answer | None:
+        """The answer for the window that this sample completes, or None. Without windows, each sample has its own.
+
+        A sample with a missing or infinite value raises TskEdgeError. The next window then begins after it.
+
+        Parameters
+        ----------
+        sample : list, array or dict
+            One value for each channel, in raw units.
+        """
+        self._n_pushed += 1
+        try:
+            row = as_matrix(sample, self._rule_base.raw_inputs)
+            require(len(row) == 1, f"push takes one sample, got {len(row):,}")
+            check_cells(row, self._rule_base.raw_inputs, self._dtype, first_row=self._n_pushed)
+        except TskEdgeError:
+            self.restart()
+            raise
+        windows, _ = self._framer.feed(row)
+        return self._answer(self._results(windows.reshape(self._rule_base.row_shape))) if len(windows) else None
+
+    def _answer(self, results: Results) -> Answer:
+        outputs = self._rule_base.outputs
+        predictions, coverage = outputs.predictions(values_in(results, outputs)), usual_coverage(outputs)
+        return Answer(
+            prediction=predictions.tolist()[0],
+            probabilities=results[PROBABILITIES][0] if isinstance(outputs, Classes) else None,
+            interval=None if coverage is None else predictions[0][..., None] + interval_offsets(outputs, coverage),
+            novelty=float(results[NOVELTY][0]),
+            unfamiliar=bool(results[UNFAMILIAR][0]),
+            first_row=self._n_pushed - self._framer.framing.length + 1,
+            last_row=self._n_pushed,
+        )

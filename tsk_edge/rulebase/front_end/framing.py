@@ -1,0 +1,71 @@
+"""How a stream of samples is cut into windows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tsk_edge import limits
+from tsk_edge.errors import require
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.wording import counted
+
+
+@dataclass(frozen=True)
+class Framing:
+    length: int
+    hop: int
+    labelled_whole: bool = True  # a class holds for a whole window; with lags it is that of the last sample alone
+    lively: tuple[int, ...] = ()  # the channels that moved within nearly every training window
+    breaks: tuple[str, ...] = ()  # the training table's columns whose changes began a new recording
+    clock: str | None = None  # its column of times
+    longest_step: float | None = None  # between two of those times; a longer one is a gap
+
+    def __post_init__(self) -> None:
+        require(all(type(n) is int and n > 0 for n in (self.length, self.hop)), "a window and its hop must be positive")
+        limits.enforce(max(self.length, self.hop), limits.WINDOW_SAMPLES, "samples in a window or a hop")
+        has_clock = type(self.clock) is str and type(self.longest_step) is float and self.longest_step > 0
+        is_valid = all(type(n) is int for n in self.lively) and all(type(name) is str for name in self.breaks)
+        require(is_valid and (has_clock or self.clock is None), "the framing is invalid")
+
+    def completes_a_window(self, n_samples: Array) -> Array:
+        """For numbers of samples since a recording began."""
+        return (n_samples >= self.length) & ((n_samples - self.length) % self.hop == 0)
+
+    def starts(self, begins_anew: Array, is_usable: Array) -> Array:
+        """The first sample of each window that holds only usable ones, and lies within one recording."""
+        places = np.arange(len(is_usable))
+        first = np.maximum.accumulate(np.where(is_usable, places * begins_anew, places + 1))
+        return np.flatnonzero(self.completes_a_window(places + 1 - first)) + 1 - self.length
+
+    def windows(self, samples: Array) -> Array:
+        """Windows x length x channels, one for every first sample. It is a view, and takes no memory."""
+        self.require_enough(len(samples))
+        return sliding_window_view(samples, self.length, axis=0).transpose(0, 2, 1)
+
+    def require_enough(self, n_samples: int) -> None:
+        require(
+            n_samples >= self.length,
+            f"a window needs {self.length:,} samples in a row, and got {counted(n_samples, 'sample')}",
+        )
+
+
+class Framer:
+    """Cuts samples into windows as they arrive."""
+
+    def __init__(self, framing: Framing, n_channels: int) -> None:
+        self.framing, self._held = framing, np.empty((0, n_channels))
+        self.n_samples = 0  # since the last restart
+
+    def restart(self) -> None:
+        self._held, self.n_samples = self._held[:0], 0
+
+    def feed(self, samples: Array) -> tuple[Array, Array]:
+        """The windows that these samples complete, and for each the place of its last sample among them."""
+        length, hop, n_held = self.framing.length, self.framing.hop, len(self._held)
+        ends = np.flatnonzero(self.framing.completes_a_window(self.n_samples + 1 + np.arange(len(samples))))
+        joined = np.concatenate([self._held, samples])
+        self._held, self.n_samples = joined[max(0, len(joined) - length + 1) :], self.n_samples + len(samples)
+        if not len(ends):
+            return np.empty((0, length, samples.shape[1])), ends
+        return self.framing.windows(joined)[n_held + ends[0] + 1 - length :: hop], ends

@@ -1,0 +1,132 @@
+"""Statistics of a window's channels. docs/signals.md defines each."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tsk_edge.errors import require
+from tsk_edge.rulebase.arrays import Array, freeze
+from tsk_edge.rulebase.front_end.steps import TINY
+
+# Files hold a statistic as its place here.
+STATISTICS = (
+    "mean", "deviation", "minimum", "maximum", "step", "crossings", "rms", "crest", "kurtosis", "correlation", "power"
+)  # fmt: skip
+CORRELATION, POWER = STATISTICS.index("correlation"), STATISTICS.index("power")
+# A sample nearer to the mean than this many deviations counts partly for each side. Were it not so, rounding could
+# decide a whole crossing, and a device would not answer as the validated model does.
+CROSSING_BAND = 0.05
+_LONGEST_SEGMENT = 256  # as in SciPy's welch
+
+
+def segment_length(window_length: int) -> int:
+    """Longer windows are cut into segments that overlap by half, and their powers averaged."""
+    return min(window_length, _LONGEST_SEGMENT)
+
+
+@dataclass(frozen=True, eq=False)
+class WindowFeatures:
+    """Each array but `floors` has one entry for each feature."""
+
+    kind: ClassVar[str] = "window_features"
+    length: int
+    floors: Array  # for each channel, a small power that is added before the logarithm
+    statistics: Array
+    channels: Array
+    firsts: Array  # a correlation's other channel, or a band's first frequency bin
+    lasts: Array  # a band's last bin
+
+    def __post_init__(self) -> None:
+        require(type(self.length) is int and self.length > 1, "a window needs at least two samples")
+        freeze(self, "floors", np.float64, (np.size(self.floors),))
+        for name in ("statistics", "channels", "firsts", "lasts"):
+            freeze(self, name, np.int64, (np.size(self.statistics),))
+        is_band = (self.firsts > 0) & (self.firsts <= self.lasts) & (self.lasts <= self.segment // 2)
+        is_valid = np.where(self.statistics == POWER, is_band, np.isin(self.firsts, range(self.n_channels)))
+        is_valid &= np.isin(self.statistics, range(len(STATISTICS))) & np.isin(self.channels, range(self.n_channels))
+        require(is_valid.all() and (self.floors > 0).all(), "a window's feature is invalid")
+
+    @property
+    def n_channels(self) -> int:
+        return len(self.floors)
+
+    @property
+    def n_inputs(self) -> int:
+        return self.length * self.n_channels
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.statistics)
+
+    @property
+    def cells_per_row(self) -> int:
+        return 4 * self.n_inputs + self.n_channels**2
+
+    @property
+    def segment(self) -> int:
+        return segment_length(self.length)
+
+    @property
+    def segment_starts(self) -> Array:
+        return np.arange(0, self.length - self.segment + 1, self.segment - self.segment // 2)
+
+    @cached_property
+    def taper(self) -> Array:
+        """Hann's."""
+        return 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(self.segment) / self.segment)
+
+    @cached_property
+    def bin_weights(self) -> Array:
+        """From a bin's squared size to its part of the variance. The highest frequency has no negative twin."""
+        bins = np.arange(self.segment // 2 + 1)
+        return np.where(2 * bins == self.segment, 1, 2) / (self.segment * np.square(self.taper).sum())
+
+    def _band_powers(self, centred: Array, features: Array) -> Array:
+        segments = sliding_window_view(centred, self.segment, axis=2)[:, :, self.segment_starts]
+        spectra = np.fft.rfft((segments - segments.mean(axis=3, keepdims=True)) * self.taper)
+        by_bin = np.square(np.abs(spectra)).mean(axis=2) * self.bin_weights
+        powers = [by_bin[:, self.channels[f], self.firsts[f] : self.lasts[f] + 1].sum(axis=1) for f in features]
+        return 10 * np.log10(np.column_stack(powers) + self.floors[self.channels[features]])
+
+    def transform(self, X: Array) -> Array:
+        x = X.reshape(len(X), self.length, self.n_channels).transpose(0, 2, 1)
+        shifted = x - x[..., :1]  # a channel that stands still is then exactly zero, in any precision
+        centred = shifted - shifted.mean(axis=2, keepdims=True)
+        deviation = centred.std(axis=2)
+        standard, rms = centred / (deviation[..., None] + TINY), np.sqrt(np.square(x).mean(axis=2))
+        by_channel = {
+            "mean": x.mean(axis=2),
+            "deviation": deviation,
+            "minimum": x.min(axis=2),
+            "maximum": x.max(axis=2),
+            "step": np.abs(np.diff(x)).mean(axis=2),
+            "crossings": np.abs(np.diff(np.clip(standard / CROSSING_BAND, -1, 1))).sum(axis=2) / 2,
+            "rms": rms,
+            "crest": np.abs(x).max(axis=2) / (rms + TINY),
+            "kurtosis": np.square(np.square(standard)).mean(axis=2),
+        }
+        values = np.empty((len(X), self.n_outputs))
+        for statistic in np.unique(self.statistics):
+            features = np.flatnonzero(self.statistics == statistic)
+            if statistic == POWER:
+                values[:, features] = self._band_powers(centred, features)
+            elif statistic == CORRELATION:
+                correlations = standard @ standard.transpose(0, 2, 1) / self.length
+                values[:, features] = correlations[:, self.channels[features], self.firsts[features]]
+            else:
+                values[:, features] = by_channel[STATISTICS[statistic]][:, self.channels[features]]
+        return values
+
+    def channels_read(self, outputs: Array | slice) -> Array:
+        return np.union1d(self.channels[outputs], self.firsts[outputs][self.statistics[outputs] == CORRELATION])
+
+    def inputs_read(self, outputs: Array) -> Array:
+        return (self.n_channels * np.arange(self.length)[:, None] + self.channels_read(outputs)).ravel()
+
+    def select(self, outputs: Array) -> "WindowFeatures":
+        return replace(
+            self, **{name: getattr(self, name)[outputs] for name in ("statistics", "channels", "firsts", "lasts")}
+        )
