@@ -11,12 +11,13 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
-from tsk_edge.rulebase import Classes, Inputs, Outputs, Targets
+from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.intervals import INTERVAL
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, Results, interval_offsets, usual_coverage
 from tsk_edge.rulebase.rows import as_matrix
+from tsk_edge.rulebase.values import CellError
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.server.json_text import parse_json, to_json
 
@@ -57,25 +58,52 @@ def _matrix(records: list[dict[str, Any]], inputs: Inputs) -> Array:
     return as_matrix(records, inputs)
 
 
+def _windows(records: list[dict[str, Any]], rule_base: RuleBase) -> Array:
+    """Each record is a whole window: a list of samples for each channel."""
+    channels, windows = rule_base.raw_inputs, np.empty((len(records), *rule_base.row_shape))
+    for row, record in enumerate(records):
+        limits.enforce(len(record), channels.n_columns + limits.REQUEST_EXTRA_NAMES, "names in one record")
+        try:
+            samples = [list(record.values())[position] for position in channels.find_columns(list(record)).values()]
+            is_whole = all(isinstance(values, list) and len(values) == windows.shape[1] for values in samples)
+            require(
+                is_whole, f"the model takes whole windows: send a list of {windows.shape[1]:,} samples for each channel"
+            )
+            windows[row] = as_matrix(record, channels)
+        except CellError as error:
+            raise TskEdgeError(
+                f"window {row}, sample {error.row}, column {quote(error.column)}: {error.problem}"
+            ) from None
+        except TskEdgeError as error:
+            raise TskEdgeError(f"window {row}: {error}") from None
+    return windows
+
+
 @contextmanager
 def _counting_rows_from(first_row: int) -> Iterator[None]:
     """An error must name the row of the request, not of the batch."""
     try:
         yield
     except TskEdgeError as error:
-        message = re.sub(r"^row (\d+)", lambda row: f"row {first_row + int(row[1])}", str(error))
+        message = re.sub(r"^(row|window) (\d+)", lambda place: f"{place[1]} {first_row + int(place[2])}", str(error))
         raise TskEdgeError(message) from None
 
 
 def _run_in_batches(predictor: Predictor, records: list[dict[str, Any]]) -> list[_Batch]:
     """A few records at a time, as short ones may stand for very wide rows."""
-    inputs, outputs = predictor.rule_base_.inputs, predictor.rule_base_.outputs
-    at_once = min(_RECORDS_AT_ONCE, _CELLS_AT_ONCE // inputs.n_columns, _PROBABILITIES_AT_ONCE // outputs.size)
+    rule_base = predictor.rule_base_
+    at_once = min(
+        _RECORDS_AT_ONCE, _CELLS_AT_ONCE // rule_base.row_size, _PROBABILITIES_AT_ONCE // rule_base.outputs.size
+    )
     batches = []
     for rows in row_chunks(len(records), 1, max(at_once, 1)):
         with _counting_rows_from(rows.start):
-            X = _matrix(records[rows], inputs)
-            batches.append(_Batch(predictor.results(X), inputs.out_of_range(X).nonzero()))
+            X = (
+                _matrix(records[rows], rule_base.raw_inputs)
+                if rule_base.framing is None
+                else _windows(records[rows], rule_base)
+            )
+            batches.append(_Batch(predictor.results(X), rule_base.out_of_range(X).nonzero()))
     return batches
 
 
@@ -122,7 +150,7 @@ def _read_and_run(predictor: Predictor, body: bytes) -> tuple[list[_Batch], bool
     records = given if isinstance(given, list) else [given]
     check_rows(len(records), predictor)
     most_cells = max(limits.REQUEST_CELLS, len(body))
-    limits.enforce(len(records), most_cells // predictor.n_features_in_, "records in one request to this model")
+    limits.enforce(len(records), most_cells // predictor.rule_base_.row_size, "records in one request to this model")
     require(
         all(type(record) is dict for record in records), 'send a record such as {"name": 1.5, ...}, or a list of them'
     )
@@ -130,7 +158,7 @@ def _read_and_run(predictor: Predictor, body: bytes) -> tuple[list[_Batch], bool
 
 
 def answer_records(predictor: Predictor, body: bytes, coverage: str | None = None) -> Answer:
-    inputs, outputs = predictor.rule_base_.inputs, predictor.rule_base_.outputs
+    inputs, outputs = predictor.rule_base_.raw_inputs, predictor.rule_base_.outputs
     share = _coverage(coverage, outputs)
     batches, is_list = _read_and_run(predictor, body)
     most_bytes = max(limits.REQUEST_ANSWER_BYTES, 8 * len(body))

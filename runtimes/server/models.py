@@ -35,7 +35,8 @@ def _require_same_job(old: RuleBase, new: RuleBase) -> None:
         "number of targets": old.outputs.task == new.outputs.task == Target.task
         and old.outputs.size != new.outputs.size,
         "task": old.outputs.task != new.outputs.task,
-        "features": old.inputs.column_names != new.inputs.column_names,
+        "features": old.raw_inputs.column_names != new.raw_inputs.column_names,
+        "length of a window": old.row_shape[:-1] != new.row_shape[:-1],
         "category codes": set(old.inputs.categories) != set(new.inputs.categories)
         or any(not words.items() <= new.inputs.categories[c].items() for c, words in old.inputs.categories.items()),
         "classes": old.outputs.metadata().get("classes") != new.outputs.metadata().get("classes"),

@@ -1,6 +1,7 @@
 """The Open Inference Protocol's messages, with its extension for binary tensors. The tensors are the ONNX file's."""
 
 import io
+import math
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -43,19 +44,21 @@ def _describe(name: str, dtype: Any, *shape: int) -> dict[str, Any]:
 
 
 def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
-    inputs, shapes = predictor.rule_base_.inputs, predictor.rule_base_.result_shapes
+    shapes, framing = predictor.rule_base_.result_shapes, predictor.rule_base_.framing
     outputs = [_describe(result, predictor.result_dtypes[result], -1, *shape) for result, shape in shapes.items()]
     if usual_coverage(predictor.rule_base_.outputs):
         outputs.append(_describe(INTERVAL, np.dtype(np.float64), -1, *shapes[PREDICTION], 2))
-    keys = ("feature_names", "categories", "classes", "threshold")
+    keys = ("categories", "classes", "threshold")
     properties = {key: to_json(predictor.file.metadata.get(key)).decode() for key in keys}
+    properties["feature_names"] = to_json(predictor.feature_names_in_).decode()
+    properties["hop"] = to_json(framing and framing.hop).decode()
     properties["target_names"] = to_json(predictor.target_names_).decode()
     properties["card"] = to_json(predictor.rule_base_.card.metadata()).decode()
     return {
         "name": name,
         "versions": [VERSION],
         "platform": "onnx_onnxv1",
-        "inputs": [_describe("X", predictor.input_dtype, -1, inputs.n_columns)],
+        "inputs": [_describe("X", predictor.input_dtype, -1, *predictor.rule_base_.row_shape)],
         "outputs": outputs,
         "properties": properties | {"sha256": predictor.file.content[-64:].decode()},
     }
@@ -70,29 +73,36 @@ def _parameters(message: dict[str, Any]) -> dict[str, Any]:
     return parameters
 
 
+def _flat_data(data: list[Any], shape: list[int]) -> list[Any]:
+    """The protocol allows it flat, or nested by its shape."""
+    for size in shape[1:]:
+        if data and all(type(part) is list and len(part) == size for part in data):
+            data = list(chain.from_iterable(data))
+    require(set(map(type, data)) <= {int, float, type(None)}, "X's data must be numbers, flat or nested by its shape")
+    require(len(data) == math.prod(shape), f"X's shape needs {math.prod(shape)} numbers, and its data has {len(data)}")
+    return data
+
+
 def _read_tensor(tensor: dict[str, Any], binary: bytes, predictor: Predictor) -> Array:
-    shape, datatype, width = tensor.get("shape"), tensor.get("datatype"), predictor.n_features_in_
-    valid = isinstance(shape, list) and len(shape) in (1, 2) and all(type(n) is int and n >= 0 for n in shape)
-    if not (isinstance(shape, list) and valid and shape[-1] == width):
-        raise TskEdgeError(f"the shape of X must be [rows, {width}]")
+    shape, datatype, row_shape = tensor.get("shape"), tensor.get("datatype"), list(predictor.rule_base_.row_shape)
+    valid = isinstance(shape, list) and all(type(n) is int and n >= 0 for n in shape)
+    if not (isinstance(shape, list) and valid and row_shape in (shape, shape[1:])):
+        raise TskEdgeError(f"the shape of X must be [rows, {', '.join(map(str, row_shape))}]")
     require(isinstance(datatype, str) and datatype in _DTYPES, "the datatype of X must be a number type, such as FP32")
-    n_rows, dtype = shape[0] if len(shape) == 2 else 1, _DTYPES[str(datatype)]
+    n_rows, dtype = 1 if shape == row_shape else shape[0], _DTYPES[str(datatype)]
     check_rows(n_rows, predictor)
     if "binary_data_size" in _parameters(tensor):
-        size = n_rows * width * dtype.itemsize
+        size = math.prod(shape) * dtype.itemsize
         fits = _parameters(tensor)["binary_data_size"] == size == len(binary)
         require(fits, f"X's shape and datatype need {size} bytes, after a JSON part whose length {LENGTH_HEADER} gives")
-        return np.frombuffer(binary, dtype).reshape(n_rows, width)
+        return np.frombuffer(binary, dtype).reshape(n_rows, *row_shape)
     data = tensor.get("data")
     if not isinstance(data, list) or binary:
         raise TskEdgeError("X needs either a list as data, or binary_data_size among its parameters")
-    if list in (kinds := set(map(type, data))) and all(type(row) is list and len(row) == width for row in data):
-        data = list(chain.from_iterable(data))
-        kinds = set(map(type, data))
-    require(kinds <= {int, float, type(None)}, f"X's data must be numbers, flat or in rows of {width}")
-    require(len(data) == n_rows * width, f"X's shape needs {n_rows * width} numbers, and its data has {len(data)}")
     try:
-        return np.array(data, np.float64).reshape(n_rows, width)
+        return np.array(_flat_data(data, [1, *shape] if len(shape) == 1 else shape), np.float64).reshape(
+            n_rows, *row_shape
+        )
     except OverflowError:
         raise TskEdgeError("X holds a number that is too large") from None
 
@@ -168,8 +178,8 @@ def _write_json(body: io.BytesIO, name: str, request: _Request, results: Results
 
 def _count_out_of_range_rows(X: Array, predictor: Predictor) -> int:
     count = 0
-    for rows in row_chunks(len(X), X.shape[1], _CELLS_AT_ONCE):
-        count += int(np.count_nonzero(predictor.rule_base_.inputs.out_of_range(X[rows]).any(axis=1)))
+    for rows in row_chunks(len(X), predictor.rule_base_.row_size, _CELLS_AT_ONCE):
+        count += int(np.count_nonzero(predictor.rule_base_.out_of_range(X[rows]).any(axis=1)))
     return count
 
 

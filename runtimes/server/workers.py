@@ -32,7 +32,7 @@ class Job:
         """A short body can still be much work: records may leave out columns, and classes may be many."""
         if len(self.body) > SMALL_BYTES:
             return False
-        n_columns, n_outputs = self.predictor.n_features_in_, self.predictor.rule_base_.outputs.size
+        n_columns, n_outputs = self.predictor.rule_base_.row_size, self.predictor.rule_base_.outputs.size
         most_rows = self.body.count(b"{") if self.has_records else len(self.body) // n_columns
         return most_rows <= 1 or most_rows * (n_columns + n_outputs) <= _SMALL_CELLS
 
