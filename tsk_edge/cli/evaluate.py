@@ -7,6 +7,7 @@ from tsk_edge.cli.options import bad_rows_option, json_option, table_options
 from tsk_edge.cli.output import show_json, show_quality
 from tsk_edge.cli.trial import try_on
 from tsk_edge.tables.table import ReadOptions
+from tsk_edge.wording import counted
 
 
 @click.command(short_help="Measure a model on labelled data.")
@@ -25,4 +26,8 @@ def evaluate(model: str, data: str, targets: tuple[str, ...], reading: ReadOptio
     if as_json:
         show_json(quality)
     else:
-        show_quality(f"Quality on {quality['rows']:,} rows:", quality, opened.rule_base.outputs)
+        show_quality(
+            f"Quality on {counted(quality['rows'], 'row' if opened.rule_base.framing is None else 'window')}:",
+            quality,
+            opened.rule_base.outputs,
+        )

@@ -17,12 +17,13 @@ from tsk_edge.insight.drift import warn_of_drift
 from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS
 from tsk_edge.insight.short_rules import rules_of
 from tsk_edge.insight.summary import Summary
-from tsk_edge.rulebase import Inputs
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.tables.model_input import open_for_model
 from tsk_edge.tables.table import ReadOptions
+from tsk_edge.tables.windowed import raw_batches
 from tsk_edge.wording import counted, number_text, value_text
 
 _COUNT = click.IntRange(1)
@@ -82,14 +83,15 @@ def inspect(
         click.echo("\n" + rules_of(summary.rule_base).text(max_rules, max_terms))
 
 
-def _read_row(data: str, number: int, inputs: Inputs, reading: ReadOptions) -> Array:
+def _read_row(data: str, number: int, rule_base: RuleBase, reading: ReadOptions) -> Array:
     seen = 0
-    with open_for_model(data, inputs, reading) as table:
-        for batch in table.batches():
+    with open_for_model(data, rule_base.raw_inputs, reading) as table:
+        for batch in raw_batches(table, rule_base.framing, reading):
             if number <= seen + len(batch.numbers):
                 return batch.take(np.arange(len(batch.numbers)) == number - seen - 1).checked().numbers
             seen += len(batch.numbers)
-    raise TskEdgeError(f"there is no row {number:,}: {table.table.source} has {counted(seen, 'row')} of data")
+    what = "row" if rule_base.framing is None else "window"
+    raise TskEdgeError(f"there is no {what} {number:,}: {table.table.source} has {counted(seen, what)} of data")
 
 
 def _verdict(answer: dict[str, Any]) -> str:
@@ -115,9 +117,7 @@ def _show_contributions(answer: dict[str, Any], most: int) -> None:
 @click.command(short_help="Show why one row gets its answer.")
 @click.argument("model")
 @click.argument("data")
-@click.option(
-    "--row", type=_COUNT, default=1, show_default=True, help="Which row of data, from 1; the header is not one."
-)
+@click.option("--row", type=_COUNT, default=1, show_default=True, help="Which row of data, or which window, from 1.")
 @click.option("--max-terms", type=_COUNT, default=10, show_default=True, help="Features to list.")
 @table_options
 @json_option
@@ -127,15 +127,15 @@ def explain(model: str, data: str, row: int, max_terms: int, reading: ReadOption
     MODEL is a checkpoint or (without torch) an ONNX file.
     """
     rules = rules_of(simplify(open_model(model).rule_base))
-    X = _read_row(data, row, rules.rule_base.inputs, reading)
-    warn_of_drift(rules.rule_base.inputs, X, note)
+    X = _read_row(data, row, rules.rule_base, reading)
+    warn_of_drift(rules.rule_base.raw_inputs, X, note)
     answer = attribution.explain(rules.rule_base, X).row()
     if as_json:
         show_json({"row": row} | answer)
         return
     by_target = answer.get(BY_TARGET, {})
     verdict = ", ".join(f"{name} {_verdict(its_own)}" for name, its_own in by_target.items()) or _verdict(answer)
-    show(f"Row {row:,}: {verdict}")
+    show(f"{'Row' if rules.rule_base.framing is None else 'Window'} {row:,}: {verdict}")
     show("Rules that fired")
     fired, rest = answer["rules"][:MOST_TERMS], answer["rules"][MOST_TERMS:]
     lines = [

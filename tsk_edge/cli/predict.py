@@ -10,6 +10,7 @@ import numpy as np
 
 from tsk_edge.cli.options import bad_rows_option, table_options
 from tsk_edge.cli.output import BadRows, note
+from tsk_edge.errors import require
 from tsk_edge.files import PREDICTIONS, atomic_write, check_output
 from tsk_edge.insight.drift import DriftWatch
 from tsk_edge.rulebase import Classes, Targets
@@ -19,6 +20,7 @@ from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, in
 from tsk_edge.tables.csv_output import csv_lines, text_cells
 from tsk_edge.tables.model_input import open_for_model
 from tsk_edge.tables.table import UNREADABLE, Batch, ReadOptions
+from tsk_edge.tables.windowed import FIRST_ROW, LAST_ROW, raw_batches
 
 if TYPE_CHECKING:
     from tsk_edge.runtimes.predictor import Predictor
@@ -73,14 +75,22 @@ class _AnswerWriter:
 @click.option("-o", "--output", metavar="FILE", help="[standard output]")
 @click.option("--id", "id_columns", multiple=True, metavar="COL", help="Copy a column into the output.")
 @click.option("--interval", "coverage", type=float, metavar="SHARE", help="Add bounds with this coverage, such as 0.9.")
+@click.option("--group", "groups", multiple=True, metavar="COL", help="Begin new windows where this column changes.")
 @bad_rows_option
 @table_options
 def predict(
-    model: str, data: str, output: str | None, id_columns: tuple[str, ...], coverage: float | None, reading: ReadOptions
+    model: str,
+    data: str,
+    output: str | None,
+    id_columns: tuple[str, ...],
+    coverage: float | None,
+    groups: tuple[str, ...],
+    reading: ReadOptions,
 ) -> None:
     """Run an ONNX MODEL on DATA, without torch. Columns are matched by name, and others ignored.
 
-    With - for DATA, each line of standard input is answered as it arrives.
+    With - for DATA, each line of standard input is answered as it arrives. A model of windows or lags answers
+    for each window, and says which rows that covers.
     """
     from tsk_edge.runtimes.predictor import Predictor
 
@@ -88,7 +98,8 @@ def predict(
     if output is not None:
         check_output(output, PREDICTIONS, [model, data])
     predictor = Predictor(model)
-    inputs = predictor.rule_base_.inputs
+    inputs, framing = predictor.rule_base_.raw_inputs, predictor.rule_base_.framing
+    require(framing or not groups, "--group is for models of windows or lags")
     interval = None if coverage is None else interval_offsets(predictor.rule_base_.outputs, coverage)
     drift, bad_rows = DriftWatch(inputs, note), BadRows()
     with (
@@ -96,9 +107,11 @@ def predict(
         nullcontext(sys.stdout.buffer) if output is None else atomic_write(output) as out,
     ):
         ids = {column: table.table.names[column] or "id" for column in table.aside}
+        if framing is not None:
+            ids |= {FIRST_ROW: "first_row", LAST_ROW: "last_row"}
         writer = _AnswerWriter(predictor, ids, interval, reading.flag_bad_rows)
         header = writer.header
-        for batch in table.batches(predictor.input_dtype):
+        for batch in raw_batches(table, framing, reading, groups, predictor.input_dtype):
             text = header + "".join(writer.lines(batch if reading.flag_bad_rows else batch.checked()))
             out.write(text.encode(errors="replace"))
             out.flush()

@@ -9,6 +9,7 @@ import numpy as np
 
 from tsk_edge.cli.options import json_option, table_options
 from tsk_edge.cli.output import note, show, show_entries, show_json, show_quality
+from tsk_edge.cli.signals import SignalOptions, read_features, signal_options
 from tsk_edge.errors import TskEdgeError, listing, needs_extra, quote, require, suggest
 from tsk_edge.files import CHECKPOINT, check_output
 from tsk_edge.registry import FAMILIES, TASKS
@@ -16,7 +17,7 @@ from tsk_edge.rulebase import Classes
 from tsk_edge.rulebase.categories import code_finder
 from tsk_edge.tables.roles import Roles
 from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.training_set import TrainingSet, read_training_set
+from tsk_edge.tables.training_set import TrainingSet
 from tsk_edge.wording import counted
 
 _SPLITS = {
@@ -113,6 +114,7 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
 @click.option(
     "--folds", type=click.IntRange(0), metavar="N", help="Measure on N folds; 0 measures nothing. [5, or 3 periods]"
 )
+@signal_options
 @click.option("-o", "--output", default="model.pt", show_default=True, metavar="FILE")
 @table_options
 @json_option
@@ -131,11 +133,12 @@ def train(
     positive: str | None,
     folds: int | None,
     output: str,
+    signal: SignalOptions,
     reading: ReadOptions,
     as_json: bool,
     **parameter_options: int | str | None,
 ) -> None:
-    """Train on DATA (CSV or other delimited text, gzip, .npy, .npz, or - for standard input).
+    """Train on DATA (delimited text, a workbook, Parquet, ARFF, arrays, or - for standard input).
 
     Quality is measured on rows that training did not see; the saved model is then trained on all rows.
     """
@@ -150,7 +153,8 @@ def train(
     parameters = dict(map(_setting, settings))
     parameters |= {name: value for name, value in parameter_options.items() if value is not None}
     roles = Roles(targets, task, keep, category, group, time)
-    table = read_training_set(data, roles, reading, allow_missing=parameters.get("impute") is not None)
+    table, front_end = read_features(data, roles, reading, signal, impute=parameters.get("impute") is not None)
+    framing = None if front_end is None else front_end.framing
     if table.task == "classification" and len(set(table.y.tolist())) < 2:
         raise TskEdgeError(f"the target has only one class, {listing(table.y[:1].tolist())}; a classifier needs two")
     positive_index = None if recall is None else _positive_index(table, positive)
@@ -162,8 +166,9 @@ def train(
     template = _template(family, table.task, parameters)
     n_rows, n_features = table.X.shape
     note(f"Task: {table.task} ({table.task_reason}{'' if task or table.y.ndim > 1 else '; --task overrides'})")
-    note(f"Training {type(template).__name__} on {counted(n_rows, 'row')} and {counted(n_features, 'feature')}")
-    scheme, reason = scheme_for(table, independent)
+    rows = counted(n_rows, "row" if framing is None else "window")
+    note(f"Training {type(template).__name__} on {rows} and {counted(n_features, 'feature')}")
+    scheme, reason = scheme_for(table, independent, framing)
     override = "" if independent or group or time else " (--group, --time and --independent override)"
     note(f"Holding out {_SPLITS[scheme.kind]}, because {reason}{override}")
     held_out = None if folds == 0 else hold_out(template, table, scheme, folds)
@@ -175,7 +180,7 @@ def train(
             rule_base = replace(rule_base, outputs=replace(rule_base.outputs, threshold=threshold))
         quality, method = held_out.quality(rule_base.outputs), held_out.method
         rule_base = with_held_out(rule_base, method, quality, held_out.truth, held_out.answers.model)
-    model.with_rule_base(rule_base).save(output)
+    model.with_rule_base(replace(rule_base, front_end=front_end)).save(output)
     candidates = getattr(model, "candidates_", [])
     if as_json:
         report = {"file": output, "family": family, "task": table.task, "rows": n_rows, "features": n_features}

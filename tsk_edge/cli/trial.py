@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tsk_edge import limits
 from tsk_edge.cli.models import OpenModel
 from tsk_edge.cli.output import BadRows, note
 from tsk_edge.errors import listing, require
@@ -13,12 +14,15 @@ from tsk_edge.insight.quality import Quality, Trial, quality_of
 from tsk_edge.rulebase import Classes, RuleBase, Target, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
+from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.rulebase.outputs import usual_coverage
 from tsk_edge.tables import open_table
 from tsk_edge.tables.model_input import ModelTable, expectation_of, join_batches
+from tsk_edge.tables.recordings import window_starts
 from tsk_edge.tables.table import Batch, ReadOptions, Table
 from tsk_edge.tables.targets import NEVER_LABELS, TargetColumn, numbers_of, report_missing
+from tsk_edge.tables.windowed import Breaks, columns_named
 from tsk_edge.wording import counted
 
 
@@ -51,11 +55,35 @@ def _rows_to_judge(table: ModelTable, model: OpenModel, bad_rows: BadRows | None
             for row, problem in batch.problems.items()
             if not any(batch.texts[goal][row].casefold() in no_target for goal in table.aside)
         }
-        batch = replace(batch, problems=problems)
+        is_good, batch = batch.is_good, replace(batch, problems=problems)
         if bad_rows is not None:
             bad_rows.see(batch)
-            batch = batch.take(batch.is_good)
-        yield batch
+        if model.rule_base.framing is not None:  # a bad sample stays in its place, so that no window spans it
+            numbers_or_gaps = np.where(is_good[:, None], batch.numbers, np.nan)
+            yield replace(
+                batch,
+                numbers=numbers_or_gaps,
+                texts=_without_words(batch, is_good),
+                problems={} if bad_rows else problems,
+            )
+        else:
+            yield batch if bad_rows is None else batch.take(batch.is_good)
+
+
+def _without_words(batch: Batch, is_good: Array) -> dict[int, list[str]]:
+    return {column: np.where(is_good, np.array(cells, object), "").tolist() for column, cells in batch.texts.items()}
+
+
+def _windows(
+    batch: Batch, framing: Framing, begins_anew: Array, truth: Array, present: Array, classify: bool
+) -> tuple[Array, Array]:
+    """Cut as in training, and with their truth."""
+    by_sample = truth[np.cumsum(present) - 1]
+    starts = window_starts(framing, batch.numbers, begins_anew, present, by_sample if classify else None)
+    limits.enforce(
+        8 * len(starts) * framing.length * batch.numbers.shape[1], limits.TABLE_BYTES, "bytes in all windows"
+    )
+    return framing.windows(batch.numbers)[starts], by_sample[starts + framing.length - 1]
 
 
 def _class_indices(column: TargetColumn, outputs: Classes) -> Array:
@@ -77,7 +105,7 @@ def _with_coverage(quality: Quality, outputs: Target | Targets, truth: Array, an
 
 def try_on(model: OpenModel, data: str, targets: Sequence[str], reading: ReadOptions) -> Trial:
     rule_base, bad_rows = model.rule_base, BadRows()
-    inputs, outputs = rule_base.inputs, rule_base.outputs
+    inputs, outputs, framing = rule_base.raw_inputs, rule_base.outputs, rule_base.framing
     with open_table(data, reading, expectation_of(inputs, targets or rule_base.card.target_names or [])) as opened:
         goals = _target_columns(opened, targets, rule_base)
         table = ModelTable(opened, inputs, goals, reading)
@@ -85,6 +113,9 @@ def try_on(model: OpenModel, data: str, targets: Sequence[str], reading: ReadOpt
             require(
                 goal not in table.columns, f"the target, column {opened.label(goal)}, is one of the model's features"
             )
+        breaks = (
+            None if framing is None else Breaks(table, framing, columns_named(opened, framing.breaks), reading.drop)
+        )
         batch = join_batches(_rows_to_judge(table, model, bad_rows if reading.flag_bad_rows else None), opened)
     bad_rows.finish("left out")
     classes = list(map(str, outputs.labels.tolist())) if isinstance(outputs, Classes) else []
@@ -93,8 +124,11 @@ def try_on(model: OpenModel, data: str, targets: Sequence[str], reading: ReadOpt
         truth, present = _class_indices(columns[0], outputs), columns[0].present
     else:
         truth, present = numbers_of(columns)
-    report_missing(present, note)
-    X = batch.numbers[present]
+    if framing is None or breaks is None:
+        report_missing(present, note)
+        X = batch.numbers[present]
+    else:
+        X, truth = _windows(batch, framing, breaks.begins_anew(batch), truth, present, isinstance(outputs, Classes))
     answers = model.answer(X)
     warn_of_drift(inputs, X, note)
     quality = quality_of(outputs, truth, answers) | {"unfamiliar_share": float((rule_base.novelty(X) > 1).mean())}
