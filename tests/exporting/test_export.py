@@ -62,10 +62,10 @@ def test_a_wrong_export_fails_and_leaves_the_old_file(case, builder, name, monke
         return build(replace(rule_base, consequents=consequents), *rest)
 
     monkeypatch.setattr(api, builder, build_wrongly)
-    Path(name).write_text("by tsk-edge")
+    Path(name).write_text("/* Written by tsk-edge */")
     with pytest.raises(TskEdgeError, match="disagrees with torch"):
         tsk_edge.export(fitted(case)[0], name)
-    assert os.listdir() == [name] and Path(name).read_text() == "by tsk-edge"
+    assert os.listdir() == [name] and Path(name).read_text() == "/* Written by tsk-edge */"
 
 
 def test_a_header_of_the_users_own_is_not_replaced(wine):
