@@ -107,6 +107,17 @@ def test_groups_keep_the_search_from_learning_the_subjects(cv):
     assert chosen(SparseTSKClassifier(max_rules=16, cv=cv, random_state=0).fit(X, y, groups=subjects))["accuracy"] < 0.7
 
 
+@pytest.mark.parametrize("weight, n_terms", [(0, 4), (1, 8)])
+def test_a_term_that_one_subject_needs_is_kept(weight, n_terms):
+    """Feature 4 hardly moves but in one subject. Feature 5 misleads, so on average dropping both costs little."""
+    rng, subjects = np.random.default_rng(0), np.arange(5).repeat(200)
+    X = rng.standard_normal((1000, 16))
+    X[:, 4] *= np.where(subjects == 0, 0.4, 0.1)
+    y = X[:, :4].sum(axis=1) + weight * X[:, 4] + 0.7 * (subjects == 1) * X[:, 5] + rng.normal(0, 0.5, 1000)
+    model = SparseTSKRegressor(max_rules=1, random_state=0).fit(X, y, groups=subjects)
+    assert chosen(model)["terms"] == n_terms
+
+
 def test_the_search_does_not_learn_unrelated_series_by_heart():
     walks = np.random.default_rng(0).standard_normal((1000, 4)).cumsum(axis=0)
     model = SparseTSKRegressor(max_rules=10, random_state=0).fit(walks[:, :3], walks[:, 3])

@@ -32,7 +32,6 @@ from tsk_edge.training.sparse.search import PENALTIES, Candidate, Fold, Search
 from tsk_edge.training.sparse.selection import MOST_FEATURES
 from tsk_edge.training.statistics import scores_and_profile
 
-_FOLD_ERRORS = {"rows": 0.0, "groups": 1.0, "blocks": 1.0, "periods": 2.0}  # a series drifts on after its last period
 _ENOUGH_HELD_OUT = 1500  # rows
 _PROFILE_ROWS = 20_000
 _TARGET_FENCE = 3.0  # wider than a feature's, as a target's true tail is what users want predicted
@@ -153,7 +152,7 @@ class SparseTSK(TSKEstimator):
         if not folds:  # a single row or group leaves nothing to validate on
             return None
         with progress_bar("Training", len(rule_counts(search.limits)), self.verbose) as after_stage:
-            chosen = search.choose(folds, _FOLD_ERRORS[kind], after_stage)
+            chosen = search.choose(folds, kind, after_stage)
         for candidate in search.candidates:
             size = {"rules": candidate.n_rules, "terms": candidate.n_terms, "penalty": candidate.penalty}
             quality = self._quality(candidate, search, kind)

@@ -19,6 +19,9 @@ _PATIENCE_FACTOR, _PATIENCE_RULES = 2.5, 5  # growth ends once it has passed the
 _NOISE = 0.5  # a model within this many standard errors of the best is as good
 _NOISE_ROWS = 3  # and so is a classifier that loses no more than guessing on this many rows would
 _WORTH_PRUNING = 4  # times the noise by which one rule with all terms may lag, and still catch up with fewer
+# Pruning may cost one fold of groups this many of its standard errors, or this share of the error.
+_GROUP_NOISE, _GROUP_LOSS = 2.0, 0.05
+_FOLD_ERRORS = {"rows": 0.0, "groups": 1.0, "blocks": 1.0, "periods": 2.0}  # a series drifts on after its last period
 _RESTARTS = 2  # of the final fit; greedy splits can be unlucky
 _MOST_SCORED_ROWS = 20_000
 
@@ -102,8 +105,7 @@ class Search:
         else:
             hits = expected.argmax(dim=1) == targets.argmax(dim=1)
         errors = (expected - targets).square().sum(dim=1) * self.held_out_weights
-        self.candidates.append(Candidate(trees[0].n_rules, penalty, n_terms, errors, hits, expected))
-        return self.candidates[-1]
+        return Candidate(trees[0].n_rules, penalty, n_terms, errors, hits, expected)
 
     def _best(self) -> Candidate:
         return min(self.candidates, key=lambda candidate: candidate.errors.mean().item())
@@ -113,7 +115,7 @@ class Search:
         noise = _NOISE * excess.std(correction=0).item() / len(excess) ** 0.5
         if len(self.fold_sizes) > 1:  # the rows of one period or subject are one piece of evidence, and not many
             by_fold = torch.stack([part.mean() for part in excess.split(self.fold_sizes)])
-            noise = max(noise, self.fold_errors * by_fold.std().item() / len(by_fold) ** 0.5)
+            noise = max(noise, _FOLD_ERRORS[self.held_out] * by_fold.std().item() / len(by_fold) ** 0.5)
         if self.classify:  # more rules can always make right answers a little surer still
             error_of_a_guess = self.targets.var(dim=0, correction=0).sum().item()
             noise = max(noise, _NOISE_ROWS * error_of_a_guess / len(excess))
@@ -128,16 +130,16 @@ class Search:
     def _fewer_terms(self) -> list[int]:
         return [count for count in _TERM_COUNTS if 1.5 * count < self.limits.terms]
 
-    def choose(self, folds: Sequence[Fold], fold_errors: float, after_stage: Callable[[], None]) -> Candidate:
+    def choose(self, folds: Sequence[Fold], held_out: str, after_stage: Callable[[], None]) -> Candidate:
         """The smallest candidate that is as good as the best: first by its rules, then by its terms.
 
-        Where the rows of a fold hang together, `fold_errors` standard errors over the folds count as noise too.
+        `held_out` is what the folds hold out: "rows", "groups", "blocks" or "periods".
         """
         folds = [Fold(fold.train, fold.test[:: math.ceil(len(fold.test) / _MOST_SCORED_ROWS)]) for fold in folds]
         self.held_out_rows = [fold.test for fold in folds]
         weights = self.row_weights[torch.cat(self.held_out_rows)]
         self.held_out_weights = weights / weights.mean()
-        self.fold_sizes, self.fold_errors = [len(fold.test) for fold in folds], fold_errors
+        self.fold_sizes, self.held_out = [len(fold.test) for fold in folds], held_out
         # Selecting features on rows that are then held out would flatter large models.
         selects = self.n_features < len(self.columns)
         teams = [self._team([fold]) for fold in folds] if selects else [self._team(folds)]
@@ -148,7 +150,8 @@ class Search:
                 trees = [
                     members.members(team.with_penalty(penalty)) for team, members in zip(teams, stage, strict=True)
                 ]
-                trees_of[self._score(teams, trees, penalty, self.limits.terms)] = trees
+                self.candidates.append(self._score(teams, trees, penalty, self.limits.terms))
+                trees_of[self.candidates[-1]] = trees
             after_stage()
             n_needed = self._smallest_good().n_rules
             if stage[0].n_rules >= max(_PATIENCE_FACTOR * n_needed, n_needed + _PATIENCE_RULES):
@@ -157,16 +160,28 @@ class Search:
         # Needless terms can be all that keeps one linear rule behind.
         linear = min(self.candidates[: len(PENALTIES)], key=lambda candidate: candidate.errors.mean().item())
         if self._is_as_good(linear, _WORTH_PRUNING):
-            self._try_fewer_terms(teams, trees_of[linear], linear.penalty, _WORTH_PRUNING)
+            self._try_fewer_terms(teams, trees_of[linear], linear, _WORTH_PRUNING)
         if (chosen := self._smallest_good()).n_rules > 1:
-            self._try_fewer_terms(teams, trees_of[chosen], chosen.penalty, leniency=1.0)
+            self._try_fewer_terms(teams, trees_of[chosen], chosen, leniency=1.0)
         return self._smallest_good()
 
-    def _try_fewer_terms(self, teams: list[_Team], trees: list[Trees], penalty: float, leniency: float) -> None:
-        problems = [team.problem.members(team.with_penalty(penalty)) for team in teams]
+    def _harms_a_fold(self, pruned: Candidate, whole: Candidate) -> bool:
+        """A term that one subject needs is not needless, though its loss may happen to suit the others."""
+        harmless = _GROUP_LOSS * whole.errors.mean()
+        return any(
+            excess.mean() > max(harmless, _GROUP_NOISE * excess.std(correction=0) / len(excess) ** 0.5)
+            for excess in (pruned.errors - whole.errors).split(self.fold_sizes)
+        )
+
+    def _try_fewer_terms(self, teams: list[_Team], trees: list[Trees], whole: Candidate, leniency: float) -> None:
+        problems = [team.problem.members(team.with_penalty(whole.penalty)) for team in teams]
         for n_terms in self._fewer_terms():
             trees = [with_terms(*pair, n_terms, self.generator) for pair in zip(trees, problems, strict=True)]
-            if not self._is_as_good(self._score(teams, trees, penalty, n_terms), leniency):
+            pruned = self._score(teams, trees, whole.penalty, n_terms)
+            if self.held_out == "groups" and self._harms_a_fold(pruned, whole):
+                break
+            self.candidates.append(pruned)
+            if not self._is_as_good(pruned, leniency):
                 break
 
     def fit(self, n_rules: int, penalty: float, n_terms: int) -> Fitted:
