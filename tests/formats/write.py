@@ -24,15 +24,19 @@ TRAINED = {
     "mhtsk-merged-classifier": "--target kind --drop amount --model mhtsk --set n_heads=3 --set n_mfs=4",
     "sparse-classifier": "--target kind --drop amount --max-terms 0 --folds 2 --recall 0.9",
     "sparse-regressor": "--target amount --drop kind --max-rules 2 --folds 2",
+    "sparse-windows-regressor": "--target amount --drop kind --window 4 --hop 1 --statistics vibration --folds 2",
+    "sparse-lags-classifier": "--target kind --drop amount --lags 2 --folds 2",
+    "sparse-spectra-regressor": "--target amount --target b --spectrum snv,smooth:3 --folds 2",
 }
 rng = np.random.default_rng(0)
 table = pd.DataFrame({"a": rng.uniform(1, 9, 40), "b": rng.normal(0, 50, 40), "site": rng.choice(["N", "S"], 40)})
 table = table.assign(amount=table.a**2 + table.b, kind=np.where(table.a > 5, "007", "NA"))
+spectra = pd.DataFrame(rng.random((40, 5)) + np.outer(table.a, range(5))).add_prefix("nm")
 
 
 def record(path, model):
     """What this release makes of the file. What is recorded already stays as it is."""
-    rows = table[list(model.feature_names_in_)][:4]
+    rows = table.join(spectra)[list(model.feature_names_in_)][:4]
     recorded = {
         "rows": rows.to_numpy().tolist(),
         "answers": (model.predict_proba(rows) if "classifier" in path.stem else model.predict(rows)).tolist(),
@@ -47,13 +51,13 @@ def record(path, model):
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    table.to_csv(f"{scratch}/table.csv", index=False)
     tsk_edge.AYATSKClassifier(epochs=1).fit(table[["a"]], table.kind).save(f"{scratch}/any.pt")
     folder = Path(__file__).parent / f"v{torch.load(f'{scratch}/any.pt')['format_version']}"
     folder.mkdir(exist_ok=True)
     for name, options in TRAINED.items():
         path = folder / f"{name}.pt"
         if not path.exists():
+            (table.join(spectra) if "spectra" in name else table).to_csv(f"{scratch}/table.csv", index=False)
             train = [sys.executable, "-m", "tsk_edge", "train", f"{scratch}/table.csv", "--folds", "0", "-o", path]
             subprocess.run([*train, *options.split()], check=True)
             tsk_edge.export(path, path.with_suffix(".onnx"))
