@@ -45,15 +45,14 @@ def _values(graph: Graph, rule_base: RuleBase, precision: Precision, features: F
     """The link's values less its offset, and a mask to add: the offset, or NaN for a row without an answer."""
     link = rule_base.outputs.link
     mask_with = partial(nan_mask, graph, features, precision.input)
-    is_plain = precision.output == "float32" and not isinstance(rule_base.outputs, Targets)  # one gain, one offset
-    if is_plain and _may_fold_gain(rule_base):
+    if precision.output == "float32" and _may_fold_gain(rule_base):
         scores = _scores(graph, rule_base, features.z, link.gain)
     else:
         scores = graph.convert(_scores(graph, rule_base, features.z, 1.0), graph.real, precision.link)
         scores = graph.op("Mul", scores, graph.constant(link.gain, precision.link))
-    if is_plain:
+    if precision.output == "float32":
         mask = graph.convert(mask_with(link.offset), precision.input, precision.output)
-    else:  # X's type may not hold the offset, or each target has its own
+    else:  # X's type may not hold the offset
         mask = graph.convert(mask_with(0.0), precision.input, precision.output)
         mask = graph.op("Add", mask, graph.constant(link.offset, precision.output))
     n_outputs = rule_base.outputs.size
@@ -74,10 +73,19 @@ def _votes(graph: Graph, outputs: Classes) -> str:
     )
 
 
+def _add_targets(graph: Graph, rule_base: RuleBase, precision: Precision, features: Features) -> str:
+    """Each has its own gain and offset. Returns a mask that is 0, or NaN for a row without an answer."""
+    link = rule_base.outputs.link
+    mask = graph.convert(nan_mask(graph, features, precision.input, 0.0), precision.input, precision.link)
+    scores = graph.convert(_scores(graph, rule_base, features.z, 1.0), graph.real, precision.link)
+    # The mask comes first: OpenVINO and OpenCV wrongly join these vectors to a sum or a product right before them.
+    values = graph.op("Mul", graph.op("Add", scores, mask), graph.constant(link.gain, precision.link))
+    values = graph.convert(values, precision.link, precision.output)
+    graph.op("Add", values, graph.constant(link.offset, precision.output), name=PREDICTION)
+    return graph.convert(mask, precision.link, precision.output)
+
+
 def _add_answers(graph: Graph, outputs: Outputs, activated: str, mask: str) -> None:
-    if isinstance(outputs, Targets):
-        graph.op("Add", activated, mask, name=PREDICTION)
-        return
     if not isinstance(outputs, Classes):
         graph.op("Reshape", graph.op("Add", activated, mask), [-1], name=PREDICTION)
         return
@@ -100,10 +108,11 @@ def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[s
     arrays, shapes = stored_arrays(rule_base, precision), rule_base.result_shapes
     graph = Graph(arrays, precision.arithmetic)
     features = read_features(graph, rule_base, precision)
-    activated, mask = _values(graph, rule_base, precision, features)
-    _add_answers(graph, rule_base.outputs, activated, mask)
     if isinstance(rule_base.outputs, Targets):
-        mask = graph.op("Slice", mask, [0], [1], [1])
+        mask = _add_targets(graph, rule_base, precision, features)
+    else:
+        activated, mask = _values(graph, rule_base, precision, features)
+        _add_answers(graph, rule_base.outputs, activated, mask)
     zero_or_nan = graph.convert(graph.op("Sub", mask, mask), precision.output, "float32")
     _add_novelty(
         graph, graph.convert(novelty(graph, rule_base, features.unclipped), graph.real, "float32"), zero_or_nan

@@ -5,7 +5,8 @@ import sys
 import numpy as np
 import pytest
 from helpers import assert_same_answers, indices_and_values, reaches
-from zoo import CORE, fitted
+from signal_zoo import FRONT_ENDS, assert_answers_as, two_contents
+from zoo import CORE, PAPER_REGRESSORS, fitted
 
 import tsk_edge
 
@@ -56,3 +57,22 @@ def test_the_answers_are_torchs(case, runtime):
         assert_same_answers(model, rows, *indices_and_values(results), tolerance)
         np.testing.assert_allclose(results["novelty"], model.novelty(rows), rtol=1e-2, atol=1e-2)
         np.testing.assert_array_equal(results["unfamiliar"], results["novelty"] > 1)
+
+
+@pytest.mark.parametrize("runtime", [opencv, openvino, tract])
+@pytest.mark.parametrize("case", FRONT_ENDS)
+def test_a_front_end(case, runtime):
+    assert_runs_in(runtime, *FRONT_ENDS[case]())
+
+
+@pytest.mark.parametrize("runtime", [opencv, openvino, tract])
+@pytest.mark.parametrize("regressor", PAPER_REGRESSORS)
+def test_several_targets(regressor, runtime):
+    assert_runs_in(runtime, *two_contents(regressor))
+
+
+def assert_runs_in(runtime, pipeline, X):
+    assert tsk_edge.export(pipeline, "model.onnx").precision.input == "float32"
+    names = list(tsk_edge.Predictor("model.onnx").rule_base_.result_shapes)
+    results = dict(zip(names, runtime(X.astype(np.float32), names), strict=True))
+    assert_answers_as(pipeline, X, indices_and_values(results)[1])

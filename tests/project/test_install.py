@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import ROOT, TOOLS, assert_same_answers, indices_and_values, run, tool
+from signal_zoo import FRONT_ENDS, assert_answers_as
 from zoo import CORE, fitted
 
 import tsk_edge
@@ -36,6 +37,9 @@ for path in pathlib.Path().glob("*.onnx"):
     np.savez(path.with_suffix(".npz"), **{name: np.concatenate([one[name], rest[name]]) for name in one})
     main(["verify", str(path)])
     main(["predict", str(path), str(path.with_suffix(".npy")), "-o", str(path.with_suffix(".csv"))])
+for path in pathlib.Path("signals").glob("*.onnx"):
+    np.savez(path.with_suffix(".npz"), **Predictor(path).results(np.load(path.with_suffix(".npy"))))
+    main(["verify", str(path)])
 print(platform.machine(), onnxruntime.__version__)
 """
 
@@ -70,7 +74,13 @@ def check_everything(*python, **options):
         model, X, _ = fitted(case)
         tsk_edge.export(model, f"{case}.onnx")
         np.save(f"{case}.npy", X[:20])
+    os.makedirs("signals", exist_ok=True)
+    for name, fit in FRONT_ENDS.items():
+        tsk_edge.export(fit()[0], f"signals/{name}.onnx")
+        np.save(f"signals/{name}.npy", fit()[1][:30])
     printed = run(*python, "-c", ANSWER_ALL, **options)
+    for name, fit in FRONT_ENDS.items():
+        assert_answers_as(fit()[0], fit()[1][:30], indices_and_values(np.load(f"signals/{name}.npz"))[1])
     for case in CASES:
         model, X, _ = fitted(case)
         assert_same_answers(model, X[:20], *indices_and_values(np.load(f"{case}.npz")))

@@ -1,6 +1,5 @@
 """A front end gives the Pipeline's answers from raw input, in ONNX and in C."""
 
-from functools import cache
 from pathlib import Path
 
 import c_programs
@@ -11,26 +10,18 @@ from chemotools.derivative import SavitzkyGolay as TheirDerivative
 from chemotools.scatter import StandardNormalVariate
 from chemotools.smooth import SavitzkyGolayFilter
 from helpers import answers_of, cli, run, tool
-from signal_data import CHANNELS, RATE, plant, recordings, reference_features, spectra
+from signal_data import CHANNELS, RATE, plant, reference_features, spectra
+from signal_zoo import assert_answers_as, motion, soft_sensor
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
-from zoo import CLASSIFIERS, with_known
+from zoo import CLASSIFIERS
 
 import tsk_edge
-from tsk_edge import AYATSKRegressor, Predictor, SparseTSKClassifier, SparseTSKRegressor, TskEdgeError
-from tsk_edge.signals import SNV, Lags, SavitzkyGolay, Windows
-
-
-@cache
-def motion(classifier=SparseTSKClassifier, length=64, **parameters):
-    data = recordings(2 if length > 256 else 5, 3 * length + 40)
-    windows = Windows(length, rate=RATE, statistics="vibration")
-    cut = windows.cut(data[CHANNELS], data.activity, data[["subject", "take"]])
-    model = with_known(classifier, epochs=30, max_rules=2, cv=2, random_state=0).set_params(**parameters)
-    return make_pipeline(windows, model).fit(cut.X, cut.y), cut.X
+from tsk_edge import AYATSKRegressor, Predictor, TskEdgeError
+from tsk_edge.signals import SNV, SavitzkyGolay
 
 
 def assert_exports_answer_as(pipeline, X, target="host", **options):
@@ -39,9 +30,8 @@ def assert_exports_answer_as(pipeline, X, target="host", **options):
     np.testing.assert_allclose(answers_of(tsk_edge.load("model.pt"), X), expected, rtol=1e-6, atol=1e-9)
     tsk_edge.export("model.pt", "model.onnx", **options)
     report = tsk_edge.export(pipeline, "model.c", **options)
-    slack = 1e-4 if hasattr(pipeline, "classes_") else 1e-5 * np.ptp(expected)
     for found in (answers_of(Predictor("model.onnx"), X), c_programs.build(target, report.precision)(X)[1]):
-        np.testing.assert_allclose(found, expected, rtol=0, atol=slack)
+        assert_answers_as(pipeline, X, found)
     return report
 
 
@@ -99,10 +89,8 @@ def test_the_reported_flash_and_stack_hold(max_features):
 
 
 def test_lags():
-    data, lags = plant(), Lags(5)
-    cut = lags.cut(data[["flow", "heat"]], data.purity)
-    pipeline = make_pipeline(lags, SparseTSKRegressor(max_rules=2, cv=cut.folds(3), random_state=0)).fit(cut.X, cut.y)
-    assert_exports_answer_as(pipeline, cut.X)
+    data = plant()
+    assert_exports_answer_as(*soft_sensor())
     assert "* flow[t-3]" in str(Predictor("model.onnx").rules())
     np.testing.assert_allclose(Predictor("model.onnx").predict(data), data.purity[5:], atol=0.1)
 

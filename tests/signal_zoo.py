@@ -1,0 +1,52 @@
+"""Pipelines with a front end, each with raw rows. Each is fitted once for each test process."""
+
+from functools import cache
+
+import numpy as np
+from signal_data import CHANNELS, RATE, plant, recordings, spectra
+from sklearn.pipeline import make_pipeline
+from zoo import with_known
+
+from tsk_edge import HTSKClassifier, SparseTSKClassifier, SparseTSKRegressor
+from tsk_edge.signals import SNV, Lags, SavitzkyGolay, Windows
+
+
+@cache
+def motion(classifier=SparseTSKClassifier, length=64, **parameters):
+    data = recordings(2 if length > 256 else 5, 3 * length + 40)
+    windows = Windows(length, rate=RATE, statistics="vibration")
+    cut = windows.cut(data[CHANNELS], data.activity, data[["subject", "take"]])
+    model = with_known(classifier, epochs=30, max_rules=2, cv=2, random_state=0).set_params(**parameters)
+    return make_pipeline(windows, model).fit(cut.X, cut.y), cut.X
+
+
+@cache
+def soft_sensor():
+    data, lags = plant(), Lags(5)
+    cut = lags.cut(data[["flow", "heat"]], data.purity)
+    model = SparseTSKRegressor(max_rules=2, cv=cut.folds(3), random_state=0)
+    return make_pipeline(lags, model).fit(cut.X, cut.y), cut.X
+
+
+@cache
+def two_contents(regressor=SparseTSKRegressor):
+    X, fat = spectra()
+    model = with_known(regressor, max_rules=2, cv=2, epochs=5, ridge_alpha=0.1, intervals=False, random_state=0)
+    pipeline = make_pipeline(SNV(), SavitzkyGolay(7, 2, 1), model)
+    return pipeline.fit(X.to_numpy(), np.column_stack([fat, 70 - fat**2 / 5])), X.to_numpy()
+
+
+FRONT_ENDS = {
+    "windows": lambda: motion(HTSKClassifier),
+    "long_windows": lambda: motion(HTSKClassifier, 600),
+    "lags": soft_sensor,
+    "spectra": two_contents,
+}
+
+
+def assert_answers_as(pipeline, X, values):
+    """`values` are a back end's probabilities or predictions for X."""
+    classifies = hasattr(pipeline, "classes_")
+    expected = pipeline.predict_proba(X) if classifies else pipeline.predict(X)
+    slack = 1e-4 if classifies else 1e-5 * np.ptp(expected, axis=0)
+    assert (np.abs(np.reshape(values, expected.shape) - expected) <= slack).all()
