@@ -34,7 +34,7 @@ def test_the_examples_run(page):
     shutil.copytree(ROOT / "examples", "examples")
     run(sys.executable, "examples/wine_csv.py")
     examples = blocks(page, "sh", "python")
-    for name in set(re.findall(r"occupancy_\w+\.txt", str(examples))):
+    for name in set(re.findall(r"occupancy_\w+\.txt|watch\.csv\.gz|meats\.csv", str(examples))):
         shutil.copy(public_data(name), name)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     printed = run(
