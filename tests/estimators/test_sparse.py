@@ -13,6 +13,7 @@ from sklearn.utils import shuffle
 
 import tsk_edge
 from tsk_edge import Predictor, SparseTSKClassifier, SparseTSKRegressor, TskEdgeError
+from tsk_edge.estimators.folds import Scheme
 
 
 def linear_rows(n_rows, seed, noise=1.0, n_features=6):
@@ -170,3 +171,15 @@ def test_leukemia_on_128_features_is_a_small_file():
     report = tsk_edge.export(SparseTSKClassifier(max_features=128, random_state=0).fit(X, y), "model.onnx", data=X)
     assert report.files["model.onnx"] < 32_000
     assert (Predictor("model.onnx").predict(pd.DataFrame(X)) == y).mean() > 0.95
+
+
+@pytest.mark.parametrize("with_noise_target", [False, True])
+def test_a_model_that_is_far_worse_in_every_period_is_not_as_good(with_noise_target):
+    """The second feature matters all along, and most in the last period."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((600, 6))
+    X[540:, 1] *= 3
+    y = 2 * X[:, 0] + X[:, 1] + 0.1 * rng.standard_normal(600)
+    y = np.column_stack([y, rng.standard_normal(600)]) if with_noise_target else y
+    model = SparseTSKRegressor(max_rules=1, random_state=0).fit(X, y, groups=Scheme("periods", np.arange(600)))
+    assert np.std((model.predict(X) - y).reshape(600, -1)[:, 0]) < 0.3

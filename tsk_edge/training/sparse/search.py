@@ -22,6 +22,7 @@ _WORTH_PRUNING = 4  # times the noise by which one rule with all terms may lag, 
 # Pruning may cost one fold of groups this many of its standard errors, or this share of the error.
 _GROUP_NOISE, _GROUP_LOSS = 2.0, 0.05
 _FOLD_ERRORS = {"rows": 0.0, "groups": 1.0, "blocks": 1.0, "periods": 2.0}  # a series drifts on after its last period
+_FAR_BEHIND = 2.0  # times the best error
 _RESTARTS = 2  # of the final fit; greedy splits can be unlucky
 _MOST_SCORED_ROWS = 20_000
 
@@ -110,10 +111,21 @@ class Search:
     def _best(self) -> Candidate:
         return min(self.candidates, key=lambda candidate: candidate.errors.mean().item())
 
+    def _is_far_behind(self, candidate: Candidate) -> bool:
+        """In every fold, on any one target. It is then no excuse that the folds differ in how far."""
+
+        def by_fold(expected: Tensor) -> Tensor:
+            errors = (expected - self.targets[torch.cat(self.held_out_rows)]).square() * self.held_out_weights[:, None]
+            errors = errors.sum(dim=1, keepdim=True) if self.classify else errors
+            return torch.stack([part.mean(dim=0) for part in errors.split(self.fold_sizes)])
+
+        return bool((by_fold(candidate.expected) > _FAR_BEHIND * by_fold(self._best().expected)).all(dim=0).any())
+
     def _is_as_good(self, candidate: Candidate, leniency: float = 1.0) -> bool:
         excess = candidate.errors - self._best().errors
         noise = _NOISE * excess.std(correction=0).item() / len(excess) ** 0.5
-        if len(self.fold_sizes) > 1:  # the rows of one period or subject are one piece of evidence, and not many
+        # The rows of one period or subject are one piece of evidence, and not many.
+        if len(self.fold_sizes) > 1 and not self._is_far_behind(candidate):
             by_fold = torch.stack([part.mean() for part in excess.split(self.fold_sizes)])
             noise = max(noise, _FOLD_ERRORS[self.held_out] * by_fold.std().item() / len(by_fold) ** 0.5)
         if self.classify:  # more rules can always make right answers a little surer still
