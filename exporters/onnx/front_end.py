@@ -7,6 +7,7 @@ from tsk_edge.exporters.onnx.windows import window_features
 from tsk_edge.rulebase.front_end import DEAD_NOVELTY, FrontEnd
 from tsk_edge.rulebase.front_end.steps import TINY, LinearMap, RowScale
 from tsk_edge.rulebase.front_end.storage import step_array_name
+from tsk_edge.rulebase.front_end.windows import WindowFeatures
 
 
 def _row_scale(graph: Graph, step: RowScale, x: str) -> str:
@@ -37,9 +38,10 @@ def _linear_map(graph: Graph, step: LinearMap, place: int, x: str) -> str:
     return graph.op("ReduceSum", graph.op("Mul", graph.op("Gather", x, runs, axis=1), kernels), [2], keepdims=0)
 
 
-def front_end_columns(graph: Graph, front_end: FrontEnd, flat_rows: str, dtype: str) -> str:
+def front_end_columns(graph: Graph, front_end: FrontEnd, raw_rows: str, dtype: str) -> str:
     """Rows x the front end's outputs."""
-    x = flat_rows
+    are_lags = front_end.framing is not None and not isinstance(front_end.steps[0], WindowFeatures)
+    x = graph.op("Flatten", raw_rows) if are_lags else raw_rows
     with graph.computing_in(dtype):
         for place, step in enumerate(front_end.steps):
             if isinstance(step, RowScale):

@@ -31,7 +31,7 @@ class Graph:
         self.nodes.append(helper.make_node(op_type, names, [name], **attributes))
         return name
 
-    def constant(self, value: float | list[int] | list[float], dtype: Any = None) -> str:
+    def constant(self, value: float | list[Any], dtype: Any = None) -> str:
         array = np.array(value, dtype or (np.int64 if isinstance(value, list) else self.real))
         return self.op("Constant", value=numpy_helper.from_array(array))
 

@@ -6,8 +6,10 @@ import numpy as np
 
 from tsk_edge.exporters.onnx.front_end import front_end_columns
 from tsk_edge.exporters.onnx.graph import Graph
+from tsk_edge.exporters.onnx.windows import shows_bad_samples
 from tsk_edge.exporters.precision import Precision
 from tsk_edge.rulebase import Inputs, RuleBase
+from tsk_edge.rulebase.front_end.windows import WindowFeatures
 
 _LONG_ROW = 500
 
@@ -58,16 +60,19 @@ def read_features(graph: Graph, rule_base: RuleBase, precision: Precision) -> Fe
     front_end, dtype = rule_base.front_end, precision.scaling
     if front_end is None:
         return _read_columns(graph, rule_base.inputs, precision, "X", precision.input)
-    flat = "X" if front_end.framing is None else graph.op("Flatten", "X")
-    columns = front_end_columns(graph, front_end, graph.convert(flat, precision.input, dtype), dtype)
-    marked = _marker_masks(graph, front_end.channels, flat, precision.input)
-    return _read_columns(graph, rule_base.inputs, precision, columns, dtype)._replace(
-        must_be_finite=graph.op(
-            "Concat", flat, graph.convert(columns, dtype, precision.input), axis=1
-        ),  # sums overflow
-        width=front_end.row_size + front_end.n_outputs,
-        refusals=[graph.cast(_count_in_row(graph, mask), bool) for mask in marked],
-    )
+    columns = front_end_columns(graph, front_end, graph.convert("X", precision.input, dtype), dtype)
+    must_be_finite, width = graph.convert(columns, dtype, precision.input), front_end.n_outputs  # sums overflow
+    first_step, markers = front_end.steps[0], front_end.channels.markers
+    refusals = []
+    if markers or not (
+        len(front_end.steps) == 1 and isinstance(first_step, WindowFeatures) and shows_bad_samples(first_step)
+    ):
+        flat = "X" if front_end.framing is None else graph.op("Flatten", "X")
+        must_be_finite, width = graph.op("Concat", flat, must_be_finite, axis=1), width + front_end.row_size
+        marked = _marker_masks(graph, front_end.channels, flat, precision.input)
+        refusals = [graph.cast(_count_in_row(graph, mask), bool) for mask in marked]
+    features = _read_columns(graph, rule_base.inputs, precision, columns, dtype)
+    return features._replace(must_be_finite=must_be_finite, width=width, refusals=refusals)
 
 
 def _read_columns(graph: Graph, inputs: Inputs, precision: Precision, columns: str, column_type: str) -> Features:

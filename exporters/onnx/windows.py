@@ -1,4 +1,8 @@
-"""A window's features as ONNX nodes. Values are rows x channels x samples, of the channels that some feature reads."""
+"""A window's features as ONNX nodes. Values are rows x channels x samples, of the channels that some feature reads.
+
+For one window, nearly all time is each node's fixed cost. So nodes add up where a statistic takes a mean, and one
+product at the end applies all constant factors.
+"""
 
 from functools import cached_property
 
@@ -13,10 +17,11 @@ from tsk_edge.rulebase.front_end.windows import CORRELATION, CROSSING_BAND, POWE
 class _Window:
     """Each part that statistics share is built once, and only if one of them asks for it."""
 
-    def __init__(self, graph: Graph, step: WindowFeatures, flat_rows: str) -> None:
+    def __init__(self, graph: Graph, step: WindowFeatures, windows: str) -> None:
         self.graph, self.step, self.channels = graph, step, step.channels_read(slice(None))
-        by_sample = graph.op("Reshape", flat_rows, [-1, step.length, step.n_channels])
-        self.x = graph.op("Transpose", by_sample, perm=[0, 2, 1])
+        # The Reshape changes nothing. It keeps onnxruntime from moving the Transpose behind each slow, strided sum.
+        by_channel = graph.op("Transpose", windows, perm=[0, 2, 1])
+        self.x = graph.op("Reshape", by_channel, [-1, step.n_channels, step.length])
         if len(self.channels) < step.n_channels:
             self.x = graph.op("Gather", self.x, graph.indices(self.channels), axis=1)
 
@@ -31,11 +36,10 @@ class _Window:
     def square(self, values: str) -> str:
         return self.graph.op("Mul", values, values)
 
-    def mean_step(self, values: str) -> str:
+    def total_step(self, values: str) -> str:
         op = self.graph.op
-        return self.mean(
-            op("Abs", op("Sub", op("Slice", values, [1], [self.step.length], [2]), op("Slice", values, [0], [-1], [2])))
-        )
+        steps = op("Sub", op("Slice", values, [1], [self.step.length], [2]), op("Slice", values, [0], [-1], [2]))
+        return op("ReduceL1", steps, axes=[2])
 
     @cached_property
     def centred(self) -> str:
@@ -43,35 +47,38 @@ class _Window:
         return self.graph.op("Sub", shifted, self.mean(shifted))
 
     @cached_property
-    def deviation(self) -> str:
-        return self.graph.op("Sqrt", self.mean(self.square(self.centred)))
+    def length(self) -> str:
+        """Of the centred samples, as a vector."""
+        return self.graph.op("ReduceL2", self.centred, axes=[2])
 
     @cached_property
-    def standard(self) -> str:
-        return self.graph.op("Div", self.centred, self.graph.op("Add", self.deviation, TINY))
+    def direction(self) -> str:
+        return self.graph.op("Div", self.centred, self.graph.op("Add", self.length, TINY))
 
-    def statistic(self, name: str, channels: Array) -> str:
-        """Rows x these channels x 1."""
-        op = self.graph.op
+    def statistic(self, name: str, channels: Array) -> tuple[str, float]:
+        """Rows x these channels x 1, and the factor that it still lacks."""
+        op, n_samples = self.graph.op, self.step.length
         if name == "deviation":
-            return self.only(self.deviation, channels)
+            return self.only(self.length, channels), n_samples**-0.5
         if name == "kurtosis":
-            return self.mean(self.square(self.square(self.only(self.standard, channels))))
+            return self.mean(self.square(self.square(self.only(self.direction, channels)))), n_samples**2
         if name == "crossings":
-            sides = op("Clip", self.only(self.standard, channels), -CROSSING_BAND, CROSSING_BAND)
-            return op("Mul", self.mean_step(sides), (self.step.length - 1) / (2 * CROSSING_BAND))
+            band = CROSSING_BAND * n_samples**-0.5
+            return self.total_step(op("Clip", self.only(self.direction, channels), -band, band)), 1 / (2 * band)
         x = self.only(self.x, channels)
         if name in ("minimum", "maximum"):
-            return op("ReduceMin" if name == "minimum" else "ReduceMax", x, axes=[-1])
+            return op("ReduceMin" if name == "minimum" else "ReduceMax", x, axes=[-1]), 1
         if name in ("rms", "crest"):
             rms = op("Sqrt", self.mean(self.square(x)))
-            return rms if name == "rms" else op("Div", op("ReduceMax", op("Abs", x), axes=[-1]), op("Add", rms, TINY))
-        return self.mean(x) if name == "mean" else self.mean_step(x)
+            if name == "rms":
+                return rms, 1
+            return op("Div", op("ReduceMax", op("Abs", x), axes=[-1]), op("Add", rms, TINY)), 1
+        return (self.mean(x), 1) if name == "mean" else (self.total_step(x), 1 / (n_samples - 1))
 
     def correlations(self, channels: Array) -> str:
         """Rows x these channels x these channels."""
-        op, standard = self.graph.op, self.only(self.standard, channels)
-        return op("Div", op("MatMul", standard, op("Transpose", standard, perm=[0, 2, 1])), float(self.step.length))
+        op, direction = self.graph.op, self.only(self.direction, channels)
+        return op("MatMul", direction, op("Transpose", direction, perm=[0, 2, 1]))
 
     def _fourier_basis(self, bins: Array) -> str:
         """Samples x the bins' cosines and then their sines, tapered. It is worked out at load, from one period."""
@@ -88,7 +95,7 @@ class _Window:
         )
 
     def powers(self, channels: Array, bands: Array) -> str:
-        """Rows x these channels x these bands, each of which is a first and a last bin."""
+        """Rows x these channels x these bands, each of which is a first and a last bin. As natural logarithms."""
         graph, step, segments = self.graph, self.step, self.only(self.centred, channels)
         is_cut = step.segment < step.length
         if is_cut:
@@ -108,32 +115,35 @@ class _Window:
         if is_cut:
             powers = graph.op("ReduceMean", powers, axes=[2], keepdims=0)
         floors = graph.op("Unsqueeze", graph.constant(step.floors[channels].tolist(), graph.real), [1])
-        return graph.op("Mul", graph.op("Log", graph.op("Add", powers, floors)), float(10 / np.log(10)))
+        return graph.op("Log", graph.op("Add", powers, floors))
 
 
-def window_features(graph: Graph, step: WindowFeatures, flat_rows: str) -> str:
+def window_features(graph: Graph, step: WindowFeatures, windows: str) -> str:
     """Each statistic gives a block of values for its channels. The features are then picked from all blocks."""
-    window, blocks, places, n_values = _Window(graph, step, flat_rows), [], np.empty(step.n_outputs, int), 0
+    window, blocks, n_values = _Window(graph, step, windows), [], 0
+    places, factors = np.empty(step.n_outputs, int), np.ones(step.n_outputs)
     for statistic in np.unique(step.statistics):
         features = np.flatnonzero(step.statistics == statistic)
         channels = step.channels_read(features)
         if statistic == POWER:
             bands, within = np.unique(np.column_stack([step.firsts, step.lasts])[features], axis=0, return_inverse=True)
-            block, width = window.powers(channels, bands), len(bands)
+            block, width, factors[features] = window.powers(channels, bands), len(bands), 10 / np.log(10)
         elif statistic == CORRELATION:
-            block, width, within = (
-                window.correlations(channels),
-                len(channels),
-                np.searchsorted(channels, step.firsts[features]),
-            )
+            block, width = window.correlations(channels), len(channels)
+            within = np.searchsorted(channels, step.firsts[features])
         else:
-            block, width, within = window.statistic(STATISTICS[statistic], channels), 1, np.zeros(len(features), int)
+            block, factors[features] = window.statistic(STATISTICS[statistic], channels)
+            width, within = 1, np.zeros(len(features), int)
         blocks.append(block if width == 1 else graph.op("Reshape", block, [-1, len(channels) * width, 1]))
         places[features] = n_values + width * np.searchsorted(channels, step.channels[features]) + within.ravel()
         n_values += width * len(channels)
     values = graph.op("Flatten", graph.op("Concat", *blocks, axis=1))
-    return (
-        values
-        if np.array_equal(places, np.arange(n_values))
-        else graph.op("Gather", values, graph.indices(places), axis=1)
-    )
+    if not np.array_equal(places, np.arange(n_values)):
+        values = graph.op("Gather", values, graph.indices(places), axis=1)
+    return graph.op("Mul", values, graph.constant([factors.tolist()], graph.real))
+
+
+def shows_bad_samples(step: WindowFeatures) -> bool:
+    """Whether NaN or infinity in any channel is sure to reach a feature."""
+    adds_all_up = np.isin(step.statistics, [STATISTICS.index(name) for name in ("mean", "deviation", "step")])
+    return len(np.unique(step.channels[adds_all_up])) == step.n_channels
