@@ -149,6 +149,8 @@ def test_evaluate_cuts_as_training_did_and_predict_where_it_is_told(predictor):
     assert (quality["rows"], quality["accuracy"]) == (2 * 8, 1)
     assert len(predictions(back_to_back)) == len(predictor.predict(back_to_back)) == 18
     assert predictions(back_to_back, "--group", "take").first_row[7:10].tolist() == [169, 231, 255]
+    assert "across changes in 'subject', 'take'" in cli("predict", "model.onnx", "new.csv").stderr
+    assert "no window 17" in refusal("explain", "model.onnx", "new.csv", "--row", 17, "--group", "take")
     assert "Window 2: run" in cli("explain", "model.onnx", "new.csv", "--row", 2).stdout
     shown = cli("inspect", "model.onnx", "--data", "data.csv", "--html", "report.html").stdout
     assert "windows of 48 samples, one every 24, of 3 channels: ax, ay, hPa" in shown
@@ -163,6 +165,26 @@ def test_no_window_spans_a_gap_in_time(as_dates):
     notes = train(frame, "--target", "activity", "--window", 48, *SMALL).stderr
     assert "the 1 gap in column 'time'" in notes and f"into {3 + 4 + 8 + 8} windows" in notes
     assert predictions(frame).first_row[:5].tolist() == [1, 25, 49, 101, 125]
+
+
+def test_clocks_that_leave_no_window_are_named_and_a_missing_time_hides_no_gap():
+    frame, options = DATA.drop(columns=["subject", "take"])[:690], ["--target", "activity", "--window", 48, *SMALL]
+    frame.assign(time=np.arange(690) // 20 * 0.625 + np.arange(690) % 20 * 1e-4).to_csv("packets.csv", index=False)
+    assert "stamped in packets" in refusal("train", "packets.csv", *options)
+    assert "into 24 windows" in cli("train", "packets.csv", *options, "--drop", "time").stderr
+
+    seconds = (np.arange(690) + 40 * (np.arange(690) >= 100)) / 32
+    train(frame.assign(time=seconds), *options)
+    with_a_hole = frame.assign(time=np.where(np.arange(690) == 100, np.nan, seconds))
+    assert predictions(with_a_hole).first_row[:4].tolist() == [1, 25, 49, 102]
+    frame.assign(time=1000 * seconds).to_csv("new.csv", index=False)
+    assert "each step of over 0.046875 in column 'time'" in refusal("predict", "model.onnx", "new.csv")
+
+
+def test_sources_whose_rows_are_mixed_are_noticed():
+    frame = plant().assign(unit=["A", "B"] * 250)
+    assert "'unit' changes on most rows" in train(frame, "--target", "purity", "--lags", 3, *SMALL).stderr
+    assert "sort them by source" in refusal("train", "data.csv", "--target", "purity", "--lags", 3, "--group", "unit")
 
 
 def test_overlap_does_not_flatter_a_model_of_noise():

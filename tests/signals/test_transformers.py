@@ -122,3 +122,16 @@ def test_a_pipeline_is_cross_validated_on_what_cut_gives():
 def test_bad_settings_are_named(transformer, message):
     with pytest.raises(TskEdgeError, match=message):
         transformer.fit(np.random.default_rng(0).random((40, 3)))
+
+
+def test_cut_takes_what_pandas_gives():
+    samples, cutter = np.random.default_rng(0).standard_normal((100, 2)), Windows(10, 10)
+    seconds = pd.to_timedelta(np.arange(100) + 9 * (np.arange(100) >= 15), "s")
+    dates, after_a_break = pd.Series(pd.Timestamp("2031-02-03") + seconds), [0, *range(15, 90, 10)]
+    for times in (dates, dates.astype(str), dates.dt.tz_localize("Europe/Oslo")):
+        assert cutter.cut(samples, np.arange(100.0), times=times).starts.tolist() == after_a_break
+    assert cutter.cut(samples, 1.0 * (np.arange(100) >= 15)).starts.tolist() == after_a_break  # class codes as floats
+    assert cutter.cut(samples, np.arange(100) // 3).y.tolist() == (np.arange(9, 100, 10) // 3).tolist()  # a count
+    words = pd.Series(["a"] * 14 + [pd.NA] + ["b"] * 85, dtype="string")
+    assert cutter.cut(samples, words, groups=words).starts.tolist() == after_a_break
+    assert list(cutter.cut(samples, pd.DataFrame(samples, columns=["u", "v"])).y.columns) == ["u", "v"]

@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from tsk_edge.cli.models import open_model
-from tsk_edge.cli.options import json_option, table_options
+from tsk_edge.cli.options import groups_option, json_option, table_options
 from tsk_edge.cli.output import note, show, show_entries, show_json, show_quality
 from tsk_edge.cli.trial import try_on
 from tsk_edge.errors import TskEdgeError, needs_extra, require
@@ -83,10 +83,11 @@ def inspect(
         click.echo("\n" + rules_of(summary.rule_base).text(max_rules, max_terms))
 
 
-def _read_row(data: str, number: int, rule_base: RuleBase, reading: ReadOptions) -> Array:
+def _read_row(data: str, number: int, rule_base: RuleBase, reading: ReadOptions, groups: tuple[str, ...]) -> Array:
+    require(rule_base.framing or not groups, "--group is for models of windows or lags")
     seen = 0
     with open_for_model(data, rule_base.raw_inputs, reading) as table:
-        for batch in raw_batches(table, rule_base.framing, reading):
+        for batch in raw_batches(table, rule_base.framing, reading, groups):
             if number <= seen + len(batch.numbers):
                 return batch.take(np.arange(len(batch.numbers)) == number - seen - 1).checked().numbers
             seen += len(batch.numbers)
@@ -119,15 +120,18 @@ def _show_contributions(answer: dict[str, Any], most: int) -> None:
 @click.argument("data")
 @click.option("--row", type=_COUNT, default=1, show_default=True, help="Which row of data, or which window, from 1.")
 @click.option("--max-terms", type=_COUNT, default=10, show_default=True, help="Features to list.")
+@groups_option
 @table_options
 @json_option
-def explain(model: str, data: str, row: int, max_terms: int, reading: ReadOptions, as_json: bool) -> None:
+def explain(
+    model: str, data: str, row: int, max_terms: int, groups: tuple[str, ...], reading: ReadOptions, as_json: bool
+) -> None:
     """Show the rules that fire on one row of DATA, and each feature's contribution.
 
     MODEL is a checkpoint or (without torch) an ONNX file.
     """
     rules = rules_of(simplify(open_model(model).rule_base))
-    X = _read_row(data, row, rules.rule_base, reading)
+    X = _read_row(data, row, rules.rule_base, reading, groups)
     warn_of_drift(rules.rule_base.raw_inputs, X, note)
     answer = attribution.explain(rules.rule_base, X).row()
     if as_json:

@@ -12,6 +12,9 @@ from tsk_edge.tables.table import ReadOptions
 
 Command = Callable[..., None]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+groups_option = click.option(
+    "--group", "groups", multiple=True, metavar="COL", help="Begin new windows where this column changes."
+)
 bad_rows_option = click.option(
     "--flag-bad-rows", is_flag=True, help="Go on after a row that has no answer, and say so, rather than stop."
 )

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import click
 import numpy as np
 
-from tsk_edge.cli.options import bad_rows_option, table_options
+from tsk_edge.cli.options import bad_rows_option, groups_option, table_options
 from tsk_edge.cli.output import BadRows, note
-from tsk_edge.errors import require
+from tsk_edge.errors import listing, require
 from tsk_edge.files import PREDICTIONS, atomic_write, check_output
 from tsk_edge.insight.drift import DriftWatch
 from tsk_edge.rulebase import Classes, Targets
@@ -20,7 +20,7 @@ from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, in
 from tsk_edge.tables.csv_output import csv_lines, text_cells
 from tsk_edge.tables.model_input import open_for_model
 from tsk_edge.tables.table import UNREADABLE, Batch, ReadOptions
-from tsk_edge.tables.windowed import FIRST_ROW, LAST_ROW, raw_batches
+from tsk_edge.tables.windowed import FIRST_ROW, LAST_ROW, columns_named, raw_batches
 
 if TYPE_CHECKING:
     from tsk_edge.runtimes.predictor import Predictor
@@ -75,7 +75,7 @@ class _AnswerWriter:
 @click.option("-o", "--output", metavar="FILE", help="[standard output]")
 @click.option("--id", "id_columns", multiple=True, metavar="COL", help="Copy a column into the output.")
 @click.option("--interval", "coverage", type=float, metavar="SHARE", help="Add bounds with this coverage, such as 0.9.")
-@click.option("--group", "groups", multiple=True, metavar="COL", help="Begin new windows where this column changes.")
+@groups_option
 @bad_rows_option
 @table_options
 def predict(
@@ -109,6 +109,8 @@ def predict(
         ids = {column: table.table.names[column] or "id" for column in table.aside}
         if framing is not None:
             ids |= {FIRST_ROW: "first_row", LAST_ROW: "last_row"}
+            if not groups and (breaks := [table.table.names[c] for c in columns_named(table.table, framing.breaks)]):
+                note(f"Windows run on across changes in {listing(breaks)}, as on a device; --group ends them there")
         writer = _AnswerWriter(predictor, ids, interval, reading.flag_bad_rows)
         header = writer.header
         for batch in raw_batches(table, framing, reading, groups, predictor.input_dtype):

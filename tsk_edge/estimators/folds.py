@@ -127,7 +127,12 @@ def given_folds(cv: Any, X: Any, y: Any, groups: Any, kept: Array) -> list[Split
     new_numbers = np.where(kept, np.cumsum(kept) - 1, -1)
     try:
         splits = [(new_numbers[train], new_numbers[test]) for train, test in check_cv(cv).split(X, y, groups)]
-    except (TypeError, ValueError, IndexError) as error:
+    except IndexError as error:
+        raise TskEdgeError(
+            f"cv must give pairs of lists of rows: {error}; a list of splits does not fit a part of the rows, as "
+            "inside a search, where only the search can have it"
+        ) from None
+    except (TypeError, ValueError) as error:
         raise TskEdgeError(f"cv must give pairs of lists of rows: {error}") from None
     folds = [(train[train >= 0], test[test >= 0]) for train, test in splits]
     require(all(len(train) and len(test) for train, test in folds), "cv gave a split with no rows on one side")

@@ -10,7 +10,7 @@ from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.categories import Category, code_finder
 from tsk_edge.rulebase.inputs import Inputs
 
-_IMPUTING = "--impute median or impute='median'"
+_IMPUTING = "--impute median or impute='median' (not for signals)"
 
 
 class CellError(TskEdgeError):

@@ -59,7 +59,9 @@ def _bands(length: int, rate: float | None, edges: Sequence[float] | None) -> li
         bins = np.flatnonzero((frequencies > 0) & (frequencies >= low) & below)
         name = f"{low:g} to {high:g} {unit}"
         require(
-            len(bins), f"the band {name} is empty: frequencies are {frequencies[1]:g} apart, up to {frequencies[-1]:g}"
+            len(bins),
+            f"the band {name} is empty: frequencies are {frequencies[1]:g} apart, up to {frequencies[-1]:g}"
+            + (f"; a longer window is averaged over segments of {segment} samples" if length > segment else ""),
         )
         bands.append((int(bins[0]), int(bins[-1]), name))
     return bands

@@ -13,14 +13,14 @@ from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.signals.spectra import SNV, SavitzkyGolay, SpectralTransformer
 from tsk_edge.signals.windows import WindowTransformer
 from tsk_edge.tables.outliers import warn_of_outliers
-from tsk_edge.tables.recordings import recordings_in, window_starts
+from tsk_edge.tables.recordings import changes, recordings_in, window_starts
 from tsk_edge.tables.roles import SortedTable
 from tsk_edge.tables.training_set import TrainingSet, feature_names, left_out_of, relations_of, training_set_of
 from tsk_edge.wording import counted
 
 Note = Callable[[str], None]
 _DERIVATIVES = {"smooth": 0, "derivative": 1, "derivative2": 2}
-_NUMBER = re.compile(r"\d+([.,]\d+)?")
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
 
 def spectral_steps(text: str) -> list[SpectralTransformer]:
@@ -69,6 +69,12 @@ def spectral_set(whole: SortedTable, steps: Sequence[SpectralTransformer], note:
 
 def windowed_set(whole: SortedTable, transformer: WindowTransformer, note: Note) -> tuple[TrainingSet, FrontEnd]:
     numeric = [column for column in whole.features if column not in whole.categories]
+    for column in whole.categories:
+        if changes([whole.features[column]], len(whole.places)).mean() > 0.5:
+            note(
+                f"Warning: column {whole.table.label(column)} changes on most rows; if it tells sources apart, windows "
+                "will mix them: sort the rows by it, and give it as --group"
+            )
     whole = _only(whole, numeric, "windows and lags take only numbers", note)
     table, truth, framing = whole.table, whole.truth, transformer.framing()
     samples = np.column_stack(list(whole.features.values()))

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,12 +24,15 @@ from tsk_edge.rulebase.front_end.steps import TINY, LinearMap
 from tsk_edge.rulebase.front_end.windows import WindowFeatures
 from tsk_edge.rulebase.raw_rows import checked_windows
 from tsk_edge.rulebase.rows import as_matrix
+from tsk_edge.rulebase.values import is_absent
 from tsk_edge.signals.base import SignalTransformer
 from tsk_edge.signals.features import window_features
 from tsk_edge.tables.recordings import changes, gaps, longest_step, window_starts
+from tsk_edge.tables.times import seconds_of
 
 _FLOOR = 1e-8  # of a channel's usual variance: weaker powers are mostly rounding
 _STILL_SHARE = 0.002  # a channel that stands still in more of the training windows may do so in use
+_FEW_LABELS = 20
 _NAMES = [allowed.NONE, allowed.instance("a list of names", list, tuple, np.ndarray)]
 
 
@@ -37,7 +41,7 @@ class Cut:
     """Windows with their targets, ready for `fit`."""
 
     X: Array  # windows x samples x channels
-    y: Array
+    y: Any  # an array, or a DataFrame of several targets
     groups: Array | None
     starts: Array  # each window's first sample
     _scheme: Scheme
@@ -45,13 +49,33 @@ class Cut:
 
     def folds(self, n_folds: int = FOLDS) -> list[Split]:
         """For `cv=`: whole groups, or else later periods or blocks. No sample is on both sides of a split."""
-        return self._scheme.folds(self.y, self._classify, np.random.default_rng(0), n_folds)
+        return self._scheme.folds(np.asarray(self.y), self._classify, np.random.default_rng(0), n_folds)
 
 
 def _any_channels(n_channels: int, names: Sequence[str] | None) -> Inputs:
     names = None if names is None else tuple(map(str, names))
     require(names is None or len(names) == n_channels, f"channels must name each of the {n_channels} channels")
     return Inputs(n_channels, np.zeros(n_channels), np.ones(n_channels), names)
+
+
+def _plain(values: Any) -> Array:
+    """With None for pandas' NA, which cannot be compared."""
+    array = np.asarray(values)
+    return np.where(np.vectorize(is_absent, [bool])(array), np.array(None), array) if array.dtype == object else array
+
+
+def _are_labels(y: Array, framing: Framing) -> bool:
+    if y.ndim > 1 or y.dtype.kind not in "fiu":
+        return y.ndim == 1
+    known = y[~np.isnan(y)]
+    are_few, last_long = len(np.unique(known)) <= _FEW_LABELS, changes([y], len(y)).mean() * framing.length <= 1
+    return bool((known == known.round()).all() and (are_few or last_long))
+
+
+def _as_numbers(times: Any) -> Array:
+    array = np.asarray(times)
+    is_text = array.dtype.kind in "OUT" and not isinstance(array[0], Real)  # as are dates with a time zone
+    return seconds_of(list(map(str, array))) if is_text else array.astype(np.float64)
 
 
 class WindowTransformer(SignalTransformer):
@@ -83,7 +107,8 @@ class WindowTransformer(SignalTransformer):
         samples : array or DataFrame, samples x channels
             In the order of time. A DataFrame's names become `channels`, unless those were given.
         y : array
-            Each sample's label or target value. Floats are values, and a window gets that of its last sample.
+            Each sample's label or target value; a window gets that of its last sample. Whole numbers are labels if
+            there are at most 20 different ones, or if they mostly last for a window.
         groups : array, optional
             Each sample's subject or the like. With several columns, the first is held out and the others, such as
             a recording's number, only end windows.
@@ -92,13 +117,13 @@ class WindowTransformer(SignalTransformer):
         """
         framing, channels = self.framing(), self._channels_of(samples)
         self.channels = None if channels.names is None else list(channels.names)
-        X, y = as_matrix(samples, channels), np.asarray(y)
+        X, given_y, y = as_matrix(samples, channels), y, _plain(y)
         given = [np.asarray(values) for values in (y, groups, times) if values is not None]
         require(all(len(values) == len(X) for values in given), "y, groups and times need one entry for each sample")
-        by_column = [] if groups is None else list(np.asarray(groups).reshape(len(X), -1).T)
-        begins_anew, classify = changes(by_column, len(X)), y.dtype.kind != "f" and y.ndim == 1
+        by_column = [] if groups is None else list(_plain(groups).reshape(len(X), -1).T)
+        begins_anew, classify = changes(by_column, len(X)), _are_labels(y, framing)
         if times is not None:
-            clock = np.asarray(times).astype(np.float64)
+            clock = _as_numbers(times)
             begins_anew |= gaps(clock, longest_step(clock))
         has_target = (y == y).reshape(len(y), -1).all(axis=1) & np.not_equal(y, None).reshape(len(y), -1).all(axis=1)  # type: ignore[call-overload]
         starts = window_starts(framing, X, begins_anew, has_target, y if classify else None)
@@ -106,7 +131,9 @@ class WindowTransformer(SignalTransformer):
         scheme, held_out = Scheme.of_windows(framing, starts), by_column[0][starts] if by_column else None
         if held_out is not None:
             scheme = Scheme.of_groups(held_out)
-        return Cut(framing.windows(X)[starts], y[starts + framing.length - 1], held_out, starts, scheme, classify)
+        ends = starts + framing.length - 1
+        targets = given_y.iloc[ends] if hasattr(given_y, "columns") else np.array(y[ends].tolist())  # names are kept
+        return Cut(framing.windows(X)[starts], targets, held_out, starts, scheme, classify)
 
     def fit_windows(self, windows: Array, starts: Array, names: tuple[str, ...] | None) -> Self:
         """On `windows[starts]`, which are never all copied."""

@@ -34,8 +34,13 @@ def longest_step(times: Array) -> float:
 
 
 def gaps(times: Array, longest: float) -> Array:
+    """A missing time could hide one, so it counts as one."""
     steps = np.diff(times, prepend=times[:1])
-    return (steps > longest) | (steps < 0)
+    return ~((steps >= 0) & (steps <= longest))
+
+
+def _has_a_window(begins_anew: Array, framing: Framing) -> bool:
+    return len(framing.starts(begins_anew, np.ones_like(begins_anew))) > 0
 
 
 def window_starts(
@@ -82,14 +87,28 @@ def recordings_in(whole: SortedTable, framing: Framing, note: Callable[[str], No
         other for column, other in whole.aside.items() if column == whole.group or _marks_recordings(other, framing)
     ]
     begins_anew = changes([column.values for column in markers], len(whole.places))
+    framing = replace(framing, breaks=tuple(column.name for column in markers))
     if markers:
-        note(f"No window spans a change in {listing([column.name for column in markers])}")
-    if (clock := _clock(whole)) is not None:
-        column, times, longest = clock
-        is_gap = gaps(times, longest)
-        if n_gaps := int((is_gap & ~begins_anew).sum()):
-            note(f"No window spans the {counted(n_gaps, 'gap')} in column {column.label}")
-        begins_anew |= is_gap
-        if whole.table.has_header and column.name:
-            framing = replace(framing, clock=column.name, longest_step=longest)
-    return begins_anew, replace(framing, breaks=tuple(column.name for column in markers))
+        require(
+            len(begins_anew) < framing.length or _has_a_window(begins_anew, framing),
+            f"there is no whole window, as {listing(framing.breaks)} never stays the same for {framing.length:,} "
+            "samples; if the rows of several sources are mixed, sort them by source and then by time",
+        )
+        note(f"No window spans a change in {listing(framing.breaks)}")
+    if (clock := _clock(whole)) is None:
+        return begins_anew, framing
+    column, times, longest = clock
+    is_gap = gaps(times, longest)
+    if _has_a_window(begins_anew, framing) and not _has_a_window(begins_anew | is_gap, framing):
+        require(
+            column.is_dropped,
+            f"there is no whole window between the gaps in column {column.label}; if samples are stamped in packets "
+            "and none are lost, give --drop for the column",
+        )
+        note(f"Column {column.label} has a gap in every window, so its gaps are ignored")
+        return begins_anew, framing
+    if n_gaps := int((is_gap & ~begins_anew).sum()):
+        note(f"No window spans the {counted(n_gaps, 'gap')} in column {column.label}")
+    if whole.table.has_header and column.name:
+        framing = replace(framing, clock=column.name, longest_step=longest)
+    return begins_anew | is_gap, framing

@@ -22,6 +22,7 @@ class LeftOut(NamedTuple):
     label: str  # for messages
     role: str | None
     values: Array  # numbers, or words as objects
+    is_dropped: bool = False  # by the user
 
 
 @dataclass(frozen=True)

@@ -198,5 +198,6 @@ def read_sorted(path: PathLike, roles: Roles, options: ReadOptions) -> SortedTab
     limits.enforce(len(features), limits.FEATURES, "features")
     others = sorted({*dropped, *sorting.reasons} - set(table.default_targets) | given)
     aside = {column: _left_out(table, column, batch, sorting.numbers.get(column)) for column in others}
+    aside = {column: other._replace(is_dropped=column in dropped - given) for column, other in aside.items()}
     truth = _truth(table, batch, goals, roles.task, options.note)
     return SortedTable(table, np.asarray(batch.places), features, sorting.categories, aside, group, time, goals, truth)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.errors import TskEdgeError
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.framing import Framer, Framing
@@ -64,6 +64,14 @@ class Breaks:
                 raise TskEdgeError(f"{self.table.source}, column {self.table.label(column)}: {error}") from None
         return times
 
+    def causes(self) -> str:
+        causes = [f"each change in column {self.table.label(column)}" for column in self.groups]
+        for label in map(self.table.label, self.clocks):
+            causes.append(
+                f"each step of over {self.longest_step:g} in column {label}, as in training (--drop ignores it)"
+            )
+        return " and ".join(causes)
+
     def begins_anew(self, batch: Batch) -> Array:
         n_rows = len(batch.places)
         begins = np.zeros(n_rows, bool)
@@ -106,10 +114,12 @@ def window_batches(table: ModelTable, framing: Framing, breaks: Breaks, dtype: A
             if len(ends):
                 yield _of_rows(batch, windows, start + ends, n_before, framing.length)
         n_before += len(batch.places)
-    require(
-        longest >= framing.length,
-        f"{table.table.source} is shorter than a window, with {longest:,} samples in a row of {framing.length:,}",
-    )
+    if longest < framing.length:
+        cause = breaks.causes() if n_before >= framing.length else ""
+        raise TskEdgeError(
+            f"{table.table.source} is shorter than a window, with {longest:,} samples in a row of {framing.length:,}"
+            + (f"; windows end at {cause}" if cause else "")
+        )
 
 
 def raw_batches(
