@@ -13,6 +13,8 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.steps import TINY
 from tsk_edge.rulebase.front_end.windows import CORRELATION, CROSSING_BAND, POWER, STATISTICS, WindowFeatures
 
+_STEPPED = [STATISTICS.index(name) for name in ("step", "crossings")]  # they come last, and share their nodes
+
 
 class _Window:
     """Each part that statistics share is built once, and only if one of them asks for it."""
@@ -56,7 +58,7 @@ class _Window:
         return self.graph.op("Div", self.centred, self.graph.op("Add", self.length, TINY))
 
     def statistic(self, name: str, channels: Array) -> tuple[str, float]:
-        """Rows x these channels x 1, and the factor that it still lacks."""
+        """Rows x these channels x 1, and the factor that it still lacks. _STEPPED ones also lack `total_step`."""
         op, n_samples = self.graph.op, self.step.length
         if name == "deviation":
             return self.only(self.length, channels), n_samples**-0.5
@@ -64,7 +66,7 @@ class _Window:
             return self.mean(self.square(self.square(self.only(self.direction, channels)))), n_samples**2
         if name == "crossings":
             band = CROSSING_BAND * n_samples**-0.5
-            return self.total_step(op("Clip", self.only(self.direction, channels), -band, band)), 1 / (2 * band)
+            return op("Clip", self.only(self.direction, channels), -band, band), 1 / (2 * band)
         x = self.only(self.x, channels)
         if name in ("minimum", "maximum"):
             return op("ReduceMin" if name == "minimum" else "ReduceMax", x, axes=[-1]), 1
@@ -73,7 +75,7 @@ class _Window:
             if name == "rms":
                 return rms, 1
             return op("Div", op("ReduceMax", op("Abs", x), axes=[-1]), op("Add", rms, TINY)), 1
-        return (self.mean(x), 1) if name == "mean" else (self.total_step(x), 1 / (n_samples - 1))
+        return (self.mean(x), 1) if name == "mean" else (x, 1 / (n_samples - 1))
 
     def correlations(self, channels: Array) -> str:
         """Rows x these channels x these channels."""
@@ -122,7 +124,8 @@ def window_features(graph: Graph, step: WindowFeatures, windows: str) -> str:
     """Each statistic gives a block of values for its channels. The features are then picked from all blocks."""
     window, blocks, n_values = _Window(graph, step, windows), [], 0
     places, factors = np.empty(step.n_outputs, int), np.ones(step.n_outputs)
-    for statistic in np.unique(step.statistics):
+    stepped = np.intersect1d(step.statistics, _STEPPED)
+    for statistic in [*np.setdiff1d(step.statistics, stepped), *stepped]:
         features = np.flatnonzero(step.statistics == statistic)
         channels = step.channels_read(features)
         if statistic == POWER:
@@ -137,6 +140,8 @@ def window_features(graph: Graph, step: WindowFeatures, windows: str) -> str:
         blocks.append(block if width == 1 else graph.op("Reshape", block, [-1, len(channels) * width, 1]))
         places[features] = n_values + width * np.searchsorted(channels, step.channels[features]) + within.ravel()
         n_values += width * len(channels)
+    if len(stepped):
+        blocks[-len(stepped) :] = [window.total_step(graph.op("Concat", *blocks[-len(stepped) :], axis=1))]
     values = graph.op("Flatten", graph.op("Concat", *blocks, axis=1))
     if not np.array_equal(places, np.arange(n_values)):
         values = graph.op("Gather", values, graph.indices(places), axis=1)
