@@ -179,6 +179,8 @@ def test_clocks_that_leave_no_window_are_named_and_a_missing_time_hides_no_gap()
     assert predictions(with_a_hole).first_row[:4].tolist() == [1, 25, 49, 102]
     frame.assign(time=1000 * seconds).to_csv("new.csv", index=False)
     assert "each step of over 0.046875 in column 'time'" in refusal("predict", "model.onnx", "new.csv")
+    frame.assign(time=seconds / 86400).to_csv("new.csv", index=False)
+    assert "in the same units" in refusal("predict", "model.onnx", "new.csv")
 
 
 def test_sources_whose_rows_are_mixed_are_noticed():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tsk_edge.errors import TskEdgeError
+from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.framing import Framer, Framing
@@ -20,6 +20,7 @@ from tsk_edge.tables.table import Batch, ReadOptions, Table
 from tsk_edge.tables.times import seconds_of
 
 FIRST_ROW, LAST_ROW = -1, -2  # among a batch's texts: the rows of data that each answer covers, from 1
+_STEPS_TO_JUDGE, _OTHER_UNITS = 20, 1000
 
 
 def columns_named(table: Table, names: Sequence[str | None]) -> list[int]:
@@ -64,6 +65,16 @@ class Breaks:
                 raise TskEdgeError(f"{self.table.source}, column {self.table.label(column)}: {error}") from None
         return times
 
+    def _check_units(self, times: Array, column: int) -> None:
+        """In larger units than training had, such as a spreadsheet's days, no step would seem a gap."""
+        steps = np.diff(times)
+        if np.count_nonzero(steps > 0) >= _STEPS_TO_JUDGE and self.longest_step:
+            require(
+                _OTHER_UNITS * np.quantile(steps[steps > 0], 0.9) > self.longest_step,
+                f"{self.table.source}, column {self.table.label(column)}: its steps are far shorter than in training; "
+                "give the times in the same units, or --drop the column",
+            )
+
     def causes(self) -> str:
         causes = [f"each change in column {self.table.label(column)}" for column in self.groups]
         for label in map(self.table.label, self.clocks):
@@ -81,6 +92,7 @@ class Breaks:
             last[:] = words[-1:]
         for column in self.clocks:
             times = np.append(self._last_time, self._times(batch, column))
+            self._check_units(times, column)
             begins |= gaps(times, self.longest_step or np.inf)[-n_rows:]
             self._last_time = times[-1:]
         return begins
