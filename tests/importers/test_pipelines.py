@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import answers_of, reaches
-from sklearn.decomposition import PCA
+from sklearn.decomposition import KernelPCA
 from sklearn.feature_selection import SelectKBest, VarianceThreshold
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -72,7 +72,7 @@ def test_a_search_saves_with_its_numpy_parameters():
 @pytest.mark.parametrize(
     "steps, message",
     [
-        ([PCA(2), AYATSKClassifier(epochs=1)], r"step 'pca' \(PCA\) cannot be folded"),
+        ([KernelPCA(2), AYATSKClassifier(epochs=1)], r"step 'kernelpca' \(KernelPCA\) cannot be folded"),
         ([SimpleImputer(add_indicator=True), AYATSKClassifier(epochs=1)], "add_indicator"),
         ([StandardScaler(), SimpleImputer(missing_values=-1), AYATSKClassifier(epochs=1)], "must come before"),
         ([StandardScaler(), LogisticRegression()], "got LogisticRegression"),

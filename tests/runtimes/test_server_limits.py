@@ -306,6 +306,6 @@ def test_a_long_tensor_is_written_whole(model):
 def test_records_that_leave_out_columns_are_limited_by_the_models_width(model, monkeypatch):
     monkeypatch.setattr(limits, "REQUEST_CELLS", 10)
     predictor = Predictor(model)
-    monkeypatch.setattr(predictor, "n_features_in_", 1000)
+    monkeypatch.setattr(type(predictor.rule_base_), "row_size", 1000)
     with pytest.raises(TskEdgeError, match="too many records"):
         answer_records(predictor, repeated(RECORD, 10))
