@@ -29,7 +29,8 @@ def assert_as_recorded(model, path):
     why = model.explain(rows)
     np.testing.assert_allclose(why.base + why.contributions.sum(axis=2), recorded["scores"], rtol=1e-9)
     if "card" in recorded:
-        assert model.summary().as_data()["card"] == recorded["card"]
+        card = model.summary().as_data()["card"]
+        assert card == dict.fromkeys(card) | recorded["card"]  # entries that came later are unknown
         np.testing.assert_allclose(model.novelty(rows), recorded["novelty"], rtol=1e-4)
     assert str(model.rules()).startswith("Rule ")
 

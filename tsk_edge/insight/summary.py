@@ -87,6 +87,8 @@ class Summary:
             "trained on": card.training_rows and counted(card.training_rows, "row"),
             "data fingerprint": card.data_fingerprint,
             "trained by": card.library_version and f"tsk-edge {card.library_version}",
+            "trained to fit": card.max_flash and f"{card.max_flash:,} bytes of flash, in fixed point",
+            "adapted since": card.learning_steps and f"in {counted(card.learning_steps, 'step')}",
             "quality from": card.validation or "not measured",
         }
         return [(name, str(text)) for name, text in entries.items() if text]

@@ -1,4 +1,4 @@
-"""Where a model comes from, and how well it did there. Nothing here changes an answer."""
+"""Where a model comes from, and how well it did there. Nothing here changes a prediction."""
 
 import math
 from collections.abc import Mapping
@@ -26,11 +26,14 @@ class Card:
     data_fingerprint: str | None = None
     validation: str | None = None  # how `quality` was measured
     quality: dict[str, Any] | None = None
+    max_flash: int | None = None  # the budget that it was trained for
+    learning_steps: int | None = None  # since training; the rate of further ones follows from it
 
     def __post_init__(self) -> None:
         require(self.family in FAMILIES, f"unknown model family {quote(self.family)}; upgrade tsk-edge")
-        valid = self.training_rows is None or (type(self.training_rows) is int and 0 < self.training_rows < 2**63)
-        require(valid, "the number of training rows is invalid")
+        counts = {"training rows": self.training_rows, "bytes": self.max_flash, "learning steps": self.learning_steps}
+        for what, count in counts.items():
+            require(count is None or (type(count) is int and 0 < count < 2**63), f"the number of {what} is invalid")
         require(isinstance(self.target_names, list | None), "the target's names are not a list")
         texts = [*(self.target_names or []), self.library_version, self.data_fingerprint, self.validation]
         require(all(isinstance(text, str | None) for text in texts), "an entry of the model card is not text")

@@ -9,7 +9,7 @@ from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array, freeze
 
 INTERVAL, COVERAGE = "interval", 0.9  # the result's name, and the default
-NO_INTERVALS = "this model has no intervals: it is old, imported or fitted on too few rows; train it again"
+NO_INTERVALS = "this model has no intervals: it is old, imported, adapted or fitted on too few rows; train it again"
 _COVERAGES = np.array([0.25, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, 0.99, 0.995, 0.999])
 
 

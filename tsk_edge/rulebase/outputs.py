@@ -1,7 +1,7 @@
 """What a model answers with. Results go by the same names in the predictor, the ONNX file and the server."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -219,6 +219,24 @@ def intervals_in(outputs: Outputs) -> list[Intervals]:
     """One for each target, or none."""
     targets = outputs.targets if isinstance(outputs, Targets) else [outputs] if isinstance(outputs, Target) else []
     return [target.intervals for target in targets if target.intervals is not None]
+
+
+def _each_with(outputs: Target | Targets, intervals: Sequence[Intervals | None]) -> Outputs:
+    if isinstance(outputs, Target):
+        return replace(outputs, intervals=intervals[0])
+    each = zip(outputs.targets, intervals, strict=True)
+    return replace(outputs, targets=tuple(replace(target, intervals=its_own) for target, its_own in each))
+
+
+def with_intervals(outputs: Outputs, truth: Array, values: Array) -> Outputs:
+    """From held-out answers, rows x outputs. A classifier has none."""
+    if isinstance(outputs, Classes):
+        return outputs
+    return _each_with(outputs, [Intervals.from_errors(errors) for errors in (truth.reshape(values.shape) - values).T])
+
+
+def without_intervals(outputs: Outputs) -> Outputs:
+    return outputs if isinstance(outputs, Classes) else _each_with(outputs, [None] * outputs.size)
 
 
 def usual_coverage(outputs: Outputs) -> float | None:
