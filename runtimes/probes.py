@@ -1,5 +1,7 @@
 """Synthetic raw rows, on which exports are held to torch."""
 
+from functools import partial
+
 import numpy as np
 
 from tsk_edge.rulebase import Inputs, RuleBase
@@ -38,6 +40,37 @@ def signal_rows(front_end: FrontEnd, n_rows: int, rng: np.random.RandomState, re
     sizes = 10 ** rng.uniform(least, most, each)
     z = (rng.uniform(0.25, 0.75, each) + sizes * _wiggles(shape, rng)).clip(0, 1)
     return raw_rows(front_end.channels, (0.5 + reach * (z - 0.5)).reshape(-1, shape[-1])).reshape(shape)
+
+
+def probe_groups(rule_base: RuleBase) -> list[Array]:
+    """Raw rows inside the training range, then 2, 10 and a million times outside it."""
+    inputs, antecedents, rng = rule_base.inputs, rule_base.antecedents, np.random.RandomState(1)
+    n_rows = int(np.clip(2_000_000 // rule_base.cells_per_row, 16, 256))
+    if rule_base.front_end is not None:
+        signals = partial(signal_rows, rule_base.front_end)
+        return [signals(2 * n_rows, rng), *(signals(n_rows // 4, rng, reach) for reach in (2, 10, 1e6))]
+    uniform = rng.random_sample((n_rows, inputs.n_features))
+    rules = np.arange(n_rows // 2) % rule_base.n_rules
+    around_centres = uniform[: len(rules)].copy()
+    spread = 10.0 ** rng.uniform(-3, -0.5, (len(rules), 1))
+    near = antecedents.centres[rules] + spread * rng.standard_normal((len(rules), antecedents.n_conditions))
+    np.put_along_axis(around_centres, antecedents.rule_features[rules], near.clip(0, 1), axis=1)
+    inside = raw_rows(inputs, np.vstack([uniform, around_centres, uniform[: n_rows // 4].round()]))
+    if inputs.fill is not None:
+        holes = inside[: n_rows // 4]
+        holes[(rng.random_sample(holes.shape) < 0.3) & inputs.fills_column] = np.nan
+        for row, marker in enumerate(inputs.markers, start=n_rows // 4):
+            inside[row % len(inside), inputs.sources[inputs.is_numeric & inputs.fills_column[inputs.sources]][::2]] = (
+                marker
+            )
+    # Strongly correlated rows, as spectra are: large weights cancel on them, and leave small scores to be right about.
+    means, deviations = (
+        (0.5, 0.25)
+        if rule_base.profile is None
+        else (rule_base.profile.feature_means, rule_base.profile.feature_deviations)
+    )
+    correlated = raw_rows(inputs, means + deviations * rng.uniform(-1, 1, (n_rows // 2, 1)))
+    return [inside, correlated, *(raw_rows(inputs, reach * (2 * uniform[: n_rows // 4] - 1)) for reach in (2, 10, 1e6))]
 
 
 def self_test_rows(rule_base: RuleBase) -> Array:

@@ -3,10 +3,16 @@
 import numpy as np
 
 from tsk_edge.errors import require
+from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.storage import reading
 from tsk_edge.runtimes.parity import Parity, compare
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.probes import self_test_rows
+
+
+def stored_scores(scores: Array) -> list[float]:
+    """With the digits of float32."""
+    return [float(str(score)) for score in scores.astype(np.float32).ravel()]
 
 
 def self_test(predictor: Predictor, source: object) -> Parity:

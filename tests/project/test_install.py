@@ -118,6 +118,9 @@ def test_a_plain_install_from_a_git_url(checkout, tmp_path, wine):
     ] == wine[0].score(*wine[1:])
     assert str(wine[0].rules()) in run(command, "inspect", "wine.onnx", "--rules")
     assert "Contributions" in run(command, "explain", "wine.onnx", "wine.csv")
+    assert "adapted to all 178 rows" in run(
+        command, "adapt", "wine.onnx", "wine.csv", "--target", "cultivar", "-o", "new"
+    )
     for extra, arguments in [
         ("train", ["train", "wine.csv", "--target", "cultivar"]),
         ("train", ["export", "wine.pt"]),

@@ -3,7 +3,7 @@
 import click
 
 from tsk_edge.cli.models import open_model
-from tsk_edge.cli.options import bad_rows_option, json_option, table_options
+from tsk_edge.cli.options import bad_rows_option, json_option, table_options, truth_option
 from tsk_edge.cli.output import show_json, show_quality
 from tsk_edge.cli.trial import try_on
 from tsk_edge.tables.table import ReadOptions
@@ -13,9 +13,7 @@ from tsk_edge.wording import counted
 @click.command(short_help="Measure a model on labelled data.")
 @click.argument("model")
 @click.argument("data")
-@click.option(
-    "--target", "targets", multiple=True, metavar="COL", help="The column with the truth. [the model's own target]"
-)
+@truth_option
 @bad_rows_option
 @table_options
 @json_option

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.outputs import values_in
 
+if TYPE_CHECKING:
+    from tsk_edge.runtimes.predictor import Predictor
+
 
 @dataclass(frozen=True)
 class OpenModel:
@@ -22,6 +25,13 @@ class OpenModel:
     history: dict[str, list[float]] | None
     size: int
     input_dtype: Any = np.float64
+
+    @classmethod
+    def of(cls, predictor: "Predictor") -> "OpenModel":
+        def answer(X: Array) -> Array:
+            return values_in(predictor.results(X), predictor.rule_base_.outputs)
+
+        return cls(predictor.rule_base_, answer, None, len(predictor.file.content), predictor.input_dtype)
 
 
 def open_model(path: str) -> OpenModel:
@@ -36,9 +46,4 @@ def open_model(path: str) -> OpenModel:
 
     from tsk_edge.runtimes.predictor import Predictor
 
-    predictor = Predictor(path)
-
-    def answer(X: Array) -> Array:
-        return values_in(predictor.results(X), predictor.rule_base_.outputs)
-
-    return OpenModel(predictor.rule_base_, answer, None, len(predictor.file.content), predictor.input_dtype)
+    return OpenModel.of(Predictor(path))

@@ -12,6 +12,9 @@ from tsk_edge.tables.table import ReadOptions
 
 Command = Callable[..., None]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+truth_option = click.option(
+    "--target", "targets", multiple=True, metavar="COL", help="The column with the truth. [the model's own target]"
+)
 groups_option = click.option(
     "--group", "groups", multiple=True, metavar="COL", help="Begin new windows where this column changes."
 )

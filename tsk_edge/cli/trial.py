@@ -76,14 +76,14 @@ def _without_words(batch: Batch, is_good: Array) -> dict[int, list[str]]:
 
 def _windows(
     batch: Batch, framing: Framing, begins_anew: Array, truth: Array, present: Array, classify: bool
-) -> tuple[Array, Array]:
-    """Cut as in training, and with their truth."""
+) -> tuple[Array, Array, Array]:
+    """Cut as in training, with their truth and their first samples."""
     by_sample = truth[np.cumsum(present) - 1]
     starts = window_starts(framing, batch.numbers, begins_anew, present, by_sample if classify else None)
     limits.enforce(
         8 * len(starts) * framing.length * batch.numbers.shape[1], limits.TABLE_BYTES, "bytes in all windows"
     )
-    return framing.windows(batch.numbers)[starts], by_sample[starts + framing.length - 1]
+    return framing.windows(batch.numbers)[starts], by_sample[starts + framing.length - 1], starts
 
 
 def _class_indices(column: TargetColumn, outputs: Classes) -> Array:
@@ -126,14 +126,15 @@ def try_on(model: OpenModel, data: str, targets: Sequence[str], reading: ReadOpt
         truth, present = numbers_of(columns)
     if framing is None or breaks is None:
         report_missing(present, note)
-        X = batch.numbers[present]
+        X, starts = batch.numbers[present], None
     else:
-        X, truth = _windows(batch, framing, breaks.begins_anew(batch), truth, present, isinstance(outputs, Classes))
+        X, truth, starts = _windows(
+            batch, framing, breaks.begins_anew(batch), truth, present, isinstance(outputs, Classes)
+        )
     answers = model.answer(X)
     warn_of_drift(inputs, X, note)
     quality = quality_of(outputs, truth, answers) | {"unfamiliar_share": float((rule_base.novelty(X) > 1).mean())}
     if reading.flag_bad_rows:
         quality["bad_rows"] = bad_rows.count
-    return Trial(
-        X, truth, answers, quality if isinstance(outputs, Classes) else _with_coverage(quality, outputs, truth, answers)
-    )
+    quality = quality if isinstance(outputs, Classes) else _with_coverage(quality, outputs, truth, answers)
+    return Trial(X, truth, answers, quality, starts)

@@ -10,7 +10,7 @@ from sklearn.model_selection import check_cv
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators.kinship import first_target, keeps_moving, neighbour_likeness, originals
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.front_end.framing import Framing
+from tsk_edge.rulebase.front_end.framing import Framing, overlapping
 from tsk_edge.wording import counted
 
 Split = tuple[Array, Array]  # the rows to train on, and those held out
@@ -83,12 +83,7 @@ class Scheme:
 
     def _overlaps(self, rows: Array) -> Array:
         """Which windows share a sample with one of these."""
-        if self.starts is None:
-            return rows
-        theirs = np.sort(self.starts[rows])
-        return np.searchsorted(theirs, self.starts + self.length) > np.searchsorted(
-            theirs, self.starts - self.length + 1
-        )
+        return rows if self.starts is None else overlapping(self.starts, self.length, rows)
 
     def _progress(self, y: Array, classify: bool) -> Array:
         """From 0 to below 1. Classes that were recorded one after another each count on their own."""

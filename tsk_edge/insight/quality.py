@@ -23,6 +23,7 @@ class Trial:
     truth: Array  # class indices or target values
     answers: Array
     quality: Quality
+    starts: Array | None = None  # where rows are windows: each one's first sample
 
 
 def quality_of(outputs: Outputs, truth: Array, values: Array, guess: Array | None = None) -> Quality:

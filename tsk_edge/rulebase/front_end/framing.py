@@ -50,6 +50,12 @@ class Framing:
         )
 
 
+def overlapping(starts: Array, length: int, chosen: Array) -> Array:
+    """Which of the windows that begin at `starts` share a sample with a chosen one."""
+    theirs = np.sort(starts[chosen])
+    return np.searchsorted(theirs, starts + length) > np.searchsorted(theirs, starts - length + 1)
+
+
 class Framer:
     """Cuts samples into windows as they arrive."""
 
