@@ -1,0 +1,184 @@
+"""Runs exported C on emulated microcontrollers, which have no files: rows are compiled in, and answers printed."""
+
+import re
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from c_programs import CORTEX_M4, STRICT
+from helpers import run, tool
+
+CORTEX_M0 = ["-mcpu=cortex-m0plus", "-mthumb"]
+ATMEGA = ["-mmcu=atmega328p"]
+SECTIONS = ["-Os", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
+MAIN = """
+#include <stddef.h>
+#include <stdint.h>
+#include "model.h"
+#ifndef ROM
+#define ROM
+#define COPY(to, from, n) for (size_t i = 0; i < (n) / sizeof *(to); i++) (to)[i] = (from)[i]
+#endif
+static const model_input_t rows[] ROM = {ROWS};
+static model_output_t out[MODEL_N_OUTPUTS];
+#ifdef MODEL_WINDOW
+static model_stream_t stream;
+#define x stream.window
+#else
+static model_input_t x[MODEL_N_FEATURES];
+#endif
+static int32_t index_and_flag[2], ending[2];
+
+static void print(const void *bytes, size_t n) {
+    for (size_t i = 0; i < 2 * n; i++) {
+        const int digit = ((const uint8_t *)bytes)[i / 2] >> (i % 2 ? 0 : 4) & 15;
+        put((char)(digit < 10 ? '0' + digit : 'a' - 10 + digit));
+        if (i % 64 == 63 || i + 1 == 2 * n) put('\\n');
+    }
+}
+
+static __attribute__((noinline)) void answer(size_t first) {
+#ifdef MODEL_WINDOW
+    model_input_t sample[MODEL_N_CHANNELS];
+    model_restart(&stream);
+    for (size_t t = 0; t < MODEL_WINDOW; t++) {
+        COPY(sample, rows + first + t * MODEL_N_CHANNELS, sizeof sample);
+        if ((index_and_flag[0] = model_push(&stream, sample, out)) == -1) break;
+    }
+#else
+    COPY(x, rows + first, sizeof x);
+    index_and_flag[0] = model_predict(x, out);
+#endif
+    index_and_flag[1] = index_and_flag[0] < 0 || model_unfamiliar(x);
+}
+
+int main(void) {
+    volatile uint8_t *const top = (volatile uint8_t *)__builtin_frame_address(0), *deepest = STACK_END(top);
+    begin();
+    for (volatile uint8_t *at = deepest; at < top - 48; at++) *at = 0xa5;
+    for (size_t first = 0; first < sizeof rows / sizeof *rows; first += MODEL_N_FEATURES) {
+        answer(first);
+        print(index_and_flag, sizeof index_and_flag);
+        print(out, sizeof out);
+    }
+    ending[0] = SELF_TEST;
+    while (deepest < top && *deepest == 0xa5) deepest++;
+    ending[1] = (int32_t)(top - deepest);
+    print(ending, sizeof ending);
+    end();
+    return 0;
+}
+"""
+HOST = """
+#include <stdio.h>
+#define STACK_END(top) (top)
+#define put putchar
+#define begin()
+#define end()
+"""
+ARM = """
+#define STACK_END(top) ((top) - 6000)
+#define begin()
+#define end() semihost(0x18, (const void *)0x20026)
+static void semihost(int call, const void *argument) {
+    register int r0 __asm__("r0") = call;
+    register const void *r1 __asm__("r1") = argument;
+    __asm__ volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
+}
+static void put(char c) { semihost(3, &c); }
+int main(void);
+__attribute__((section(".vectors"))) const struct { unsigned stack; int (*reset)(void); } vectors = {0x20004000, main};
+"""
+RISC_V = """
+#define STACK_END(top) (top)
+#define begin()
+#define end() system_call(93, 0, 0)
+static void system_call(int number, int first, const char *text) {
+    register int a7 __asm__("a7") = number, a0 __asm__("a0") = first, a2 __asm__("a2") = 1;
+    register const char *a1 __asm__("a1") = text;
+    __asm__ volatile("ecall" : "+r"(a0) : "r"(a7), "r"(a1), "r"(a2) : "memory");
+}
+static void put(char c) { system_call(64, 1, &c); }
+"""
+AVR = """
+#include <avr/io.h>
+#include <avr/pgmspace.h>
+#include <avr/sleep.h>
+extern unsigned char __heap_start[];
+#define ROM PROGMEM
+#define COPY memcpy_P
+#define STACK_END(top) __heap_start
+#define begin() UCSR0B = 1 << TXEN0
+#define end() do { put('\\n'); put('\\n'); __asm__("cli"); sleep_mode(); } while (0)
+static void put(char c) { loop_until_bit_is_set(UCSR0A, UDRE0); UDR0 = (uint8_t)c; }
+"""
+
+
+class Core(NamedTuple):
+    compiler: list[str]
+    prelude: str
+    emulator: list[str]
+
+
+CORES = {
+    "x86-64": Core(["gcc", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"], HOST, []),
+    # The board has a Cortex-M0, whose instructions are those of the M0+.
+    "cortex-m0+": Core(
+        ["arm-none-eabi-gcc", *SECTIONS, *CORTEX_M0, "-nostartfiles", "-Wl,-e,main,-u,vectors,-Tbss=0x20000000",
+         "-Wl,--section-start=.vectors=0"],
+        ARM,
+        ["qemu-system-arm", "-M", "microbit", "-nographic", "-nic", "none", "-semihosting", "-kernel"],
+    ),
+    "risc-v": Core(
+        ["riscv64-unknown-elf-gcc", "-O2", "-march=rv32imc", "-mabi=ilp32", "-ffreestanding", "-nostdlib",
+         "-Wl,-e,main,--no-relax"],
+        RISC_V,
+        ["qemu-riscv32-static"],
+    ),
+    "atmega328p": Core(["avr-gcc", *SECTIONS, *ATMEGA], AVR, ["simavr", "-m", "atmega328p", "-f", "16000000"]),
+}  # fmt: skip
+
+
+class Answers(NamedTuple):
+    indices: np.ndarray
+    flags: np.ndarray
+    outputs: np.ndarray
+    self_test: int
+    stack: int  # bytes, with the frames of this program's own functions
+
+
+def serial_text(printed):
+    """simavr colours each line, and shows its end as dots."""
+    return re.sub(r"\x1b\[\d*m|\.+(?=\n)", "", printed)
+
+
+def answers_on(core, rows, output_type="int32"):
+    """Of model.c in the working folder, for rows of its input type. Windows go through `push`."""
+    (compiler, *flags), prelude, emulator = CORES[core]
+    texts = [repr(value) if np.isfinite(value) else '__builtin_nanf("")' for value in rows.ravel().tolist()]
+    self_test = "model_self_test(x)" if "model_self_test" in Path("model.h").read_text() else "-1"
+    Path("main.c").write_text(prelude + MAIN.replace("ROWS", ",".join(texts)).replace("SELF_TEST", self_test))
+    libraries = [] if "-nostdlib" in flags else ["-lm"]
+    run(tool(compiler), *STRICT, *flags, "-c", "model.c")
+    run(compiler, *flags, "main.c", "model.o", *libraries, "-o", "program.elf")
+    command = [tool(emulator[0]), *emulator[1:], "program.elf"] if emulator else ["./program.elf"]
+    done = subprocess.run(command, input="", capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    printed = bytes.fromhex("".join(re.findall(r"^[0-9a-f]+$", serial_text(done.stdout + done.stderr), re.M)))
+    table = np.frombuffer(printed[:-8], "<i4").reshape(len(rows), -1)
+    return Answers(table[:, 0], table[:, 1] == 1, table[:, 2:].view(output_type), *np.frombuffer(printed[-8:], "<i4"))
+
+
+def linked(core):
+    """Flash and static RAM of every function in model.h, with the library routines that they call."""
+    compiler, flags = {
+        "cortex-m0+": ("arm-none-eabi-", CORTEX_M0),
+        "cortex-m4": ("arm-none-eabi-", CORTEX_M4),
+        "atmega328p": ("avr-", ATMEGA),
+    }[core]
+    functions = re.findall(r"^\w+ (model_\w+)\(", Path("model.h").read_text(), re.M)
+    kept = [f"-Wl,-u,{name}" for name in functions]
+    run(tool(f"{compiler}gcc"), *flags, *SECTIONS, "-nostartfiles", "-Wl,-e,model_predict", *kept, "model.c", "-lm")
+    text, data, zeroed = map(int, run(f"{compiler}size", "a.out").splitlines()[1].split()[:3])
+    return text + data, data + zeroed // 4 * 4  # the linker pads an empty section

@@ -1,0 +1,127 @@
+"""Rule bases of random shapes and numbers, which no training has made tame."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tsk_edge.formulas.aggregations import GeometricMean, Product, Yager, yager_lambda
+from tsk_edge.formulas.links import Rescale, Softmax
+from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Shoulder
+from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, RuleBase, Target, Targets
+from tsk_edge.rulebase.antecedents import NO_CONDITION
+from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.rulebase.front_end.windows import STATISTICS
+from tsk_edge.rulebase.intervals import Intervals
+from tsk_edge.rulebase.outputs import Threshold
+from tsk_edge.signals import Lags, Windows
+
+
+def write(code):
+    Path("model.c").write_text(code.source)
+    Path("model.h").write_text(code.header)
+    return code
+
+
+def _front_end(rng, kind):
+    names = [str(name) for name in rng.permutation(STATISTICS)[: rng.choice([1, 1, 2, 4, 11])]]
+    length = int(rng.choice([2, 5, 32, 50, 64, 300]))
+    cutter = Lags(int(rng.integers(1, 20))) if kind == "lags" else Windows(length, int(rng.integers(1, 99)), 50, names)
+    shape = cutter.framing().length, 2 if length > 64 else int(rng.integers(2, 5))
+    windows = rng.standard_normal((30, *shape)) * rng.uniform(0.3, 3, (30, 1, shape[1])) + rng.normal(0, 3, shape[1])
+    front_end = cutter.fit(windows).front_end_
+    markers = (-9.5,) if rng.random() < 0.2 else ()
+    return replace(front_end, channels=replace(front_end.channels, markers=markers)), cutter.transform(windows)
+
+
+def _table_inputs(rng):
+    n_columns = int(rng.choice([1, 3, 8, 24, 140]))
+    X = (rng.random((30, n_columns)) + rng.uniform(-3, 3, n_columns)) * 10 ** rng.uniform(-4, 6, n_columns)
+    inputs = Inputs.fit(X)
+    if rng.random() < 0.6:
+        return inputs
+    inputs = replace(inputs, markers=(-200.0,) * int(rng.integers(2)), fill=X[0] if rng.random() < 0.5 else None)
+    if rng.random() < 0.5:
+        inputs = replace(inputs, clip_low=inputs.low, clip_high=inputs.high)
+    if n_columns < 3 or rng.random() < 0.5:
+        return inputs
+    arrays = {name: getattr(inputs, name) for name in ("low", "high", "clip_low", "clip_high", "fill")}
+    arrays = {name: np.append(v[:-2], [name.endswith("high")] * 2) for name, v in arrays.items() if v is not None}
+    columns, levels = np.arange(n_columns).clip(max=n_columns - 2), np.append([-1] * (n_columns - 2), [0, 1])
+    categories = {n_columns - 2: {0: "no", 1: "yes"}}
+    return replace(inputs, n_columns=n_columns - 1, columns=columns, levels=levels, categories=categories, **arrays)
+
+
+def _tree(rng, n_rules, n_features, sizes):
+    rules = [[]]
+    while len(rules) < n_rules:
+        parent, feature, centre, spread = (
+            rules[rng.integers(len(rules))],
+            rng.integers(n_features),
+            rng.random(),
+            sizes(),
+        )
+        rules.append([*parent, (feature, centre, 0.1 * spread)])
+        parent.append((feature, centre, -0.1 * spread))
+    depth = max(1, *map(len, rules))
+    features, centres, spreads = np.array([rule + [(0, NO_CONDITION, 1)] * (depth - len(rule)) for rule in rules]).T
+    return Antecedents.of(Shoulder(), Product(), features.T.astype(int), centres.T, spreads.T)
+
+
+def _bells(rng, family, n_rules, n_features, sizes):
+    features = np.arange(n_features)[None]
+    if family == "mhtsk":
+        features, n_rules = rng.integers(n_features, size=(n_rules, 3)), n_rules * int(rng.integers(1, 4))
+    shape, k = (n_rules, features.shape[1]), float(rng.choice([1.5, 10]))
+    formulas = {
+        "ayatsk": (CompositeExponential(k), Yager(yager_lambda(n_features, 1 / k))),
+        "mhtsk": (Gaussian(), Product()),
+        "htsk": (Gaussian(), GeometricMean()),
+    }[family]
+    spreads = sizes() if rng.random() < 0.3 else sizes(shape)
+    counts = rng.integers(1, rng.choice([2, 4]), n_rules)
+    return replace(Antecedents.of(*formulas, features, rng.random(shape), spreads), counts=counts)
+
+
+def _outputs(rng):
+    if rng.random() < 0.6:
+        threshold = Threshold(1, 0.3) if rng.random() < 0.3 else None
+        return Classes(np.arange(rng.choice([2, 2, 3, 7])), Softmax(float(rng.uniform(0.3, 2))), threshold)
+    intervals = Intervals.from_errors(rng.standard_normal(200))
+    targets = [Target(Rescale(float(rng.normal(0, 9)), float(rng.uniform(5, 500))), intervals) for _ in "abc"]
+    return targets[0] if rng.random() < 0.7 else Targets(("a", "b", "c"), tuple(targets))
+
+
+def random_rule_base(seed, wild=False):
+    """A wild one has weights and spreads from a millionth to a million."""
+    rng = np.random.default_rng(seed)
+
+    def sizes(shape=None):
+        return 10 ** (rng.uniform(-4.5, 6, shape) if wild else rng.uniform(-0.7, 0, shape))
+
+    family = str(rng.choice(["sparse", "sparse", "sparse", "ayatsk", "mhtsk", "htsk"]))
+    kind = rng.choice(["table", "table", "windows", "windows", "lags"])
+    front_end, columns = (None, None) if kind == "table" else _front_end(rng, kind)
+    inputs = _table_inputs(rng) if columns is None else Inputs.fit(columns)
+    n_rules, n_features, outputs = int(rng.choice([1, 2, 3, 8, 20])), inputs.n_features, _outputs(rng)
+    if family == "sparse":
+        inputs, antecedents = replace(inputs, reach=0.5), _tree(rng, n_rules, n_features, sizes)
+        features = rng.integers(n_features, size=(n_rules, rng.integers(1, 6)))
+        features = features if rng.random() < 0.5 else np.arange(n_features)[None]
+    else:
+        antecedents = _bells(rng, family, min(n_rules, 8), n_features, sizes)
+        features = antecedents.features
+    shape = antecedents.n_rules, outputs.size, features.shape[1] + 1
+    weights = rng.standard_normal(shape) * sizes(shape)
+    weights[:, 0] *= outputs.size != 2 or rng.random() < 0.3
+    consequents = Consequents(features, weights[..., 1:], weights[..., 0])
+    rule_base = RuleBase(inputs, antecedents, consequents, outputs, Card(family), front_end=front_end)
+    judged = rule_base.features_that_count[:: rng.integers(1, 3)][:24]
+    if not len(judged) or rng.random() < 0.15:
+        return rule_base
+    directions = np.linalg.qr(rng.standard_normal((len(judged), rng.integers(1, 4))))[0].T
+    centres = rng.standard_normal((outputs.size, len(judged)))
+    scales = (3 / sizes(len(judged))).clip(max=1e4)
+    limit = float(2 * len(judged) ** 0.5)
+    summary = Familiarity(judged, rng.uniform(0.3, 0.7, len(judged)), scales, 0.7 * directions, centres, limit, 0.3)
+    return replace(rule_base, familiarity=summary)
