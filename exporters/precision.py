@@ -11,7 +11,10 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.storage import arrays_of, metadata_of, restore
 
 WEIGHT_TYPES = ("float32", "float16", "int8")
-MIN_AGREEMENT = 0.99  # the share of answers that narrow weights must keep
+MIN_AGREEMENT = 0.99  # the share of answers that narrow weights or fixed point must keep
+FIXED = "fixed"  # as an arithmetic
+ARITHMETICS = ("float", FIXED)
+FORMATS = {"onnx": ".onnx", "c": ".c", "arduino": ".zip"}  # with their suffixes
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ CHECKPOINT = Kind("a checkpoint", (".pt", ".pth", ".ckpt"), rb"PK.{0,300}/data\.
 ONNX = Kind("an ONNX file", (".onnx",), rb".{0,9}\x12\x08tsk-edge")
 REPORT = Kind("an HTML page", (".html", ".htm"), rb"<!doctype html")
 C_CODE = Kind("C code from tsk-edge", (), rb"/\* .{0,90}by tsk-edge")  # the user's own code has the same suffixes
+ARDUINO = Kind("an Arduino library from tsk-edge", (), rb".{0,400}ritten by tsk-edge")  # the archive, or a file of it
 # And so has the user's data. A line of words alone holds none.
 PREDICTIONS = Kind("a file of predictions", (), rb"([^\n]*,)?(prediction|unfamiliar)[,\r\n]|[\w .-]{0,80}\s*\Z")
 _DESCRIPTORS = re.compile(r"/dev/fd|/proc/\d+(/task/\d+)?/fd")

@@ -3,31 +3,35 @@
 import numpy as np
 
 from tsk_edge.exporters.c.ops import sum_type
+from tsk_edge.exporters.c.parameters import add_markers
 from tsk_edge.exporters.c.text import Source
 from tsk_edge.exporters.precision import Precision, smallest_integers
-from tsk_edge.rulebase.front_end import DEAD_NOVELTY, FrontEnd
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.steps import NORMS, TINY, LinearMap, RowScale
 from tsk_edge.rulebase.front_end.windows import CROSSING_BAND, POWER, STATISTICS, WindowFeatures
 
-# Upper bounds for a Cortex-M4 at -Os, with what they call in libm.
-_STEP_BYTES = {WindowFeatures: 2800, LinearMap: 300, RowScale: 800}
-_STREAM_BYTES = 500
 
-
-def _add_windows(source: Source, step: WindowFeatures, dtype: str) -> None:
+def add_statistics(source: Source, step: WindowFeatures) -> None:
+    """Which features a window has. Fixed-point code reads the same."""
     source.add(f"enum {{ {', '.join(f'IS_{name.upper()}' for name in STATISTICS)} }};")
     source.define("USES(statistic)", f"({sum(1 << int(code) for code in set(step.statistics))}u >> (statistic) & 1)")
-    source.define("N_WINDOW_FEATURES", step.n_outputs)
     source.define("HAS_POWER", int(POWER in step.statistics))
-    source.number("CROSSING_BAND", CROSSING_BAND, dtype)
-    source.add(f"typedef {sum_type(step.length, dtype)} window_sum_t;")
     for name in ("statistics", "channels", "firsts"):
         source.array(f"window_{name}", smallest_integers(getattr(step, name)))
     if POWER in step.statistics:
         source.define("SEGMENT", step.segment)
+        source.array("window_lasts", smallest_integers(step.lasts))
+
+
+def _add_windows(source: Source, step: WindowFeatures, dtype: str) -> None:
+    add_statistics(source, step)
+    source.define("N_WINDOW_FEATURES", step.n_outputs)
+    source.number("CROSSING_BAND", CROSSING_BAND, dtype)
+    source.add(f"typedef {sum_type(step.length, dtype)} window_sum_t;")
+    if POWER in step.statistics:
         source.define("N_SEGMENTS", len(step.segment_starts))
         source.number("BIN_WEIGHT", step.bin_weights[0], dtype)
-        source.array("window_lasts", smallest_integers(step.lasts))
         source.array("floors", step.floors.astype(dtype))
         for name, wave in (("cosines", np.cos), ("sines", np.sin)):
             source.array(name, wave(2 * np.pi * np.arange(step.segment) / step.segment).astype(dtype))
@@ -62,9 +66,9 @@ def _add_row_scale(source: Source, step: RowScale, name: str, given: str) -> Non
     source.function(f"void {name}(const {given} *x, scaling_t *out)", body)
 
 
-def add_front_end(source: Source, front_end: FrontEnd, precision: Precision) -> int:
+def add_front_end(source: Source, front_end: FrontEnd, precision: Precision, offsets: Array) -> int:
     """Adds read_features. Returns how many numbers it keeps on the stack."""
-    dtype, markers = precision.scaling, front_end.channels.marker_values
+    dtype = precision.scaling
     source.define("N_CHANNELS", front_end.channels.n_columns)
     source.define("WINDOW", 1 if front_end.framing is None else front_end.framing.length)
     source.number("TINY", TINY, dtype)
@@ -75,11 +79,9 @@ def add_front_end(source: Source, front_end: FrontEnd, precision: Precision) -> 
         source.add(f"typedef {sum_type(max(widths), dtype)} row_sum_t;")
         source.include("library/row_scale.c")
 
-    source.define("N_CHANNEL_MARKERS", len(markers))
-    if markers:
-        source.array("channel_markers", np.array(markers, precision.input))
-    source.include("library/samples.c")
-    body, values = ["if (!are_readings(x, (size_t)WINDOW * N_CHANNELS)) return 0;"], "x"
+    add_markers(source, "channel_marker", front_end.channels, offsets, precision.input)
+    source.include("library/samples.c", "front end")
+    body, values = ["if (SEEMS_RAW(x) || !are_readings(x, (size_t)WINDOW * N_CHANNELS)) return 0;"], "x"
     for place, step in enumerate(front_end.steps):
         name, given = f"step{place}", "scaling_t" if place else "input_t"
         if isinstance(step, WindowFeatures):
@@ -91,7 +93,7 @@ def add_front_end(source: Source, front_end: FrontEnd, precision: Precision) -> 
             _add_row_scale(source, step, name, given)
         body += [f"scaling_t values{place}[{step.n_outputs}];", f"{name}({values}, values{place});"]
         values = f"values{place}"
-        source.code_bytes += _STEP_BYTES[type(step)]
+        source.used.append(step.kind)
     source.function(
         "int read_features(const input_t *x, real *z, scaling_t reach)",
         [*body, f"return scale_columns({values}, z, reach);"],
@@ -99,10 +101,9 @@ def add_front_end(source: Source, front_end: FrontEnd, precision: Precision) -> 
     return sum(step.n_outputs for step in front_end.steps)
 
 
-def add_dead_channels(source: Source, front_end: FrontEnd, real: str) -> None:
+def add_dead_channels(source: Source, front_end: FrontEnd) -> None:
     if front_end.watched:
         source.define("N_WATCHED", len(front_end.watched))
-        source.number("DEAD_NOVELTY", DEAD_NOVELTY, real)
         source.array("watched", smallest_integers(np.array(front_end.watched)))
         source.include("library/dead.c")
 
@@ -113,5 +114,4 @@ def add_stream(source: Source, hop: int, prefix: str) -> None:
     source.define("WAITING", f"{prefix.upper()}_WAITING")
     for function in ("push", "restart"):
         source.define(function.upper(), f"{prefix}_{function}")
-    source.include("library/stream.c")
-    source.code_bytes += _STREAM_BYTES
+    source.include("library/stream.c", "stream")

@@ -1,8 +1,11 @@
-"""The header: all that a caller needs to know."""
+"""The header: all that a caller needs to know. Fixed-point code shares all but the last two functions."""
 
-from tsk_edge.exporters.c.text import C_TYPES, c_list_macro, c_macro, c_string
+from tsk_edge.exporters.c import learn
+from tsk_edge.exporters.c.code import Extras
+from tsk_edge.exporters.c.text import C_TYPES, c_column_macro, c_list_macro, c_macro, c_string
 from tsk_edge.exporters.precision import Precision
 from tsk_edge.rulebase import Classes, Inputs, RuleBase, Targets
+from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.outputs import intervals_in
 
@@ -61,45 +64,71 @@ def _stream_lines(prefix: str) -> list[str]:
     ]
 
 
-def _bad_row_comment(inputs: Inputs) -> str:
-    missing = " or ".join(["NaN", *(f"{marker:g}" for marker in inputs.markers)])
-    refused = ["infinity", "an unknown code"] if inputs.categories else ["infinity"]
+def bad_row_comment(inputs: Inputs, nan: str, refused: list[str], no_answer: str) -> str:
+    missing = " or ".join([nan, *(f"{marker:g}" for marker in inputs.markers)])
+    refused = [*refused, "an unknown code"] if inputs.categories else refused
+    refusal = f"sets `out` to {no_answer} and returns -1."
     if inputs.fill is None:
-        return f"For a row with {' or '.join([missing, *refused])}, sets `out` to NaN and returns -1."
+        return f"For a row with {' or '.join([missing, *refused])}, {refusal}"
     unfilled = ", ".join(f"x[{column}]" for column, fills in enumerate(inputs.fills_column) if not fills)
-    return (
-        f"For a row with {' or '.join(refused)}, sets `out` to NaN and returns -1.\n"
-        f"   A missing value ({missing}) is filled in{f', but refused in {unfilled}' if unfilled else ''}."
-    )
+    filling = f"A missing value ({missing}) is filled in{f', but refused in {unfilled}' if unfilled else ''}."
+    return f"For a row with {' or '.join(refused)}, {refusal}\n   {filling}" if refused else filling
 
 
-def header_text(rule_base: RuleBase, precision: Precision, prefix: str, export_id: str) -> str:
-    inputs, outputs, macro = rule_base.raw_inputs, rule_base.outputs, prefix.upper()
-    framing = rule_base.framing
-    input_type, output_type = C_TYPES[precision.input], C_TYPES[precision.output]
+def what_predict_does(rule_base: RuleBase, units: str) -> str:
+    outputs, gives = rule_base.outputs, "the prediction, and returns 0"
+    if isinstance(outputs, Targets):
+        gives = "each target's prediction, and returns 0"
+    if isinstance(outputs, Classes):
+        gives = "the probabilities, and returns the class index"
+        if (threshold := outputs.threshold) is not None:
+            gives += f":\n   class {threshold.class_index} from a probability of {threshold.probability:.6g}"
+    return f"Takes one {'row' if rule_base.framing is None else 'window'} {units}, sets `out` to {gives}."
+
+
+def definitions(rule_base: RuleBase, input_type: str, output_type: str, prefix: str) -> list[str]:
+    inputs, outputs, framing, macro = rule_base.raw_inputs, rule_base.outputs, rule_base.framing, prefix.upper()
     lines = [
-        f"/* {rule_base.card.title} {outputs.task} model, written by tsk-edge. */",
-        f"#ifndef {macro}_TSK_EDGE_H\n#define {macro}_TSK_EDGE_H\n",
-        f"#define {macro}_EXPORT_ID {export_id} /* the source file has the same */",
         f"#define {macro}_N_FEATURES {rule_base.row_size}\n#define {macro}_N_OUTPUTS {outputs.size}\n",
         f"typedef {input_type} {prefix}_input_t;\ntypedef {output_type} {prefix}_output_t;\n",
         *(_feature_lines(inputs, macro) if framing is None else _window_lines(inputs, framing, prefix)),
     ]
-    gives = "the prediction, and returns 0"
     if isinstance(outputs, Targets):
         lines.append(c_list_macro(f"{macro}_TARGET_NAMES", outputs.names) + "\n")
-        gives = "each target's prediction, and returns 0"
     if isinstance(outputs, Classes):
         lines.append(c_list_macro(f"{macro}_CLASS_NAMES", outputs.labels.tolist()) + "\n")
-        gives = "the probabilities, and returns the class index"
-        if outputs.threshold is not None:
-            gives += (
-                f":\n   class {outputs.threshold.class_index} from a probability of {outputs.threshold.probability:.6g}"
-            )
-    lines += [
-        '#ifdef __cplusplus\nextern "C" {\n#endif\n',
-        f"/* Takes one {'row' if framing is None else 'window'} in raw units, sets `out` to {gives}.",
-        f"   {_bad_row_comment(inputs)}",
+    return lines
+
+
+def shared_functions(rule_base: RuleBase, extras: Extras, prefix: str) -> list[str]:
+    lines = [] if rule_base.framing is None else _stream_lines(prefix)
+    if extras.self_test:
+        lines += [
+            "/* Returns 0 if this build gives the answers that were checked at export, on a few made-up rows.",
+            f"   It overwrites `scratch`, which has room for {prefix.upper()}_N_FEATURES values. */",
+            f"int {prefix}_self_test({prefix}_input_t *scratch);\n",
+        ]
+    return lines
+
+
+def float_definitions(rule_base: RuleBase, precision: Precision, offsets: Array, prefix: str) -> list[str]:
+    lines = definitions(rule_base, C_TYPES[precision.input], C_TYPES[precision.output], prefix)
+    if offsets.any():
+        lines += [
+            "/* Pass each value LESS ITS OFFSET, which lets a float hold it finely enough. Subtract before you convert",
+            "   to float. A row that still has its offsets gets no answer. */",
+            c_column_macro(f"{prefix.upper()}_INPUT_OFFSETS", offsets, rule_base.raw_inputs.column_names) + "\n",
+        ]
+    return lines
+
+
+def float_functions(
+    rule_base: RuleBase, precision: Precision, offsets: Array, extras: Extras, prefix: str
+) -> list[str]:
+    input_type, output_type = C_TYPES[precision.input], C_TYPES[precision.output]
+    lines = [
+        f"/* {what_predict_does(rule_base, 'less its offsets' if offsets.any() else 'in raw units')}",
+        f"   {bad_row_comment(rule_base.raw_inputs, 'NaN', ['infinity'], 'NaN')}",
         "   It keeps no state and uses no heap. */",
         f"int {prefix}_predict(const {input_type} *x, {output_type} *out);\n",
         "/* How unlike the training rows a row is, or NaN where it has no answer. */",
@@ -107,15 +136,12 @@ def header_text(rule_base: RuleBase, precision: Precision, prefix: str, export_i
         "/* 1 where the answer should not be trusted: the novelty is above 1, or NaN. Else 0. */",
         f"int {prefix}_unfamiliar(const {input_type} *x);\n",
     ]
-    if intervals := intervals_in(outputs):
+    if intervals := intervals_in(rule_base.outputs):
         lines += [
             "/* Sets `ends` to two bounds an output, which hold for the share `coverage` of new rows, and returns 0.",
             f"   Returns -1 for a row without an answer, or a coverage above {intervals[0].coverages[-1]:g}. */",
             f"int {prefix}_predict_interval(const {input_type} *x, float coverage, {output_type} *ends);\n",
         ]
-    if framing is not None:
-        lines += _stream_lines(prefix)
-    lines += [
-        "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
-    ]
-    return "\n".join(lines)
+    if extras.learn:
+        lines += learn.header_lines(rule_base, precision.arithmetic, prefix)
+    return lines + shared_functions(rule_base, extras, prefix)

@@ -1,28 +1,30 @@
-"""The whole C source file."""
+"""The whole source file of float code."""
 
 import re
-import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from tsk_edge.errors import quote, require
+from tsk_edge.exporters.c import learn, plain
+from tsk_edge.exporters.c.code import CCode, Extras, prefix_of, stream_bytes, whole_files
 from tsk_edge.exporters.c.front_end import add_front_end, add_stream
-from tsk_edge.exporters.c.header import header_text
+from tsk_edge.exporters.c.header import float_definitions, float_functions
+from tsk_edge.exporters.c.offsets import less_offsets
 from tsk_edge.exporters.c.ops import formula_code
+from tsk_edge.exporters.c.parameters import add_markers
 from tsk_edge.exporters.c.paths import choose_kernel
+from tsk_edge.exporters.c.self_test import add_self_test
+from tsk_edge.exporters.c.sizes import FLOAT_PARTS, needs_of
 from tsk_edge.exporters.c.text import C_TYPES, Source, c_number
 from tsk_edge.exporters.c.trust import add_intervals, add_novelty
 from tsk_edge.exporters.precision import Precision, as_stored, stored_arrays
 from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Targets
-from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.arrays import Array, float32_resolves
 from tsk_edge.rulebase.outputs import intervals_in
 
-# Upper bounds for a Cortex-M4 at -Os, which tests/exporters/test_c.py holds to the compiler's own figures.
-_CODE_BYTES, _FRAME_BYTES = 2304, 256
+_RAW_REACH = 10  # ranges about its offset, within which a value is taken for a raw one
 
 
 class _Bits(NamedTuple):
@@ -38,17 +40,6 @@ _BITS = {
     "float32": _Bits("uint32_t", "0x7fffffffu", "0x7f800000u", "0xff800000u"),
     "float64": _Bits("uint64_t", "0x7fffffffffffffffu", "0x7ff0000000000000u", "0xfff0000000000000u"),
 }
-
-
-@dataclass(frozen=True)
-class CCode:
-    stem: str  # of both files' names
-    prefix: str  # of every public name
-    source: str
-    header: str
-    precision: Precision
-    flash: int
-    ram: int
 
 
 def _add_types(source: Source, precision: Precision, has_front_end: bool) -> None:
@@ -74,11 +65,12 @@ def _add_types(source: Source, precision: Precision, has_front_end: bool) -> Non
     source.define("MOST_NEGATIVE_BITS", real_bits.minus_infinity)
 
 
-def _add_inputs(source: Source, inputs: Inputs, arrays: Mapping[str, Array], precision: Precision) -> None:
+def _add_inputs(
+    source: Source, inputs: Inputs, arrays: Mapping[str, Array], precision: Precision, offsets: Array
+) -> None:
     source.define("N_COLUMNS", inputs.n_columns)
     source.define("N_FEATURES", inputs.n_features)
     source.define("N_CATEGORIES", len(inputs.categories))
-    source.define("N_MARKERS", len(inputs.marker_values))
     source.define("HAS_FILL", int(inputs.fill is not None))
     source.define("HAS_UNFILLED", int(inputs.unfilled is not None))
     source.define("HAS_CLIP", int(inputs.clip_low is not None))
@@ -89,8 +81,7 @@ def _add_inputs(source: Source, inputs: Inputs, arrays: Mapping[str, Array], pre
         if name in arrays:
             source.array(name, arrays[name])
     source.array("scale", inputs.scale.astype(precision.scaling))
-    if inputs.markers:
-        source.array("markers", np.array(inputs.marker_values, precision.input))
+    add_markers(source, "marker", inputs, offsets, precision.input)
     source.include("library/inputs.c")
 
 
@@ -109,55 +100,81 @@ def _add_link(source: Source, outputs: Outputs, precision: Precision) -> None:
     source.function("void apply_link(const link_t *scores, output_t *out)", [*loops, last_loop])
 
 
-def _preamble(stem: str, prefix: str, export_id: str) -> str:
-    """Another export's header may list other features or classes, in types that would compile all the same."""
-    macro = f"{prefix.upper()}_EXPORT_ID"
-    return (
-        f'/* Written by tsk-edge. {stem}.h says how to call it. */\n#include "{stem}.h"\n\n'
-        f"#if !defined({macro}) || {macro} != {export_id}\n"
-        f'#error "{stem}.c and {stem}.h come from different exports; copy both again"\n#endif\n\n'
-    )
+def _needs_wide_double(outputs: Outputs, precision: Precision) -> bool:
+    """A prediction in a double of 4 bytes will do if that holds it to 1e-4 of its range."""
+    offset, gain = outputs.link.offset, outputs.link.gain
+    return precision.scaling == "float64" or not np.all(float32_resolves(offset, offset + 10 * gain))
 
 
-def build_c(rule_base: RuleBase, precision: Precision, stem: str) -> CCode:
-    require(re.fullmatch(r"[\w .+-]+", stem, re.ASCII), f"{quote(stem)} cannot name C files; use letters, digits and _")
-    prefix = re.sub(r"\W", "_", stem)
-    if not prefix[0].isalpha():
-        prefix = f"model_{prefix}"
+def _add_raw_row_test(source: Source, shifted: Inputs, offsets: Array, dtype: str) -> None:
+    """A program that forgets the offsets forgets them all, so one column tells."""
+    test = "0"
+    if offsets.any():
+        column = np.flatnonzero(offsets)[0]
+        width = (shifted.high - shifted.low)[shifted.sources == column][0]
+        room = _RAW_REACH * width + 1e-6 * abs(offsets[column])
+        least, most = (c_number(offsets[column] + side * room, dtype) for side in (-1, 1))
+        test = f"(x[{column}] > {least} && x[{column}] < {most})"
+    source.define("SEEMS_RAW(x)", test)
+
+
+def build_c(rule_base: RuleBase, precision: Precision, stem: str, extras: Extras, offsets: Array) -> CCode:
+    """The caller will take `offsets` off the raw columns."""
+    prefix, rule_base = prefix_of(stem), less_offsets(rule_base, offsets) if offsets.any() else rule_base
     arrays, rule_base, real = stored_arrays(rule_base, precision), as_stored(rule_base, precision), precision.arithmetic
 
     source, front_end = Source(), rule_base.front_end
-    source.add("#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n")
+    source.add("#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>")
+    source.include("library/flash.c")
+    if needs_wide_double := _needs_wide_double(rule_base.outputs, precision):
+        source.include("library/wide_double.c")
     _add_types(source, precision, front_end is not None)
     source.define("PREDICT", f"{prefix}_predict")
     source.define("N_OUTPUTS", rule_base.outputs.size)
+    source.define("IS_CLASSIFIER", int(isinstance(rule_base.outputs, Classes)))
+    source.define("NO_ANSWER", "((output_t)NAN)")
     source.include(f"library/math_{C_TYPES[real]}.c")
     source.include("library/math.c")
     if precision.weights != "float32" or rule_base.familiarity is not None:
         source.include("library/half.c")
-    _add_inputs(source, rule_base.inputs, arrays, precision)
+    _add_raw_row_test(source, rule_base.raw_inputs, offsets, precision.input)
+    _add_inputs(source, rule_base.inputs, arrays, precision, offsets)
     front_end_numbers = 0
     if front_end is None:
-        source.define("read_features", "scale_columns")
+        source.define("read_features(x, z, reach)", "(!SEEMS_RAW(x) && scale_columns(x, z, reach))")
     else:
-        front_end_numbers = add_front_end(source, front_end, precision)
-    kernel_numbers = choose_kernel(rule_base)(source, rule_base, arrays, real)
+        front_end_numbers = add_front_end(source, front_end, precision, offsets)
+    kernel_numbers = (plain.add_kernel if extras.learn else choose_kernel(rule_base))(source, rule_base, arrays, real)
     _add_link(source, rule_base.outputs, precision)
     source.include("library/predict.c")
     kernel_numbers = max(kernel_numbers, add_novelty(source, rule_base, precision, prefix))
     if intervals := intervals_in(rule_base.outputs):
         add_intervals(source, intervals, precision, prefix)
-
     if rule_base.framing is not None:
         add_stream(source, rule_base.framing.hop, prefix)
+    if extras.self_test:
+        add_self_test(source, rule_base, precision, prefix)
+    state_bytes = stream_bytes(rule_base, precision.input)
+    if extras.learn:
+        learn.add_learning(source, rule_base, real, prefix)
+        state_bytes += learn.state_bytes(rule_base, real)
+        kernel_numbers += rule_base.n_rules + 2 * rule_base.outputs.size
 
-    numbers_on_stack = rule_base.inputs.n_features + 3 * rule_base.outputs.size + kernel_numbers
-    ram = numbers_on_stack * np.dtype(real).itemsize + _FRAME_BYTES
-    if front_end is not None:
-        ram += front_end_numbers * np.dtype(precision.scaling).itemsize + _FRAME_BYTES
-    export_id = f"0x{zlib.crc32((source.text() + header_text(rule_base, precision, prefix, '')).encode()):08x}ul"
-    text, header = (
-        _preamble(stem, prefix, export_id) + source.text(),
-        header_text(rule_base, precision, prefix, export_id),
+    if re.search(
+        r"double (\w+_t;|\w+ = 0;)", source.text()
+    ):  # as a type or for a long sum: a Cortex-M4F calls a library
+        source.used += ["double numbers", *(["double arithmetic"] if precision.scaling == "float64" else [])]
+    n_numbers = rule_base.inputs.n_features + 4 * rule_base.outputs.size + kernel_numbers
+    on_stack = n_numbers * np.dtype(real).itemsize + front_end_numbers * np.dtype(precision.scaling).itemsize
+    on_arm, on_avr = needs_of(FLOAT_PARTS, source.used, source.constant_bytes, on_stack)
+    text, header = whole_files(
+        rule_base,
+        stem,
+        source.text(),
+        float_definitions(rule_base, precision, offsets, prefix),
+        float_functions(rule_base, precision, offsets, extras, prefix),
     )
-    return CCode(stem, prefix, text, header, precision, source.constant_bytes + source.code_bytes + _CODE_BYTES, ram)
+    steps = np.ones(len(offsets))
+    return CCode(
+        stem, text, header, precision, steps, offsets, on_arm, None if needs_wide_double else on_avr, state_bytes
+    )

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from tsk_edge.exporters.c.text import Source, c_number
+from tsk_edge.exporters.precision import smallest_integers
+from tsk_edge.rulebase import Inputs, RuleBase, heads
 from tsk_edge.rulebase.arrays import Array
 
 Layout = Callable[[Array], Array]  # puts an array whose first axis is the rules in the order that a kernel reads it
@@ -23,6 +25,34 @@ def add_reader(source: Source, name: str, values: Array) -> None:
         add_constant_reader(source, name, expression)
     else:
         source.function(f"inline real {name}_at(size_t i)", [f"return {expression};"])
+
+
+def add_feature_reader(
+    source: Source, rule_base: RuleBase, name: str, features: Array, listed_for: str | None = None
+) -> None:
+    """Adds the function NAME, which gives the feature that a rule's condition or term j reads.
+
+    `listed_for` names an earlier reader of the very same features, whose list it shares.
+    """
+    n_heads, width = features.shape
+    per_head, array = rule_base.n_rules // n_heads, f"{listed_for or name}s"
+    if heads.reads_all(features, rule_base.inputs.n_features):
+        body = ["(void)rule;", "return j;"]
+    else:
+        if listed_for is None:
+            source.array(array, smallest_integers(features))
+        head = "0 * rule" if n_heads == 1 else f"rule / {per_head}"
+        body = [f"return (size_t){array}[{head} * {width} + j];"]
+    source.function(f"inline size_t {name}(size_t rule, size_t j)", body)
+
+
+def add_markers(source: Source, name: str, inputs: Inputs, offsets: Array, dtype: str) -> None:
+    """Adds N_NAMES, and NAME(m, column): a mark for "missing", as it arrives less the column's offset."""
+    markers, macro = np.array(inputs.marker_values), name.upper()
+    source.define(f"N_{macro}S", len(markers))
+    if len(markers):
+        source.array(f"{name}s", (markers - (offsets[:, None] if offsets.any() else 0)).astype(dtype))
+        source.define(f"{macro}(m, column)", f"{name}s[(column) * N_{macro}S + m]" if offsets.any() else f"{name}s[m]")
 
 
 def add_consequents(source: Source, arrays: Mapping[str, Array], lay_out: Layout) -> None:

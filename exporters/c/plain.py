@@ -5,20 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from tsk_edge.exporters.c.ops import formula_code, sum_type
-from tsk_edge.exporters.c.parameters import add_consequents, add_constant_reader, add_reader
+from tsk_edge.exporters.c.parameters import add_consequents, add_constant_reader, add_feature_reader, add_reader
 from tsk_edge.exporters.c.text import Source
-from tsk_edge.rulebase import RuleBase, heads
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
-
-
-def _add_feature_reader(source: Source, rule_base: RuleBase, name: str, features: Array, array_name: str) -> None:
-    """Adds the function NAME, which gives the feature that a rule's condition or term j reads."""
-    if heads.reads_all(features, rule_base.inputs.n_features):
-        body = ["(void)rule;", "return j;"]
-    else:
-        n_heads, width = features.shape
-        body = [f"return (size_t){array_name}[rule / {rule_base.n_rules // n_heads} * {width} + j];"]
-    source.function(f"inline size_t {name}(size_t rule, size_t j)", body)
 
 
 def add_kernel(source: Source, rule_base: RuleBase, arrays: Mapping[str, Array], real: str) -> int:
@@ -29,13 +19,9 @@ def add_kernel(source: Source, rule_base: RuleBase, arrays: Mapping[str, Array],
     source.define("N_TERMS", consequents.n_terms)
     source.add(f"typedef {sum_type(consequents.n_terms, real)} term_sum_t;")
 
-    term_array = "term_features" if "term_features" in arrays else "features"
-    if "features" in arrays:
-        source.array("features", arrays["features"])
-    if "term_features" in arrays and not heads.reads_all(consequents.features, rule_base.inputs.n_features):
-        source.array("term_features", arrays["term_features"])
-    _add_feature_reader(source, rule_base, "condition_feature", antecedents.features, "features")
-    _add_feature_reader(source, rule_base, "term_feature", consequents.features, term_array)
+    add_feature_reader(source, rule_base, "condition_feature", antecedents.features)
+    listed_for = None if "term_features" in arrays else "condition_feature"
+    add_feature_reader(source, rule_base, "term_feature", consequents.features, listed_for)
     add_reader(source, "centre", arrays["centres"])
     add_reader(source, "spread", arrays["spreads"])
     if "counts" in arrays:

@@ -1,7 +1,7 @@
 """Numbers, arrays and users' text as C source."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 
 import numpy as np
@@ -10,6 +10,14 @@ from tsk_edge.rulebase.arrays import Array
 
 C_TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t"} | {
     f"int{n}": f"int{n}_t" for n in (8, 16, 32, 64)
+}
+_AVR_READERS = {
+    "int8_t": "pgm_read_byte(at)",
+    "int16_t": "pgm_read_word(at)",
+    "uint16_t": "pgm_read_word(at)",
+    "int32_t": "pgm_read_dword(at)",
+    "float": "pgm_read_float(at)",
+    "double": "__extension__({ double copy; memcpy_P(&copy, at, sizeof copy); copy; })",
 }
 _PER_LINE = 8
 
@@ -33,13 +41,39 @@ def c_list_macro(name: str, texts: Iterable[object]) -> str:
     return c_macro(name, (f"/* {index} */ {c_string(text)}" for index, text in enumerate(texts)))
 
 
+def c_column_macro(name: str, values: Array, names: Sequence[str]) -> str:
+    pairs = zip(values.tolist(), names, strict=True)
+    return c_macro(name, (f"/* {c_string(column)} */ {value!r}" for value, column in pairs))
+
+
+class _Declaration(str):
+    """Of a constant array."""
+
+
+def _with_reads(code: str, array_types: Mapping[str, str]) -> str:
+    """Turns each low[i] into READ(float, low[i]), for library/flash.c.
+
+    It is done here for all code, as a read that someone forgot to mark would give wrong numbers on an AVR alone.
+    """
+    open_brackets: list[bool] = []  # whether each is a constant array's
+
+    def marked(match: re.Match[str]) -> str:
+        if match[0] == "]":
+            return "])" if open_brackets.pop() else "]"
+        open_brackets.append(match[1] in array_types)
+        return f"READ({array_types[match[1]]}, {match[0]}" if open_brackets[-1] else match[0]
+
+    return re.sub(r"(\w*)\[|\]", marked, code)
+
+
 class Source:
     """A C file in the making, and the bytes that it will take."""
 
     def __init__(self) -> None:
         self.parts: list[str] = []
+        self.array_types: dict[str, str] = {}
         self.constant_bytes = 0
-        self.code_bytes = 0  # of the parts that not every model has
+        self.used: list[str] = []  # the parts that not every model has, as sizes.py names them
 
     def add(self, text: str) -> None:
         self.parts.append(text)
@@ -58,16 +92,24 @@ class Source:
         else:
             texts = [str(value) for value in (flat.view(np.uint16) if dtype == "float16" else flat).tolist()]
         lines = ",\n    ".join(", ".join(texts[at : at + _PER_LINE]) for at in range(0, len(texts), _PER_LINE))
-        self.add(f"static const {C_TYPES[dtype]} {name}[{len(flat)}] = {{\n    {lines}\n}};")
-        self.constant_bytes += values.nbytes
+        if C_TYPES[dtype] not in self.array_types.values():
+            self.define(f"read_{C_TYPES[dtype]}(at)", f"{_AVR_READERS[C_TYPES[dtype]]} /* on an AVR */")
+        self.parts.append(
+            _Declaration(f"static const {C_TYPES[dtype]} {name}[{len(flat)}] IN_FLASH = {{\n    {lines}\n}};")
+        )
+        self.array_types[name] = C_TYPES[dtype]
+        self.constant_bytes += values.nbytes + -values.nbytes % 4  # the next array may need aligning
 
     def function(self, signature: str, statements: Sequence[str]) -> None:
         body = "".join(f"    {statement}\n" for statement in statements)
         self.add(f"static {signature}\n{{\n{body}}}\n")
 
-    def include(self, path: str) -> None:
+    def include(self, path: str, part: str | None = None) -> None:
         """Copies in one of the C files that lie below this folder."""
+        self.used += [part] if part else []
         self.add("\n" + files("tsk_edge.exporters.c").joinpath(path).read_text(encoding="ascii"))
 
     def text(self) -> str:
-        return "\n".join(self.parts)
+        return "\n".join(
+            part if isinstance(part, _Declaration) else _with_reads(part, self.array_types) for part in self.parts
+        )

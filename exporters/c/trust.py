@@ -8,11 +8,12 @@ from tsk_edge.exporters.c.text import Source
 from tsk_edge.exporters.precision import Precision, smallest_integers
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH, Familiarity
+from tsk_edge.rulebase.front_end import DEAD_NOVELTY
 from tsk_edge.rulebase.intervals import Intervals
 
 
-def _add_familiarity(source: Source, familiarity: Familiarity, n_features: int, real: str) -> None:
-    source.number("NOVELTY_LIMIT", familiarity.limit, real)
+def add_judged(source: Source, familiarity: Familiarity, n_features: int) -> None:
+    """The summary's shape. Fixed-point code reads the same."""
     source.define("N_JUDGED", len(familiarity.features))
     source.define("N_DIRECTIONS", len(familiarity.components))
     source.define("N_CENTRES", len(familiarity.centres))
@@ -20,6 +21,11 @@ def _add_familiarity(source: Source, familiarity: Familiarity, n_features: int, 
     source.define("JUDGED(j)", "judged[j]" if has_list else "(j)")
     if has_list:
         source.array("judged", smallest_integers(familiarity.features))
+
+
+def _add_familiarity(source: Source, familiarity: Familiarity, n_features: int, real: str) -> None:
+    source.number("NOVELTY_LIMIT", familiarity.limit, real)
+    add_judged(source, familiarity, n_features)
     for name in ("mean", "scale", "component", "centre"):
         add_reader(source, f"novelty_{name}", getattr(familiarity, f"{name}s"))
     source.include("library/novelty.c")
@@ -40,7 +46,8 @@ def add_novelty(source: Source, rule_base: RuleBase, precision: Precision, prefi
     if rule_base.familiarity is not None:
         _add_familiarity(source, rule_base.familiarity, rule_base.inputs.n_features, precision.arithmetic)
     if rule_base.front_end is not None:
-        add_dead_channels(source, rule_base.front_end, precision.arithmetic)
+        source.number("DEAD_NOVELTY", DEAD_NOVELTY, precision.arithmetic)
+        add_dead_channels(source, rule_base.front_end)
     source.include("library/unfamiliar.c")
     return 0 if rule_base.familiarity is None else len(rule_base.familiarity.components)
 

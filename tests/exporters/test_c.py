@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from c_programs import CORTEX_M4, STRICT, TARGETS, build
 from helpers import assert_same_answers, cli, reaches, refusal, run, tool
+from microcontrollers import linked
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -19,12 +20,13 @@ from tsk_edge import AYATSKClassifier, Predictor
 @pytest.mark.parametrize("case", GRID)
 def test_the_grid_on_the_host_armv7_and_cortex_m4(case):
     model, X, _ = fitted(case)
-    precision = tsk_edge.export(model, "model.c").precision
+    report = tsk_edge.export(model, "model.c")
     groups = reaches(X[:12] if X.shape[1] > 1000 else X)
     bad = np.array(X[:3], float)
     bad[:, -1] = np.nan, np.inf, -np.inf
     for target in TARGETS if case in CORE or case.endswith("classifier-d10000") else ("host", "armv7", "cortex-m4"):
-        indices, values = build(target, precision)(np.vstack([*(rows for rows, _ in groups), bad]))
+        given = np.vstack([*(rows for rows, _ in groups), bad]) - report.input_offsets
+        indices, values = build(target, report.precision)(given)
         for rows, tolerance in groups:
             assert_same_answers(model, rows, indices[: len(rows)], values[: len(rows)], tolerance)
             indices, values = indices[len(rows) :], values[len(rows) :]
@@ -104,7 +106,8 @@ def test_flash_and_stack_are_within_what_export_reports(case, weights):
     sizes = {place.rpartition(":")[2]: int(size) for place, size, _ in frames}
     stack = sum(sizes.values()) - min(sizes["model_predict"], sizes["model_novelty"])  # neither calls the other
     assert data == zeroed == 0 and {kind for *_, kind in frames} == {"static"}
-    assert flash <= report.flash_bytes <= flash + 1500 and stack <= report.ram_bytes
+    with_routines = linked("cortex-m4")[0]
+    assert with_routines <= report.flash_bytes <= with_routines + 1500 and stack <= report.ram_bytes
     needed = {name for name in run("arm-none-eabi-nm", "-uj", "model.o").split() if not name.startswith("__aeabi")}
     assert needed <= {"memset", "memcpy", "exp2", "log2"}
     if case == "ayatsk-classifier-wine":

@@ -2,45 +2,81 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tsk_edge.cli.options import highfis_options, json_option, table_options
 from tsk_edge.cli.output import show, show_entries, show_json
 from tsk_edge.errors import listing, needs_extra, require
-from tsk_edge.exporters.precision import MIN_AGREEMENT, WEIGHT_TYPES
+from tsk_edge.exporters.precision import ARITHMETICS, FIXED, FORMATS, MIN_AGREEMENT, WEIGHT_TYPES
 from tsk_edge.runtimes.parity import Parity
 from tsk_edge.tables.model_input import DataFile
 from tsk_edge.tables.table import ReadOptions
 from tsk_edge.wording import size_text
 
 if TYPE_CHECKING:
+    from tsk_edge.exporting.api import ExportReport
     from tsk_edge.exporting.check import Change
 
 
+def _unit(task: str) -> str:
+    return "in a probability" if task == "classification" else "in the target's units"
+
+
+def _effect(change: "Change", task: str) -> str:
+    kept = "keep the label" if task == "classification" else "stay within 1% of the target's range"
+    effect = f"{change.agreement:.1%} of {change.rows:,} {change.measured_on} rows {kept}"
+    return f"{effect}; largest change {change.largest_difference:.1e} {_unit(task)}"
+
+
 def parity_entries(parity: Parity, task: str, change: "Change | None" = None) -> list[tuple[str, str]]:
-    classify = task == "classification"
-    unit = "in a probability" if classify else "in the target's units"
     entries = [
         ("checked against torch", f"{parity.rows:,} rows"),
-        ("largest difference", f"{parity.largest_difference:.1e} {unit}"),
+        ("largest difference", f"{parity.largest_difference:.1e} {_unit(task)}"),
     ]
-    if classify:
+    if task == "classification":
         ties = "" if parity.same_labels == parity.rows else " (the others are ties)"
         entries.append(("label agreement", f"{parity.same_labels:,} of {parity.rows:,}{ties}"))
-    if change is not None:
-        kept = "keep the label" if classify else "stay within 1% of the target's range"
-        effect = f"{change.agreement:.1%} of {change.rows:,} {change.measured_on} rows {kept}"
-        entries.append(("narrow weights", f"{effect}; largest change {change.largest_difference:.1e} {unit}"))
+    return entries if change is None else [*entries, ("narrow weights", _effect(change, task))]
+
+
+def _c_entries(report: "ExportReport", is_arduino: bool) -> list[tuple[str, str]]:
+    entries, is_fixed = [], report.precision.arithmetic == FIXED
+    if is_fixed or any(report.input_offsets or []):
+        units = "whole steps from its offset" if is_fixed else "less its offset"
+        entries.append(("input", f"pass each value {'in ' if is_fixed else ''}{units}, as the header states"))
+    needs = {"Cortex-M0+" if is_fixed else "Cortex-M4F": (report.flash_bytes, report.ram_bytes)}
+    if report.avr_flash_bytes:
+        needs = ({} if is_arduino else needs) | {"AVR": (report.avr_flash_bytes, report.avr_ram_bytes)}
+    for core, (flash, stack) in needs.items():
+        entries.append((f"on {core}", f"at most {flash:,} bytes of flash and {stack:,} of stack"))
+    if not report.avr_flash_bytes:
+        entries.append(("on AVR", "it does not compile, as it needs a double of 8 bytes; --arithmetic fixed does not"))
+    if report.state_bytes:
+        entries.append(("your program holds", f"{report.state_bytes:,} bytes of state"))
     return entries
 
 
-@click.command(short_help="Write a checkpoint as ONNX or C, checked against torch.")
+def _check_entries(report: "ExportReport") -> list[tuple[str, str]]:
+    if report.parity is not None:
+        return parity_entries(report.parity, report.task, report.change)
+    if report.precision.arithmetic == FIXED and report.change is not None:
+        flags = f"{report.change.flag_agreement:.1%} of them keep it"
+        return [("against torch", _effect(report.change, report.task)), ("unfamiliar flag", flags)]
+    return [("NOT checked", "there is no C compiler (cc, gcc or clang) on this machine")]
+
+
+@click.command(short_help="Write a checkpoint as ONNX, C or an Arduino library, checked against torch.")
 @click.argument("checkpoint")
-@click.option("-o", "--output", metavar="FILE", help="[the checkpoint's name, ending in .onnx or .c]")
+@click.option("-o", "--output", metavar="FILE", help="[the checkpoint's name, ending in .onnx, .c or .zip]")
+@click.option("--format", "file_format", type=click.Choice(list(FORMATS), False), help="[by the name, else onnx]")
 @click.option(
-    "--format", "file_format", type=click.Choice(["onnx", "c"], False), help="[c for a name in .c, else onnx]"
+    "--arithmetic",
+    type=click.Choice(ARITHMETICS, False),
+    default="float",
+    show_default=True,
+    help="Fixed-point C has no floating point.",
 )
 @click.option("--weights", type=click.Choice(WEIGHT_TYPES), default="float32", show_default=True)
 @click.option("--data", metavar="DATA", help="Check on these rows too.")
@@ -49,9 +85,12 @@ def parity_entries(parity: Parity, task: str, change: "Change | None" = None) ->
     type=click.FloatRange(0, 1),
     default=MIN_AGREEMENT,
     show_default=True,
-    help="The share of answers that narrow weights must keep.",
+    help="The share of answers that narrow weights or fixed point must keep.",
 )
 @click.option("--unchecked", is_flag=True, help="Write C even if there is no compiler to check it with.")
+@click.option("--self-test", is_flag=True, help="Add a C function that checks the build on the device.")
+@click.option("--learn", is_flag=True, help="Add functions to float C that adapt it to labelled rows.")
+@click.option("--float-wrapper", is_flag=True, help="Add functions to fixed-point C that take and give floats.")
 @highfis_options
 @table_options
 @json_option
@@ -59,30 +98,26 @@ def export(
     checkpoint: str,
     output: str | None,
     file_format: str | None,
-    weights: str,
     data: str | None,
-    min_agreement: float,
-    unchecked: bool,
     scale_from: str | None,
-    prescaled: bool,
     reading: ReadOptions,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Export a tsk-edge or highFIS CHECKPOINT. Nothing is written unless it gives torch's answers."""
     with needs_extra("train"):
         from tsk_edge.exporting import api
+        from tsk_edge.exporting.destination import format_of
 
     require(Path(checkpoint).name, f"{checkpoint!r} is not a file")
-    output = output or str(Path(checkpoint).with_suffix(f".{file_format or 'onnx'}"))
+    output = output or str(Path(checkpoint).with_suffix(FORMATS[file_format or "onnx"]))
     rows, ranges = (None if path is None else DataFile(path, reading) for path in (data, scale_from))
-    report = api.export(
-        checkpoint, output, format=file_format, weights=weights, data=rows, min_agreement=min_agreement,
-        scale_from=ranges, prescaled=prescaled, unchecked=unchecked,
-    )  # fmt: skip
+    report = api.export(checkpoint, output, format=file_format, data=rows, scale_from=ranges, **options)
     if as_json:
         show_json(asdict(report))
         return
-    show("Wrote " + " and ".join(f"{path} ({size_text(size)})" for path, size in report.files.items()))
+    written = report.files if len(report.files) < 3 else {output: sum(report.files.values())}  # or it is a folder
+    show("Wrote " + " and ".join(f"{path} ({size_text(size)})" for path, size in written.items()))
     precision, merged = report.precision, report.distinct_rules < report.rules
     entries = [
         ("rules", f"{report.distinct_rules:,}, merged from {report.rules:,}" if merged else f"{report.rules:,}"),
@@ -90,10 +125,6 @@ def export(
     ]
     if report.unread_columns:
         entries.append(("not read", f"{listing(report.unread_columns)}; named input may leave them out"))
-    if report.flash_bytes and report.ram_bytes:
-        entries.append(
-            ("needs", f"about {size_text(report.flash_bytes)} of flash and {size_text(report.ram_bytes)} of stack")
-        )
-    if report.parity is None:
-        entries.append(("NOT checked", "there is no C compiler (cc, gcc or clang) on this machine"))
-    show_entries(entries + ([] if report.parity is None else parity_entries(report.parity, report.task, report.change)))
+    if report.flash_bytes:
+        entries += _c_entries(report, is_arduino=format_of(Path(output), file_format) == "arduino")
+    show_entries(entries + _check_entries(report))

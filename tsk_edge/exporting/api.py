@@ -1,32 +1,42 @@
 """`tsk_edge.export`: build, check against torch, and only then write."""
 
 import os
-from contextlib import ExitStack
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.exporters.c.model import build_c
+from tsk_edge.exporters.c.code import CCode, Extras
+from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.exporters.onnx.model import build_onnx
-from tsk_edge.exporters.precision import MIN_AGREEMENT, WEIGHT_TYPES, Precision, as_stored, narrowed, precisions
-from tsk_edge.exporting.c_compile import compiled, find_compiler
-from tsk_edge.exporting.check import Change, Reference, measure_change
-from tsk_edge.files import C_CODE, ONNX, PathLike, atomic_write, check_output
+from tsk_edge.exporters.precision import (
+    ARITHMETICS,
+    FIXED,
+    MIN_AGREEMENT,
+    WEIGHT_TYPES,
+    Precision,
+    as_stored,
+    narrowed,
+    precisions,
+)
+from tsk_edge.exporting.c_check import checked_float, measured_fixed
+from tsk_edge.exporting.c_compile import find_compiler
+from tsk_edge.exporting.check import Change, Reference, disagreement, measure_change
+from tsk_edge.exporting.destination import check_destination, files_of, format_of, write_all
+from tsk_edge.files import PathLike
 from tsk_edge.guards import guarded
 from tsk_edge.importers.source import rule_base_from
 from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.rulebase.storage import metadata_of
+from tsk_edge.runtimes import selftest
 from tsk_edge.runtimes.parity import Parity
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.probes import self_test_rows
-from tsk_edge.runtimes.selftest import self_test
 from tsk_edge.tables.windowed import load_rows
-from tsk_edge.training.network import torch_scores
+from tsk_edge.training.network import torch_scores, torch_values
 
 
 @dataclass(frozen=True)
@@ -36,11 +46,17 @@ class ExportReport:
     precision: Precision
     rules: int
     distinct_rules: int
-    parity: Parity | None  # None for C where there is no compiler
-    change: Change | None  # None for float32 weights
+    parity: Parity | None  # None for fixed point, and for C where there is no compiler
+    change: Change | None  # what narrow weights or fixed point did
     unread_columns: list[str]  # named input may leave them out; in a matrix or in C, any valid value will do
+    # The rest is for C. Sizes are upper bounds for a Cortex-M or, in an Arduino library, for an AVR.
     flash_bytes: int | None = None
-    ram_bytes: int | None = None
+    ram_bytes: int | None = None  # of stack
+    avr_flash_bytes: int | None = None  # None too where the code needs a double of 8 bytes
+    avr_ram_bytes: int | None = None
+    state_bytes: int | None = None  # of the stream and of what is learnt, which the caller owns
+    input_steps: list[float] | None = None  # for each column, the caller passes (value - offset) / step
+    input_offsets: list[float] | None = None
 
 
 @guarded
@@ -49,14 +65,18 @@ def export(
     path: PathLike,
     *,
     format: str | None = None,
+    arithmetic: str = "float",
     weights: str = "float32",
     data: Any = None,
     min_agreement: float = MIN_AGREEMENT,
     scale_from: Any = None,
     prescaled: bool = False,
     unchecked: bool = False,
+    self_test: bool = False,
+    learn: bool = False,
+    float_wrapper: bool = False,
 ) -> ExportReport:
-    """Write an estimator, a Pipeline, a search or a checkpoint as ONNX, or as C if `path` ends in .c.
+    """Write an estimator, a Pipeline, a search or a checkpoint as ONNX, as C, or as an Arduino library.
 
     Nothing is written unless the result gives torch's answers on synthetic probes and on `data`.
 
@@ -65,21 +85,29 @@ def export(
     model : estimator, Pipeline, search, str or path
         A fitted model, or a checkpoint of tsk-edge or highFIS.
     path : str or path
-        The file to write. C also gets a header beside it.
-    format : "onnx" or "c", optional
+        The file to write. C also gets a header beside it. An Arduino library is a .zip or, with no suffix, a folder.
+    format : "onnx", "c" or "arduino", optional
         By default it follows from `path`.
+    arithmetic : "float" or "fixed", default="float"
+        Fixed-point C takes and gives integers, and has no floating point.
     weights : "float32", "float16" or "int8", default="float32"
         The type that the weights are stored in.
     data : table, str or path, optional
         Real rows to check on too.
     min_agreement : float, default=0.99
-        The share of answers that narrow weights must keep.
+        The share of answers that narrow weights or fixed point must keep.
     scale_from : table, str or path, optional
         For a highFIS checkpoint, which holds no scaler: the training data whose ranges became [0, 1].
     prescaled : bool, default=False
         For a highFIS checkpoint: inputs will arrive scaled, as the model saw them.
     unchecked : bool, default=False
         Write C even if there is no compiler to check it with.
+    self_test : bool, default=False
+        Add a function that checks the build on the device. An Arduino library always has it.
+    learn : bool, default=False
+        Add functions to float C that adapt the model to labelled rows.
+    float_wrapper : bool, default=False
+        Add functions to fixed-point C that take and give floats in raw units.
 
     Returns
     -------
@@ -87,45 +115,84 @@ def export(
         The files' sizes, the number types, and how closely the answers agree.
     """
     path = Path(path)
-    format = format or ("c" if path.suffix == ".c" else "onnx")
-    require(format in ("onnx", "c"), f"format must be 'onnx' or 'c', not {format!r}")
-    require(
-        (format == "c") == (path.suffix == ".c"), f"the name of the output, {path}, must end in .c for C and only then"
-    )
-    require(weights in WEIGHT_TYPES, f"weights must be one of {', '.join(WEIGHT_TYPES)}, not {weights!r}")
+    format = format_of(path, format)
+    extras = Extras(self_test or format == "arduino", learn, float_wrapper)
+    _check_options(format, arithmetic, weights, extras)
     require(0 <= min_agreement <= 1, "min_agreement must be from 0 to 1")
     source = rule_base_from(model, scale_from, prescaled)
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
-    for output in [path, path.with_suffix(".h")] if format == "c" else [path]:
-        check_output(output, C_CODE if format == "c" else ONNX, read)
+    check_destination(path, format, read)
     require(
-        format != "c" or unchecked or find_compiler(),
+        format == "onnx" or unchecked or find_compiler(),
         "there is no C compiler (cc, gcc or clang) to check the code against torch; install one, or give --unchecked "
         "(unchecked=True) to write it all the same",
     )
 
     source, X = _with_data(source, data)
-    small = simplify(source)
-    reference, change = _reference(source, small, weights, X)
-    if change is not None and change.agreement < min_agreement:
-        raise TskEdgeError(
-            f"{weights} weights keep the answer on only {change.agreement:.1%} of {change.rows} {change.measured_on} "
-            f"rows, below the bound of {min_agreement:.1%}; use wider ones, try --data, or set --min-agreement"
+    small, parity, code = simplify(source), None, None
+    if arithmetic == FIXED:
+        code, change = measured_fixed(source, small, X, path.stem, extras)
+        if change is not None:
+            change.require_agreement(min_agreement, "fixed point keeps", "use float")
+        _warn_if_over_budget(small)
+    else:
+        reference, change = _reference(source, small, weights, X)
+        if change is not None:
+            change.require_agreement(min_agreement, f"{weights} weights keep", "use wider ones")
+        ladder = list(precisions(small, weights))
+        content, precision, parity = _checked_onnx(small, reference, ladder)
+        if format != "onnx":  # it starts from the types that ONNX needed, so that both formats take the same input
+            code, parity = checked_float(small, reference, ladder[ladder.index(precision) :], path.stem, extras)
+    files = {path: content} if code is None else files_of(code, small, path, format)
+    write_all(files)
+    report = ExportReport(
+        files={str(output): len(content) for output, content in files.items()},
+        task=source.outputs.task,
+        precision=precision if code is None else code.precision,
+        rules=int(source.antecedents.counts.sum()),
+        distinct_rules=small.n_rules,
+        parity=parity,
+        change=change,
+        unread_columns=[small.raw_inputs.column_names[column] for column in sorted(small.raw_inputs.unread)],
+    )
+    return report if code is None else _with_needs(report, code, format)
+
+
+def _check_options(format: str, arithmetic: str, weights: str, extras: Extras) -> None:
+    require(weights in WEIGHT_TYPES, f"weights must be one of {', '.join(WEIGHT_TYPES)}, not {weights!r}")
+    require(arithmetic in ARITHMETICS, f"arithmetic must be 'float' or 'fixed', not {arithmetic!r}")
+    is_fixed = arithmetic == FIXED
+    for option, is_given in (("arithmetic fixed", is_fixed), ("self-test", extras.self_test), ("learn", extras.learn)):
+        require(format != "onnx" or not is_given, f"--{option} needs --format c or arduino")
+    require(is_fixed or not extras.float_wrapper, "--float-wrapper needs --arithmetic fixed")
+    require(not (is_fixed and extras.learn), "fixed point cannot do --learn; float C can")
+    require(not is_fixed or weights == "float32", f"fixed point cannot do {weights} weights: its own have 16 bits")
+
+
+def _warn_if_over_budget(rule_base: RuleBase) -> None:
+    """An estimator cannot see a Pipeline's imputer, nor a front end that is not the very step before it."""
+    budget = rule_base.card.max_flash
+    if budget is not None and (flash := build_fixed(rule_base, "model", Extras()).on_arm.flash) > budget:
+        warnings.warn(
+            f"with its Pipeline's steps, the model may take {flash:,} bytes of flash, and max_flash was {budget:,}; "
+            "put Windows or Lags right before the estimator, and use its impute= in place of an imputer",
+            stacklevel=4,
         )
-    ladder = list(precisions(small, weights))
-    content, precision, parity = _checked_onnx(small, reference, ladder)
-    rules = int(source.antecedents.counts.sum())
-    unread = [small.raw_inputs.column_names[column] for column in sorted(small.raw_inputs.unread)]
-    report = ExportReport({}, source.outputs.task, precision, rules, small.n_rules, parity, change, unread)
-    files = {path: content}
-    if format == "c":  # it starts from the types that ONNX needed, so that both formats take the same input
-        files, report = _checked_c(small, reference, ladder[ladder.index(precision) :], path, report)
-    with ExitStack() as drafts:
-        for output, content in files.items():
-            stream = drafts.enter_context(atomic_write(output))
-            stream.write(content)
-            stream.flush()  # a full disk shows here, before either file takes its name
-    return replace(report, files={str(output): len(content) for output, content in files.items()})
+
+
+def _with_needs(report: ExportReport, code: CCode, format: str) -> ExportReport:
+    avr_flash, avr_stack = code.on_avr or (None, None)
+    needs = code.on_avr if format == "arduino" and code.on_avr else code.on_arm
+    return replace(
+        report,
+        flash_bytes=needs.flash,
+        ram_bytes=needs.stack,
+        avr_flash_bytes=avr_flash,
+        avr_ram_bytes=avr_stack,
+        state_bytes=code.state_bytes,
+        input_steps=code.input_steps.tolist(),
+        input_offsets=code.input_offsets.tolist(),
+    )
 
 
 @guarded
@@ -147,7 +214,7 @@ def compare_file(
     weights = predictor.file.metadata.get("weight_type")
     reference, change = _reference(source, simplify(source), weights if weights in WEIGHT_TYPES else "float32", X)
     parity = reference.check(predictor.run)
-    require(not parity.failed_rows, f"{_disagreement(name, parity)}; was it exported from {model}?")
+    require(not parity.failed_rows, f"{disagreement(name, parity)}; was it exported from {model}?")
     return parity, change
 
 
@@ -167,13 +234,8 @@ def _reference(source: RuleBase, small: RuleBase, weights: str, X: Array | None)
     if weights == "float32":
         return Reference(source, X), None
     narrow = narrowed(small, weights)
-    return Reference(narrow, X), measure_change(source, narrow, X)
-
-
-def _disagreement(what: object, parity: Parity) -> str:
-    return (
-        f"{what} disagrees with torch on {parity.failed_rows} of {parity.rows} rows "
-        f"(largest difference in range {parity.largest_difference:.2g})"
+    return Reference(narrow, X), measure_change(
+        source, lambda rows: narrow.outputs.results(torch_values(narrow, rows)), X
     )
 
 
@@ -182,34 +244,16 @@ def _checked_onnx(
 ) -> tuple[bytes, Precision, Parity]:
     for precision in ladder:
         scores = torch_scores(reference.rule_base, self_test_rows(as_stored(rule_base, precision)))
-        probe_scores = [float(str(score)) for score in scores.astype(np.float32).ravel()]
-        extra_metadata = {"weight_type": precision.weights, "probe_scores": probe_scores}
+        extra_metadata = {"weight_type": precision.weights, "probe_scores": selftest.stored_scores(scores)}
         content = build_onnx(rule_base, precision, extra_metadata)
         predictor = Predictor(content)
         parity = reference.check(predictor.run)
         if not parity.failed_rows:
             try:
-                self_test(predictor, "the export")
+                selftest.self_test(predictor, "the export")
             except TskEdgeError:
                 if precision is ladder[-1]:
                     raise
                 continue
             return content, precision, parity
-    raise TskEdgeError(f"{_disagreement('the ONNX graph', parity)}; nothing was written")
-
-
-def _checked_c(
-    rule_base: RuleBase, reference: Reference, ladder: list[Precision], path: Path, report: ExportReport
-) -> tuple[dict[Path, bytes], ExportReport]:
-    compiler = find_compiler()
-    for precision in ladder:
-        code, parity = build_c(rule_base, precision, path.stem), None
-        if compiler is not None:
-            with compiled(code, compiler, rule_base.outputs) as backend:
-                parity = reference.check(backend)
-        if parity is None or not parity.failed_rows:
-            files = {path: code.source.encode(), path.with_suffix(".h"): code.header.encode()}
-            return files, replace(
-                report, precision=precision, parity=parity, flash_bytes=code.flash, ram_bytes=code.ram
-            )
-    raise TskEdgeError(f"{_disagreement('the C code', parity or Parity())}; nothing was written")
+    raise TskEdgeError(f"{disagreement('the ONNX graph', parity)}; nothing was written")

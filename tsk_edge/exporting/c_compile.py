@@ -5,19 +5,20 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError
-from tsk_edge.exporters.c.model import CCode
+from tsk_edge.exporters.c.code import CCode
 from tsk_edge.exporters.c.text import Source
+from tsk_edge.exporters.precision import FIXED
 from tsk_edge.rulebase import Outputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, Results
-from tsk_edge.runtimes.parity import Backend
 
 
 def find_compiler() -> str | None:
@@ -32,15 +33,40 @@ def _run(command: list[str | Path], doing: str, stdin: bytes = b"") -> bytes:
     return done.stdout
 
 
+@dataclass(frozen=True)
+class Program:
+    path: Path
+    code: CCode
+
+    def answers(self, rows: Array) -> Array:
+        """For rows as the C code takes them: each one's index, novelty, flag and outputs."""
+        with np.errstate(over="ignore"):
+            written = _run([self.path], "running", rows.astype(self.code.precision.input).tobytes())
+        return np.frombuffer(written, self.code.precision.output).reshape(len(rows), -1)
+
+    def self_test(self) -> int:
+        return int(_run([self.path, "self-test"], "running"))
+
+
+def results_of(table: Array, values: Array, outputs: Outputs) -> Results:
+    """From `Program.answers`, and its outputs in raw units."""
+    results = outputs.results(values) | {NOVELTY: table[:, 1], UNFAMILIAR: table[:, 2] != 0}
+    if CLASS_INDEX in results:  # the C code's own, not one worked out here
+        results[CLASS_INDEX] = table[:, 0].astype(np.int64)
+    return results
+
+
 @contextmanager
-def compiled(code: CCode, compiler: str, outputs: Outputs) -> Iterator[Backend]:
+def compiled(code: CCode, compiler: str, has_self_test: bool) -> Iterator[Program]:
     prefix = code.prefix
     driver = Source()
     driver.add(f'#include "{code.stem}.h"\ntypedef {prefix}_input_t input_t;\ntypedef {prefix}_output_t output_t;')
-    for function in ("predict", "novelty", "unfamiliar"):
+    for function in ("predict", "unfamiliar"):
         driver.define(function.upper(), f"{prefix}_{function}")
+    driver.define("NOVELTY(x)", 0 if code.precision.arithmetic == FIXED else f"{prefix}_novelty(x)")
+    driver.define("SELF_TEST(x)", f"{prefix}_self_test(x)" if has_self_test else 0)
     driver.define("N_COLUMNS", f"{prefix.upper()}_N_FEATURES")
-    driver.define("N_OUTPUTS", outputs.size)
+    driver.define("N_OUTPUTS", f"{prefix.upper()}_N_OUTPUTS")
     driver.add(files("tsk_edge.exporting").joinpath("driver.c").read_text(encoding="ascii"))
     with tempfile.TemporaryDirectory() as scratch:
         folder, program = Path(scratch), Path(scratch, "check~.exe")  # no stem has a tilde
@@ -48,14 +74,4 @@ def compiled(code: CCode, compiler: str, outputs: Outputs) -> Iterator[Backend]:
         for path, text in {**sources, folder / f"{code.stem}.h": code.header}.items():
             path.write_text(text, encoding="ascii")
         _run([compiler, "-O2", *sources, "-o", program, "-lm"], "compiling")
-
-        def backend(X: Array) -> Results:
-            with np.errstate(over="ignore"):
-                answers = _run([program], "running", X.astype(code.precision.input).tobytes())
-            table = np.frombuffer(answers, code.precision.output).reshape(len(X), -1)
-            results = outputs.results(table[:, 3:]) | {NOVELTY: table[:, 1], UNFAMILIAR: table[:, 2] != 0}
-            if CLASS_INDEX in results:  # the C code's own, not one worked out here
-                results[CLASS_INDEX] = table[:, 0].astype(np.int64)
-            return results
-
-        yield backend
+        yield Program(program, code)

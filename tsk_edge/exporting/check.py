@@ -1,51 +1,20 @@
 """Holds an export to the torch model that it came from."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tsk_edge.errors import require
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, values_in
 from tsk_edge.runtimes.parity import Backend, Parity, compare
-from tsk_edge.runtimes.probes import raw_rows, signal_rows
+from tsk_edge.runtimes.probes import probe_groups
 from tsk_edge.training.network import torch_scores, torch_values
 
 CLOSE_PREDICTION = 0.01  # of the target's range: a regressor's counterpart of "the same label"
 _SINGLE_ROWS = 4
-
-
-def probe_groups(rule_base: RuleBase) -> list[Array]:
-    """Raw rows inside the training range, then 2, 10 and a million times outside it."""
-    inputs, antecedents, rng = rule_base.inputs, rule_base.antecedents, np.random.RandomState(1)
-    n_rows = int(np.clip(2_000_000 // rule_base.cells_per_row, 16, 256))
-    if rule_base.front_end is not None:
-        signals = partial(signal_rows, rule_base.front_end)
-        return [signals(2 * n_rows, rng), *(signals(n_rows // 4, rng, reach) for reach in (2, 10, 1e6))]
-    uniform = rng.random_sample((n_rows, inputs.n_features))
-    rules = np.arange(n_rows // 2) % rule_base.n_rules
-    around_centres = uniform[: len(rules)].copy()
-    spread = 10.0 ** rng.uniform(-3, -0.5, (len(rules), 1))
-    near = antecedents.centres[rules] + spread * rng.standard_normal((len(rules), antecedents.n_conditions))
-    np.put_along_axis(around_centres, antecedents.rule_features[rules], near.clip(0, 1), axis=1)
-    inside = raw_rows(inputs, np.vstack([uniform, around_centres, uniform[: n_rows // 4].round()]))
-    if inputs.fill is not None:
-        holes = inside[: n_rows // 4]
-        holes[(rng.random_sample(holes.shape) < 0.3) & inputs.fills_column] = np.nan
-        for row, marker in enumerate(inputs.markers, start=n_rows // 4):
-            inside[row % len(inside), inputs.sources[inputs.is_numeric & inputs.fills_column[inputs.sources]][::2]] = (
-                marker
-            )
-    # Strongly correlated rows, as spectra are: large weights cancel on them, and leave small scores to be right about.
-    means, deviations = (
-        (0.5, 0.25)
-        if rule_base.profile is None
-        else (rule_base.profile.feature_means, rule_base.profile.feature_deviations)
-    )
-    correlated = raw_rows(inputs, means + deviations * rng.uniform(-1, 1, (n_rows // 2, 1)))
-    return [inside, correlated, *(raw_rows(inputs, reach * (2 * uniform[: n_rows // 4] - 1)) for reach in (2, 10, 1e6))]
 
 
 class Reference:
@@ -81,22 +50,41 @@ class Reference:
         return int(answered.sum())
 
 
+def disagreement(what: object, parity: Parity) -> str:
+    return (
+        f"{what} disagrees with torch on {parity.failed_rows} of {parity.rows} rows "
+        f"(largest difference in range {parity.largest_difference:.2g})"
+    )
+
+
 @dataclass(frozen=True)
 class Change:
-    """What narrower weights did to the answers."""
+    """What narrower weights, or fixed point, did to the answers."""
 
     rows: int
     measured_on: str
     agreement: float
     largest_difference: float
+    flag_agreement: float = 1.0  # the share of rows that stay familiar, or unfamiliar
+
+    def require_agreement(self, least: float, subject: str, advice: str) -> None:
+        for share, what in ((self.agreement, "answer"), (self.flag_agreement, "unfamiliar flag")):
+            require(
+                share >= least,
+                f"{subject} the {what} on only {share:.1%} of {self.rows} {self.measured_on} rows, below the bound of "
+                f"{least:.1%}; {advice}, {'try --data, ' if self.measured_on == 'probe' else ''}or set --min-agreement",
+            )
 
 
-def measure_change(rule_base: RuleBase, narrow: RuleBase, data: Array | None) -> Change:
-    X = probe_groups(rule_base)[0] if data is None else data
-    before, after = torch_values(rule_base, X), torch_values(narrow, X)
-    difference = np.abs(before - after).max(axis=1)
-    if isinstance(rule_base.outputs, Classes):
-        same = rule_base.outputs.choose(before) == rule_base.outputs.choose(after)
+def measure_change(rule_base: RuleBase, changed: Backend, data: Array | None) -> Change:
+    X, outputs = probe_groups(rule_base)[0] if data is None else data, rule_base.outputs
+    before, results = torch_values(rule_base, X), changed(X)
+    difference = np.nan_to_num(np.abs(before - values_in(results, outputs)), nan=np.inf)
+    if isinstance(outputs, Classes):
+        same = outputs.choose(before) == results[CLASS_INDEX]
     else:
-        same = (np.abs(before - after) <= CLOSE_PREDICTION * rule_base.outputs.link.gain).all(axis=1)
-    return Change(len(X), "probe" if data is None else "data", float(same.mean()), float(difference.max()))
+        same = (difference <= CLOSE_PREDICTION * outputs.link.gain).all(axis=1)
+    change = Change(len(X), "probe" if data is None else "data", float(same.mean()), float(difference.max()))
+    if UNFAMILIAR in results:
+        return replace(change, flag_agreement=float((results[UNFAMILIAR] == (rule_base.novelty(X) > 1)).mean()))
+    return change

@@ -73,7 +73,7 @@ def merge_rules(rule_base: RuleBase) -> RuleBase:
     )
 
 
-def drop_unread_features(rule_base: RuleBase) -> RuleBase:
+def drop_unread_features(rule_base: RuleBase, always: bool = False) -> RuleBase:
     """Stop scaling features that no rule reads, where that saves more than the list of the others costs."""
     inputs, antecedents, consequents = rule_base.inputs, rule_base.antecedents, rule_base.consequents
     kept = np.union1d(rule_base.features_read, np.flatnonzero(~inputs.is_numeric))  # category codes are still validated
@@ -82,7 +82,7 @@ def drop_unread_features(rule_base: RuleBase) -> RuleBase:
     if rule_base.familiarity is not None:
         kept = np.union1d(kept, rule_base.familiarity.features)
     # A front end need not compute the others, which is always worth it. A marker in any column is still noticed.
-    if rule_base.front_end is None and (len(kept) > 0.75 * inputs.n_features or inputs.markers):
+    if not always and rule_base.front_end is None and (len(kept) > 0.75 * inputs.n_features or inputs.markers):
         return rule_base
 
     def cut(part: object, *names: str) -> dict[str, Any]:

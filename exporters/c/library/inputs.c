@@ -29,7 +29,7 @@ static int scale_columns(const column_t *x, real *z, scaling_t reach)
 #if N_MARKERS
         {
             size_t m;
-            for (m = 0; m < N_MARKERS; m++) missing |= IS_NUMERIC(i) && value == markers[m];
+            for (m = 0; m < N_MARKERS; m++) missing |= IS_NUMERIC(i) && value == MARKER(m, (size_t)COLUMN(i));
         }
 #endif
 #if HAS_CLIP

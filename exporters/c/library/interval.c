@@ -2,7 +2,7 @@ int PREDICT_INTERVAL(const input_t *x, float coverage, output_t *ends)
 {
     output_t predictions[N_OUTPUTS], short_by;
     size_t i = 1;
-    for (size_t c = 0; c < 2 * N_OUTPUTS; c++) ends[c] = (output_t)NAN;
+    for (size_t c = 0; c < 2 * N_OUTPUTS; c++) ends[c] = NO_ANSWER;
     if (!(coverage > 0 && coverage <= coverages[N_COVERAGES - 1]) || PREDICT(x, predictions) < 0) return -1;
     while (coverages[i] < coverage) i++;
     short_by = (coverages[i] - coverage) / (coverages[i] - coverages[i - 1]);

@@ -7,7 +7,7 @@ static int are_readings(const input_t *x, size_t n_values)
         if ((bits & INPUT_MAGNITUDE_BITS) >= INPUT_INFINITY_BITS) return 0;
 #if N_CHANNEL_MARKERS
         for (size_t m = 0; m < N_CHANNEL_MARKERS; m++)
-            if (x[i] == channel_markers[m]) return 0;
+            if (x[i] == CHANNEL_MARKER(m, i % N_CHANNELS)) return 0;
 #endif
     }
     return 1;

@@ -18,13 +18,13 @@ int PUSH(stream_t *stream, const input_t *sample, output_t *out)
     const size_t size = (size_t)WINDOW * N_CHANNELS;
     stream->last_row++;
     if (!are_readings(sample, N_CHANNELS)) {
-        for (size_t c = 0; c < N_OUTPUTS; c++) out[c] = (output_t)NAN;
+        for (size_t c = 0; c < N_OUTPUTS; c++) out[c] = NO_ANSWER;
         stream->first_row = stream->last_row;
         RESTART(stream);
         return -1;
     }
-    memcpy(stream->window + stream->next, sample, N_CHANNELS * sizeof *sample);
-    stream->next = (stream->next + N_CHANNELS) % size;
+    for (size_t c = 0; c < N_CHANNELS; c++) stream->window[stream->next++] = sample[c];
+    if (stream->next == size) stream->next = 0;
     if (++stream->n_samples < WINDOW) return WAITING;
 
     /* Three reversals turn the ring in place, so that its oldest sample comes first. */

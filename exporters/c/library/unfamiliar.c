@@ -8,7 +8,7 @@ float NOVELTY(const input_t *x)
 #ifdef NOVELTY_LIMIT
     novelty = larger(novelty, distance_from_training(z) / NOVELTY_LIMIT);
 #endif
-#ifdef DEAD_NOVELTY
+#ifdef N_WATCHED
     if (has_dead_channel(x)) novelty = larger(novelty, DEAD_NOVELTY);
 #endif
     return (float)novelty;

@@ -16,6 +16,7 @@ STATISTICS = (
     "mean", "deviation", "minimum", "maximum", "step", "crossings", "rms", "crest", "kurtosis", "correlation", "power"
 )  # fmt: skip
 CORRELATION, POWER = STATISTICS.index("correlation"), STATISTICS.index("power")
+LEVELS = [STATISTICS.index(name) for name in ("mean", "minimum", "maximum")]  # these move with their channel's zero
 # A sample nearer to the mean than this many deviations counts partly for each side. Were it not so, rounding could
 # decide a whole crossing, and a device would not answer as the validated model does.
 CROSSING_BAND = 0.05

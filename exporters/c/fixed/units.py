@@ -1,0 +1,81 @@
+"""The units of the integers that a caller passes and gets. They are powers of ten, so that people can read them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsk_edge.exporters.c.fixed.numbers import MOST, ONE
+from tsk_edge.exporters.c.offsets import needs_true_zero, round_middles
+from tsk_edge.rulebase import Classes, Outputs, RuleBase
+from tsk_edge.rulebase.arrays import Array
+
+_STEPS_IN_A_RANGE = 30_000  # at least, in 32 bits
+_LEAST_COUNTS = 1000  # a range with whole ends that is this wide is taken for a converter's
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """An integer n stands for offset + n * step."""
+
+    steps: Array
+    offsets: Array
+    dtype: str
+
+    @property
+    def missing(self) -> int:
+        return int(np.iinfo(self.dtype).min)
+
+    @property
+    def most(self) -> int:
+        return min(MOST, int(np.iinfo(self.dtype).max))
+
+    def integers(self, values: Array) -> Array:
+        """Along the last axis. What is too large saturates, and what is not finite is missing."""
+        with np.errstate(over="ignore"):
+            units = np.round((values - self.offsets) / self.steps).clip(-self.most, self.most)
+        return np.where(np.isfinite(values), units, self.missing).astype(self.dtype)
+
+    def values(self, integers: Array) -> Array:
+        return np.where(integers == self.missing, np.nan, self.offsets + integers * self.steps)
+
+
+def _powers_of_ten(exponents: Array) -> Array:
+    return np.array([float(f"1e{exponent:.0f}") for exponent in exponents])
+
+
+def _wide_units(low: Array, high: Array) -> Units:
+    width = np.where(high > low, high - low, _STEPS_IN_A_RANGE)
+    steps = _powers_of_ten(np.floor(np.log10(width / _STEPS_IN_A_RANGE)))
+    fits = np.maximum(np.abs(low), np.abs(high)) < MOST / 2 * steps
+    return Units(steps, np.where(fits | (high == low), 0, round_middles(low, high)), "int32")
+
+
+def _sample_units(low: Array, high: Array, from_zero: Array) -> Units:
+    """16 bits, with room for twice the training range. Counts that fit are passed as they are."""
+    offsets = np.where(from_zero, 0, round_middles(low, high))
+
+    def steps_about(middles: Array | float) -> Array:
+        furthest = np.maximum(np.abs(low - middles), np.abs(high - middles)) + (high - low) / 2
+        return _powers_of_ten(np.ceil(np.log10(np.where(furthest > 0, furthest, ONE - 1) / (ONE - 1))))
+
+    steps = steps_about(offsets)
+    offsets = np.where(steps_about(0) <= steps, 0, offsets)
+    are_counts = (low % 1 == 0) & (high % 1 == 0) & (high - low >= _LEAST_COUNTS) & (low >= -ONE) & (high < ONE)
+    return Units(np.where(are_counts, 1, steps), np.where(are_counts, 0, offsets), "int16")
+
+
+def input_units(rule_base: RuleBase) -> Units:
+    inputs = rule_base.raw_inputs
+    if rule_base.front_end is not None:
+        return _sample_units(inputs.low, inputs.high, needs_true_zero(rule_base.front_end))
+    low, high = np.zeros((2, inputs.n_columns))  # codes, and columns that nothing reads, count in ones
+    numbers = inputs.sources[inputs.is_numeric]
+    low[numbers], high[numbers] = inputs.low[inputs.is_numeric], inputs.high[inputs.is_numeric]
+    return _wide_units(low, high)
+
+
+def output_units(outputs: Outputs) -> Units:
+    if isinstance(outputs, Classes):
+        return Units(np.full(outputs.size, 1 / ONE), np.zeros(outputs.size), "int32")
+    middles, widths = np.atleast_1d(outputs.link.offset, outputs.link.gain)
+    return _wide_units(middles - widths / 2, middles + widths / 2)
