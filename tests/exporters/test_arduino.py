@@ -1,0 +1,149 @@
+"""Arduino libraries, built with Arduino's own tools and run on an emulated Uno; offsets; the self-test."""
+
+import json
+import re
+import subprocess
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import cli, refusal, run, tool
+from microcontrollers import ATMEGA, answers_on, serial_text
+from signal_data import CHANNELS, recordings
+from signal_zoo import motion
+from sklearn.pipeline import make_pipeline
+from zoo import fitted, synthetic
+
+import tsk_edge
+from tsk_edge import HTSKClassifier, HTSKRegressor
+from tsk_edge.signals import Lags, Windows
+
+HARDWARE = Path("/usr/share/arduino/hardware")
+
+
+def on_an_uno(library, n_lines=2):
+    """The first lines that the example prints, and the flash and the static RAM that it takes."""
+    Path("build").mkdir()
+    places = ["-hardware", tool(HARDWARE), "-tools", HARDWARE / "tools", "-libraries", library.parent]
+    # Debian's avr-gcc lacks a constant that its Arduino core needs.
+    building = ["-fqbn", "arduino:avr:uno", "-prefs=compiler.cpp.extra_flags=-DDECIMAL_DIG=9", "-warnings", "all"]
+    sketch = library / "examples/Predict/Predict.ino"
+    done = subprocess.run(
+        list(map(str, [tool("arduino-builder"), *places, *building, "-build-path", Path("build").resolve(), sketch])),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert not re.search(rf"{library.name}/.*warning|WARNING", done.stdout + done.stderr)
+    text, data, zeroed = map(int, run("avr-size", "build/Predict.ino.elf").splitlines()[1].split()[:3])
+    emulator = ["timeout", "120", tool("simavr"), "-m", "atmega328p", "-f", "16000000", "build/Predict.ino.elf"]
+    with subprocess.Popen(emulator, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        lines = [serial_text(process.stderr.readline()).strip() for _ in range(n_lines)]
+        process.terminate()
+    return lines, text + data, data + zeroed
+
+
+def example_row(library):
+    return np.array(
+        re.findall(r"x\[\d+\] = ([-\d.e+]+)f?;", (library / "examples/Predict/Predict.ino").read_text()), float
+    )
+
+
+@pytest.mark.parametrize("arithmetic", ["float", "fixed"])
+@pytest.mark.slow
+def test_the_archive_installs_and_its_example_runs(wine, arithmetic):
+    options = ["--format", "arduino", "--arithmetic", arithmetic, "--json"]
+    report = json.loads(cli("export", "wine.pt", *options).stdout)
+    zipfile.ZipFile("wine.zip").extractall("libraries")
+    library = Path("libraries/wine").resolve()
+    lines, flash, ram = on_an_uno(library)
+    row = report["input_offsets"] + example_row(library) * report["input_steps"]
+    assert lines == ["self-test passed", wine[0].predict(pd.DataFrame([row], columns=wine[1].columns))[0]]
+    assert flash <= report["flash_bytes"] + 2000 and ram < 300  # Serial and the sketch take these
+
+
+@pytest.mark.slow
+def test_a_stream_answers_on_an_uno():
+    pipeline = motion(max_features=3)[0]
+    report = tsk_edge.export(pipeline, "motion", format="arduino", arithmetic="fixed")
+    lines, _, ram = on_an_uno(Path("motion").resolve())
+    window = np.tile(report.input_offsets + example_row(Path("motion")) * report.input_steps, (1, 64, 1))
+    assert lines == ["self-test passed", f"{pipeline.predict(window)[0]} (unfamiliar)"]  # its samples stand still
+    assert report.state_bytes <= ram < report.state_bytes + 250
+
+
+@pytest.mark.slow
+def test_any_name_stays_text_in_the_sketch():
+    names = ['"); int x; ("', "*/ #error /*", "a\nb\\"]
+    X, target, _ = synthetic(40, 3)
+    model = HTSKRegressor(epochs=2).fit(pd.DataFrame(X, columns=names), pd.DataFrame({names[0]: target, "%s": -target}))
+    tsk_edge.export(model, "odd", format="arduino")
+    [_, line], *_ = on_an_uno(Path("odd").resolve())
+    expected = model.predict(pd.DataFrame([example_row(Path("odd"))], columns=names))[0]
+    found = re.fullmatch(re.escape(names[0]) + r" = (\S+), %s = (\S+)", line).groups()
+    np.testing.assert_allclose(np.array(found, float), expected, atol=1e-3)
+
+
+def test_only_a_library_of_its_own_is_replaced(wine):
+    for output in ("wine.zip", "folder"):
+        for _ in range(2):
+            cli("export", "wine.pt", "--format", "arduino", "-o", output)
+    Path("folder/examples/Predict/Predict.ino").write_text("// mine\n")
+    zipfile.ZipFile("photos.zip", "w").close()
+    for output in ("folder", "photos.zip"):
+        assert "exists and is not" in refusal("export", "wine.pt", "--format", "arduino", "-o", output)
+    assert "must end in .zip" in refusal("export", "wine.pt", "--format", "arduino", "-o", "wine.ino")
+
+
+def barometer():
+    X, _, y = synthetic(80, 2)
+    X[:, 1] = 101_200 + 150 * (X[:, 1] - X[:, 1].min()) / np.ptp(X[:, 1])
+    return X, y
+
+
+def test_a_barometer_needs_no_double_and_a_forgotten_offset_gets_no_answer():
+    X, y = barometer()
+    X[::9, 1] = -999.9
+    pd.DataFrame({"a": X[:, 0], "Pa": X[:, 1], "y": y}).to_csv("data.csv", index=False)
+    cli(
+        "train", "data.csv", "--target", "y", "--missing", -999.9, "--impute", "median", "--model", "htsk", "--folds", 0
+    )
+    assert "float64 input" in cli("export", "model.pt").stdout
+    assert "less its offset" in cli("export", "model.pt", "--format", "c").stdout
+    header = Path("model.h").read_text()
+    assert "double" not in header and '/* "Pa" */ 101300.0' in header
+    answers = answers_on("atmega328p", np.vstack([X - [0, 101_300], X[1]]).astype(np.float32), "float32")
+    np.testing.assert_allclose(answers.outputs[:-1], tsk_edge.load("model.pt").predict_proba(X), atol=1e-4)
+    assert answers.indices[-1] == -1
+
+
+@pytest.mark.parametrize("cutter", [Windows(16, statistics=["mean", "deviation", "maximum"]), Lags(2)], ids=repr)
+def test_a_barometer_among_the_channels(cutter):
+    data = recordings(2, 60).assign(hPa=lambda data: 101_325 + 9 * data.hPa)
+    cut = cutter.cut(data[CHANNELS], data.activity)
+    pipeline = make_pipeline(cutter, HTSKClassifier(epochs=20, random_state=0)).fit(cut.X, cut.y)
+    report = tsk_edge.export(pipeline, "model.c")
+    assert report.precision.input == "float32" and report.input_offsets == [0, 0, 101_410]
+    answers = answers_on("atmega328p", (cut.X[:4] - report.input_offsets).astype(np.float32), "float32")
+    np.testing.assert_allclose(answers.outputs, pipeline.predict_proba(cut.X[:4]), atol=1e-4)
+
+
+def test_code_that_needs_a_wide_double_does_not_compile_without_one():
+    fitted("htsk-regressor-time")[0].save("model.pt")
+    assert "it does not compile" in cli("export", "model.pt", "--format", "c").stdout
+    done = subprocess.run([tool("avr-gcc"), *ATMEGA, "-c", "model.c"], capture_output=True, text=True)
+    assert done.returncode and "needs a double of 8 bytes" in done.stderr
+
+
+@pytest.mark.parametrize("arithmetic", ["float", "fixed"])
+@pytest.mark.parametrize("case", ["sparse-classifier-wine", "ayatsk-regressor-wine"])
+def test_the_self_test_notices_one_wrong_weight(case, arithmetic):
+    model, X, _ = fitted(case)
+    precision = tsk_edge.export(model, "model.c", arithmetic=arithmetic, self_test=True).precision
+    row = X[:1].astype(precision.input)
+    assert answers_on("x86-64", row).self_test == 0
+    source = Path("model.c").read_text()
+    Path("model.c").write_text(re.sub(r"( weights\[\d+\] IN_FLASH = {\s+)[^,]+", r"\g<1>7", source))
+    assert answers_on("x86-64", row).self_test > 0
