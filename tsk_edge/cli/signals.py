@@ -10,7 +10,6 @@ import click
 from tsk_edge.cli.options import Command
 from tsk_edge.errors import require
 from tsk_edge.files import PathLike
-from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.tables.roles import Roles, read_sorted
 from tsk_edge.tables.table import ReadOptions
 from tsk_edge.tables.training_set import TrainingSet, read_training_set
@@ -64,13 +63,13 @@ def signal_options(command: Command) -> Command:
 
 def read_features(
     path: PathLike, roles: Roles, reading: ReadOptions, signal: SignalOptions, impute: bool
-) -> tuple[TrainingSet, FrontEnd | None]:
+) -> TrainingSet:
     n_front_ends = sum(value is not None for value in (signal.window, signal.lags, signal.spectrum))
     require(n_front_ends < 2, "give only one of --window, --lags and --spectrum")
     for name in ("hop", "rate", "statistics", "bands"):
         require(signal.window or getattr(signal, name) is None, f"--{name} needs --window")
     if not n_front_ends:
-        return read_training_set(path, roles, reading, impute), None
+        return read_training_set(path, roles, reading, impute)
     require(not impute, "--impute is not for signals: no window spans a missing sample, and a spectrum must be whole")
     from tsk_edge.signals import Lags, Windows
     from tsk_edge.signals.from_table import spectral_set, spectral_steps, windowed_set

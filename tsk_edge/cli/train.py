@@ -99,6 +99,7 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
     "--max-terms", type=click.IntRange(0), metavar="N", help="At most N terms in a rule; 0 for plain answers."
 )
 @click.option("--max-features", type=click.IntRange(1), metavar="N", help="At most N features in the whole model.")
+@click.option("--flash", "max_flash", metavar="SIZE", help="Fit the fixed-point export into SIZE, such as 4KB.")
 @click.option(
     "--impute", type=click.Choice(["median"]), help="Fill missing cells, in training and in the exported model."
 )
@@ -153,8 +154,8 @@ def train(
     parameters = dict(map(_setting, settings))
     parameters |= {name: value for name, value in parameter_options.items() if value is not None}
     roles = Roles(targets, task, keep, category, group, time)
-    table, front_end = read_features(data, roles, reading, signal, impute=parameters.get("impute") is not None)
-    framing = None if front_end is None else front_end.framing
+    table = read_features(data, roles, reading, signal, impute=parameters.get("impute") is not None)
+    framing = None if table.front_end is None else table.front_end.framing
     if table.task == "classification" and len(set(table.y.tolist())) < 2:
         raise TskEdgeError(f"the target has only one class, {listing(table.y[:1].tolist())}; a classifier needs two")
     positive_index = None if recall is None else _positive_index(table, positive)
@@ -180,7 +181,7 @@ def train(
             rule_base = replace(rule_base, outputs=replace(rule_base.outputs, threshold=threshold))
         quality, method = held_out.quality(rule_base.outputs), held_out.method
         rule_base = with_held_out(rule_base, method, quality, held_out.truth, held_out.answers.model)
-    model.with_rule_base(replace(rule_base, front_end=front_end)).save(output)
+    model.with_rule_base(replace(rule_base, front_end=table.front_end)).save(output)
     candidates = getattr(model, "candidates_", [])
     if as_json:
         report = {"file": output, "family": family, "task": table.task, "rows": n_rows, "features": n_features}

@@ -17,7 +17,8 @@ from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint, write_checkpoint
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.encoding import CodedTable, coded_frame, encoded, measurements
+from tsk_edge.estimators.budget import summary_size
+from tsk_edge.estimators.encoding import CodedTable, SignalFeatures, coded_frame, encoded, measurements
 from tsk_edge.estimators.finishing import fingerprint, sample_rows, with_familiarity
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.parameters import check_parameters, with_parameters
@@ -27,11 +28,14 @@ from tsk_edge.insight.importance import with_importances
 from tsk_edge.insight.readable import Readable
 from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.rulebase.learning import learnt
 from tsk_edge.rulebase.raw_rows import checked_raw_rows
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import check_cells
 from tsk_edge.training.adam import History
 from tsk_edge.training.network import torch_scores
+from tsk_edge.training.novelty import FULL_SIZE
 from tsk_edge.version import __version__
 
 _NUMBERS = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}  # `check_cells` names the cell
@@ -50,6 +54,7 @@ class TrainingData(NamedTuple):
     outputs: Outputs
     scheme: Scheme
     target_names: list[str] | None
+    front_end: FrontEnd | None  # that made the features, if that is known
 
     def take(self, rows: Array) -> "TrainingData":
         """For a model that is only fitted to be measured, and so needs no raw rows."""
@@ -83,6 +88,10 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
 
     _only_answers = False  # true of a copy that is fitted on one fold, and then dropped
 
+    @abstractmethod
+    def fit(self, X: Any, y: Any) -> Self:
+        """Each family adds arguments of its own."""
+
     # What a task says.
 
     @abstractmethod
@@ -104,6 +113,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         self.__dict__.pop("rule_base_", None)  # a fit that fails must not leave the last model under new names
         target_names = X.target_names if isinstance(X, CodedTable) else _names_of(y)
         table = X if isinstance(X, CodedTable) else coded_frame(X)
+        front_end = X.front_end if isinstance(X, CodedTable | SignalFeatures) else None
         X, y = validate_data(
             self,
             _dense(X) if table is None else table.X,
@@ -139,7 +149,9 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
             scheme = Scheme.of_groups(groups).take(kept)
         if isinstance(outputs, Targets) and target_names:
             outputs = replace(outputs, names=tuple(target_names))
-        return TrainingData(features, X, encoding, y, row_weights, sample_weights, kept, outputs, scheme, target_names)
+        return TrainingData(
+            features, X, encoding, y, row_weights, sample_weights, kept, outputs, scheme, target_names, front_end
+        )
 
     def _checked_rows(self, X: Any, inputs: Inputs) -> Array:
         """New rows, which must have the columns of training."""
@@ -174,7 +186,8 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
             library_version=__version__,
             data_fingerprint=fingerprint(data.X, data.y),
         )
-        rule_base = with_familiarity(replace(rule_base, card=card), data.raw_X, data.y, data.scheme)
+        size = FULL_SIZE if card.max_flash is None else summary_size(rule_base, data.front_end, card.max_flash)
+        rule_base = with_familiarity(replace(rule_base, card=card), data.raw_X, data.y, data.scheme, size)
         return self._adopt(with_importances(rule_base, rule_base.inputs.transform(data.raw_X[sample_rows(data.X)])))
 
     # The fitted model.
@@ -197,11 +210,19 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         check_is_fitted(self)
         return self.rule_base_
 
-    def _scores(self, X: Any) -> Array:
+    def _raw_rows(self, X: Any) -> Array:
         rule_base = self._fitted_rule_base()
         if rule_base.front_end is not None:
-            return torch_scores(rule_base, checked_raw_rows(X, rule_base))
-        return torch_scores(rule_base, self._checked_rows(X, rule_base.inputs))
+            return checked_raw_rows(X, rule_base)
+        return self._checked_rows(X, rule_base.inputs)
+
+    def _scores(self, X: Any) -> Array:
+        return torch_scores(self._fitted_rule_base(), self._raw_rows(X))
+
+    def _learn(self, X: Any, aims: Array, passes: int | None) -> Self:
+        rows = self._raw_rows(X)
+        require(len(aims) == len(rows) > 0, f"y has {len(aims):,} entries for {len(rows):,} rows")
+        return self._adopt(learnt(self.rule_base_, rows, aims, passes))
 
     @guarded
     def _values(self, X: Any) -> Array:

@@ -11,10 +11,17 @@ from tsk_edge.errors import TskEdgeError, quote, require, without_warnings
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.categories import FEW_WORDS, Category, assign_codes
+from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.values import CellError, category_codes, is_absent
 from tsk_edge.tables.cells import is_number
 
 _NUMBER_TYPE = re.compile(r"(float|u?int)\d|double|sparse")  # as pandas and Polars name them
+
+
+class SignalFeatures(np.ndarray[Any, Any]):
+    """A transformer's output. It tells the next step of a Pipeline what made it, which a flash budget must count."""
+
+    front_end: FrontEnd | None = None
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class CodedTable:
     markers: tuple[float, ...] = ()
     left_out: tuple[int, ...] = ()
     target_names: list[str] | None = None
+    front_end: FrontEnd | None = None  # that made these columns
 
     def fill_values(self) -> Array:
         """Each column's median, or a category's most common code."""

@@ -8,12 +8,12 @@ import numpy as np
 from tsk_edge.estimators.folds import Scheme
 from tsk_edge.estimators.ranges import usual_range
 from tsk_edge.insight.quality import Quality, quality_of, within_periods
-from tsk_edge.rulebase import Classes, RuleBase, Target, Targets
+from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.card import for_card
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH
-from tsk_edge.rulebase.intervals import Intervals
-from tsk_edge.training.novelty import fit_familiarity
+from tsk_edge.rulebase.outputs import with_intervals
+from tsk_edge.training.novelty import FULL_SIZE, SummarySize, fit_familiarity
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 10_000, 200, 2_000_000
 
@@ -32,26 +32,23 @@ def fingerprint(X: Array, y: Array) -> str:
     return digest.hexdigest()[:16]
 
 
-def with_familiarity(rule_base: RuleBase, X: Array, y: Array, scheme: Scheme) -> RuleBase:
+def with_familiarity(
+    rule_base: RuleBase, X: Array, y: Array, scheme: Scheme, size: SummarySize | None = FULL_SIZE
+) -> RuleBase:
     """Only what the rules read is judged: a device need not even have the other sensors."""
     features, rows, classify = rule_base.features_that_count, sample_rows(X), isinstance(rule_base.outputs, Classes)
     folds = scheme.take(rows).folds(y[rows], classify, np.random.default_rng(0))
-    if not (len(features) and folds):
+    if size is None or not (len(features) and folds):
         return rule_base
     z = rule_base.inputs.transform(X[rows], NOVELTY_REACH)[:, features]
     classes = np.unique(y[rows], return_inverse=True)[1] if classify else np.zeros(len(z), int)
-    familiarity = fit_familiarity(z, z.clip(*usual_range(z)), classes, folds)
+    familiarity = fit_familiarity(z, z.clip(*usual_range(z)), classes, folds, size)
     return replace(rule_base, familiarity=replace(familiarity, features=features[familiarity.features]))
 
 
 def with_held_out(rule_base: RuleBase, method: str, quality: Quality, truth: Array, values: Array) -> RuleBase:
     """With the quality on its card and, in a regressor, intervals from these held-out answers."""
-    outputs = rule_base.outputs
-    if isinstance(outputs, Target):
-        outputs = replace(outputs, intervals=Intervals.from_errors(truth - values[:, 0]))
-    elif isinstance(outputs, Targets):
-        each = zip(outputs.targets, map(Intervals.from_errors, (truth - values).T), strict=True)
-        outputs = replace(outputs, targets=tuple(replace(target, intervals=intervals) for target, intervals in each))
+    outputs = with_intervals(rule_base.outputs, truth, values)
     return replace(
         rule_base, outputs=outputs, card=replace(rule_base.card, validation=method, quality=for_card(quality))
     )

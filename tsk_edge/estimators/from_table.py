@@ -17,7 +17,9 @@ from tsk_edge.tables.training_set import TrainingSet
 
 
 def coded_table(data: TrainingSet, rows: Array | slice) -> CodedTable:
-    return CodedTable(data.X[rows], data.names, data.categories, data.markers, data.left_out, data.target_names)
+    return CodedTable(
+        data.X[rows], data.names, data.categories, data.markers, data.left_out, data.target_names, data.front_end
+    )
 
 
 def _series_runs_through_groups(data: TrainingSet, numbers: Array, times: Array | None, groups: Array) -> bool:

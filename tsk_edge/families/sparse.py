@@ -1,9 +1,10 @@
 """The sparse model: a few short rules of "above" and "below", whose size validation chooses."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -14,12 +15,14 @@ from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TrainingData, TSKEstimator, scaled_rows
+from tsk_edge.estimators.budget import Budget, Plan, bytes_in
 from tsk_edge.estimators.finishing import validated
 from tsk_edge.estimators.folds import enough_folds, given_folds
 from tsk_edge.estimators.kinship import originals
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.ranges import robust_inputs, usual_range
 from tsk_edge.estimators.tasks import Classifier, Regressor
+from tsk_edge.exporters.c.fixed.flash import FlashBound
 from tsk_edge.guards import guarded
 from tsk_edge.insight.quality import within_periods
 from tsk_edge.progress import progress_bar
@@ -37,6 +40,30 @@ _PROFILE_ROWS = 20_000
 _TARGET_FENCE = 3.0  # wider than a feature's, as a target's true tail is what users want predicted
 
 
+class _Outcome(NamedTuple):
+    search: Search
+    chosen: Candidate | None
+
+    @property
+    def error(self) -> float:
+        return math.inf if self.chosen is None else self.chosen.errors.mean().item()
+
+
+def _best_within(budget: Budget, search_by: Callable[[Plan], _Outcome]) -> _Outcome:
+    """Where the budget cuts the rules short, features and then terms are traded for rules, while that helps."""
+    best_plan = budget.widest()
+    best = search_by(best_plan)
+    for other_plans in (budget.with_fewer_features, budget.with_fewer_terms):
+        if best.chosen is None or best_plan.limits.rules >= min(2 * best.chosen.n_rules, budget.wanted.limits.rules):
+            break
+        for plan in other_plans(best_plan):
+            outcome = search_by(plan)
+            if outcome.error >= best.error:
+                break
+            best, best_plan = outcome, plan
+    return best
+
+
 @with_parameters
 class SparseTSK(TSKEstimator):
     family = "sparse"
@@ -49,6 +76,8 @@ class SparseTSK(TSKEstimator):
     """At most this many terms in a rule. With 0, rules end in a plain risk or value."""
     max_features: int | None = None
     """At most this many features in the whole model. It never reads more than 256."""
+    max_flash: int | str | None = None
+    """Bytes, or such as "4KB", that the fixed-point export must fit on a Cortex-M0+, with its front end."""
     cv: Any = None
     """The folds of the search: their number, a scikit-learn splitter, or a list of splits. By default up to five."""
 
@@ -57,6 +86,10 @@ class SparseTSK(TSKEstimator):
         "max_conditions": [allowed.whole(1)],
         "max_terms": [allowed.whole(0), allowed.NONE],
         "max_features": [allowed.whole(1), allowed.NONE],
+        "max_flash": [
+            allowed.Allowed("a size, such as 4096 or '4KB'", lambda size: bool(bytes_in(size))),
+            allowed.NONE,
+        ],
         "cv": [
             allowed.whole(2),
             allowed.NONE,
@@ -109,22 +142,29 @@ class SparseTSK(TSKEstimator):
         row_weights = data.row_weights * (original_of_row.max() + 1) / data.row_weights.sum()
         targets, factor, shift = self._standard_targets(data)
 
-        with torch.no_grad():
+        n_features = min(int(self.max_features or MOST_FEATURES), MOST_FEATURES, z.shape[1])
+        n_terms = n_features if self.max_terms is None else min(int(self.max_terms), n_features)
+        wanted = Plan(n_features, Limits(int(self.max_rules), int(self.max_conditions), n_terms))
+        generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
+        aims, weights_of_rows = (torch.tensor(values, dtype=torch.float32) for values in (targets, row_weights))
+
+        def search_by(plan: Plan) -> _Outcome:
             search = Search(
-                torch.from_numpy(z),
-                torch.tensor(targets, dtype=torch.float32),
-                is_classifier(self),
-                torch.tensor(row_weights, dtype=torch.float32),
-                Limits(
-                    int(self.max_rules),
-                    int(self.max_conditions),
-                    z.shape[1] if self.max_terms is None else int(self.max_terms),
-                ),
-                min(int(self.max_features or MOST_FEATURES), MOST_FEATURES),
-                torch.Generator().manual_seed(int(rng.integers(2**63))),
+                torch.from_numpy(z), aims, is_classifier(self), weights_of_rows, plan.limits, plan.n_features, generator
             )
+            if not splits:  # a single row or group leaves nothing to validate on
+                return _Outcome(search, None)
             folds = [Fold(*map(torch.from_numpy, split)) for split in splits]
-            chosen = self._choose(search, folds, data.scheme.kind)
+            with progress_bar("Training", len(rule_counts(search.limits)), self.verbose) as after_stage:
+                return _Outcome(search, search.choose(folds, data.scheme.kind, after_stage))
+
+        with torch.no_grad():
+            if (flash := bytes_in(self.max_flash)) is None:
+                search, chosen = search_by(wanted)
+            else:
+                bound = FlashBound(data.encoding, data.outputs, data.front_end)
+                search, chosen = _best_within(Budget(flash, bound, wanted), search_by)
+            self._list_candidates(search, chosen, data.scheme.kind)
             choice = (
                 (chosen.n_rules, chosen.penalty, chosen.n_terms) if chosen else (1, max(PENALTIES), search.limits.terms)
             )
@@ -135,7 +175,13 @@ class SparseTSK(TSKEstimator):
         weights = np.pad(equations.weights * factor[:, None], [(0, 0), (before, 0), (0, 0)])
         biases = np.pad(equations.biases * factor + shift, [(0, 0), (before, 0)])
         consequents = Consequents(equations.features, weights, biases)
-        rule_base = RuleBase(inputs, antecedents, consequents, data.outputs, Card(self.family, len(z)))
+        rule_base = RuleBase(
+            inputs,
+            antecedents,
+            consequents,
+            data.outputs,
+            Card(self.family, len(z), max_flash=bytes_in(self.max_flash)),
+        )
         sample = z if len(z) <= _PROFILE_ROWS else z[rng.choice(len(z), _PROFILE_ROWS, replace=False)]
         _, profile = scores_and_profile(network_of(rule_base).float(), torch.from_numpy(sample))
         if chosen:
@@ -147,17 +193,12 @@ class SparseTSK(TSKEstimator):
             rule_base = validated(rule_base, method, y_by_fold, values, data.scheme.kind == "periods")
         return self._finish(replace(rule_base, profile=profile), data)
 
-    def _choose(self, search: Search, folds: list[Fold], kind: str) -> Candidate | None:
+    def _list_candidates(self, search: Search, chosen: Candidate | None, kind: str) -> None:
         self.candidates_: list[dict[str, Any]] = []
-        if not folds:  # a single row or group leaves nothing to validate on
-            return None
-        with progress_bar("Training", len(rule_counts(search.limits)), self.verbose) as after_stage:
-            chosen = search.choose(folds, kind, after_stage)
         for candidate in search.candidates:
             size = {"rules": candidate.n_rules, "terms": candidate.n_terms, "penalty": candidate.penalty}
             quality = self._quality(candidate, search, kind)
             self.candidates_.append(size | quality | {"chosen": candidate is chosen})
-        return chosen
 
     def _checkpoint(self) -> Checkpoint:
         checkpoint = super()._checkpoint()

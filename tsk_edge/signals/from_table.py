@@ -55,7 +55,7 @@ def _spectrum_in(whole: SortedTable) -> list[int]:
     return numeric
 
 
-def spectral_set(whole: SortedTable, steps: Sequence[SpectralTransformer], note: Note) -> tuple[TrainingSet, FrontEnd]:
+def spectral_set(whole: SortedTable, steps: Sequence[SpectralTransformer], note: Note) -> TrainingSet:
     data = training_set_of(_only(whole, _spectrum_in(whole), "not part of the spectrum", note), False, note)
     require(data.X.shape[1] > 2, f"--spectrum needs more than {counted(data.X.shape[1], 'column')}")
     X, names = data.X, data.names
@@ -64,10 +64,10 @@ def spectral_set(whole: SortedTable, steps: Sequence[SpectralTransformer], note:
         names = tuple(step.get_feature_names_out(names))
     channels = replace(steps[0].front_end_.channels, names=data.names, markers=data.markers, left_out=data.left_out)
     front_end = FrontEnd(channels, tuple(step.front_end_.steps[0] for step in steps))
-    return replace(data, X=X, names=names, markers=(), left_out=()), front_end
+    return replace(data, X=X, names=names, markers=(), left_out=(), front_end=front_end)
 
 
-def windowed_set(whole: SortedTable, transformer: WindowTransformer, note: Note) -> tuple[TrainingSet, FrontEnd]:
+def windowed_set(whole: SortedTable, transformer: WindowTransformer, note: Note) -> TrainingSet:
     numeric = [column for column in whole.features if column not in whole.categories]
     for column in whole.categories:
         if changes([whole.features[column]], len(whole.places)).mean() > 0.5:
@@ -101,4 +101,4 @@ def windowed_set(whole: SortedTable, transformer: WindowTransformer, note: Note)
     names = tuple(transformer.get_feature_names_out())
     relations = relations_of(whole, ends, y)
     data = TrainingSet(X, y, truth.task, truth.task_reason, names, {}, (), whole.target_names, relations, (), starts)
-    return data, front_end
+    return replace(data, front_end=front_end)

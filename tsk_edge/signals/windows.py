@@ -13,6 +13,7 @@ from typing_extensions import Self
 from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
+from tsk_edge.estimators.encoding import SignalFeatures
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.parameters import check_parameters
 from tsk_edge.guards import guarded
@@ -167,7 +168,10 @@ class WindowTransformer(SignalTransformer):
     def transform(self, X: Any) -> Array:
         """One row for each window. `X` is as for `fit`."""
         check_is_fitted(self)
-        return self.front_end_.transform(checked_windows(X, self.front_end_.channels, self.framing()))
+        windows = checked_windows(X, self.front_end_.channels, self.framing())
+        features = self.front_end_.transform(windows).view(SignalFeatures)
+        features.front_end = self.front_end_
+        return features
 
 
 class Windows(WindowTransformer):

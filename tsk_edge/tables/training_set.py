@@ -9,6 +9,7 @@ from tsk_edge.errors import quote, require
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.categories import Category
+from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.tables.outliers import warn_of_outliers
 from tsk_edge.tables.relations import Relations, given_relations, noticed_relations
 from tsk_edge.tables.roles import Roles, SortedTable, read_sorted
@@ -30,6 +31,7 @@ class TrainingSet:
     relations: Relations
     left_out: tuple[int, ...]  # the places of the other columns, in a file without names
     starts: Array | None = None  # where rows are windows: each one's first sample
+    front_end: FrontEnd | None = None  # that made the columns of X
 
 
 def relations_of(whole: SortedTable, rows: Array, y: Array) -> Relations:

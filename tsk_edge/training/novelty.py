@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -9,7 +10,6 @@ from sklearn.utils.extmath import randomized_svd
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
 
-_MOST_FEATURES = 128  # in the summary; any others are judged by their ranges alone
 _NARROW, _DIRECTIONS = 32, 12  # a narrow model keeps its whole covariance
 _MOST_CENTRES = 32
 _LEAST_DEVIATION = 0.02  # of a feature's range
@@ -20,23 +20,38 @@ _LEAST_MARGIN = 0.1  # of a range, by which any feature may leave it
 _MOST_TAIL = 20  # the limit is at most this many times the 90% quantile, whatever outliers training had
 
 
-def _n_directions(n_rows: int, n_features: int) -> int:
+class SummarySize(NamedTuple):
+    """At most."""
+
+    features: int  # any others are judged by their ranges alone
+    directions: int
+
+
+FULL_SIZE = SummarySize(128, _NARROW)
+
+
+def n_centres_for(n_classes: int) -> int:
+    return n_classes if n_classes <= _MOST_CENTRES else 1
+
+
+def _n_directions(n_rows: int, n_features: int, most: int) -> int:
     wanted = n_features - 1 if n_features <= _NARROW else _DIRECTIONS
-    return max(1, min(wanted, n_rows // 4))
+    return max(1, min(wanted, most, n_rows // 4))
 
 
 def _class_means(values: Array, classes: Array) -> Array:
     return np.stack([values[classes == index].mean(axis=0) for index in range(classes.max() + 1)])
 
 
-def _summary(z: Array, classes: Array) -> Familiarity:
+def _summary(z: Array, classes: Array, most_directions: int) -> Familiarity:
     """Of all columns of z, with a limit of 1."""
     (n_rows, n_features), (_, classes) = z.shape, np.unique(classes, return_inverse=True)
     offsets, is_flag = z - _class_means(z, classes)[classes], ((z == 0) | (z == 1)).all(axis=0)
     offsets[:, is_flag] += _FLAG_DEVIATION * np.random.default_rng(0).standard_normal((n_rows, is_flag.sum()))
     deviations = np.maximum(offsets.std(axis=0), np.maximum(_LEAST_DEVIATION * np.ptp(z, axis=0), 1e-4))
     standard = offsets / deviations
-    _, lengths, directions = randomized_svd(standard, _n_directions(n_rows, n_features), n_iter=2, random_state=0)
+    n_directions = _n_directions(n_rows, n_features, most_directions)
+    _, lengths, directions = randomized_svd(standard, n_directions, n_iter=2, random_state=0)
     variances = lengths**2 / n_rows
     n_others = n_features - len(variances)
     others = ((standard**2).sum() / n_rows - variances.sum()) / n_others if n_others else variances[-1]
@@ -58,14 +73,16 @@ def _from_middle_of_ranges(z: Array, known: Array) -> Array:
     return np.abs((z - low)[:, width > 0] / width[width > 0] - 0.5).max(axis=1, initial=0)
 
 
-def fit_familiarity(z: Array, tame: Array, classes: Array, folds: Sequence[tuple[Array, Array]]) -> Familiarity:
+def fit_familiarity(
+    z: Array, tame: Array, classes: Array, folds: Sequence[tuple[Array, Array]], size: SummarySize
+) -> Familiarity:
     """`tame` is z with its outliers pulled in. The limits are set on rows that a summary has not seen."""
-    if len(np.unique(classes)) > _MOST_CENTRES:
+    if n_centres_for(len(np.unique(classes))) == 1:
         classes = np.zeros(len(z), int)
     from_middle = [_from_middle_of_ranges(z[test], tame[train]) for train, test in folds]
     range_limit = _limit(from_middle, least=0.5 + _LEAST_MARGIN) - 0.5
-    features = np.linspace(0, z.shape[1] - 1, min(z.shape[1], _MOST_FEATURES)).astype(int)
+    features = np.linspace(0, z.shape[1] - 1, min(z.shape[1], size.features)).astype(int)
     z, tame = z[:, features], tame[:, features]
-    limit = _limit([_summary(tame[train], classes[train]).novelty(z[test]) for train, test in folds], least=1.0)
-    summary = _summary(tame, classes)
+    held_out = [_summary(tame[train], classes[train], size.directions).novelty(z[test]) for train, test in folds]
+    limit, summary = _limit(held_out, least=1.0), _summary(tame, classes, size.directions)
     return replace(summary, features=features, limit=summary.limit * limit, range_limit=range_limit)
