@@ -7,12 +7,15 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+from typing_extensions import Self
 
 from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.links import Rescale, Softmax
+from tsk_edge.guards import guarded
 from tsk_edge.rulebase import Classes, Target, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.intervals import COVERAGE
@@ -57,6 +60,33 @@ class Classifier(ClassifierMixin, TSKEstimator):
         require(known.all(), f"y_val has the label {quote(y[known.argmin()])}, which y does not")
         return one_hot
 
+    @guarded
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, passes: int | None = None) -> Self:
+        """Adapt the THEN parts to more rows; the IF parts stay. On a model that is not fitted, this is `fit`.
+
+        Parameters
+        ----------
+        X, y : array or DataFrame
+            As for `fit`. No class can be added.
+        classes : array, optional
+            All labels, as scikit-learn passes them. They must be those of the first rows.
+        passes : int, optional
+            How often to go over the rows. By default ten times, or as often as there are rows.
+        """
+        is_fitted = self.__sklearn_is_fitted__()
+        labels = self.classes_ if is_fitted else np.unique(y)
+        require(
+            classes is None or set(np.ravel(classes).tolist()) == set(labels.tolist()),
+            f"classes must be those that the model is first fitted on, {listing(labels.tolist())}",
+        )
+        if not is_fitted:
+            return self.fit(X, y)
+        y = column_or_1d(y)
+        one_hot = y.astype(object)[:, None] == labels.astype(object)
+        unknown = y[~one_hot.any(axis=1)].tolist()
+        require(not unknown, f"y has {listing(unknown[:1])}, and the model's classes are {listing(labels.tolist())}")
+        return self._learn(X, one_hot, passes)
+
     def predict(self, X: Any) -> Array:
         """The likeliest class, unless the model has a threshold. `X` is in raw units, with the columns of training."""
         return self._fitted_rule_base().outputs.predictions(self._values(X))
@@ -84,6 +114,29 @@ class Regressor(MultiOutputMixin, RegressorMixin, TSKEstimator):
         y = y.astype(np.float64).reshape(len(y), -1)
         require(y.shape[1] == outputs.size, f"y_val has {y.shape[1]} targets, and y has {outputs.size}")
         return (y - outputs.link.offset) / outputs.link.gain
+
+    @guarded
+    def partial_fit(self, X: Any, y: Any, passes: int | None = None) -> Self:
+        """Adapt the THEN parts to more rows; the IF parts stay. On a model that is not fitted, this is `fit`.
+
+        The intervals no longer hold, and are dropped.
+
+        Parameters
+        ----------
+        X, y : array or DataFrame
+            As for `fit`.
+        passes : int, optional
+            How often to go over the rows. By default ten times, or as often as there are rows.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y)
+        aims, n_targets = (
+            check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"),
+            self.rule_base_.outputs.size,
+        )
+        aims = aims.reshape(len(aims), -1)
+        require(aims.shape[1] == n_targets, f"y has {aims.shape[1]} targets, and the model {n_targets}")
+        return self._learn(X, aims, passes)
 
     def predict(self, X: Any) -> Array:
         """A value in each target's own units, for each row of `X`: raw units, with the columns of training."""
