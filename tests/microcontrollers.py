@@ -16,6 +16,10 @@ MAIN = """
 #include <stddef.h>
 #include <stdint.h>
 #include "model.h"
+#ifndef STACK_POINTER
+#define STACK_POINTER 0
+#define STACK_END(top) (top)
+#endif
 #ifndef ROM
 #define ROM
 #define COPY(to, from, n) for (size_t i = 0; i < (n) / sizeof *(to); i++) (to)[i] = (from)[i]
@@ -29,6 +33,7 @@ static model_stream_t stream;
 static model_input_t x[MODEL_N_FEATURES];
 #endif
 static int32_t index_and_flag[2], ending[2];
+static volatile uint8_t *top; /* of the stack, as the model is called */
 
 static void print(const void *bytes, size_t n) {
     for (size_t i = 0; i < 2 * n; i++) {
@@ -50,13 +55,14 @@ static __attribute__((noinline)) void answer(size_t first) {
     COPY(x, rows + first, sizeof x);
     index_and_flag[0] = model_predict(x, out);
 #endif
+    top = STACK_POINTER;
     index_and_flag[1] = index_and_flag[0] < 0 || model_unfamiliar(x);
 }
 
 int main(void) {
-    volatile uint8_t *const top = (volatile uint8_t *)__builtin_frame_address(0), *deepest = STACK_END(top);
+    volatile uint8_t *deepest = STACK_END(top = STACK_POINTER);
     begin();
-    for (volatile uint8_t *at = deepest; at < top - 48; at++) *at = 0xa5;
+    for (volatile uint8_t *at = STACK_END(top); at < top; at++) *at = 0xa5;
     for (size_t first = 0; first < sizeof rows / sizeof *rows; first += MODEL_N_FEATURES) {
         answer(first);
         print(index_and_flag, sizeof index_and_flag);
@@ -72,12 +78,12 @@ int main(void) {
 """
 HOST = """
 #include <stdio.h>
-#define STACK_END(top) (top)
 #define put putchar
 #define begin()
 #define end()
 """
 ARM = """
+#define STACK_POINTER ({ uint8_t *sp; __asm__ volatile("mov %0, sp" : "=r"(sp)); sp; })
 #define STACK_END(top) ((top) - 6000)
 #define begin()
 #define end() semihost(0x18, (const void *)0x20026)
@@ -91,7 +97,6 @@ int main(void);
 __attribute__((section(".vectors"))) const struct { unsigned stack; int (*reset)(void); } vectors = {0x20004000, main};
 """
 RISC_V = """
-#define STACK_END(top) (top)
 #define begin()
 #define end() system_call(93, 0, 0)
 static void system_call(int number, int first, const char *text) {
@@ -108,7 +113,8 @@ AVR = """
 extern unsigned char __heap_start[];
 #define ROM PROGMEM
 #define COPY memcpy_P
-#define STACK_END(top) __heap_start
+#define STACK_POINTER (uint8_t *)SP
+#define STACK_END(top) ((void)(top), __heap_start)
 #define begin() UCSR0B = 1 << TXEN0
 #define end() do { put('\\n'); put('\\n'); __asm__("cli"); sleep_mode(); } while (0)
 static void put(char c) { loop_until_bit_is_set(UCSR0A, UDRE0); UDR0 = (uint8_t)c; }
@@ -145,7 +151,7 @@ class Answers(NamedTuple):
     flags: np.ndarray
     outputs: np.ndarray
     self_test: int
-    stack: int  # bytes, with the frames of this program's own functions
+    stack: int  # bytes, on the Cortex-M0+ and the AVR
 
 
 def serial_text(printed):

@@ -33,7 +33,7 @@ FLOAT_PARTS = {
     "learning": Part(1000, 2800, 128),
 }
 FIXED_PARTS = {
-    "always": Part(660, 2100, 160),
+    "always": Part(660, 2100, 112),
     "shoulders": Part(310, 1250, 16),
     "gaussians": Part(600, 1050),
     "yager": Part(580, 1800),
@@ -41,13 +41,14 @@ FIXED_PARTS = {
     "targets": Part(30, 50),
     "novelty": Part(380, 1100),
     "odd inputs": Part(100, 200),
-    "stream": Part(280, 750, 32),
-    "windows": Part(420, 1100, 100),
+    "stream": Part(280, 750, 48),
+    "windows": Part(420, 1100, 36),
     **dict.fromkeys(("mean", "deviation", "minimum", "maximum"), Part(40, 200)),
-    **dict.fromkeys(("step", "crossings", "correlation", "kurtosis"), Part(80, 350)),
+    **dict.fromkeys(("step", "crossings", "kurtosis"), Part(80, 350)),
+    "correlation": Part(80, 350, 28),
     **dict.fromkeys(("rms", "crest"), Part(130, 600)),
-    "power": Part(510, 1500, 48),
-    "self-test": Part(450, 700, 64),
+    "power": Part(510, 1500, 64),
+    "self-test": Part(450, 700, 96),
     "float wrapper": Part(4200, 2000, 64),
 }
 
