@@ -87,7 +87,10 @@ _CASES = [
     for variant in _VARIANTS | _BY_FAMILY.get(family, {})
     for task in ("classifier", "regressor")
 ]
-GRID = [case if case in CORE else pytest.param(case, marks=pytest.mark.slow) for case in _CASES]
+GRID = [  # all tests of one case go to one process, which fits it once
+    case if case in CORE else pytest.param(case, marks=[pytest.mark.slow, pytest.mark.xdist_group(case)])
+    for case in _CASES
+]
 
 
 @cache

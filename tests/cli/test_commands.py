@@ -290,14 +290,15 @@ def test_100_000_features(family):
     X, _, y = synthetic(8, 100_000)
     if FAMILIES[family].chooses_its_size:  # validation keeps it from learning noise by heart, so it needs a signal
         X[:, -40:] = np.eye(3)[y][:, np.arange(40) % 3] + 0.01 * np.random.default_rng(0).random((8, 40))
-    np.savetxt(
-        "wide.csv", np.column_stack([X, y]), "%.5g", ",", header=",".join([*(f"g{n}" for n in range(100_000)), "y"])
-    )
-    cli("train", "wide.csv", "--target", "y", "--model", family, "--folds", "0")
+    np.savez("wide.npz", X=X, y=y)
+    names, data = [f"g{n}" for n in range(100_000)], "wide.csv" if family == "sparse" else "wide.npz"
+    if data == "wide.csv":  # the text reader is slow at this width, and the same for every family
+        np.savetxt(data, np.column_stack([X, y]), "%.5g", ",", header=",".join([*names, "y"]))
+    cli("train", data, "--target", "y", "--model", family, "--folds", "0")
     cli("export", "model.pt")
     predictor = Predictor("model.onnx")
-    assert predictions("model.onnx", "wide.csv").prediction.tolist() == predictor.predict(X).tolist() == y.tolist()
-    assert predictor.feature_names_in_[-1] == "g99999"
+    assert predictions("model.onnx", data).prediction.tolist() == predictor.predict(X).tolist() == y.tolist()
+    assert data == "wide.npz" or predictor.feature_names_in_[-1] == "g99999"
 
 
 @pytest.mark.parametrize(
