@@ -33,13 +33,13 @@ FLOAT_PARTS = {
     "learning": Part(1000, 2800, 128),
 }
 FIXED_PARTS = {
-    "always": Part(660, 2100, 112),
+    "always": Part(780, 2100, 112),
     "shoulders": Part(310, 1250, 16),
     "gaussians": Part(600, 1050),
     "yager": Part(580, 1800),
     "classes": Part(120, 500),
     "targets": Part(30, 50),
-    "novelty": Part(380, 1100),
+    "novelty": Part(340, 1100),
     "odd inputs": Part(100, 200),
     "stream": Part(280, 750, 48),
     "windows": Part(420, 1100, 36),

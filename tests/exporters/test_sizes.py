@@ -29,7 +29,7 @@ def test_fixed_point(seed):
         if core == "cortex-m0+" or fits_an_uno(code, rows):
             flash, static_ram = linked(core)
             assert flash <= needs.flash and static_ram == 0
-            assert core != "cortex-m0+" or needs.flash < 1.3 * flash + 500  # a loose bound would waste a budget
+            assert core != "cortex-m0+" or needs.flash < 1.3 * flash + 600  # a loose bound would waste a budget
             assert 0 < answers_on(core, rows).stack <= needs.stack
 
 

@@ -16,7 +16,7 @@ from tsk_edge.training.novelty import FULL_SIZE, SummarySize, n_centres_for
 from tsk_edge.training.sparse.growth import Limits
 
 _SIZE = re.compile(r"\s*(\d{1,12}(?:\.\d+)?)\s*(|[km]i?)b?\s*", re.I)
-_NOVELTY_SHARE = 0.08  # of the budget is kept for the summary's numbers
+_NOVELTY_SHARE = 0.08  # of the budget beyond 1,000 bytes is kept for the summary's numbers
 _FEWER_FEATURES, _FEWER_TERMS = 0.6, (16, 8, 4, 2, 1)
 _MORE_RULES = 1.5  # a plan with fewer features or terms is worth trying if it has room for this many times the rules
 
@@ -40,7 +40,7 @@ class Budget:
             least <= flash,
             f"no model fits {flash:,} bytes of flash; the least that would do is {least:,}, for a single feature",
         )
-        for_novelty = novelty_flash(0, 0, 0) + int(_NOVELTY_SHARE * flash)
+        for_novelty = novelty_flash(0, 0, 0) + int(_NOVELTY_SHARE * max(0, flash - 1000))
         self.room = max(flash - for_novelty, (flash + least) // 2)
 
     def _plan(self, n_features: int, n_terms: int) -> Plan | None:
