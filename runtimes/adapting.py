@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsk_edge.errors import require
+from tsk_edge.errors import listing, require
 from tsk_edge.insight.quality import Quality, Trial, quality_of
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase import Classes, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import for_card
 from tsk_edge.rulebase.front_end.framing import overlapping
@@ -30,6 +30,7 @@ class Adaptation:
     method: str  # how the two were measured
     before: Quality
     after: Quality
+    harm: str | None  # a reason not to trust the result
 
 
 def _learnt_from(rule_base: RuleBase, trial: Trial, rows: Array, passes: int | None) -> RuleBase:
@@ -56,10 +57,27 @@ def _split(rule_base: RuleBase, trial: Trial) -> tuple[Array, Array]:
     return np.flatnonzero(~is_barred), np.flatnonzero(is_held_out)
 
 
+def _is_clearly_worse(outputs: Outputs, truth: Array, before: Array, after: Array) -> bool:
+    """By two standard errors and a tenth of the mistakes or the squared error, for any one target."""
+    if isinstance(outputs, Classes):
+        old, new = (1.0 * (outputs.choose(values) != truth)[:, None] for values in (before, after))
+    else:
+        old, new = (np.square(values - truth.reshape(values.shape)) for values in (before, after))
+    noise = 2 * np.sqrt(np.square(new - old).sum(axis=0))
+    return bool(((new - old).sum(axis=0) > np.maximum(noise, 0.1 * old.sum(axis=0))).any())
+
+
+def absent_classes(outputs: Outputs, truth: Array) -> list[object]:
+    """Learning takes them for classes that have ceased to occur."""
+    return np.delete(outputs.labels, truth).tolist() if isinstance(outputs, Classes) else []
+
+
 def adapt(rule_base: RuleBase, data: Trial, test: Trial | None, passes: int | None) -> Adaptation:
     """It learns from all of `data`. Without a `test`, a copy that learns from a part is measured on the rest."""
     is_classifier, what = isinstance(rule_base.outputs, Classes), "row" if rule_base.framing is None else "window"
     require(not is_classifier or data.truth.min() >= 0, "adapting cannot add a class; leave those rows out, or train")
+    is_same = test and np.array_equal(test.X, data.X, equal_nan=True) and np.array_equal(test.truth, data.truth)
+    require(not is_same, "--test has the rows to learn from")
     adapted = measured = _learnt_from(rule_base, data, np.arange(len(data.truth)), passes)
     if test is None:
         known, rows = _split(rule_base, data)
@@ -70,10 +88,16 @@ def adapt(rule_base: RuleBase, data: Trial, test: Trial | None, passes: int | No
         rows, method = np.arange(len(test.truth)), f"{counted(len(test.truth), what)} set aside when it was adapted"
     truth, values = test.truth[rows], measured.values(test.X[rows])
     before, after = (quality_of(rule_base.outputs, truth, answers) for answers in (test.answers[rows], values))
+    outputs, harm = rule_base.outputs, None
+    if 2 * len(absent := absent_classes(outputs, data.truth)) >= outputs.size:
+        harm = f"the rows lack {listing(absent)}, which the model would unlearn"
+    elif _is_clearly_worse(outputs, data.truth, data.answers, adapted.values(data.X)):
+        harm = "adapting makes the answers worse on the very rows that it learns from, as a wrong label can"
+    elif _is_clearly_worse(outputs, truth, test.answers[rows], values):
+        harm = f"adapting makes the answers worse on {method}"
     card = replace(adapted.card, validation=method, quality=for_card(after))
-    return Adaptation(
-        replace(adapted, card=card, outputs=with_intervals(adapted.outputs, truth, values)), method, before, after
-    )
+    adapted = replace(adapted, card=card, outputs=with_intervals(adapted.outputs, truth, values))
+    return Adaptation(adapted, method, before, after, harm)
 
 
 def check_adaptable(file: OnnxFile, source: object) -> None:

@@ -3,6 +3,7 @@
 import copy
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from zoo import CORE, fitted, synthetic
 import tsk_edge
 from tsk_edge import HTSKRegressor, Predictor, SparseTSKRegressor, TskEdgeError
 from tsk_edge.rulebase.learning import Learner
+from tsk_edge.rulebase.outputs import Threshold
 from tsk_edge.runtimes.probes import self_test_rows
 
 LEARNING = """
@@ -171,12 +173,25 @@ def test_adapt_measures_on_rows_that_it_did_not_learn_from_and_says_what_is_left
         model.partial_fit(X, y).predict_interval(X)
 
     save_table(X, y - 5, "usual.csv")
-    assert "made the held-out answers worse" in cli(*command, "--test", "usual.csv").stderr
+    assert "makes the answers worse on 120 rows set aside" in refusal(*command, "--test", "usual.csv")
+    assert "made the held-out answers worse" in cli(*command, "--test", "usual.csv", "--force").stderr
+    assert "has the rows to learn from" in refusal(*command, "--test", "unit.csv")
     save_table(X[:1], y[:1])
     assert "too few rows" in refusal(*command)
     assert "also an input" in refusal(*command[:-1], "model.onnx")
     tsk_edge.export(model, "model.onnx", weights="int8", min_agreement=0)
     assert "has int8 weights" in refusal(*command)
+
+
+def test_adapting_that_would_ruin_a_model_is_refused(wine):
+    model, X, y = wine
+    command = ["adapt", "model.onnx", "unit.csv", "--target", "y", "-o", "unit.onnx"]
+    outputs = replace(model.rule_base_.outputs, threshold=Threshold(0, 0.003))
+    tsk_edge.export(model.with_rule_base(replace(model.rule_base_, outputs=outputs)), "model.onnx")
+    X.assign(y=y)[:40].to_csv("unit.csv", index=False)
+    assert "lack 'barbera', 'grignolino'" in refusal(*command)
+    X.assign(y=np.where(np.arange(len(y)) % 15 == 0, "barbera", y))[::3].to_csv("unit.csv", index=False)
+    assert "as a wrong label can" in refusal(*command) and not Path("unit.onnx").exists()
 
 
 def test_held_out_windows_share_no_sample_with_those_learnt_from():
@@ -213,6 +228,8 @@ def test_several_targets_and_a_first_partial_fit():
     in_c = learning_in_c(model, X, Y + np.array([3, -90]))(10 * len(X))[0]
     found = model.partial_fit(X, Y + np.array([3, -90])).predict(X)
     np.testing.assert_allclose(in_c, found, rtol=1e-4)
+    swapped = pd.DataFrame(found, columns=["y1", "y2"])[["y2", "y1"]]
+    np.testing.assert_allclose(model.partial_fit(X, swapped).predict(X), found, rtol=1e-4)
     np.testing.assert_allclose((found - Y).mean(axis=0), [3, -90], rtol=0.2)
 
 
@@ -225,7 +242,7 @@ def test_a_file_of_the_first_release_adapts(name):
     inputs = old.rule_base_.inputs
     words = {inputs.column_names[column]: words for column, words in inputs.categories.items()}
     pd.DataFrame(X, columns=inputs.column_names).replace(words).assign(truth=y).to_csv("unit.csv", index=False)
-    cli("adapt", "old.onnx", "unit.csv", "--target", "truth", "-o", "new.onnx")
+    cli("adapt", "old.onnx", "unit.csv", "--target", "truth", "-o", "new.onnx", "--force")
     cli("verify", "new.onnx")
     expected = tsk_edge.load(ROOT / "tests/formats/v1" / f"{name}.pt").partial_fit(X, y)
     np.testing.assert_allclose(answers_of(Predictor("new.onnx"), X), answers_of(expected, X), rtol=1e-4, atol=1e-4)

@@ -9,6 +9,7 @@ from tsk_edge.cli.models import OpenModel
 from tsk_edge.cli.options import bad_rows_option, json_option, table_options, truth_option
 from tsk_edge.cli.output import note, show, show_entries, show_json
 from tsk_edge.cli.trial import try_on
+from tsk_edge.errors import listing, require
 from tsk_edge.files import ONNX, atomic_write, check_output
 from tsk_edge.rulebase import Classes
 from tsk_edge.rulebase.card import BY_TARGET
@@ -58,6 +59,7 @@ def _what_is_left(adaptation: "Adaptation") -> dict[str, str]:
 @click.option(
     "--passes", type=click.IntRange(1, MOST_PASSES), metavar="N", help=f"Go over the rows N times. [{PASSES}]"
 )
+@click.option("--force", is_flag=True, help="Write the file even if adapting does harm.")
 @bad_rows_option
 @table_options
 @json_option
@@ -68,6 +70,7 @@ def adapt(
     output: str,
     test: str | None,
     passes: int | None,
+    force: bool,
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
@@ -75,17 +78,21 @@ def adapt(
     from tsk_edge.runtimes import adapting
     from tsk_edge.runtimes.predictor import Predictor
 
+    require(not output.endswith((".c", ".pt", ".zip")), "adapt writes an ONNX file, such as unit7.onnx")
     check_output(output, ONNX, [model, data, test])
     predictor = Predictor(model)
     adapting.check_adaptable(predictor.file, model)
     opened = OpenModel.of(predictor)
     trial, test_trial = try_on(opened, data, targets, reading), test and try_on(opened, test, targets, reading)
     adaptation = adapting.adapt(opened.rule_base, trial, test_trial or None, passes)
+    require(force or adaptation.harm is None, f"{adaptation.harm}; nothing was written, unless you give --force")
     content, parity = adapting.rewritten(predictor.file, adaptation.rule_base, trial.X)
     with atomic_write(output) as stream:
         stream.write(content)
 
     figures, left = _figures(adaptation), _what_is_left(adaptation)
+    if absent := adapting.absent_classes(opened.rule_base.outputs, trial.truth):
+        note(f"Warning: the rows lack {listing(absent)}, so the model now expects that less, and the figures omit it")
     if any(is_worse for *_, is_worse in figures):
         note(f"Warning: adapting made the held-out answers worse; keep {model} unless more rows say otherwise")
     if as_json:

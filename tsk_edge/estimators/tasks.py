@@ -84,7 +84,7 @@ class Classifier(ClassifierMixin, TSKEstimator):
         y = column_or_1d(y)
         one_hot = y.astype(object)[:, None] == labels.astype(object)
         unknown = y[~one_hot.any(axis=1)].tolist()
-        require(not unknown, f"y has {listing(unknown[:1])}, and the model's classes are {listing(labels.tolist())}")
+        require(not unknown, f"y has {unknown[:1]!r:.60}, and the model's classes are {labels.tolist()!r:.200}")
         return self._learn(X, one_hot, passes)
 
     def predict(self, X: Any) -> Array:
@@ -130,6 +130,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, TSKEstimator):
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y)
+        if isinstance(outputs := self.rule_base_.outputs, Targets) and set(outputs.names) == set(
+            getattr(y, "columns", ())
+        ):
+            y = y[list(outputs.names)]
         aims, n_targets = (
             check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"),
             self.rule_base_.outputs.size,
