@@ -1,7 +1,7 @@
 """Quality against flash on the data folder's suite/, beside emlearn's forests and MLPs, all linked for a Cortex-M0+.
 
 Splits are those of suite.py. Ours is one fit with max_flash, scored in fixed point, and linked with its novelty flag.
-A peer is the best of many on the test rows, which favours it, and is linked with its predict function alone.
+A peer is the best of many that fit, and is linked with its predict function alone.
 """
 
 import common
@@ -27,7 +27,8 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import tsk_edge
 
 BUDGETS = (2, 4, 8, 16)  # KB
-OURS, FOREST, MLP = "tsk-edge", "emlearn's forest", "emlearn's MLP"
+MODELS = "tsk-edge", "emlearn's forest", "The same, chosen on the test rows", "emlearn's MLP, chosen on them"
+OURS, FOREST, LUCKY_FOREST, MLP = MODELS
 
 
 def ours(split: list[Any], classify: bool, seed: int, budget: int) -> dict[str, float]:
@@ -58,28 +59,29 @@ def forest_flash(forest: Any) -> int:
     return min(peer_flash(forest, "model_predict", method=method, dtype="int16_t") for method in ("inline", "loadable"))
 
 
-def best_forest(split: list[Any], classify: bool, seed: int, budget: int) -> float:
+def best_forest(split: list[Any], classify: bool, seed: int, budget: int, on_test_rows: bool) -> float:
+    """Of 50 shapes, chosen on the test rows or else, as a user must, on a quarter of the training rows."""
     scaler = MinMaxScaler((-16000, 16000), clip=True).fit(split[0])
     (X, new_X), (y, new_y) = (scaler.transform(rows).round() for rows in split[:2]), split[2:]
 
     def forest(n_trees: int, n_leaves: float, share: Any = 1.0) -> Any:
         kind = RandomForestClassifier if classify else RandomForestRegressor
         size = {"max_leaf_nodes": max(2, int(n_leaves / n_trees)), "max_features": share}
-        return kind(n_trees, bootstrap=n_trees > 1, random_state=seed, **size).fit(X, y)
+        return kind(n_trees, bootstrap=n_trees > 1, random_state=seed, **size)
 
-    probe = forest(5, budget / 10)
+    def score(forest: Any, X: Any, y: Any) -> float:
+        if not classify:
+            return forest.score(X, y)
+        votes = np.array([tree.predict(X) for tree in forest.estimators_], int)  # emlearn counts whole votes
+        return accuracy_score(y, [np.bincount(row).argmax() for row in votes.T])
+
+    probe = forest(5, budget / 10).fit(X, y)
     n_leaves = sum(tree.get_n_leaves() for tree in probe.estimators_) * budget / forest_flash(probe)
     grid = product((1, 3, 5, 10, 20), (1.2, 1.05, 0.95, 0.8, 0.4), ("sqrt", 1.0))
     forests = [forest(n_trees, fill * n_leaves, share) for n_trees, fill, share in grid]
-
-    def score(forest: Any) -> float:
-        if not classify:
-            return forest.score(new_X, new_y)
-        votes = np.array([tree.predict(new_X) for tree in forest.estimators_], int)  # emlearn counts whole votes
-        return accuracy_score(new_y, [np.bincount(row).argmax() for row in votes.T])
-
-    ranked = sorted(forests, key=score, reverse=True)
-    return next(score(forest) for forest in ranked if forest_flash(forest) <= budget)
+    choosing = [X, new_X, y, new_y] if on_test_rows else train_test_split(X, y, test_size=0.25, random_state=seed)
+    forests.sort(key=lambda forest: score(forest.fit(*choosing[::2]), *choosing[1::2]), reverse=True)
+    return next(score(forest, new_X, new_y) for forest in forests if forest_flash(forest.fit(X, y)) <= budget)
 
 
 def networks(split: list[Any], classify: bool, seed: int) -> Iterable[tuple[int, float]]:
@@ -107,10 +109,12 @@ def measure(path: Path) -> dict[str, Any]:
         sized_networks = list(networks(split, classify, seed))
         for budget in (1024 * kb for kb in BUDGETS):
             network = max((score for flash, score in sized_networks if flash <= budget), default=np.nan)
-            peers = {FOREST: best_forest(split, classify, seed, budget), MLP: network}
-            results.append(ours(split, classify, seed, budget) | peers)
+            peers = {
+                name: best_forest(split, classify, seed, budget, name != FOREST) for name in (FOREST, LUCKY_FOREST)
+            }
+            results.append(ours(split, classify, seed, budget) | peers | {MLP: network})
     figures = {name: 100 * np.reshape([each[name] for each in results], (-1, len(BUDGETS))) for name in results[0]}
-    for name in (OURS, FOREST, MLP):
+    for name in MODELS:
         common.row([path.stem, name, *(f"{mean:.1f}" for mean in figures[name].mean(axis=0))])
     return figures | {"task": "Accuracy" if classify else "R2"}
 
@@ -120,13 +124,13 @@ def plot(means: dict[str, dict[str, Any]], path: Path) -> None:
 
     figure = Figure((8, 3), layout="constrained")
     for axes, (title, by_model) in zip(figure.subplots(1, 2), means.items(), strict=True):
-        for (name, values), style in zip(by_model.items(), ("o-", "s--", "^:"), strict=True):
+        for (name, values), style in zip(by_model.items(), ("o-", "s--", "s:", "^:"), strict=True):
             axes.plot(BUDGETS, values, style, label=name)
         axes.set_xscale("log", base=2)
         axes.set_xticks(BUDGETS, [f"{kb} KB" for kb in BUDGETS])
         axes.set(title=title, xlabel="Flash on a Cortex-M0+", ylabel="%")
         axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, fontsize="small")
     figure.savefig(path, dpi=110, metadata={"Software": None})
 
 
@@ -142,7 +146,7 @@ if __name__ == "__main__":
         its_sets = [figures for figures in sets if figures["task"] == task]
         title, by_model = f"{task}, mean of {len(its_sets)} sets", {}
         common.table(title, *headings)
-        for name in (OURS, FOREST, MLP):
+        for name in MODELS:
             by_model[name] = np.mean([figures[name].mean(axis=0) for figures in its_sets], axis=0)
             common.row([name, *(f"{mean:.1f}" for mean in by_model[name])])
         means[title] = by_model
