@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+import zlib
 
 from tsk_edge.exporters.c.code import CCode
 from tsk_edge.exporters.c.self_test import usual_ends
@@ -10,6 +11,21 @@ from tsk_edge.exporters.c.text import c_number, c_string
 from tsk_edge.exporters.precision import FIXED
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.version import __version__
+
+# A library's header would hide one of these, which the core and the exported code include.
+TAKEN_NAMES = {
+    "arduino",
+    "ctype",
+    "float",
+    "inttypes",
+    "math",
+    "print",
+    "stddef",
+    "stdint",
+    "stdio",
+    "stdlib",
+    "string",
+}
 
 
 def _reading(rule_base: RuleBase, code: CCode) -> list[str]:
@@ -67,7 +83,15 @@ def _sketch(rule_base: RuleBase, code: CCode) -> str:
         f'  if ({prefix}_unfamiliar({x})) Serial.print(F(" (unfamiliar)"));',
         "  Serial.println();\n}\n",
     ]
-    return "\n".join(lines)
+    return _sealed("\n".join(lines).encode()).decode()
+
+
+def _sealed(sketch: bytes) -> bytes:
+    return sketch + f"// {zlib.crc32(sketch):08x}: by this, export knows whether the sketch was edited\n".encode()
+
+
+def is_edited(sketch: bytes) -> bool:
+    return sketch != _sealed(b"".join(sketch.splitlines(keepends=True)[:-1]))
 
 
 def library_paths(stem: str) -> list[str]:

@@ -32,7 +32,7 @@ class CCode:
     input_steps: Array  # for each raw column: the caller passes (value - offset) / step
     input_offsets: Array
     on_arm: Needs
-    on_avr: Needs | None  # None where it needs a double of 8 bytes
+    on_avr: Needs | None  # None where it is too large, or needs a double of 8 bytes
     state_bytes: int  # that the caller holds
 
     @property

@@ -112,7 +112,7 @@ def _add_raw_row_test(source: Source, shifted: Inputs, offsets: Array, dtype: st
     if offsets.any():
         column = np.flatnonzero(offsets)[0]
         width = (shifted.high - shifted.low)[shifted.sources == column][0]
-        room = _RAW_REACH * width + 1e-6 * abs(offsets[column])
+        room = min(_RAW_REACH * width, abs(offsets[column]) / 4) + 1e-6 * abs(offsets[column])
         least, most = (c_number(offsets[column] + side * room, dtype) for side in (-1, 1))
         test = f"(x[{column}] > {least} && x[{column}] < {most})"
     source.define("SEEMS_RAW(x)", test)
@@ -166,6 +166,7 @@ def build_c(rule_base: RuleBase, precision: Precision, stem: str, extras: Extras
         source.used += ["double numbers", *(["double arithmetic"] if precision.scaling == "float64" else [])]
     n_numbers = rule_base.inputs.n_features + 4 * rule_base.outputs.size + kernel_numbers
     on_stack = n_numbers * np.dtype(real).itemsize + front_end_numbers * np.dtype(precision.scaling).itemsize
+    runs_on_avr = source.guard_avr_flash() and not needs_wide_double
     on_arm, on_avr = needs_of(FLOAT_PARTS, source.used, source.constant_bytes, on_stack)
     text, header = whole_files(
         rule_base,
@@ -175,6 +176,4 @@ def build_c(rule_base: RuleBase, precision: Precision, stem: str, extras: Extras
         float_functions(rule_base, precision, offsets, extras, prefix),
     )
     steps = np.ones(len(offsets))
-    return CCode(
-        stem, text, header, precision, steps, offsets, on_arm, None if needs_wide_double else on_avr, state_bytes
-    )
+    return CCode(stem, text, header, precision, steps, offsets, on_arm, on_avr if runs_on_avr else None, state_bytes)

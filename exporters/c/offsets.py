@@ -11,7 +11,7 @@ from tsk_edge.rulebase.front_end.steps import RowScale
 from tsk_edge.rulebase.front_end.windows import STATISTICS, WindowFeatures
 
 _FROM_ZERO = [STATISTICS.index(name) for name in ("rms", "crest")]
-_MEANS_ARE_NARROWER = 10  # than the samples' own range
+_FAR_FROM_ZERO = 10  # ranges
 
 
 def round_middles(low: Array, high: Array) -> Array:
@@ -32,9 +32,12 @@ def float_offsets(rule_base: RuleBase) -> Array:
     """For each raw column; 0 where float needs none."""
     inputs, front_end = rule_base.raw_inputs, rule_base.front_end
     low, high = inputs.low, inputs.high
-    is_needed = ~float32_resolves(low, high if front_end is None else low + (high - low) / _MEANS_ARE_NARROWER)
-    if front_end is not None:
-        is_needed &= ~needs_true_zero(front_end)
+    if front_end is None:
+        is_needed = ~float32_resolves(low, high)
+    else:  # what a channel does within a window can be far finer than its range
+        is_needed = (
+            (np.abs(low + high) / 2 > _FAR_FROM_ZERO * (high - low)) & (high > low) & ~needs_true_zero(front_end)
+        )
     offsets = np.zeros(inputs.n_columns)
     offsets[inputs.sources[is_needed]] = round_middles(low[is_needed], high[is_needed])
     return offsets

@@ -19,6 +19,7 @@ _AVR_READERS = {
     "float": "pgm_read_float(at)",
     "double": "__extension__({ double copy; memcpy_P(&copy, at, sizeof copy); copy; })",
 }
+_AVR_NEAR_FLASH = 60_000  # of the first 64 KB, which other code's constants share
 _PER_LINE = 8
 
 
@@ -108,6 +109,12 @@ class Source:
         """Copies in one of the C files that lie below this folder."""
         self.used += [part] if part else []
         self.add("\n" + files("tsk_edge.exporters.c").joinpath(path).read_text(encoding="ascii"))
+
+    def guard_avr_flash(self) -> bool:
+        """Whether an AVR can read all constants. If not, it would read wrong ones, so the code must not compile."""
+        if self.constant_bytes > _AVR_NEAR_FLASH:
+            self.add('#ifdef __AVR__\n#error "This model has more constants than an AVR can read"\n#endif')
+        return self.constant_bytes <= _AVR_NEAR_FLASH
 
     def text(self) -> str:
         return "\n".join(

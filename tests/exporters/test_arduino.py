@@ -90,7 +90,11 @@ def test_only_a_library_of_its_own_is_replaced(wine):
     for output in ("wine.zip", "folder"):
         for _ in range(2):
             cli("export", "wine.pt", "--format", "arduino", "-o", output)
-    Path("folder/examples/Predict/Predict.ino").write_text("// mine\n")
+    sketch = Path("folder/examples/Predict/Predict.ino")
+    sketch.write_text(sketch.read_text().replace("x[0] =", "x[0] = analogRead(0) +"))
+    assert "was edited" in refusal("export", "wine.pt", "--format", "arduino", "-o", "folder")
+    assert "Arduino has a math.h" in refusal("export", "wine.pt", "-o", "math.zip")
+    sketch.write_text("// mine\n")
     zipfile.ZipFile("photos.zip", "w").close()
     for output in ("folder", "photos.zip"):
         assert "exists and is not" in refusal("export", "wine.pt", "--format", "arduino", "-o", output)
@@ -128,6 +132,13 @@ def test_a_barometer_among_the_channels(cutter):
     assert report.precision.input == "float32" and report.input_offsets == [0, 0, 101_410]
     answers = answers_on("atmega328p", (cut.X[:4] - report.input_offsets).astype(np.float32), "float32")
     np.testing.assert_allclose(answers.outputs, pipeline.predict_proba(cut.X[:4]), atol=1e-4)
+
+
+def test_constants_past_an_avrs_reach_do_not_compile():
+    model = fitted("htsk-classifier-d1500")[0]
+    assert tsk_edge.export(model, "model.c", arithmetic="fixed", min_agreement=0).avr_flash_bytes is None
+    done = subprocess.run([tool("avr-gcc"), "-mmcu=atmega2560", "-c", "model.c"], capture_output=True, text=True)
+    assert done.returncode and "more constants than an AVR can read" in done.stderr
 
 
 def test_code_that_needs_a_wide_double_does_not_compile_without_one():

@@ -13,10 +13,11 @@ from microcontrollers import CORES, CORTEX_M0, answers_on
 from random_models import random_rule_base, write
 from signal_data import CHANNELS, RATE, recordings, reference_features
 from signal_zoo import FRONT_ENDS, motion
+from sklearn.pipeline import make_pipeline
 from zoo import CORE, clinic, fitted
 
 import tsk_edge
-from tsk_edge import HTSKRegressor, TskEdgeError
+from tsk_edge import HTSKClassifier, HTSKRegressor, TskEdgeError
 from tsk_edge.exporters.c.code import Extras
 from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.formulas.links import TopUp
@@ -174,6 +175,16 @@ def test_a_converters_counts_are_passed_as_they_are_and_a_dead_channel_is_flagge
         in cli("export", "model.pt", "--format", "c", "--arithmetic", "fixed", "--data", "counts.csv").stdout
     )
     assert (stated("INPUT_STEPS").tolist(), stated("INPUT_OFFSETS").tolist()) == ([1, 0.001, 0.01], [0, 0, 101_410])
+
+
+def test_a_range_that_leaves_too_few_steps_for_a_window_is_named():
+    """One glitch in training stretches the range."""
+    data, windows = recordings(2, 100), Windows(32, statistics=["deviation", "step"])
+    data.loc[50, "ay"] = 9999.5
+    cut = windows.cut(data[CHANNELS], data.activity)
+    pipeline = make_pipeline(windows, HTSKClassifier(epochs=1)).fit(cut.X, cut.y)
+    with pytest.raises(TskEdgeError, match=r"'ay' moves by about 0.\d+ in a window.*steps of 0.5; give --data"):
+        tsk_edge.export(pipeline, "model.c", arithmetic="fixed")
 
 
 def test_categories_missing_values_and_the_float_wrapper():

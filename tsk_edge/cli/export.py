@@ -52,7 +52,10 @@ def _c_entries(report: "ExportReport", is_arduino: bool) -> list[tuple[str, str]
     for core, (flash, stack) in needs.items():
         entries.append((f"on {core}", f"at most {flash:,} bytes of flash and {stack:,} of stack"))
     if not report.avr_flash_bytes:
-        entries.append(("on AVR", "it does not compile, as it needs a double of 8 bytes; --arithmetic fixed does not"))
+        needs_double = "float64" in (report.precision.scaling, report.precision.output)
+        entries.append(
+            ("on AVR", f"it does not compile, as it {'needs 8-byte doubles' if needs_double else 'is too large'}")
+        )
     if report.state_bytes:
         entries.append(("your program holds", f"{report.state_bytes:,} bytes of state"))
     return entries

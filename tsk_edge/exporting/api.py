@@ -9,6 +9,7 @@ from typing import Any
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.exporters.c.code import CCode, Extras
 from tsk_edge.exporters.c.fixed.model import build_fixed
+from tsk_edge.exporters.c.fixed.units import coarse_channel
 from tsk_edge.exporters.onnx.model import build_onnx
 from tsk_edge.exporters.precision import (
     ARITHMETICS,
@@ -52,7 +53,7 @@ class ExportReport:
     # The rest is for C. Sizes are upper bounds for a Cortex-M or, in an Arduino library, for an AVR.
     flash_bytes: int | None = None
     ram_bytes: int | None = None  # of stack
-    avr_flash_bytes: int | None = None  # None too where the code needs a double of 8 bytes
+    avr_flash_bytes: int | None = None  # None too where the code does not compile there
     avr_ram_bytes: int | None = None
     state_bytes: int | None = None  # of the stream and of what is learnt, which the caller owns
     input_steps: list[float] | None = None  # for each column, the caller passes (value - offset) / step
@@ -132,8 +133,15 @@ def export(
     small, parity, code = simplify(source), None, None
     if arithmetic == FIXED:
         code, change = measured_fixed(source, small, X, path.stem, extras)
+        coarse = coarse_channel(small)  # probes would not show what that does
+        require(
+            coarse is None or X is not None or not min_agreement,
+            f"16-bit samples may be too coarse: {coarse}; give --data to measure what that changes",
+        )
         if change is not None:
-            change.require_agreement(min_agreement, "fixed point keeps", "use float")
+            change.require_agreement(
+                min_agreement, "fixed point keeps", f"{coarse}: use float" if coarse else "use float"
+            )
         _warn_if_over_budget(small)
     else:
         reference, change = _reference(source, small, weights, X)

@@ -26,7 +26,8 @@ from tsk_edge.runtimes.parity import Parity
 def _with_offsets_first(rule_base: RuleBase, ladder: list[Precision]) -> Iterator[tuple[Precision, Array]]:
     """Where raw values would need double, values less an offset may not."""
     offsets = float_offsets(rule_base)
-    if ladder[0].input == "float64" and offsets.any():
+    needs_double = (ladder[0].input if rule_base.front_end is None else ladder[0].scaling) == "float64"
+    if needs_double and offsets.any():
         for precision in precisions(less_offsets(rule_base, offsets), ladder[0].weights):
             if precision.input == "float32":
                 yield precision, offsets

@@ -68,11 +68,13 @@ class Change:
     flag_agreement: float = 1.0  # the share of rows that stay familiar, or unfamiliar
 
     def require_agreement(self, least: float, subject: str, advice: str) -> None:
+        advice += ", try --data" if self.measured_on == "probe" else ""
         for share, what in ((self.agreement, "answer"), (self.flag_agreement, "unfamiliar flag")):
+            shown = int(1000 * share) / 1000  # rounded up, it could seem to meet the bound
             require(
                 share >= least,
-                f"{subject} the {what} on only {share:.1%} of {self.rows} {self.measured_on} rows, below the bound of "
-                f"{least:.1%}; {advice}, {'try --data, ' if self.measured_on == 'probe' else ''}or set --min-agreement",
+                f"{subject} the {what} on only {shown:.1%} of {self.rows} {self.measured_on} rows, below the bound of "
+                f"{least:.1%}; {advice}, or set --min-agreement",
             )
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tsk_edge.errors import require
-from tsk_edge.exporters.c.arduino import library_files, library_paths, zipped
+from tsk_edge.exporters.c.arduino import TAKEN_NAMES, is_edited, library_files, library_paths, zipped
 from tsk_edge.exporters.c.code import CCode, prefix_of
 from tsk_edge.exporters.precision import FORMATS
 from tsk_edge.files import ARDUINO, C_CODE, ONNX, PathLike, atomic_write, check_output
@@ -27,6 +27,7 @@ def check_destination(path: Path, format: str, inputs: Sequence[PathLike]) -> No
     if format == "onnx":
         return check_output(path, ONNX, inputs)
     prefix_of(path.stem)  # it checks the name
+    require(format == "c" or path.stem.lower() not in TAKEN_NAMES, f"Arduino has a {path.stem}.h; choose another name")
     if format == "c":
         outputs = [path, path.with_suffix(".h")]
     elif path.suffix or not path.is_dir():
@@ -36,6 +37,8 @@ def check_destination(path: Path, format: str, inputs: Sequence[PathLike]) -> No
         outputs = [path / name for name in library_paths(path.stem) if (path / name).parent.exists()]
     for output in outputs:
         check_output(output, C_CODE if format == "c" else ARDUINO, inputs)
+        if output.suffix == ".ino" and output.exists():
+            require(not is_edited(output.read_bytes()), f"{output} was edited; move it out of the library first")
 
 
 def files_of(code: CCode, rule_base: RuleBase, path: Path, format: str) -> dict[Path, bytes]:

@@ -22,7 +22,7 @@ from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.front_end import FrontEnd, Step
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.front_end.steps import TINY, LinearMap
-from tsk_edge.rulebase.front_end.windows import WindowFeatures
+from tsk_edge.rulebase.front_end.windows import FLOOR, WindowFeatures
 from tsk_edge.rulebase.raw_rows import checked_windows
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import is_absent
@@ -31,7 +31,6 @@ from tsk_edge.signals.features import window_features
 from tsk_edge.tables.recordings import changes, gaps, longest_step, window_starts
 from tsk_edge.tables.times import seconds_of
 
-_FLOOR = 1e-8  # of a channel's usual variance: weaker powers are mostly rounding
 _STILL_SHARE = 0.002  # a channel that stands still in more of the training windows may do so in use
 _FEW_LABELS = 20
 _NAMES = [allowed.NONE, allowed.instance("a list of names", list, tuple, np.ndarray)]
@@ -145,7 +144,7 @@ class WindowTransformer(SignalTransformer):
             by_chunk.append([chunk.min(axis=1), chunk.max(axis=1), chunk.var(axis=1)])
         lows, highs, variances = np.concatenate(by_chunk, axis=1)
         lively = np.flatnonzero((lows == highs).mean(axis=0) <= _STILL_SHARE)
-        step = self._step(np.median(variances, axis=0) + _FLOOR * variances.mean(axis=0))
+        step = self._step(np.median(variances, axis=0) + FLOOR * variances.mean(axis=0))
         channels = Inputs.fit(np.vstack([lows, highs]), names)
         self.front_end_ = FrontEnd(channels, (step,), replace(framing, lively=tuple(lively.tolist())))
         self.n_features_in_ = n_channels
@@ -220,7 +219,7 @@ class Windows(WindowTransformer):
 
     def _step(self, variances: Array) -> Step:
         self.features_ = window_features(len(variances), int(self.length), self.statistics, self.rate, self.bands)
-        floors = np.maximum(_FLOOR * variances, TINY).clip(max=1e30).astype(np.float32)
+        floors = np.maximum(FLOOR * variances, TINY).clip(max=1e30).astype(np.float32)
         return WindowFeatures(int(self.length), floors, *np.array([feature[:4] for feature in self.features_]).T)
 
     def _feature_names(self, channels: Sequence[str]) -> list[str]:

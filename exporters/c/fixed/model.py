@@ -120,6 +120,7 @@ def build_fixed(rule_base: RuleBase, stem: str, extras: Extras, test_checksum: i
         _add_float_wrapper(source, rule_base, units, out_units, prefix)
         arrays += 4 * (rule_base.raw_inputs.n_columns + rule_base.outputs.size)
 
+    runs_on_avr = source.guard_avr_flash()
     definitions = header.definitions(rule_base, units, out_units, prefix)
     text, header_text = whole_files(
         rule_base, stem, source.text(), definitions, header.functions(rule_base, extras, prefix)
@@ -134,6 +135,6 @@ def build_fixed(rule_base: RuleBase, stem: str, extras: Extras, test_checksum: i
         units.steps,
         units.offsets,
         on_arm,
-        on_avr,
+        on_avr if runs_on_avr else None,
         stream_bytes(rule_base, units.dtype),
     )

@@ -1,15 +1,19 @@
-"""The units of the integers that a caller passes and gets. They are powers of ten, so that people can read them."""
+"""The units of the integers that a caller passes and gets. They are round numbers, so that people can read them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from tsk_edge.errors import quote
 from tsk_edge.exporters.c.fixed.numbers import MOST, ONE
 from tsk_edge.exporters.c.offsets import needs_true_zero, round_middles
-from tsk_edge.rulebase import Classes, Outputs, RuleBase
+from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.rulebase.front_end.windows import WindowFeatures
 
 _STEPS_IN_A_RANGE = 30_000  # at least, in 32 bits
+_FINE_STEPS, _LEAST_STEPS = 100, 10  # in a channel's usual deviation: what is wanted, and what is needed
 _LEAST_COUNTS = 1000  # a range with whole ends that is this wide is taken for a converter's
 
 
@@ -50,24 +54,52 @@ def _wide_units(low: Array, high: Array) -> Units:
     return Units(steps, np.where(fits | (high == low), 0, round_middles(low, high)), "int32")
 
 
-def _sample_units(low: Array, high: Array, from_zero: Array) -> Units:
+def _usual_deviations(front_end: FrontEnd) -> Array:
+    """Within a window. Lags read the samples themselves, so only their range counts."""
+    step, channels = front_end.steps[0], front_end.channels
+    return step.usual_deviations if isinstance(step, WindowFeatures) else channels.high - channels.low
+
+
+def _are_counts(channels: Inputs) -> Array:
+    low, high = channels.low, channels.high
+    return (low % 1 == 0) & (high % 1 == 0) & (high - low >= _LEAST_COUNTS) & (low >= -ONE) & (high < ONE)
+
+
+def _sample_units(front_end: FrontEnd) -> Units:
     """16 bits, with room for twice the training range. Counts that fit are passed as they are."""
-    offsets = np.where(from_zero, 0, round_middles(low, high))
+    low, high, fine_enough = front_end.channels.low, front_end.channels.high, _usual_deviations(front_end) / _FINE_STEPS
+    offsets = np.where(needs_true_zero(front_end), 0, round_middles(low, high))
 
     def steps_about(middles: Array | float) -> Array:
         furthest = np.maximum(np.abs(low - middles), np.abs(high - middles)) + (high - low) / 2
-        return _powers_of_ten(np.ceil(np.log10(np.where(furthest > 0, furthest, ONE - 1) / (ONE - 1))))
+        least = np.where(furthest > 0, furthest / (ONE - 1), 1)
+        steps = _powers_of_ten(np.ceil(np.log10(least)))
+        finer = np.select([steps / 5 >= least, steps / 2 >= least], [steps / 5, steps / 2], steps)
+        return np.where(steps <= fine_enough, steps, finer)
 
-    steps = steps_about(offsets)
+    steps, are_counts = steps_about(offsets), _are_counts(front_end.channels)
     offsets = np.where(steps_about(0) <= steps, 0, offsets)
-    are_counts = (low % 1 == 0) & (high % 1 == 0) & (high - low >= _LEAST_COUNTS) & (low >= -ONE) & (high < ONE)
     return Units(np.where(are_counts, 1, steps), np.where(are_counts, 0, offsets), "int16")
+
+
+def coarse_channel(rule_base: RuleBase) -> str | None:
+    """A sentence on the first channel whose range leaves too few steps for what it does within a window."""
+    if (front_end := rule_base.front_end) is None:
+        return None
+    channels, steps, deviations = front_end.channels, _sample_units(front_end).steps, _usual_deviations(front_end)
+    is_coarse = (steps > deviations / _LEAST_STEPS) & (channels.high > channels.low) & ~_are_counts(channels)
+    for channel in sorted(set(np.flatnonzero(is_coarse)) - channels.unread):
+        return (
+            f"{quote(channels.column_names[channel])} moves by about {deviations[channel]:.2g} in a window, and its "
+            f"training range of {channels.high[channel] - channels.low[channel]:.3g} takes steps of {steps[channel]:g}"
+        )
+    return None
 
 
 def input_units(rule_base: RuleBase) -> Units:
     inputs = rule_base.raw_inputs
     if rule_base.front_end is not None:
-        return _sample_units(inputs.low, inputs.high, needs_true_zero(rule_base.front_end))
+        return _sample_units(rule_base.front_end)
     low, high = np.zeros((2, inputs.n_columns))  # codes, and columns that nothing reads, count in ones
     numbers = inputs.sources[inputs.is_numeric]
     low[numbers], high[numbers] = inputs.low[inputs.is_numeric], inputs.high[inputs.is_numeric]

@@ -20,6 +20,7 @@ LEVELS = [STATISTICS.index(name) for name in ("mean", "minimum", "maximum")]  # 
 # A sample nearer to the mean than this many deviations counts partly for each side. Were it not so, rounding could
 # decide a whole crossing, and a device would not answer as the validated model does.
 CROSSING_BAND = 0.05
+FLOOR = 1e-8  # of a channel's usual variance: weaker powers are mostly rounding
 _LONGEST_SEGMENT = 256  # as in SciPy's welch
 
 
@@ -53,6 +54,11 @@ class WindowFeatures:
     @property
     def n_channels(self) -> int:
         return len(self.floors)
+
+    @property
+    def usual_deviations(self) -> Array:
+        """Of each channel, within a window."""
+        return np.sqrt(self.floors / FLOOR)
 
     @property
     def n_inputs(self) -> int:
