@@ -21,12 +21,13 @@ from tsk_edge import HTSKClassifier, HTSKRegressor
 from tsk_edge.signals import Lags, Windows
 
 HARDWARE = Path("/usr/share/arduino/hardware")
+BUILDER = Path("/usr/share/arduino-builder")
 
 
 def on_an_uno(library, n_lines=2):
     """The first lines that the example prints, and the flash and the static RAM that it takes."""
     Path("build").mkdir()
-    places = ["-hardware", tool(HARDWARE), "-tools", HARDWARE / "tools", "-libraries", library.parent]
+    places = ["-hardware", tool(HARDWARE), "-hardware", BUILDER, "-tools", BUILDER, "-libraries", library.parent]
     # Debian's avr-gcc lacks a constant that its Arduino core needs.
     building = ["-fqbn", "arduino:avr:uno", "-prefs=compiler.cpp.extra_flags=-DDECIMAL_DIG=9", "-warnings", "all"]
     sketch = library / "examples/Predict/Predict.ino"
