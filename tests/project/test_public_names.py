@@ -32,7 +32,9 @@ def test_help_describes_every_parameter(name):
 
 @pytest.mark.parametrize("name", CALLABLES)
 @pytest.mark.slow
-def test_an_editor_shows_every_parameter(name):
+def test_an_editor_shows_every_parameter(name, monkeypatch, tmp_path_factory):
+    # In one shared cache, a worker may read a file that another is still writing.
+    monkeypatch.setattr(jedi.settings, "cache_directory", tmp_path_factory.getbasetemp() / "jedi")
     project = jedi.Project(ROOT, environment_path=sys.executable)
     [signature] = jedi.Script(f"import tsk_edge\ntsk_edge.{name}(", project=project).get_signatures()
     assert {parameter.name for parameter in signature.params} == set(
