@@ -48,6 +48,16 @@ def gated(job):
     return run(job)
 workers.Job.run = gated
 """
+# Bytes that a client has sent may still wait in the kernel. A file named "held" says that the server holds 30 MB.
+TELLS_WHEN_HELD = """
+memory.STALLED_SECONDS = 600
+hold = memory.Budget.hold
+def telling(budget, connection, size):
+    hold(budget, connection, size)
+    if sum(budget._held.values()) == 30_000_000:
+        open("held", "w").close()
+memory.Budget.hold = telling
+"""
 
 
 @pytest.fixture(scope="module")
@@ -164,9 +174,10 @@ def test_only_clients_that_keep_up_are_waited_for(model):
 
 
 def test_uploads_beyond_the_budget_get_a_503_that_clients_can_read(model):
-    with serving(model, changes="memory.STALLED_SECONDS = 600") as server:
+    with serving(model, changes=TELLS_WHEN_HELD) as server:
         for _ in range(4):
             server.send(head(FULL) + b" " * 7_500_000)  # which leaves 3.5 MB
+        wait_until(Path("held").exists)
         response = server.client.post("/predict", content=b" " * FULL)
         assert (response.status_code, response.headers["retry-after"]) == (503, "1")
         assert "no memory free" in response.json()["error"]
