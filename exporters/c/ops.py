@@ -15,7 +15,9 @@ _EXPRESSIONS = {  # the functions are in library/math.c
     "log": "logarithm({})",
     "power": "exponential(logarithm({}) * {})",
     "at_least": "larger({}, {})",
+    "whole_part": "(real)(int){}",
 }
+_EXTREMES = {"max": ("-INFINITY", "larger"), "min": ("INFINITY", "smaller")}  # where each starts, and what it keeps
 _LONG_SUM = 256  # float would lose too much over more terms than these
 
 
@@ -34,8 +36,9 @@ class _COps(Ops):
             return Symbol(self, _EXPRESSIONS[operation].format(*texts))
         name, c_type = f"{operation}_{len(self.statements) // 2 + 1}", C_TYPES[self.dtype]
         loop = f"for (size_t j = 0; j < {self.length}; j++)"
-        if operation == "max":
-            self.statements += [f"{c_type} {name} = -INFINITY;", f"{loop} {name} = larger({name}, {texts[0]});"]
+        if operation in _EXTREMES:
+            start, keep = _EXTREMES[operation]
+            self.statements += [f"{c_type} {name} = {start};", f"{loop} {name} = {keep}({name}, {texts[0]});"]
             return Symbol(self, name)
         self.statements += [f"{sum_type(self.length, self.dtype)} {name} = 0;", f"{loop} {name} += {texts[0]};"]
         total = Symbol(self, f"({c_type}){name}")

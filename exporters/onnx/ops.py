@@ -37,7 +37,7 @@ class _OnnxOps(Ops):
         names = [self._name(operand) for operand in operands]
         if operation == "sum":
             tensor = _Tensor(self.graph.op("ReduceSum", *names, [-1]), is_small=True)
-        elif operation in ("mean", "max"):
+        elif operation in ("mean", "max", "min"):
             tensor = _Tensor(self.graph.op(f"Reduce{operation.title()}", *names, axes=[-1]), is_small=True)
         else:
             is_small = all(operand.content.is_small for operand in operands if isinstance(operand, Symbol))
@@ -53,6 +53,10 @@ class _OnnxOps(Ops):
         # onnxruntime's Pow takes one value at a time, and its Log and Exp many.
         least = math.exp(_LEAST_LOG[self.dtype] / max(exponent, 1))
         return self.exp(exponent * self.log(self.at_least(x, least)))
+
+    def whole_part(self, x: Value) -> Value:
+        whole = self.graph.cast(self._name(x), "int32")  # older runtimes have no Floor for float64
+        return Symbol(self, _Tensor(self.graph.cast(whole, self.dtype), x.content.is_small))
 
     def softmax(self, x: Value) -> Value:
         return Symbol(self, _Tensor(self.graph.op("Softmax", self._name(x)), x.content.is_small))

@@ -11,15 +11,35 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from tsk_edge import TskEdgeError
-from tsk_edge.formulas.aggregations import Aggregation, GeometricMean, Product, Yager, yager_lambda
+from tsk_edge.formulas import aggregations, memberships
+from tsk_edge.formulas.aggregations import Aggregation, Dombi, Yager, dombi_lambda, yager_lambda
 from tsk_edge.formulas.links import Link, Rescale, RescaleEach, Softmax, TopUp
-from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Membership, Shoulder
+from tsk_edge.formulas.memberships import CompositeExponential, Membership
 from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.formulas.slopes import gradient_of
 from tsk_edge.training.torch_ops import TORCH
 
-MEMBERSHIPS = [Gaussian(), Shoulder(), CompositeExponential(1.1), CompositeExponential(10.0)]
-AGGREGATIONS = [Product(), GeometricMean(), Yager(0.4), Yager(3.7), Yager(84.0)]
+MEMBERSHIPS = [
+    memberships.Gaussian(),
+    memberships.FlooredGaussian(1e-7),
+    memberships.ExtendedGaussian(0.3),
+    memberships.Shoulder(),
+    CompositeExponential(1.1),
+    CompositeExponential(10.0),
+]
+AGGREGATIONS = [
+    aggregations.Product(),
+    aggregations.FlooredProduct(1e-7),
+    aggregations.GeometricMean(),
+    aggregations.InverseLog(),
+    aggregations.Minimum(),
+    *map(Yager, (0.4, 3.7, 84.0)),
+    *map(Dombi, (0.4, 1.0, 3.3, 30.0)),
+    Dombi(0.4, odds_floor=1e-7),
+    aggregations.AdaSoftmin(),
+    aggregations.AdpSoftmin(1400.0),
+    aggregations.AleSoftmin(),
+]
 LINKS = [Rescale(-3.0, 20.0), Softmax(0.2), TopUp()]
 
 
@@ -64,6 +84,8 @@ def test_values_follow_the_equations_and_slopes_follow_torch(membership, aggrega
 
 def test_lambda_is_the_papers():
     assert yager_lambda(7129, 1 / 10) == pytest.approx(84.2, abs=0.05)
+    strength = Dombi(dombi_lambda(2000, 0.4, k=10)).log_strength(NUMPY, np.full(2000, np.log(0.4)))
+    assert np.exp(strength) == pytest.approx(0.4 / 10)
 
 
 def test_the_links():

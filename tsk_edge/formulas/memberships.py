@@ -34,6 +34,34 @@ class Gaussian(Membership):
 
 
 @dataclass(frozen=True)
+class FlooredGaussian(Membership):
+    """max(Gaussian, floor), as highFIS computes it."""
+
+    kind = "floored_gaussian"
+    membership_floor: float
+
+    def check(self) -> None:
+        require(0 < self.membership_floor < 1, "the membership floor must be between 0 and 1")
+
+    def log_value(self, ops: Ops, distance: Value) -> Value:
+        return ops.at_least(Gaussian().log_value(ops, distance), math.log(self.membership_floor))
+
+
+@dataclass(frozen=True)
+class ExtendedGaussian(Membership):
+    """bound + (1 - bound) Gaussian"""
+
+    kind = "extended_gaussian"
+    lower_bound: float
+
+    def check(self) -> None:
+        require(1e-6 <= self.lower_bound < 1, "the lower bound must be from 1e-6 to below 1")
+
+    def log_value(self, ops: Ops, distance: Value) -> Value:
+        return ops.log(self.lower_bound + (1 - self.lower_bound) * ops.exp(Gaussian().log_value(ops, distance)))
+
+
+@dataclass(frozen=True)
 class Shoulder(Membership):
     """1 / (1 + exp(-distance)): "above about the centre" or, with a negative spread, "below"."""
 

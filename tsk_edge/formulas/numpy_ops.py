@@ -16,9 +16,11 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "log": np.log,
     "power": np.power,
     "at_least": np.maximum,
+    "whole_part": np.floor,
     "sum": lambda x: x.sum(axis=-1, keepdims=True),
     "mean": lambda x: x.mean(axis=-1, keepdims=True),
     "max": lambda x: x.max(axis=-1, keepdims=True),
+    "min": lambda x: x.min(axis=-1, keepdims=True),
 }
 
 

@@ -32,6 +32,10 @@ class Ops(ABC):
     def at_least(self, x: Value, floor: float) -> Value:
         return self.apply("at_least", x, floor)
 
+    def whole_part(self, x: Value) -> Value:
+        """For x from 0 to 30,000, which any C int holds."""
+        return self.apply("whole_part", x)
+
     def sum(self, x: Value) -> Value:
         return self.apply("sum", x)
 
@@ -40,6 +44,9 @@ class Ops(ABC):
 
     def max(self, x: Value) -> Value:
         return self.apply("max", x)
+
+    def min(self, x: Value) -> Value:
+        return self.apply("min", x)
 
     def softmax(self, x: Value) -> Value:
         powers = self.exp(x - self.max(x))

@@ -20,9 +20,11 @@ _SLOPES: dict[str, Callable[..., tuple[Value, ...]]] = {
     "log": lambda result, x: (1 / x,),
     "power": lambda result, x, exponent: (exponent * result / np.maximum(x, _TINY),),
     "at_least": lambda result, x, floor: (x > floor,),
+    "whole_part": lambda result, x: (0.0,),
     "sum": lambda result, x: (1.0,),
     "mean": lambda result, x: (1 / x.shape[-1],),
     "max": lambda result, x: ((x == result) / NUMPY.sum(x == result),),
+    "min": lambda result, x: ((x == result) / NUMPY.sum(x == result),),
 }
 
 

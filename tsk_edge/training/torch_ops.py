@@ -14,9 +14,11 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     # A root has an infinite slope at 0, which is just where a row meets a centre.
     "power": lambda x, exponent: x.clamp_min(torch.finfo(x.dtype).tiny) ** exponent,
     "at_least": torch.clamp_min,
+    "whole_part": lambda x: x.detach().floor(),
     "sum": lambda x: x.sum(dim=-1, keepdim=True),
     "mean": lambda x: x.mean(dim=-1, keepdim=True),
     "max": lambda x: x.amax(dim=-1, keepdim=True),
+    "min": lambda x: x.amin(dim=-1, keepdim=True),
 }
 
 

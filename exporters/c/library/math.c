@@ -5,6 +5,11 @@ static inline real larger(real a, real b)
     return a > b ? a : b;
 }
 
+static inline real smaller(real a, real b)
+{
+    return a < b ? a : b;
+}
+
 static inline real exponential(real x)
 {
     const real exponent = x * (real)1.4426950408889634;
