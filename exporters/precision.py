@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.antecedents import MIN_SPREAD
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.storage import arrays_of, metadata_of, restore
@@ -15,6 +15,7 @@ MIN_AGREEMENT = 0.99  # the share of answers that narrow weights or fixed point 
 FIXED = "fixed"  # as an arithmetic
 ARITHMETICS = ("float", FIXED)
 FORMATS = {"onnx": ".onnx", "c": ".c", "arduino": ".zip"}  # with their suffixes
+_CANCELLING_WEIGHTS = 250  # in the target's ranges
 
 
 @dataclass(frozen=True)
@@ -35,16 +36,22 @@ class Precision:
         return "float64" if "float64" in (self.arithmetic, self.output) else "float32"
 
 
+def _weights_cancel(rule_base: RuleBase) -> bool:
+    """As they do on spectra. The rounding of their sum then nears the tolerance, and probes may pass by luck."""
+    largest_sum = np.abs(rule_base.consequents.weights).sum(axis=2).max()
+    return not isinstance(rule_base.outputs, Classes) and largest_sum > _CANCELLING_WEIGHTS
+
+
 def precisions(rule_base: RuleBase, weights: str) -> Iterator[Precision]:
     """From the fastest to the most exact. An export takes the first that gives torch's answers."""
     output = "float32" if rule_base.outputs.fits_float32 else "float64"
     raw = rule_base.raw_inputs
     can_be_probed = rule_base.front_end is None or raw.ranges_known  # or no probe is like the real rows
-    if can_be_probed and rule_base.inputs.fits_float32 and raw.fits_float32:
-        yield Precision("float32", "float32", output, weights)
+    inputs_fit = rule_base.inputs.fits_float32 and raw.fits_float32
+    if can_be_probed and not _weights_cancel(rule_base):
+        yield Precision("float32" if inputs_fit else "float64", "float32", output, weights)
+    if can_be_probed and inputs_fit:
         yield Precision("float32", "float64", output, weights)
-    elif can_be_probed:
-        yield Precision("float64", "float32", output, weights)
     yield Precision("float64", "float64", output, weights)
 
 

@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from tsk_edge.rulebase import Inputs, RuleBase
+from tsk_edge.rulebase import Antecedents, Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
 
 SELF_TEST_ROWS = 8
+_BORDER_ROWS, _HALVINGS = 16, 16
 
 
 def raw_rows(inputs: Inputs, z: Array) -> Array:
@@ -42,6 +43,17 @@ def signal_rows(front_end: FrontEnd, n_rows: int, rng: np.random.RandomState, re
     return raw_rows(front_end.channels, (0.5 + reach * (z - 0.5)).reshape(-1, shape[-1])).reshape(shape)
 
 
+def _on_borders(antecedents: Antecedents, z: Array, others: Array) -> Array:
+    """Rows between these where the strongest rule changes. A product of thousands of memberships makes such borders
+    too thin for random rows to meet, and only there does the rounding of its sum show."""
+    first = antecedents.firing(z).argmax(axis=1)
+    for _ in range(_HALVINGS):
+        middle = (z + others) / 2
+        is_same = (antecedents.firing(middle).argmax(axis=1) == first)[:, None]
+        z, others = np.where(is_same, middle, z), np.where(is_same, others, middle)
+    return z
+
+
 def probe_groups(rule_base: RuleBase) -> list[Array]:
     """Raw rows inside the training range, then 2, 10 and a million times outside it."""
     inputs, antecedents, rng = rule_base.inputs, rule_base.antecedents, np.random.RandomState(1)
@@ -70,7 +82,11 @@ def probe_groups(rule_base: RuleBase) -> list[Array]:
         else (rule_base.profile.feature_means, rule_base.profile.feature_deviations)
     )
     correlated = raw_rows(inputs, means + deviations * rng.uniform(-1, 1, (n_rows // 2, 1)))
-    return [inside, correlated, *(raw_rows(inputs, reach * (2 * uniform[: n_rows // 4] - 1)) for reach in (2, 10, 1e6))]
+    groups = [inside, correlated]
+    if len(antecedents.features) == 1 and antecedents.n_rules > 1:  # rules that all read the same, and maybe many
+        near = around_centres[:_BORDER_ROWS]
+        groups.append(raw_rows(inputs, _on_borders(antecedents, near, np.roll(near, 1, axis=0))))
+    return groups + [raw_rows(inputs, reach * (2 * uniform[: n_rows // 4] - 1)) for reach in (2, 10, 1e6)]
 
 
 def self_test_rows(rule_base: RuleBase) -> Array:
