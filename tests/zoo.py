@@ -1,5 +1,6 @@
 """The models of the equivalence grid: family x task x data. Each is fitted once for each test process."""
 
+import os
 from functools import cache
 
 import numpy as np
@@ -10,15 +11,23 @@ from sklearn.datasets import load_diabetes, load_wine
 from tsk_edge.families import estimator_for
 from tsk_edge.registry import FAMILIES, TASKS
 
+WHOLE_GRID = os.environ.get("TSK_EDGE_WHOLE_GRID") == "1"
+_IN_FULL = ["sparse", "ayatsk", "mhtsk", "htsk"]
+# The tests of what all estimators share take these. The others' own parts are tested on the grid and in test_families.
+TRIED = list(FAMILIES) if WHOLE_GRID else [*_IN_FULL, "dg-tsk"]
 ESTIMATORS = {(family, task): estimator_for(family, task) for family in FAMILIES for task in TASKS}
-CLASSIFIERS, REGRESSORS = ([ESTIMATORS[family, task] for family in FAMILIES] for task in TASKS)
-PAPER_FAMILIES = [name for name, family in FAMILIES.items() if not family.chooses_its_size]
+CLASSIFIERS, REGRESSORS = ([ESTIMATORS[family, task] for family in TRIED] for task in TASKS)
+PAPER_FAMILIES = [family for family in TRIED if family != "sparse"]
 PAPER_CLASSIFIERS, PAPER_REGRESSORS = ([ESTIMATORS[family, task] for family in PAPER_FAMILIES] for task in TASKS)
 
 
 def with_known(estimator, **parameters):
-    """An estimator with those of the parameters that it has."""
-    return estimator(**{name: value for name, value in parameters.items() if name in estimator().get_params()})
+    """An estimator with those of the parameters that it has. Few epochs shorten its gates' phases too."""
+    defaults = estimator().get_params()
+    for name in ("gate_epochs", "rule_epochs"):
+        if "epochs" in parameters and name in defaults:
+            parameters.setdefault(name, min(defaults[name], 2 * parameters["epochs"]))
+    return estimator(**{name: value for name, value in parameters.items() if name in defaults})
 
 
 def synthetic(n_rows, n_features, seed=0):
@@ -79,23 +88,33 @@ _BY_FAMILY = {
         "extracted": ("d1500", {"rule_extraction": True, "n_heads": 12}),
         "narrow_sets": ("wine", {"head_size": 4, "rule_sigma": 0.1}),
     },
+    "dombitsk": {"sharp": ("wine", {"dombi_lambda": 20})},
+    "admtsk": {kind: ("wine", {"membership": kind, "sigma_scale": 0.2}) for kind in ("extended", "traditional")},
+    "adptsk": {"k2": ("d1500", {"k": 2})},
 }
-CORE = [f"{family}-{task}-wine" for family in FAMILIES for task in ("classifier", "regressor")]
-_CASES = [
-    f"{family}-{task}-{variant}"
-    for family in FAMILIES
-    for variant in _VARIANTS | _BY_FAMILY.get(family, {})
-    for task in ("classifier", "regressor")
-]
+CORE = [f"{family}-{task}-wine" for family in TRIED for task in ("classifier", "regressor")]
+
+
+def _cases(family):
+    """Unless the whole grid is asked for, most families have Wine in both tasks, and the tasks take turns elsewhere."""
+    variants = _VARIANTS | _BY_FAMILY.get(family, {})
+    for turn, variant in enumerate(variants, start=list(FAMILIES).index(family)):
+        tasks = ["classifier", "regressor"]
+        if not (WHOLE_GRID or family in _IN_FULL or variant == "wine"):
+            tasks = [] if variant in ("diabetes", "constant", "time") else [tasks[turn % 2]]
+        yield from (f"{family}-{task}-{variant}" for task in tasks)
+
+
 GRID = [  # all tests of one case go to one process, which fits it once
     case if case in CORE else pytest.param(case, marks=[pytest.mark.slow, pytest.mark.xdist_group(case)])
-    for case in _CASES
+    for family in FAMILIES
+    for case in _cases(family)
 ]
 
 
 @cache
 def fitted(case):
-    family, task, variant = case.split("-")
+    family, task, variant = case.rsplit("-", 2)
     data, parameters = (_VARIANTS | _BY_FAMILY.get(family, {})).get(variant, (variant, {}))
     X, target, classes = _data(data)
     y = classes if task == "classifier" else target

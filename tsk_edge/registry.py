@@ -1,7 +1,7 @@
 """The model families. The estimators, the command line, storage and the test grid all go by this one table.
 
-The family under the key NAME is described in families/NAME.py, as TITLEClassifier and TITLERegressor. Only what must be
-known without torch stands here.
+The family under the key NAME is described in families/NAME.py, with _ for -, as TITLEClassifier and TITLERegressor.
+Only what must be known without torch stands here.
 """
 
 from dataclasses import dataclass
@@ -34,4 +34,19 @@ FAMILIES = {
         to_specialise_rules="rule_sigma=0.25",
     ),
     "htsk": Family("HTSK"),
+    "tsk": Family("TSK"),
+    "logtsk": Family("LogTSK"),
+    "hdfis-prod": Family("HDFISProd"),
+    "hdfis-min": Family("HDFISMin"),
+    "dombitsk": Family("DombiTSK"),
+    "admtsk": Family("ADMTSK"),
+    "adatsk": Family("ADATSK"),
+    "adptsk": Family("ADPTSK"),
+    "fsre-adatsk": Family("FSREADATSK"),
+    "dg-tsk": Family("DGTSK"),
+    "dg-aletsk": Family("DGALETSK"),
 }
+
+
+def module_of(family: str) -> str:
+    return f"tsk_edge.families.{family.replace('-', '_')}"

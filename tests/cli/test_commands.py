@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from zoo import synthetic
+from zoo import TRIED, synthetic
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, Predictor
@@ -137,7 +137,7 @@ def test_any_text_comes_back_from_the_csv(texts):
     assert list(csv.reader(io.StringIO(written, newline=""))) == [[text, "1"] for text in texts]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", TRIED)
 @pytest.mark.slow
 def test_categories_and_filling_travel_with_the_model(family):
     rng = np.random.default_rng(0)
@@ -284,7 +284,7 @@ def test_a_models_marker_does_not_remove_a_class_and_no_row_vanishes_unsaid():
     assert "skipped 1 row" in cli("predict", "model.onnx", "-", stdin="glucose,y\n1.5,0\n,\n").stderr
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", TRIED)
 @pytest.mark.slow
 def test_100_000_features(family):
     X, _, y = synthetic(8, 100_000)

@@ -9,11 +9,10 @@ from helpers import cli, refusal
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
-from zoo import clinic
+from zoo import TRIED, clinic
 
 import tsk_edge
 from tsk_edge import Predictor
-from tsk_edge.registry import FAMILIES
 
 QUICK = ["--model", "ayatsk", "--set", "epochs=60"]
 
@@ -38,7 +37,7 @@ def walks(seed=0):
     return pd.DataFrame(steps.cumsum(axis=0), columns=[*"abcd", "y"])
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", TRIED)
 @pytest.mark.slow
 def test_random_labels_of_repeated_subjects_are_not_learnt(family):
     report = train(replicates(), "--model", family)
@@ -55,7 +54,7 @@ def test_subjects_can_be_named_or_denied():
     assert train(table.sort_values("who").drop(columns="who"), *QUICK)["quality"]["accuracy"] < 0.7
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", TRIED)
 @pytest.mark.slow
 def test_unrelated_series_are_no_better_than_guessing(family):
     walks().to_csv("data.csv", index=False)

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, cross_val_score, cross_validate, trai
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from zoo import CLASSIFIERS, PAPER_CLASSIFIERS, PAPER_REGRESSORS, REGRESSORS, fitted, with_known
+from zoo import CLASSIFIERS, ESTIMATORS, PAPER_CLASSIFIERS, PAPER_REGRESSORS, REGRESSORS, fitted, with_known
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, MHTSKClassifier, Predictor, TskEdgeError
@@ -29,8 +29,12 @@ def expected_failures(estimator):
 
 @pytest.mark.slow
 @parametrize_with_checks(
-    [with_known(classifier, epochs=60, max_rules=2, cv=2) for classifier in CLASSIFIERS]
-    + [with_known(regressor, epochs=3, max_rules=2, cv=2) for regressor in REGRESSORS],
+    [
+        with_known(
+            estimator, epochs=60 if task == "classification" else 3, max_rules=2 if family == "sparse" else None, cv=2
+        )
+        for (family, task), estimator in ESTIMATORS.items()
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_conventions(estimator, check):

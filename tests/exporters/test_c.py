@@ -109,7 +109,7 @@ def test_flash_and_stack_are_within_what_export_reports(case, weights):
     with_routines = linked("cortex-m4")[0]
     assert with_routines <= report.flash_bytes <= with_routines + 1500 and stack <= report.ram_bytes
     needed = {name for name in run("arm-none-eabi-nm", "-uj", "model.o").split() if not name.startswith("__aeabi")}
-    assert needed <= {"memset", "memcpy", "exp2", "log2"}
+    assert needed <= {"memset", "memcpy", "exp2", "log2", "log"}  # newlib defines log2 through log
     if case == "ayatsk-classifier-wine":
         assert flash <= 4096 and stack <= 512
 

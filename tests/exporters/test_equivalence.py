@@ -1,19 +1,16 @@
 """The papers' equations against torch, and torch against onnxruntime and onnx's reference evaluator."""
 
-import math
-
 import numpy as np
 import pytest
-from equations import LOG_MEMBERSHIP, LOG_STRENGTH
+from equations import LOG_MEMBERSHIP, LOG_STRENGTH, formulas_of
 from helpers import assert_same_answers, graph_answers, public_data, reaches
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
-from zoo import CORE, ESTIMATORS, GRID, fitted, synthetic, with_known
+from zoo import CORE, ESTIMATORS, GRID, TRIED, fitted, synthetic, with_known
 
 import tsk_edge
 from tsk_edge import Predictor
-from tsk_edge.registry import FAMILIES
 
 
 def by_the_equations(model, X):
@@ -23,16 +20,12 @@ def by_the_equations(model, X):
     x = np.where(width > 0, (X - base.inputs.low) / np.where(width > 0, width, 1), 0)
     if model.family == "sparse":
         x = x.clip(-0.5, 1.5)
-    parameters = {}
-    if hasattr(model, "k"):  # from the estimator's own K, and not from what the rule base made of it
-        n = X.shape[1]
-        lam = 1 if n == 1 else -math.log(n) / math.log(1 - 1 / model.k)
-        parameters = {"k": model.k, "lambda": lam, "strength_floor": 1e-3}
+    membership, aggregation, parameters = formulas_of(model, rules.n_conditions)
     log_strengths, outputs = [], []
     for r in range(base.n_rules):
         distances = (x[:, rules.rule_features[r]] - rules.centres[r]) / rules.rule_spreads[r].astype(float)
-        log_mu = LOG_MEMBERSHIP[rules.membership.kind](distances, parameters)
-        log_strengths.append(LOG_STRENGTH[rules.aggregation.kind](log_mu, parameters))
+        log_mu = LOG_MEMBERSHIP[membership](distances, parameters)
+        log_strengths.append(LOG_STRENGTH[aggregation](log_mu, parameters))
         terms = x[:, base.consequents.rule_features[r]]
         outputs.append(terms @ base.consequents.weights[r].T + base.consequents.biases[r])
     w = np.exp(log_strengths - np.max(log_strengths, axis=0))
@@ -78,7 +71,7 @@ def test_the_reference_evaluator_agrees(case):
 
 
 @pytest.mark.parametrize("name, task", [("leukemia.npz", "classification"), ("tecator.npz", "regression")])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", TRIED)
 @pytest.mark.slow
 def test_real_wide_and_spectral_data(name, task, family):
     with np.load(public_data(name)) as data:
@@ -98,7 +91,13 @@ def test_real_wide_and_spectral_data(name, task, family):
 @pytest.mark.slow
 def test_any_small_model_exports_exactly(key, shape, n_mfs, k, spread, seed):
     X, target, classes = synthetic(*shape, seed)
-    drawn = {"k": k, "sigma_scale": spread, "rule_sigma": spread, "head_size": 1 + seed % 4, "max_terms": seed % 3}
+    drawn = {
+        "k": min(k, 13) if key[0] == "adptsk" else k,
+        "sigma_scale": spread,
+        "rule_sigma": spread,
+        "head_size": 1 + seed % 4,
+        "max_terms": seed % 3,
+    }
     model = with_known(ESTIMATORS[key], n_mfs=n_mfs, max_rules=n_mfs, epochs=1 + seed % 20, random_state=seed, **drawn)
     check_onnx(model.fit(X, classes if key[1] == "classification" else target), X)
 

@@ -9,12 +9,11 @@ from helpers import cli
 from sklearn.datasets import make_friedman1
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import roc_auc_score
-from zoo import CLASSIFIERS, REGRESSORS, clinic, fitted, synthetic, with_known
+from zoo import CLASSIFIERS, REGRESSORS, TRIED, clinic, fitted, synthetic, with_known
 
 import tsk_edge
 from tsk_edge import Predictor
 from tsk_edge.insight import importance, shapley
-from tsk_edge.registry import FAMILIES
 
 
 def exact_shapley(model, row, reference):
@@ -56,7 +55,7 @@ def test_the_ways_for_wider_models_come_close(case, by_path, monkeypatch):
     assert np.abs(found.contributions[0] - exact).sum() < (0.1 if by_path else 0.03) * np.abs(exact).sum()
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", TRIED)
 @pytest.mark.slow
 def test_on_a_clinical_table_the_causes_come_first_and_have_the_right_sign(family):
     (X, y), (new_X, new_y) = clinic(3000, seed=0), clinic(10_000, seed=1)

@@ -15,9 +15,9 @@ CALLABLES = sorted(set(tsk_edge.__all__) - {"TskEdgeError"})
 
 
 def test_the_public_names():
-    estimators = {
-        family + task for family in ("AYATSK", "HTSK", "MHTSK", "SparseTSK") for task in ("Classifier", "Regressor")
-    }
+    families = ["SparseTSK", "AYATSK", "MHTSK", "HTSK", "TSK", "LogTSK", "HDFISProd", "HDFISMin", "DombiTSK", "ADMTSK"]
+    families += ["ADATSK", "ADPTSK", "FSREADATSK", "DGTSK", "DGALETSK"]
+    estimators = {family + task for family in families for task in ("Classifier", "Regressor")}
     assert set(tsk_edge.__all__) == estimators | {"Predictor", "TskEdgeError", "save", "load", "export"}
     assert all(callable(getattr(tsk_edge, name)) for name in tsk_edge.__all__)
     assert {getattr(tsk_edge, name) for name in estimators} == set(ESTIMATORS.values())

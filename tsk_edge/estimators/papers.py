@@ -45,8 +45,6 @@ _FEWEST_FOR_INTERVALS, _ENOUGH_ERRORS, _MOST_INTERVAL_FOLDS = 15, 500, 3
 
 @with_parameters
 class PaperEstimator(TSKEstimator):
-    n_mfs: int = 3
-    """Fuzzy sets on each feature, and so the rules of the model or, in MHTSK, of a head."""
     epochs: int = 300
     """Passes over the training rows."""
     learning_rate: float | str = "auto"
@@ -69,7 +67,6 @@ class PaperEstimator(TSKEstimator):
     """Where torch trains. Predictions run on the CPU, in float64."""
 
     _allowed: ClassVar[allowed.Table] = {
-        "n_mfs": [allowed.whole(1)],
         "epochs": [allowed.whole(1)],
         "learning_rate": [allowed.POSITIVE, allowed.AUTO],
         "batch_size": [allowed.whole(1), allowed.AUTO, allowed.NONE],
@@ -84,11 +81,20 @@ class PaperEstimator(TSKEstimator):
     # What a family says.
 
     @abstractmethod
-    def _start_sets(self, z: Array, y: Array, n_outputs: int, rng: np.random.Generator) -> Sets:
-        """The membership, the aggregation, the sets before training, and how training may move them."""
+    def _trained_network(
+        self, train: Examples, y: Array, validation: Examples | None, rng: np.random.Generator
+    ) -> Network:
+        """It finds sets to start from, and gives them to `_train`."""
+
+    def _fewest_rows(self) -> int:
+        """That a fit needs."""
+        return 2
 
     def _start_consequents(self, sets: Sets, n_outputs: int, rng: np.random.Generator) -> Consequents:
         return Consequents.zeros(sets.start.features, sets.start.n_rules, n_outputs)
+
+    def _auto_learning_rate(self, n_features: int) -> float:
+        return 0.01 if n_features <= WIDE else 0.001
 
     def _auto_batch_size(self, n_rows: int) -> int:
         return n_rows if n_rows < 500 else math.ceil(n_rows / 10)
@@ -148,8 +154,7 @@ class PaperEstimator(TSKEstimator):
         if validation_rows is not None:
             X_val, y_val = validation_rows
             validation = self._examples(inputs, outputs, X_val, y_val, self._validation_weights(y_val, data))
-        sets = self._start_sets(train.z.numpy(force=True), data.y, outputs.size, rng)
-        network = self._train(sets, train, validation, rng)
+        network = self._trained_network(train, data.y, validation, rng)
         scores, profile = scores_and_profile(network, train.z)
         antecedents, card = network.sets.antecedents(), Card(self.family, len(data.X))
         rule_base = RuleBase(inputs, antecedents, network.consequents(), outputs, card, profile)
@@ -176,6 +181,7 @@ class PaperEstimator(TSKEstimator):
             recipe = self._recipe(*train.z.shape)
             with progress_bar("Training", recipe.epochs, self.verbose) as after_epoch:
                 self.history_ = fit_adam(network, train, validation, recipe, rng, after_epoch)
+        network = network.folded()
         if by_ridge:
             self.ridge_alpha_ = ridge.solve_consequents(network, train, self.ridge_alpha)
         return network
@@ -183,7 +189,7 @@ class PaperEstimator(TSKEstimator):
     def _recipe(self, n_rows: int, n_features: int) -> Recipe:
         learning_rate, batch_size = self.learning_rate, self.batch_size
         if learning_rate == "auto":
-            learning_rate = 0.01 if n_features <= WIDE else 0.001
+            learning_rate = self._auto_learning_rate(n_features)
         if batch_size == "auto":
             batch_size = self._auto_batch_size(n_rows)
         return Recipe(
@@ -252,7 +258,11 @@ class PaperRegressor(Regressor, PaperEstimator):
 
     def _fit_all_rows(self, data: TrainingData) -> RuleBase:
         rule_base, rng = super()._fit_all_rows(data), np.random.default_rng(0)
-        if self._only_answers or not self.intervals or len(data.y) < max(_FEWEST_FOR_INTERVALS, 3 * self.n_mfs):
+        if (
+            self._only_answers
+            or not self.intervals
+            or len(data.y) < max(_FEWEST_FOR_INTERVALS, 3 * self._fewest_rows())
+        ):
             return rule_base
         folds = data.folds(rng)[-_MOST_INTERVAL_FOLDS:]
         if not (folds := folds if data.scheme.rows_are_related else enough_folds(folds, _ENOUGH_ERRORS)):

@@ -3,8 +3,8 @@
 from importlib import import_module
 
 from tsk_edge.estimators.base import TSKEstimator
-from tsk_edge.registry import FAMILIES
+from tsk_edge.registry import FAMILIES, module_of
 
 
 def estimator_for(family: str, task: str) -> type[TSKEstimator]:
-    return getattr(import_module(f"tsk_edge.families.{family}"), FAMILIES[family].class_name(task))
+    return getattr(import_module(module_of(family)), FAMILIES[family].class_name(task))

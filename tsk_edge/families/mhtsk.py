@@ -9,8 +9,9 @@ from sklearn.feature_selection import f_classif, f_regression
 
 from tsk_edge.errors import require, without_warnings
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperEstimator, PaperRegressor
+from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.starts import UngatedEstimator
 from tsk_edge.formulas.aggregations import Product
 from tsk_edge.formulas.memberships import Gaussian
 from tsk_edge.rulebase import Antecedents
@@ -27,7 +28,7 @@ _LEAST_HEAD = 8  # in a classifier, which with fewer falls behind a linear model
 
 
 @with_parameters
-class MHTSK(PaperEstimator):
+class MHTSK(UngatedEstimator):
     family = "mhtsk"
 
     epochs: int = 100

@@ -1,4 +1,4 @@
-"""Where sets start: k-means, and fuzzy C-means for many small data sets at once."""
+"""Where sets start: a grid, k-means, and fuzzy C-means for many small data sets at once."""
 
 import numpy as np
 import torch
@@ -11,6 +11,12 @@ from tsk_edge.rulebase.simplify import snap_centres
 _MAX_ROUNDS = 300
 _SETTLED = 1e-5
 _SAME_POINT = 1e-3
+
+
+def grid_centres(n_sets: int, n_features: int) -> Array:
+    """Sets x features, evenly from 0 to 1."""
+    grid = np.linspace(0, 1, n_sets) if n_sets > 1 else np.array([0.5])
+    return np.repeat(grid[:, None], n_features, axis=1)
 
 
 def k_means(points: Array, n_clusters: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -2,7 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor
+
+from tsk_edge.rulebase.arrays import Array
 
 
 class Examples(NamedTuple):
@@ -12,6 +16,18 @@ class Examples(NamedTuple):
 
     def take(self, rows: slice | Tensor) -> "Examples":
         return Examples(self.z[rows], self.targets[rows], self.row_weights[rows])
+
+    def with_features(self, features: Array) -> "Examples":
+        return self._replace(z=self.z[:, features])
+
+    def sample(self, most: int, rng: np.random.Generator) -> "Examples":
+        """Rows evenly along the classes or the target, so that each keeps its share."""
+        if len(self.z) <= most:
+            return self
+        targets = self.targets.numpy(force=True)
+        order = np.lexsort([rng.random(len(targets)), *targets.T])
+        sample = self.take(torch.from_numpy(order[np.linspace(0, len(order) - 1, most).round().astype(int)]))
+        return sample._replace(row_weights=sample.row_weights / sample.row_weights.mean())
 
     def merged(self, originals: Tensor) -> "Examples":
         """Rows with one number in `originals` become one row, with their mean target and all their weight."""

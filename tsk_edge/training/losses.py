@@ -13,6 +13,11 @@ def squared_error(scores: Tensor, batch: Examples) -> Tensor:
     return ((scores - batch.targets).square() * batch.row_weights).mean()
 
 
+def half_summed_squares(scores: Tensor, batch: Examples) -> Tensor:
+    """The squared error on the papers' scale, which matters under plain descent."""
+    return squared_error(scores, batch) * (scores.shape[1] / 2)
+
+
 def cross_entropy(scores: Tensor, batch: Examples) -> Tensor:
     """It takes the scores as logits."""
     by_row = -(batch.targets * scores.log_softmax(dim=1)).sum(dim=1, keepdim=True)

@@ -66,6 +66,10 @@ class Network(nn.Module):
         """`firing` for any number of rows."""
         return torch.cat([self.firing(chunk) for chunk in self.chunks(z)])
 
+    def folded(self) -> "Network":
+        """Without whatever a subclass adds for training."""
+        return self
+
     def consequents(self) -> Consequents:
         return Consequents(*(values.numpy(force=True) for values in (self.term_features, self.weights, self.biases)))
 

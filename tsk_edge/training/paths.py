@@ -1,7 +1,8 @@
 """The one place that chooses between the plain training step and a fast one."""
 
 from tsk_edge.training.examples import Examples
-from tsk_edge.training.fast.fixed import FixedFiring
+from tsk_edge.training.fast.fixed import FixedFiring, FixedFiringStep
+from tsk_edge.training.fast.gated_product import GatedProductStep
 from tsk_edge.training.fast.gaussian_product import GaussianProductFiring
 from tsk_edge.training.fast.step import FastFiring, HandDerivedStep
 from tsk_edge.training.fast.trees import HandDerivedTreeStep
@@ -13,6 +14,7 @@ from tsk_edge.training.sparse.trees import Trees
 from tsk_edge.training.step import AutogradStep, Recipe, Step
 
 FAST_PATHS: list[type[FastFiring]] = [FixedFiring, YagerFiring, GaussianProductFiring]
+FAST_AUTOGRAD_PATHS: list[type[FixedFiringStep | GatedProductStep]] = [FixedFiringStep, GatedProductStep]
 FAST_TREE_PATHS: list[type[tree_step.Step]] = [HandDerivedTreeStep]
 
 
@@ -21,6 +23,9 @@ def choose_step(network: Network, train: Examples, recipe: Recipe) -> Step:
         for fast_firing in FAST_PATHS:
             if fast_firing.applies(network, train):
                 return HandDerivedStep(network, train, recipe, fast_firing(network, train))
+    for step_class in FAST_AUTOGRAD_PATHS:
+        if step_class.applies(network, train):
+            return step_class(network, train, recipe)
     return AutogradStep(network, train, recipe)
 
 

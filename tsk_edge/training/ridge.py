@@ -1,12 +1,17 @@
 """Consequents by ridge least squares, with the penalty that has the least leave-one-out error."""
 
+import numpy as np
 import torch
+from sklearn.linear_model import RidgeCV
 from torch import Tensor
+from torch.nn.functional import pad
 
+from tsk_edge.rulebase import Antecedents, Consequents
 from tsk_edge.training.design import Design, penalties_to_try
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.lanczos import solve_by_lanczos
 from tsk_edge.training.network import Network, read_heads
+from tsk_edge.training.sets import Sets
 
 MAX_SYSTEM = 8192  # the side of the largest matrix that is decomposed
 _FEW_ROWS = 400
@@ -74,3 +79,15 @@ def solve_consequents(network: Network, train: Examples, alpha: float | str) -> 
     at_mean = network.weights.double().view(len(mean), -1, design.n_terms) @ mean
     network.biases.copy_(by_rule[..., -1] - at_mean.view_as(network.biases) + level - design.column_means @ solution)
     return penalty
+
+
+@torch.no_grad()
+def leave_one_out_error(antecedents: Antecedents, train: Examples) -> float:
+    """Of the best consequents for these rules, on rows that are few enough to build the whole matrix."""
+    consequents = Consequents.zeros(antecedents.features, antecedents.n_rules, train.targets.shape[1])
+    network = Network(Sets(antecedents), consequents).to(train.z.device)
+    matrix = (
+        network.all_firing(train.z)[..., None] * pad(train.z - train.z.mean(dim=0), (0, 1), value=1.0)[:, None]
+    ).flatten(1)
+    X, y, row_weights = (part.double().numpy(force=True) for part in (matrix, train.targets, train.row_weights[:, 0]))
+    return -RidgeCV(np.logspace(-4, 2, 7)).fit(X, y, row_weights).best_score_

@@ -11,6 +11,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.simplify import snap_sets
 
 LEAST_SPREAD = 1e-3
+ROOT_2 = 2**0.5  # exp(-offset^2 / sigma^2) is a Gaussian with the spread sigma / ROOT_2
 
 
 class Sets(nn.Module):
@@ -68,6 +69,34 @@ class SoftplusSets(TrainedSets):
 
     def constrain(self) -> None:
         """The softplus keeps them positive."""
+
+
+class WidenedSets(TrainedSets):
+    """HDFIS's exp(-offset^2 / (widening + sigma^2)). What starts as the spread, and is trained, is sigma."""
+
+    def __init__(self, start: Antecedents, widening: float) -> None:
+        super().__init__(start)
+        self.widening = widening
+
+    def spreads(self) -> Tensor:
+        return ((self.widening + self.raw_spreads.square()) / 2).sqrt()
+
+
+class MovingSets(Sets):
+    """exp(-offset^2 / sigma^2), of which only the centres are trained. They move in sigmas, whatever those are."""
+
+    trainable = True
+
+    def __init__(self, start: Antecedents) -> None:
+        super().__init__(start)
+        self.requires_grad_(False)
+        self.moves = nn.Parameter(torch.zeros_like(self.centres))
+
+    def forward(self) -> tuple[Tensor, Tensor]:
+        return self.centres + self.moves * (self.raw_spreads * ROOT_2), self.raw_spreads
+
+    def antecedents(self) -> Antecedents:
+        return replace(self.start, centres=self()[0].numpy(force=True))
 
 
 class SharedSets(TrainedSets):

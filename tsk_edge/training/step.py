@@ -25,19 +25,23 @@ class Recipe:
     patience: int | None = None
     weight_decay: float = 0.0
     ur_weight: float = 0.0
+    optimiser: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW
 
 
 class AutogradStep:
     def __init__(self, network: Network, train: Examples, recipe: Recipe) -> None:
         self.network, self.train, self.recipe = network, train, recipe
         decayed = {"params": [network.weights], "weight_decay": recipe.weight_decay}
-        others = {"params": [network.biases, *network.sets.parameters()], "weight_decay": 0.0}
-        self.optimiser = torch.optim.AdamW([decayed, others], lr=recipe.learning_rate)
+        others = {"params": [p for p in network.parameters() if p is not network.weights], "weight_decay": 0.0}
+        self.optimiser = recipe.optimiser([decayed, others], lr=recipe.learning_rate)
+
+    def _firing(self, z: Tensor, rows: slice | Tensor) -> Tensor:
+        return self.network.firing(z)
 
     @torch.enable_grad()
     def __call__(self, rows: slice | Tensor) -> float:
         batch = self.train.take(rows)
-        firing = self.network.firing(batch.z)
+        firing = self._firing(batch.z, rows)
         loss = self.recipe.loss(self.network.mix(batch.z, firing), batch)
         self.optimiser.zero_grad()
         (loss + self.recipe.ur_weight * unevenness(firing)).backward()

@@ -35,7 +35,8 @@ class FastFiring(ABC):
 class HandDerivedStep:
     @staticmethod
     def applies(network: Network, recipe: Recipe) -> bool:
-        return recipe.loss is squared_error and torch.equal(network.features, network.term_features)
+        is_usual = type(network) is Network and recipe.loss is squared_error and recipe.optimiser is torch.optim.AdamW
+        return is_usual and torch.equal(network.features, network.term_features)
 
     def __init__(self, network: Network, train: Examples, recipe: Recipe, firing: FastFiring) -> None:
         self.train, self.recipe, self.firing = train, recipe, firing

@@ -1,0 +1,59 @@
+"""For the families that choose their features and rules by gates. What they keep is tuned as a small model."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from tsk_edge.estimators import allowed
+from tsk_edge.estimators.papers import PaperEstimator
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.progress import progress_bar
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.training.adam import fit_adam
+from tsk_edge.training.examples import Examples
+from tsk_edge.training.network import Network
+from tsk_edge.training.sets import Sets
+from tsk_edge.training.step import Recipe
+
+ZETA = allowed.number("from 0 to 1", lambda zeta: 0 <= zeta <= 1)
+_MOST_ROWS = 1024  # that gates are judged on
+_ONE_HOT_DEVIATION = 0.5
+
+
+@with_parameters
+class GatedEstimator(PaperEstimator):
+    gate_epochs: int = 300
+    """Passes over the rows, or over 1,024 of them, to open the gates. `epochs` then tunes what is kept."""
+    max_features: int | None = 64
+    """At most this many features are kept, however many gates open."""
+
+    _allowed: ClassVar[allowed.Table] = {
+        "gate_epochs": [allowed.whole(1)],
+        "max_features": [allowed.whole(1), allowed.NONE],
+    }
+
+    @abstractmethod
+    def _choose(self, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
+        """The features to keep, and rules that read those as if there were no others."""
+
+    def _open_gates(self, network: Network, train: Examples, recipe: Recipe, rng: np.random.Generator) -> None:
+        with progress_bar("Opening gates", recipe.epochs, self.verbose) as after_epoch:
+            fit_adam(network, train, None, recipe, rng, after_epoch)
+
+    def _fewest_rules(self, train: Examples) -> int:
+        return 2 if is_regressor(self) else train.targets.shape[1]
+
+    def _trained_network(
+        self, train: Examples, y: Array, validation: Examples | None, rng: np.random.Generator
+    ) -> Network:
+        sample = train.sample(_MOST_ROWS, rng)
+        if is_regressor(self):  # how fast gates open goes by the targets' size, and the papers' are one-hot
+            deviations = sample.targets.std(dim=0, correction=0).clamp_min(1e-6)
+            sample = sample._replace(targets=sample.targets * (_ONE_HOT_DEVIATION / deviations))
+        features, sets = self._choose(sample, rng)
+        small = self._train(sets, train.with_features(features), validation and validation.with_features(features), rng)
+        antecedents = replace(small.sets.antecedents(), features=features[None])
+        return Network(Sets(antecedents), replace(small.consequents(), features=features[None])).to(train.z.device)

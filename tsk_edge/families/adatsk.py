@@ -1,0 +1,36 @@
+"""ADATSK: Gaussian sets of a fixed width under an adaptive softmin, trained by plain descent."""
+
+from dataclasses import replace
+
+from tsk_edge.estimators.descent import DescentEstimator
+from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.starts import Formulas, GridEstimator
+from tsk_edge.formulas.aggregations import AdaSoftmin
+from tsk_edge.formulas.memberships import Gaussian
+from tsk_edge.rulebase import Antecedents
+from tsk_edge.training.sets import ROOT_2, MovingSets, Sets
+
+
+@with_parameters
+class ADATSK(DescentEstimator, GridEstimator):
+    family = "adatsk"
+
+    def _formulas(self, n_features: int) -> Formulas:
+        return Gaussian(), AdaSoftmin()
+
+    def _sets(self, start: Antecedents) -> Sets:
+        start = replace(start, spreads=start.spreads / ROOT_2)  # the paper's sets are exp(-offset^2)
+        return MovingSets(start) if start.n_conditions <= WIDE else Sets(start)
+
+
+@with_parameters
+class ADATSKClassifier(ADATSK, PaperClassifier):
+    """Adaptive softmin TSK classifier (Xue, Chang, Wang, Zhang and Pal 2023): `n_mfs` rules over all features."""
+
+
+@with_parameters
+class ADATSKRegressor(ADATSK, PaperRegressor):
+    """Adaptive softmin TSK regressor: `n_mfs` rules over all features, with consequents by least squares."""
+
+    consequents: str = "auto"

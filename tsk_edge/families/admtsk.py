@@ -1,0 +1,52 @@
+"""ADMTSK: the Dombi T-norm, with an exponent that follows from the number of features."""
+
+import math
+from typing import ClassVar
+
+from tsk_edge.estimators import allowed
+from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.starts import Formulas, GridEstimator
+from tsk_edge.formulas.aggregations import Dombi, dombi_lambda
+from tsk_edge.formulas.memberships import CompositeExponential, ExtendedGaussian, Gaussian, Membership
+
+_SETS: dict[str, tuple[Membership, float]] = {  # each with its lower bound
+    "composite": (CompositeExponential(math.e), 1 / math.e),
+    "extended": (ExtendedGaussian(1 / math.e), 1 / math.e),
+    "traditional": (Gaussian(), 0.0),
+}
+
+
+@with_parameters
+class ADMTSK(GridEstimator):
+    family = "admtsk"
+
+    epochs: int = 50
+    k: float = 10.0
+    """K. No rule's strength falls below the sets' lower bound over K."""
+    membership: str = "composite"
+    """For a Gaussian G: "composite" is exp(G - 1), "extended" is G raised to stay above 1 / e, "traditional" is G."""
+
+    _allowed: ClassVar[allowed.Table] = {
+        "k": [allowed.number("from 1.01 to 1e6", lambda k: 1.01 <= k <= 1e6)],
+        "membership": [allowed.one_of(*_SETS)],
+    }
+
+    def _formulas(self, n_features: int) -> Formulas:
+        membership, lower_bound = _SETS[self.membership]
+        return membership, Dombi(dombi_lambda(n_features, lower_bound, float(self.k)))
+
+    def _auto_batch_size(self, n_rows: int) -> int:
+        return math.ceil(n_rows / 10)
+
+
+@with_parameters
+class ADMTSKClassifier(ADMTSK, PaperClassifier):
+    """Adaptive Dombi T-norm TSK classifier (Xue, Hu, Wang and Ablameyko 2025): `n_mfs` rules over all features."""
+
+
+@with_parameters
+class ADMTSKRegressor(ADMTSK, PaperRegressor):
+    """Adaptive Dombi T-norm TSK regressor: `n_mfs` rules over all features, with consequents by least squares."""
+
+    consequents: str = "auto"

@@ -1,0 +1,65 @@
+"""DG-ALETSK: DG-TSK for thousands of features, under a log-sum-exp softmin, and trained by Adam."""
+
+import math
+from itertools import product
+from typing import ClassVar
+
+import torch
+
+from tsk_edge.estimators import allowed
+from tsk_edge.estimators.double_gates import DoubleGatedEstimator
+from tsk_edge.estimators.gated import ZETA
+from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.formulas.aggregations import AleSoftmin
+from tsk_edge.training.examples import Examples
+from tsk_edge.training.gates import Gates
+from tsk_edge.training.losses import squared_error
+from tsk_edge.training.step import Recipe
+
+_ZETAS = [0.05, 0.1, 0.15, 0.2, 0.25, 0.3]
+
+
+@with_parameters
+class DGALETSK(DoubleGatedEstimator):
+    family = "dg-aletsk"
+    aggregation = AleSoftmin()
+
+    epochs: int = 50
+    learning_rate: float | str = 0.01
+    gate_epochs: int = 10
+    n_points: int = 100
+    feature_zeta: float | str = "auto"
+    """Gates within this share of all gates' range from the widest keep their features. "auto" tries six."""
+    rule_zeta: float | str = "auto"
+    """The same for rules."""
+
+    _allowed: ClassVar[allowed.Table] = {"feature_zeta": [ZETA, allowed.AUTO], "rule_zeta": [ZETA, allowed.AUTO]}
+
+    def _gates(self, size: int) -> Gates:
+        return Gates(size, lambda u: -torch.expm1(-10 * u**2), start=0.01)
+
+    def _gate_recipe(self, n_rows: int, n_features: int) -> Recipe:
+        return Recipe(squared_error, self.gate_epochs, learning_rate=0.01, batch_size=self._auto_batch_size(n_rows))
+
+    def _spread(self, train: Examples) -> float:
+        return 1.0
+
+    def _zetas(self) -> list[tuple[float, float]]:
+        for_features, for_rules = (_ZETAS if z == "auto" else [float(z)] for z in (self.feature_zeta, self.rule_zeta))
+        return list(product(for_features, for_rules))
+
+    def _auto_batch_size(self, n_rows: int) -> int:
+        return math.ceil(n_rows / 10)
+
+
+@with_parameters
+class DGALETSKClassifier(DGALETSK, PaperClassifier):
+    """Double-gated softmin TSK classifier (Xue, Wang, Yuan and Dai 2023). It chooses its features and rules."""
+
+
+@with_parameters
+class DGALETSKRegressor(DGALETSK, PaperRegressor):
+    """Double-gated softmin TSK regressor. It chooses its features and rules, and has consequents by least squares."""
+
+    consequents: str = "auto"

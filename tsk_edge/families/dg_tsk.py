@@ -1,0 +1,56 @@
+"""DG-TSK: Gaussian sets under the product, with features and rules that gates choose under plain descent."""
+
+from typing import ClassVar
+
+import torch
+
+from tsk_edge.estimators import allowed
+from tsk_edge.estimators.descent import DescentEstimator
+from tsk_edge.estimators.double_gates import DoubleGatedEstimator
+from tsk_edge.estimators.gated import ZETA
+from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.formulas.aggregations import Product
+from tsk_edge.training.examples import Examples
+from tsk_edge.training.gates import Gates
+from tsk_edge.training.losses import half_summed_squares
+from tsk_edge.training.standardised import means_and_deviations
+from tsk_edge.training.step import Recipe
+
+
+@with_parameters
+class DGTSK(DescentEstimator, DoubleGatedEstimator):
+    family = "dg-tsk"
+    aggregation = Product()
+
+    feature_zeta: float = 0.5
+    """Gates within this share of all gates' range from the widest keep their features."""
+    rule_zeta: float = 0.01
+    """The same for rules."""
+
+    _allowed: ClassVar[allowed.Table] = {"feature_zeta": [ZETA], "rule_zeta": [ZETA]}
+
+    def _gates(self, size: int) -> Gates:
+        return Gates(size, lambda u: u**2 * torch.exp(1 - u**2), start=0.1)
+
+    def _gate_recipe(self, n_rows: int, n_features: int) -> Recipe:
+        rate = min(0.2, 10 / n_features)
+        return Recipe(half_summed_squares, self.gate_epochs, rate, batch_size=n_rows, optimiser=torch.optim.SGD)
+
+    def _spread(self, train: Examples) -> float:
+        return means_and_deviations(train)[1].mean().item()
+
+    def _zetas(self) -> list[tuple[float, float]]:
+        return [(self.feature_zeta, self.rule_zeta)]
+
+
+@with_parameters
+class DGTSKClassifier(DGTSK, PaperClassifier):
+    """Double-gated TSK classifier (Xue, Wang, Zhang, Yuan and Dai 2023). It chooses its features and rules."""
+
+
+@with_parameters
+class DGTSKRegressor(DGTSK, PaperRegressor):
+    """Double-gated TSK regressor. It chooses its features and rules, and has consequents by least squares."""
+
+    consequents: str = "auto"

@@ -1,0 +1,44 @@
+"""DombiTSK: composite exponential sets under the Dombi T-norm, with an exponent that is given."""
+
+import math
+from typing import ClassVar
+
+from tsk_edge.estimators import allowed
+from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.starts import Formulas, GridEstimator
+from tsk_edge.formulas.aggregations import Dombi
+from tsk_edge.formulas.memberships import CompositeExponential
+
+
+@with_parameters
+class DombiTSK(GridEstimator):
+    family = "dombitsk"
+
+    n_mfs: int = 5
+    epochs: int = 100
+    mf_init: str = "kmeans"
+    dombi_lambda: float = 1.0
+    """The T-norm's exponent. The larger it is, the nearer the T-norm comes to the minimum."""
+
+    _allowed: ClassVar[allowed.Table] = {
+        "dombi_lambda": [allowed.number("from 0.25 to 100", lambda exponent: 0.25 <= exponent <= 100)]
+    }
+
+    def _formulas(self, n_features: int) -> Formulas:
+        return CompositeExponential(math.e), Dombi(float(self.dombi_lambda))
+
+    def _auto_batch_size(self, n_rows: int) -> int:
+        return math.ceil(n_rows / 10)
+
+
+@with_parameters
+class DombiTSKClassifier(DombiTSK, PaperClassifier):
+    """Dombi T-norm TSK classifier (Xue, Hu, Wang and Ablameyko 2025): `n_mfs` rules from k-means."""
+
+
+@with_parameters
+class DombiTSKRegressor(DombiTSK, PaperRegressor):
+    """Dombi T-norm TSK regressor: `n_mfs` rules from k-means, with consequents by least squares."""
+
+    consequents: str = "auto"

@@ -1,0 +1,109 @@
+"""FSRE-ADATSK: ADATSK, with gates that first choose its features, and then its rules from an enlarged rule base."""
+
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from tsk_edge.estimators import allowed
+from tsk_edge.estimators.descent import DescentEstimator
+from tsk_edge.estimators.gated import ZETA, GatedEstimator
+from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.formulas.aggregations import AdaSoftmin
+from tsk_edge.formulas.memberships import Gaussian
+from tsk_edge.rulebase import Antecedents
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.heads import all_features
+from tsk_edge.rulebase.rule_base import enforce_size
+from tsk_edge.training.clustering import grid_centres
+from tsk_edge.training.examples import Examples
+from tsk_edge.training.gates import Gates, RuleGatedNetwork, TermGatedNetwork
+from tsk_edge.training.losses import half_summed_squares
+from tsk_edge.training.sets import ROOT_2, MovingSets, Sets
+from tsk_edge.training.standardised import means_and_deviations
+from tsk_edge.training.step import Recipe
+
+_GATE_RATE = 0.1  # the paper's loss is twice ours
+
+
+def enlarged_choices(n_sets: int, n_features: int) -> Array:
+    """Each rule's set on each feature: all the same one, or with one feature a set up or down, wrapping around."""
+    moves = np.vstack([np.zeros(n_features, int), np.eye(n_features, dtype=int), -np.eye(n_features, dtype=int)])
+    return np.unique((np.arange(n_sets)[:, None, None] + moves).reshape(-1, n_features) % n_sets, axis=0)
+
+
+def _gates(size: int) -> Gates:
+    return Gates(size, lambda u: u * torch.exp((1 - u**2) / 2), start=0.01)
+
+
+def _descent(epochs: int, rate: float, n_rows: int) -> Recipe:
+    return Recipe(half_summed_squares, epochs, rate, batch_size=n_rows, optimiser=torch.optim.SGD)
+
+
+@with_parameters
+class FSREADATSK(DescentEstimator, GatedEstimator):
+    family = "fsre-adatsk"
+
+    n_mfs: int = 5
+    """Fuzzy sets on each feature that is kept, from which the rules are chosen."""
+    selection_mfs: int = 10
+    """Fuzzy sets on each feature, and so rules, while features are chosen."""
+    epochs: int = 1000
+    gate_epochs: int = 1000
+    rule_epochs: int = 600
+    """As `gate_epochs`, which choose the features, but to choose the rules. More of them keep more rules."""
+    max_rules: int | None = None
+    """At most this many rules are kept, however many gates open."""
+    sigma_scale: float = 1.0
+    """The sets' sigma, in their features' deviations."""
+    feature_zeta: float | str = "auto"
+    """Gates within this share of all gates' range from the widest keep their features. "auto" is the paper's."""
+    rule_zeta: float | str = "auto"
+    """The same for rules."""
+
+    _allowed: ClassVar[allowed.Table] = {
+        "n_mfs": [allowed.whole(1)],
+        "selection_mfs": [allowed.whole(1)],
+        "rule_epochs": [allowed.whole(1)],
+        "max_rules": [allowed.whole(1), allowed.NONE],
+        "sigma_scale": [allowed.SPREAD],
+        "feature_zeta": [ZETA, allowed.AUTO],
+        "rule_zeta": [ZETA, allowed.AUTO],
+    }
+
+    def _rules_at(self, centres: Array, train: Examples) -> Antecedents:
+        spreads = means_and_deviations(train)[1].numpy(force=True) * (self.sigma_scale / ROOT_2)
+        features = all_features(centres.shape[1])
+        return Antecedents.of(Gaussian(), AdaSoftmin(), features, centres, np.broadcast_to(spreads, centres.shape))
+
+    def _choose(self, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
+        (n_rows, n_features), n_outputs = train.z.shape, train.targets.shape[1]
+        paper_zetas = (0.5, 0.3) if n_features <= WIDE else (0.4, 0.5)
+        feature_zeta = paper_zetas[0] if self.feature_zeta == "auto" else float(self.feature_zeta)
+        rule_zeta = paper_zetas[1] if self.rule_zeta == "auto" else float(self.rule_zeta)
+
+        enforce_size(self.selection_mfs, n_features, n_outputs)
+        start, gates = self._rules_at(grid_centres(self.selection_mfs, n_features), train), _gates(n_features)
+        recipe = _descent(self.gate_epochs, _GATE_RATE, n_rows)
+        self._open_gates(TermGatedNetwork(start, train, gates), train, recipe, rng)
+        features = gates.widest(feature_zeta, 1, self.max_features)
+
+        train, n_kept = train.with_features(features), len(features)
+        enforce_size((2 * n_kept + 1) * self.n_mfs, n_kept, n_outputs)
+        start = self._rules_at(grid_centres(self.n_mfs, 1)[enlarged_choices(self.n_mfs, n_kept), 0], train)
+        gates, recipe = _gates(start.n_rules), _descent(self.rule_epochs, self._auto_learning_rate(n_kept), n_rows)
+        self._open_gates(RuleGatedNetwork(start, train, gates), train, recipe, rng)
+        return features, MovingSets(start.pick(gates.widest(rule_zeta, self._fewest_rules(train), self.max_rules)))
+
+
+@with_parameters
+class FSREADATSKClassifier(FSREADATSK, PaperClassifier):
+    """ADATSK classifier that selects its features and extracts its rules (Xue, Chang, Wang, Zhang and Pal 2023)."""
+
+
+@with_parameters
+class FSREADATSKRegressor(FSREADATSK, PaperRegressor):
+    """ADATSK regressor that selects its features and extracts its rules, with consequents by least squares."""
+
+    consequents: str = "auto"

@@ -1,0 +1,26 @@
+"""TSK: a few rules over all features, with Gaussian sets under the product."""
+
+from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
+from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.starts import ClusteredEstimator
+from tsk_edge.formulas.aggregations import Product
+
+
+@with_parameters
+class TSK(ClusteredEstimator):
+    family = "tsk"
+    aggregation = Product()
+
+
+@with_parameters
+class TSKClassifier(TSK, PaperClassifier):
+    """The classical TSK classifier (Takagi and Sugeno 1985): `n_mfs` rules from k-means, over all features."""
+
+    loss: str = "cross_entropy"
+
+
+@with_parameters
+class TSKRegressor(TSK, PaperRegressor):
+    """The classical TSK regressor: `n_mfs` rules from k-means, with consequents by least squares."""
+
+    consequents: str = "auto"
