@@ -6,6 +6,7 @@ import highfis
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from helpers import answers_of, cli, refusal, run
 from sklearn.datasets import load_wine
 from sklearn.preprocessing import MinMaxScaler
@@ -30,17 +31,42 @@ VARIANTS = {
         {"head_size": 4, "n_heads": 5, "consequent_batch_norm": True},
         {"head_size": 3, "rule_extraction": True},
     ],
+    "TSK": [{}, {"sigma_scale": 0.1}, {"t_norm": "min", "mf": "gaussian_pi"}, {"t_norm": "dombi"}],
+    "HTSK": [{}],
+    "LogTSK": [{}],
+    "HDFISProd": [{}, {"xi": 10, "sigma_scale": 0.1}],
+    "HDFISMin": [{}, {"membership": "dimension_dependent"}],
+    "DombiTSK": [{}],
+    "ADMTSK": [
+        {},
+        {"membership": "extended", "k": 3},
+        {"membership": "traditional"},
+        {"adaptive": False, "lambda_": 2},
+    ],
+    "ADATSK": [{}, {"mf_init": "kmeans"}],
+    "ADPTSK": [{}, {"k": 2, "kappa": 50, "xi": 60}],
+    "FSREADATSK": [{}],
+    "DGTSK": [{}, {"structural_pruning": False}],
+    "DGALETSK": [{}, {"input_configs": [highfis.InputConfig(name=f"x{13 - place}") for place in range(13)]}],
 }
 
 
+def briefly_trained(name, **parameters):
+    estimator = getattr(highfis, name)
+    epochs = {key: 10 for key in estimator().get_params() if key.endswith("epochs")}
+    return estimator(random_state=0, **epochs, **parameters)
+
+
 @pytest.mark.parametrize("task", ["Classifier", "Regressor"])
-@pytest.mark.parametrize("family, parameters", [(f, p) for f in VARIANTS for p in VARIANTS[f]], ids=str)
+@pytest.mark.parametrize(
+    "family, parameters", [(f, p) for f in VARIANTS for p in VARIANTS[f]], ids=lambda value: str(value)[:60]
+)
 def test_an_import_gives_highfis_own_answers(family, task, parameters):
     y = np.array(["x", "y", "zz"])[CLASSES] if task == "Classifier" else CLASSES + SCALED[:, 0]
-    theirs = getattr(highfis, family + task)(epochs=10, random_state=0, **parameters).fit(SCALED[::2], y[::2])
+    theirs = briefly_trained(family + task, **parameters).fit(SCALED[::2], y[::2])
     theirs.save("theirs.pt")
+    tsk_edge.export("theirs.pt", "model.c", data=RAW, scale_from=RAW)
     for options, X in (({"prescaled": True}, SCALED), ({"scale_from": RAW}, RAW)):
-        tsk_edge.export("theirs.pt", "model.c", data=X, **options)
         tsk_edge.export("theirs.pt", "model.onnx", data=X, **options)
         ours = Predictor("model.onnx")
         np.testing.assert_allclose(answers_of(ours, X), answers_of(theirs, SCALED), atol=1e-4, rtol=0)
@@ -73,6 +99,51 @@ def test_the_command_asks_for_the_scaling_and_needs_no_highfis():
     assert "Rule 3" in cli("inspect", "theirs.onnx", "--rules", "--html", "report.html").stdout
 
 
-def test_other_families_are_refused_by_name():
-    highfis.HTSKClassifier(epochs=1).fit(SCALED, CLASSES).save("theirs.pt")
-    assert "'HTSKClassifier'" in refusal("export", "theirs.pt", "--prescaled")
+def test_a_gated_import_reads_only_what_it_kept():
+    theirs = briefly_trained("DGTSKClassifier").fit(SCALED, CLASSES)
+    theirs.save("theirs.pt")
+    kept = set(torch.load("theirs.pt")["model_init"]["input_mfs_config"])
+    unread = tsk_edge.export("theirs.pt", "model.onnx", prescaled=True).unread_columns
+    assert 0 < len(unread) < 13 and set(unread) == {f"x{column + 1}" for column in range(13)} - kept
+
+
+def test_dombis_odds_have_highfis_floor_at_a_sets_very_centre():
+    X = SCALED[:, [6, 12]]  # lambda is then 0.25, and the floor 2^-23 counts as 0.02
+    theirs = briefly_trained("ADMTSKRegressor").fit(X, CLASSES + X[:, 0])
+    theirs.save("theirs.pt")
+    tsk_edge.export("theirs.pt", "model.onnx", prescaled=True)
+    ours = Predictor("model.onnx")
+    rows = np.column_stack([ours.rule_base_.antecedents.centres[:, 0], [0.9] * 3])
+    np.testing.assert_allclose(ours.predict(rows), theirs.predict(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "name, option, named",
+    [
+        ("TSKClassifier", {"mf": "bell"}, "mf='bell'"),
+        ("TSKRegressor", {"mf": "triangular"}, "mf='triangular'"),
+        ("TSKClassifier", {"t_norm": "yager"}, "t_norm='yager'"),
+        ("TSKClassifier", {"defuzzifier": "inv_log"}, "defuzzifier='inv_log'"),
+        ("ADPTSKClassifier", {"eps": 0.001}, "eps="),
+        ("ADPTSKClassifier", {"k": 20}, "k=20"),
+    ],
+)
+def test_options_that_cannot_be_reproduced_are_refused_by_name(name, option, named):
+    briefly_trained(name, **option).fit(SCALED, CLASSES).save("theirs.pt")
+    assert named in refusal("export", "theirs.pt", "--prescaled")
+
+
+@pytest.mark.parametrize(
+    "part, change, named",
+    [
+        (None, {"estimator_class": "NewTSKClassifier"}, "'NewTSKClassifier'"),
+        ("model_init", {"consequent_mode": "re"}, "consequent_mode='re'"),
+        ("model_state_dict", {"rule_layer.gates_enabled": torch.tensor(1)}, "gates_enabled"),
+    ],
+)
+def test_unknown_families_and_gates_that_still_act_are_refused_by_name(part, change, named):
+    briefly_trained("DGTSKClassifier").fit(SCALED, CLASSES).save("theirs.pt")
+    archive = torch.load("theirs.pt")
+    archive.get(part, archive).update(change)
+    torch.save(archive, "theirs.pt")
+    assert named in refusal("export", "theirs.pt", "--prescaled")

@@ -1,4 +1,4 @@
-"""Rule bases from highFIS's AYATSK and MHTSK checkpoints (format version 1), without highFIS."""
+"""Rule bases from highFIS's checkpoints (format version 1), without highFIS."""
 
 import math
 from collections.abc import Mapping
@@ -14,9 +14,10 @@ from tsk_edge.errors import quote, require
 from tsk_edge.estimators.finishing import sample_rows, with_familiarity
 from tsk_edge.estimators.folds import Scheme
 from tsk_edge.estimators.kinship import originals
-from tsk_edge.formulas.aggregations import Product, Yager, yager_lambda
-from tsk_edge.formulas.links import Rescale, TopUp
-from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Membership
+from tsk_edge.formulas.aggregations import Product
+from tsk_edge.formulas.links import Rescale, Softmax, TopUp
+from tsk_edge.formulas.memberships import Gaussian, Membership
+from tsk_edge.importers.highfis_formulas import FORMULAS, GIVE_LOGITS, check_options, read_set
 from tsk_edge.insight.importance import with_importances
 from tsk_edge.registry import FAMILIES, TASKS
 from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, Outputs, RuleBase, Target
@@ -33,35 +34,23 @@ _MOST_PER_HEAD = 16  # more rules on the same features are no head, and too many
 _SAME_POINT = 1e-4  # merging rules this close moves no answer in range by as much as 1e-6
 
 
-def _read_set(stored: Mapping[str, Any]) -> tuple[Membership, float, float]:
-    """The membership, the centre and the spread."""
-    kind, parameters = stored["type"], stored["params"]
-    if kind == "GaussianMF":
-        return Gaussian(), parameters["mean"], parameters["sigma"]
-    require(kind == "CompositeExponentialMF", f"it has sets of type {quote(kind)}")
-    return CompositeExponential(float(parameters["k"])), parameters["center"], parameters["sigma"]
-
-
 def _read_sets(config: Mapping[str, Any], rules: Array, features: Array) -> tuple[Membership, Array, Array]:
     """The membership, and the centres and spreads of each rule's sets on its `features`."""
     by_feature, memberships = list(config.values()), set()
     centres, spreads = np.empty(features.shape), np.empty(features.shape)
     for (rule, place), feature in np.ndenumerate(features):
-        membership, centres[rule, place], spreads[rule, place] = _read_set(by_feature[feature][rules[rule, feature]])
+        stored = by_feature[feature][rules[rule, feature]]
+        membership, centres[rule, place], spreads[rule, place] = read_set(stored["type"], stored["params"])
         memberships.add(membership)
     require(len(memberships) == 1, "its sets are of more than one kind")
     return memberships.pop(), centres, spreads
 
 
-def _ayatsk(config: Mapping[str, Any], rules: Array, state: Mapping[str, Array]) -> Antecedents:
+def _one_head(config: Mapping[str, Any], rules: Array, family: str, parameters: Mapping[str, Any]) -> Antecedents:
     n_rules, n_features = rules.shape
     features = all_features(n_features)
     membership, centres, spreads = _read_sets(config, rules, by_rule(features, n_rules))
-    if isinstance(membership, CompositeExponential):
-        aggregation = Yager(yager_lambda(n_features, 1 / membership.k))
-    else:  # under Gaussian sets a strength of 0 is common, and must stay without effect
-        aggregation = Yager(yager_lambda(n_features, 1 / math.e), strength_floor=1e-30)
-    return Antecedents.of(membership, aggregation, features, centres, spreads)
+    return Antecedents.of(*FORMULAS[family](membership, n_features, parameters), features, centres, spreads)
 
 
 def _mhtsk(config: Mapping[str, Any], rules: Array, state: Mapping[str, Array]) -> Antecedents:
@@ -99,35 +88,64 @@ def _consequents(state: Mapping[str, Array], antecedents: Antecedents) -> Conseq
     return Consequents(antecedents.features, weights, biases)
 
 
-def _outputs(task: str, fitted: Mapping[str, Any]) -> Outputs:
+def _outputs(family: str, task: str, fitted: Mapping[str, Any]) -> Outputs:
     if task == Target.task:
         return Target(Rescale(0.0, 1.0))
     class_type = np.dtype(fitted["classes_dtype"])
-    return Classes(labels_from(fitted["classes"], "str" if class_type.kind == "U" else class_type.name), TopUp())
+    labels = labels_from(fitted["classes"], "str" if class_type.kind == "U" else class_type.name)
+    return Classes(labels, Softmax(1.0) if family in GIVE_LOGITS else TopUp())
 
 
-_ANTECEDENT_READERS = {"ayatsk": _ayatsk, "mhtsk": _mhtsk}
-_CLASSES = {FAMILIES[family].class_name(task): (family, task) for family in _ANTECEDENT_READERS for task in TASKS}
+def _kept_columns(config: Mapping[str, Any], parameters: Mapping[str, Any], n_columns: int) -> Array:
+    """A gated model is stored pruned, and only its sets' names tell which columns are left."""
+    if len(config) == n_columns:
+        return np.arange(n_columns)
+    given = parameters.get("input_configs")
+    names = [entry["name"] for entry in given] if given else [f"x{column + 1}" for column in range(n_columns)]
+    columns = {name: column for column, name in enumerate(names)}
+    return np.array([columns[name] for name in config])
+
+
+def _check_gates(archive: Mapping[str, Any], state: Mapping[str, Array]) -> None:
+    mode = archive["model_init"].get("consequent_mode")
+    require(mode in (None, "finetune"), f"its gates still act (consequent_mode={quote(mode)}); let its fit finish")
+    require(not state.get("rule_layer.gates_enabled", 0), "its gates still act (gates_enabled); let its fit finish")
+
+
+_CLASSES = {FAMILIES[family].class_name(task): (family, task) for family in ("mhtsk", *FORMULAS) for task in TASKS}
 
 
 def read_highfis(archive: Mapping[str, Any], path: object) -> RuleBase:
     """The model as highFIS runs it: on input that is scaled already."""
     name, version = str(archive.get("estimator_class")), archive.get("format_version")
-    require(name in _CLASSES, f"{path} holds highFIS's {quote(name)}; only its AYATSK and MHTSK models can be exported")
+    require(name in _CLASSES, f"{path} holds highFIS's {quote(name)}, a family that this release does not know")
     require(version == "1", f"{path} has highFIS format version {quote(version)}; only version 1 is known")
     family, task = _CLASSES[name]
+    with reading(path):
+        parameters = dict(archive["estimator_params"])
+    check_options(parameters, path)
     with reading(path), np.errstate(all="ignore"):
         fitted, config = archive["fitted_attrs"], archive["model_init"]["input_mfs_config"]
         state = {key: as_array(tensor) for key, tensor in archive["model_state_dict"].items()}
-        listed, n_features = archive["model_init"]["rules"], len(config)
-        limits.enforce(len(listed) * n_features, limits.MODEL_NUMBERS, "parameters")
+        _check_gates(archive, state)
+        listed, n_columns = archive["model_init"]["rules"], fitted["n_features_in"]
+        limits.enforce(n_columns, limits.FEATURES, "features")
+        limits.enforce(len(listed) * len(config), limits.MODEL_NUMBERS, "parameters")
         rules = np.array(listed, np.int64)
-        require(rules.shape[1:] == (n_features,) and rules.min() >= 0, "its rules do not match its sets")
-        antecedents = _ANTECEDENT_READERS[family](config, rules, state)
-        names = fitted["feature_names_in"]
-        low, high = np.zeros(n_features), np.ones(n_features)
-        inputs = Inputs(n_features, low, high, None if names is None else tuple(names), ranges_known=False)
-        return RuleBase(inputs, antecedents, _consequents(state, antecedents), _outputs(task, fitted), Card(family))
+        require(rules.shape[1:] == (len(config),) and rules.min() >= 0, "its rules do not match its sets")
+        antecedents = (
+            _mhtsk(config, rules, state) if family == "mhtsk" else _one_head(config, rules, family, parameters)
+        )
+        consequents = _consequents(state, antecedents)
+        features = _kept_columns(config, parameters, n_columns)[antecedents.features]
+        names, low, high = fitted["feature_names_in"], np.zeros(n_columns), np.ones(n_columns)
+        return RuleBase(
+            Inputs(n_columns, low, high, None if names is None else tuple(names), ranges_known=False),
+            replace(antecedents, features=features),
+            replace(consequents, features=features),
+            _outputs(family, task, fitted),
+            Card(family),
+        )
 
 
 def with_scaling(rule_base: RuleBase, X: Array, names: tuple[str, ...] | None) -> RuleBase:
