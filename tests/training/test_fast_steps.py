@@ -13,7 +13,9 @@ from tsk_edge.rulebase.heads import all_features
 from tsk_edge.training import paths
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.fast import yager
+from tsk_edge.training.fast.fixed import FixedFiringStep
 from tsk_edge.training.fast.step import HandDerivedStep
+from tsk_edge.training.gates import DoubleGatedNetwork, GatedSets, Gates, RuleGatedNetwork
 from tsk_edge.training.losses import cross_entropy, squared_error
 from tsk_edge.training.network import Network
 from tsk_edge.training.sets import Sets, SharedSets, SoftplusSets, TrainedSets
@@ -79,6 +81,27 @@ def test_a_fast_step_follows_the_plain_one(kind):
     torch.testing.assert_close(fast_network.state_dict(), plain_network.state_dict())
 
 
+def gated_network(kind):
+    rng = np.random.default_rng(0)
+    train = Examples(*(torch.tensor(rng.random((7, width))) for width in (6, 2, 1)))
+    start = Antecedents.of(Gaussian(), Product(), all_features(6), rng.random((4, 6)), 0.3)
+    if kind is FixedFiringStep:
+        return RuleGatedNetwork(start, train, Gates(4, torch.tanh, 0.3)).double(), train
+    return DoubleGatedNetwork(
+        GatedSets(start, Gates(6, torch.tanh, 0.3)), train.targets[:4], Gates(4, torch.tanh, 0.3)
+    ), train
+
+
+@pytest.mark.parametrize("kind", paths.FAST_AUTOGRAD_PATHS)
+def test_a_step_with_its_own_firing_follows_the_plain_one(kind):
+    (fast_network, train), (plain_network, _) = gated_network(kind), gated_network(kind)
+    fast, plain = paths.choose_step(fast_network, train, RECIPE), AutogradStep(plain_network, train, RECIPE)
+    assert type(fast) is kind
+    for rows in [torch.tensor([5, 0, 3, 1]), slice(4, 8)] * 8:
+        assert fast(rows) == pytest.approx(plain(rows))
+    torch.testing.assert_close(fast_network.state_dict(), plain_network.state_dict())
+
+
 def test_another_loss_takes_the_plain_step():
     recipe = Recipe(cross_entropy, epochs=1, learning_rate=0.01, batch_size=4)
     assert isinstance(paths.choose_step(*small_network(2.0, 3), recipe), AutogradStep)
@@ -89,6 +112,7 @@ def test_whole_fits_in_float32_agree(classifier, monkeypatch):
     X, y = load_wine(return_X_y=True)
     fast = classifier(epochs=20, random_state=0).fit(X, y)
     monkeypatch.setattr(paths, "FAST_PATHS", [])
+    monkeypatch.setattr(paths, "FAST_AUTOGRAD_PATHS", [])
     with torch.no_grad():  # a caller's setting must not stop training
         plain = classifier(epochs=20, random_state=0).fit(X, y)
     np.testing.assert_allclose(fast.predict_proba(X), plain.predict_proba(X), atol=1e-3)

@@ -16,15 +16,17 @@ from tsk_edge.training.adam import fit_adam
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.network import Network
 from tsk_edge.training.sets import Sets
+from tsk_edge.training.standardised import StandardisedNetwork
 from tsk_edge.training.step import Recipe
 
 ZETA = allowed.number("from 0 to 1", lambda zeta: 0 <= zeta <= 1)
 _MOST_ROWS = 1024  # that gates are judged on
-_ONE_HOT_DEVIATION = 0.5
 
 
 @with_parameters
 class GatedEstimator(PaperEstimator):
+    target_deviation: ClassVar[float] = 1.0  # of a regressor's targets while gates open; the larger, the faster they do
+
     gate_epochs: int = 300
     """Passes over the rows, or over 1,024 of them, to open the gates. `epochs` then tunes what is kept."""
     max_features: int | None = 64
@@ -43,6 +45,9 @@ class GatedEstimator(PaperEstimator):
         with progress_bar("Opening gates", recipe.epochs, self.verbose) as after_epoch:
             fit_adam(network, train, None, recipe, rng, after_epoch)
 
+    def _start_network(self, sets: Sets, train: Examples, rng: np.random.Generator) -> Network:
+        return StandardisedNetwork(sets, train)
+
     def _fewest_rules(self, train: Examples) -> int:
         return 2 if is_regressor(self) else train.targets.shape[1]
 
@@ -50,9 +55,9 @@ class GatedEstimator(PaperEstimator):
         self, train: Examples, y: Array, validation: Examples | None, rng: np.random.Generator
     ) -> Network:
         sample = train.sample(_MOST_ROWS, rng)
-        if is_regressor(self):  # how fast gates open goes by the targets' size, and the papers' are one-hot
+        if is_regressor(self):
             deviations = sample.targets.std(dim=0, correction=0).clamp_min(1e-6)
-            sample = sample._replace(targets=sample.targets * (_ONE_HOT_DEVIATION / deviations))
+            sample = sample._replace(targets=sample.targets * (self.target_deviation / deviations))
         features, sets = self._choose(sample, rng)
         small = self._train(sets, train.with_features(features), validation and validation.with_features(features), rng)
         antecedents = replace(small.sets.antecedents(), features=features[None])

@@ -22,6 +22,7 @@ from tsk_edge.training.step import Recipe
 class DGTSK(DescentEstimator, DoubleGatedEstimator):
     family = "dg-tsk"
     aggregation = Product()
+    target_deviation = 2.0  # with less, the first gate to open is often the only one
 
     feature_zeta: float = 0.5
     """Gates within this share of all gates' range from the widest keep their features."""
