@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from tsk_edge.cli import adapt, board, evaluate, export, inspect, predict, serve, train
+from tsk_edge.cli import adapt, board, compare, evaluate, export, inspect, predict, serve, train
 from tsk_edge.errors import MissingExtraError, TskEdgeError
 from tsk_edge.guards import guarded
 from tsk_edge.version import __version__
@@ -73,6 +73,6 @@ def main() -> None:
     """
 
 
-_MAIN_JOB = train.train, export.export, predict.predict, evaluate.evaluate
+_MAIN_JOB = train.train, compare.compare, export.export, predict.predict, evaluate.evaluate
 for _command in (*_MAIN_JOB, inspect.inspect, inspect.explain, adapt.adapt, board.verify, board.bench, serve.serve):
     main.add_command(_command)

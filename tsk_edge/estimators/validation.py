@@ -1,17 +1,16 @@
 """How `train` measures a model: on held-out rows, beside a linear model and beside guessing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from tsk_edge.errors import require, without_warnings
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.from_table import coded_table, fit_table
+from tsk_edge.estimators.linear import linear_pipeline
 from tsk_edge.insight.quality import Quality, of_all_targets, quality_of, within_periods
 from tsk_edge.rulebase import Classes, Outputs, Targets
 from tsk_edge.rulebase.arrays import Array
@@ -35,12 +34,7 @@ class _Answers(NamedTuple):
 
 def _linear_values(data: TrainingSet, impute: bool, train: Array, test: Array) -> Array:
     classify, encode = data.task == "classification", coded_table(data, train).encoding(impute).features
-    linear = make_pipeline(
-        StandardScaler(),
-        LogisticRegression(max_iter=300)
-        if classify
-        else RidgeCV(np.logspace(-4, 4, 17), alpha_per_target=data.y.ndim > 1),
-    )
+    linear = linear_pipeline(classify, has_several_targets=data.y.ndim > 1)
     with without_warnings():  # it need not converge to serve as a yardstick
         linear.fit(encode(data.X[train]), data.y[train])
     return (
@@ -121,14 +115,26 @@ class HeldOut:
         return quality | {f"linear_{name}": theirs[name] for name in shown} | {"beats_guessing": beats_guessing}
 
 
-def hold_out(template: TSKEstimator, data: TrainingSet, scheme: Scheme, n_folds: int | None) -> HeldOut:
+def splits_of(data: TrainingSet, scheme: Scheme, n_folds: int | None) -> list[Split]:
     n_folds = n_folds or (_PERIODS if scheme.kind == "periods" else FOLDS)
     classify = data.task == "classification"
     splits = scheme.folds(data.y, classify, np.random.default_rng(0), min(n_folds, len(data.y)))
     if classify:  # a class may first appear late, or in one group alone
         splits = [(train, test) for train, test in splits if len(np.unique(data.y[train])) > 1]
-    require(splits, "too few rows, groups or periods of each class to measure quality; give --folds 0 to train without")
-    by_fold = [_answers(template, data, scheme, split) for split in splits]
+    return splits
+
+
+def hold_out(
+    template: TSKEstimator,
+    data: TrainingSet,
+    scheme: Scheme,
+    splits: list[Split],
+    after_fold: Callable[[], None] = lambda: None,
+) -> HeldOut:
+    classify, by_fold = data.task == "classification", []
+    for split in splits:
+        by_fold.append(_answers(template, data, scheme, split))
+        after_fold()
     rows, ends = np.concatenate([test for _, test in splits]), np.cumsum([len(test) for _, test in splits])
     evidence = scheme.units[rows]
     if scheme.kind in ("blocks", "periods"):

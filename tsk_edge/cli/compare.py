@@ -1,0 +1,156 @@
+"""tsk-edge compare"""
+
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tsk_edge.cli.options import json_option
+from tsk_edge.cli.output import note, show, show_json
+from tsk_edge.cli.training import (
+    FAMILY_HELP,
+    TOO_FEW_TO_MEASURE,
+    Training,
+    family_named,
+    training_options,
+    unknown_parameter,
+)
+from tsk_edge.errors import TskEdgeError, needs_extra, quote, require
+from tsk_edge.progress import progress_bar
+from tsk_edge.registry import FAMILIES
+from tsk_edge.wording import counted, number_text, size_text
+
+if TYPE_CHECKING:
+    from tsk_edge.estimators.base import TSKEstimator
+
+_USUAL = ["sparse", "ayatsk", "htsk", "mhtsk", "dg-aletsk"]  # one of each kind
+_LINEAR = "linear"
+Row = dict[str, Any]  # a model's entry in the JSON report
+
+
+def _families(options: tuple[str, ...]) -> list[str]:
+    families: list[str] = []
+    for name in ",".join(options or _USUAL).lower().split(","):
+        if name.strip() == "all":
+            families += FAMILIES
+        elif name.strip() != _LINEAR:  # it is always there
+            families.append(family_named(name))
+    return list(dict.fromkeys(families))
+
+
+def _templates(families: list[str], task: str, parameters: dict[str, Any]) -> dict[str, "TSKEstimator"]:
+    """Each model takes those of the parameters that it has."""
+    from tsk_edge.estimators.linear import LinearClassifier, LinearRegressor
+    from tsk_edge.families import estimator_for
+
+    templates = {family: estimator_for(family, task)(random_state=0) for family in families}
+    linear = LinearClassifier if task == "classification" else LinearRegressor
+    known = list(dict.fromkeys(name for template in (linear(), *templates.values()) for name in template.get_params()))
+    for name, value in parameters.items():
+        if name not in known:
+            raise TskEdgeError(
+                f"none of these models has a parameter {quote(name)}; {unknown_parameter(name, task, known)}"
+            )
+        owners = [family for family, template in templates.items() if name in template.get_params()]
+        if len(owners) < len(templates):
+            note(f"Only {', '.join(owners)} will have {name}={value}")
+        for family in owners:
+            templates[family].set_params(**{name: value})
+    for family, template in templates.items():
+        try:
+            template.check_parameters()
+        except TskEdgeError as error:
+            raise TskEdgeError(f"{family}: {error}") from None
+    return templates | {_LINEAR: linear(impute=parameters.get("impute"))}
+
+
+def _headline(row: Row) -> float:
+    figure = row["quality"].get("accuracy", row["quality"].get("r2"))
+    return -float("inf") if figure is None else figure
+
+
+def _quality_cells(quality: dict[str, Any]) -> dict[str, str]:
+    def decimals(key: str) -> str:
+        return "-" if quality.get(key) is None else f"{quality[key]:.3f}"
+
+    if "accuracy" in quality:
+        by_fold = f"{quality['least_accuracy']:.0%} to {quality['most_accuracy']:.0%}"
+        return {"accuracy": f"{quality['accuracy']:.1%}", "by fold": by_fold, "AUC": decimals("auc")}
+    if "rmse" not in quality:  # several targets, each in units of its own
+        return {"mean R2": decimals("r2")}
+    by_fold = f"{number_text(quality['least_rmse'])} to {number_text(quality['most_rmse'])}"
+    return {"R2": decimals("r2"), "RMSE": number_text(quality["rmse"]), "by fold": by_fold}
+
+
+def _cells(row: Row) -> dict[str, str]:
+    return {
+        "model": row["family"],
+        **_quality_cells(row["quality"]),
+        "rules": f"{row['rules']:,}",
+        "features": f"{row['features']:,}",
+        "ONNX size": size_text(row["file_bytes"]),
+        "latency": f"{row['latency_us']:,.0f} us",
+        "fit": f"{row['fit_seconds']:.1f} s",
+    }
+
+
+def _show_table(rows: list[Row]) -> None:
+    lines = [list(_cells(rows[0])), *(list(_cells(row).values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for name, *figures in lines:
+        show("  ".join(["", name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]))
+
+
+@click.command(short_help="Measure several families, and a linear model, on a table.", epilog=FAMILY_HELP)
+@click.argument("data")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="NAMES",
+    help=f"Families, with commas, or all. [{','.join(_USUAL)}]",
+)
+@training_options
+@click.option("--folds", type=click.IntRange(2), metavar="N", help="Measure on N folds. [5, or 3 periods]")
+@json_option
+def compare(data: str, models: tuple[str, ...], training: Training, folds: int | None, as_json: bool) -> None:
+    """Cross-validate families and a linear model on the same splits of DATA, which are those that train uses.
+
+    Rules, features, size and latency (of one row, on this machine) are those of each model fitted on all rows.
+    Nothing is saved.
+    """
+    families, table = _families(models), training.read(data)
+    with needs_extra("train"):
+        from tsk_edge.estimators.validation import splits_of
+        from tsk_edge.exporting.comparison import latencies, try_model
+
+    templates = _templates(families, table.task, training.parameters)
+    scheme, reason = training.announce(f"Comparing {counted(len(templates), 'model')}", table)
+    splits = splits_of(table, scheme, folds)
+    require(splits, TOO_FEW_TO_MEASURE)
+    rows: list[Row] = []
+    failures = {}
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {name: Path(folder) / f"{name}.onnx" for name in templates}
+        for place, (name, template) in enumerate(templates.items(), start=1):
+            note(f"{place} of {len(templates)}: {name}")
+            try:
+                with progress_bar(" ", len(splits) + 1, wanted=True) as after_fit:
+                    finding = try_model(template, table, scheme, splits, paths[name], after_fit)
+                rows.append({"family": name, **asdict(finding)})
+            except TskEdgeError as error:  # the others' work must not be lost
+                failures[name] = str(error)
+        for row, latency in zip(rows, latencies([paths[row["family"]] for row in rows]), strict=True):
+            row["latency_us"] = latency
+    rows.sort(key=lambda row: (-_headline(row), row["file_bytes"]))
+    method = scheme.method(len(splits), table.y, table.task == "classification")
+    if as_json:
+        report = {"task": table.task, "held_out": scheme.kind, "held_out_because": reason, "measured_by": method}
+        show_json(report | {"models": rows, "failures": failures})
+    elif rows:
+        show(f"Quality from {method}:")
+        _show_table(rows)
+        show("The best of several tends to be a little lucky. Where the folds' ranges overlap, prefer a smaller model.")
+    require(not failures, "; ".join(f"{name} failed: {cause}" for name, cause in failures.items()))
