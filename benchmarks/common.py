@@ -32,7 +32,12 @@ def dataset(name: str, folder: Path | None) -> tuple[Any, Any] | None:
     """From scikit-learn, the data folder or OpenML. None for what is in none of them."""
     from sklearn import datasets
 
-    bundled = {"wine": datasets.load_wine, "wdbc": datasets.load_breast_cancer, "diabetes": datasets.load_diabetes}
+    bundled = {
+        "iris": datasets.load_iris,
+        "wine": datasets.load_wine,
+        "wdbc": datasets.load_breast_cancer,
+        "diabetes": datasets.load_diabetes,
+    }
     if name in bundled:
         return bundled[name](return_X_y=True)
     if folder is not None and (folder / f"{name}.npz").exists():

@@ -4,6 +4,8 @@ import common
 
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -22,6 +24,8 @@ TRAINING = [
     ("yager", "AYATSK", "colon"),
     ("gaussian_product", "MHTSK", "wine"),
     ("fixed", "MHTSK", "leukemia"),
+    ("fixed", "FSREADATSK", "wine"),
+    ("gated_product", "DGTSK", "wine"),
     ("trees", "SparseTSK", "wine"),
 ]
 ONNX = [
@@ -39,12 +43,16 @@ C = [
 ]
 
 
-def without(paths: Any, name: str) -> Any:
-    attribute = "FAST_TREE_PATHS" if name == "trees" else "FAST_PATHS"
-    listed = getattr(paths, attribute)
-    kept = [path for path in listed if not getattr(path, "__module__", path.__name__).endswith(f".{name}")]
-    assert len(kept) == len(listed) - 1
-    return patch.object(paths, attribute, kept)
+@contextmanager
+def without(paths: Any, name: str) -> Iterator[None]:
+    lists = {attribute: listed for attribute, listed in vars(paths).items() if attribute.startswith("FAST_")}
+    kept = {
+        attribute: [path for path in listed if not getattr(path, "__module__", path.__name__).endswith(f".{name}")]
+        for attribute, listed in lists.items()
+    }
+    assert kept != lists
+    with patch.multiple(paths, **kept):
+        yield
 
 
 def gain(fast: Any, plain: Any, rounds: int = 9) -> str:

@@ -17,23 +17,26 @@ from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tsk_edge import AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor
+from published import CLAIMS, KEPT, Claim, Figures
+
+from tsk_edge import AYATSKRegressor, MHTSKRegressor
+from tsk_edge.families import estimator_for
+from tsk_edge.registry import FAMILIES
 from tsk_edge.rulebase.simplify import merge_rules
 
-AYATSK_PAPER = {"wine": (98.42, 98.44), "wdbc": (96.69, 95.11), "srbct": (98.33, 98.83), "leukemia": (None, None)}
-MHTSK_PAPER = {"colon": 88.95, "leukemia": 97.27, "srbct": None}
+MARGIN = 2.0  # points below the lower of the paper's figure and highFIS's
 LOGISTIC = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
 RIDGE = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-8, 4, 49)))
 
 
 def trial(template: Any, X: Any, y: Any, seed: int, train: Any, test: Any) -> tuple[float, int, int]:
-    """The score, the rules, and the distinct rules."""
+    """The score, the features read, and the distinct rules."""
     model = clone(template)
     if "random_state" in model.get_params():
         model.set_params(random_state=seed)
     score = model.fit(X[train], y[train]).score(X[test], y[test])
     rules = getattr(model, "rule_base_", None)
-    return (score, 0, 0) if rules is None else (score, rules.n_rules, merge_rules(rules).n_rules)
+    return (score, 0, 0) if rules is None else (score, len(rules.features_read), merge_rules(rules).n_rules)
 
 
 def trials(template: Any, X: Any, y: Any, splits: list[tuple[int, Any, Any]]) -> Any:
@@ -44,47 +47,48 @@ def spread(values: Any, digits: int = 2) -> str:
     return f"{values.mean():.{digits}f} ± {values.std(ddof=1):.{digits}f}"
 
 
-def beside_paper(values: Any, paper: float | None) -> list[str]:
-    if paper is None:
-        return ["", spread(values), ""]
-    gap = values.mean() - paper
-    return [f"{paper:.2f}", spread(values), "reached" if gap >= 0 else f"not reached ({gap:.2f})"]
+def verdict(accuracy: float, figures: Figures) -> str:
+    published = [figure for figure in figures if figure is not None]
+    if not published:
+        return ""
+    gap = accuracy - min(published)
+    return f"{gap:+.1f}" if gap >= -MARGIN else f"**{gap:+.1f}, missed**"
 
 
-def ayatsk(folder: Path | None, repeats: int) -> None:
-    print(f"\nAYATSK: accuracy in %, mean ± standard deviation of {repeats} ten-fold cross-validations")
-    common.table("Data", "K", "Paper", "tsk-edge", "Paper's figure", "Logistic regression")
-    for name, published in AYATSK_PAPER.items():
-        if (data := common.dataset(name, folder)) is None:
-            continue
-        folds = (StratifiedKFold(10, shuffle=True, random_state=seed).split(*data) for seed in range(repeats))
-        splits = [(seed, *split) for seed, repeat in enumerate(folds) for split in repeat]
-        models = LOGISTIC, AYATSKClassifier(k=2), AYATSKClassifier(k=10)
-        logistic, *ours = (100 * trials(m, *data, splits)[:, 0].reshape(repeats, 10).mean(axis=1) for m in models)
-        for k, accuracy, paper in zip((2, 10), ours, published, strict=True):
-            common.row([name, k, *beside_paper(accuracy, paper), spread(logistic)])
+def splits_for(claim: Claim, X: Any, y: Any, repeats: int) -> list[tuple[int, Any, Any]]:
+    if claim.folds == 1:
+        rows = np.arange(len(y))
+        return [(s, *train_test_split(rows, test_size=0.3, stratify=y, random_state=s)) for s in range(repeats)]
+    folds = (StratifiedKFold(claim.folds, shuffle=True, random_state=seed).split(X, y) for seed in range(repeats))
+    return [(seed, *split) for seed, repeat in enumerate(folds) for split in repeat]
 
 
-def mhtsk(folder: Path | None, repeats: int) -> None:
-    print(f"\nMHTSK: accuracy in %, mean ± standard deviation of {6 * repeats} stratified 70/30 splits")
-    common.table("Data", "Model", "Paper", "tsk-edge", "Paper's figure", "Rules (distinct)", "Logistic regression")
-    variants: dict[str, Any] = {
-        "paper's defaults": {},
-        "rule extraction": {"rule_extraction": True},
-        "relevance heads": {"head_sampling": "relevance"},
-    }
-    for name, paper in MHTSK_PAPER.items():
-        if (data := common.dataset(name, folder)) is None:
-            continue
-        rows = np.arange(len(data[1]))
-        splits = [
-            (s, *train_test_split(rows, test_size=0.3, stratify=data[1], random_state=s)) for s in range(6 * repeats)
-        ]
-        logistic = 100 * trials(LOGISTIC, *data, splits)[:, 0]
-        for variant, parameters in variants.items():
-            score, rules, distinct = trials(MHTSKClassifier(**parameters), *data, splits).T
-            compared = beside_paper(100 * score, None if variant == "rule extraction" else paper)
-            common.row([name, variant, *compared, f"{rules.mean():.0f} ({distinct.mean():.0f})", spread(logistic)])
+def classification(folder: Path | None, families: list[str], asked_repeats: int | None) -> None:
+    print(
+        "\nAccuracy in %. Ours is the mean ± standard deviation of the repeats; the gap is to the lower published one"
+    )
+    common.table(
+        "Family", "Data", "Splits", "Paper", "highFIS", "tsk-edge", "Gap", "Linear", "Features / rules (paper)"
+    )
+    for claim in (claim for claim in CLAIMS if claim.family in families):
+        model = estimator_for(claim.family, "classification")(**claim.parameters)
+        title = ", ".join([claim.family, *(f"{name}={value}" for name, value in claim.parameters.items())])
+        repeats = asked_repeats or claim.repeats
+        for name, figures in claim.figures.items():
+            if (data := common.dataset(name, folder)) is None:
+                continue
+            splits = splits_for(claim, *data, repeats)
+            scores, features, rules = trials(model, *data, splits).T
+            accuracies, linear = (
+                100 * scores.reshape(repeats, -1).mean(axis=1),
+                100 * trials(LOGISTIC, *data, splits)[:, 0],
+            )
+            size = ""
+            if kept := KEPT.get(claim.family, {}).get(name):
+                size = f"{features.mean():.1f} / {rules.mean():.1f} ({kept[0]} / {kept[1]})"
+            protocol = f"{'70/30' if claim.folds == 1 else claim.folds} x {repeats}"
+            ours = spread(accuracies, 1), verdict(accuracies.mean(), figures), f"{linear.mean():.1f}"
+            common.row([title, name, protocol, *(figure or "" for figure in figures), *ours, size])
 
 
 def regression(folder: Path | None, repeats: int) -> None:
@@ -107,12 +111,13 @@ def regression(folder: Path | None, repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ayatsk, mhtsk, regression)}
     parser = common.command_line(__doc__)
-    parser.add_argument("--only", choices=parts)
-    parser.add_argument("--repeats", type=int, default=5, help="5 gives the papers' protocol")
+    parser.add_argument("--only", nargs="+", choices=[*dict.fromkeys(claim.family for claim in CLAIMS), "regression"])
+    parser.add_argument("--repeats", type=int, help="in place of each protocol's own")
     parser.add_argument("--jobs", type=int, default=-1, help="processes; all cores by default")
     arguments = parser.parse_args()
-    JOBS = arguments.jobs
-    for part in [arguments.only] if arguments.only else parts:
-        parts[part](arguments.data, arguments.repeats)
+    JOBS, parts = arguments.jobs, arguments.only or [*FAMILIES, "regression"]
+    if parts != ["regression"]:
+        classification(arguments.data, parts, arguments.repeats)
+    if "regression" in parts:
+        regression(arguments.data, arguments.repeats or 5)

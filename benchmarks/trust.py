@@ -11,7 +11,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, train_test_split
 
 from tsk_edge.families import estimator_for
-from tsk_edge.registry import FAMILIES
+
+FAMILIES = "sparse", "ayatsk", "mhtsk", "htsk"  # all share the code that is measured here
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
 WINDOW, HOP = 128, 64

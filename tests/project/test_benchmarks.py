@@ -32,9 +32,9 @@ def test_the_reproduction_says_where_the_paper_is_not_reached():
     y = np.arange(20) % 2
     np.savez("colon.npz", X=rng.random((20, 2)), y=y)
     np.savez("leukemia.npz", X=rng.random((20, 2)) + 9 * y[:, None], y=y)
-    options = ["--data", ".", "--only", "mhtsk", "--repeats", "1", "--jobs", "1"]
+    options = ["--data", ".", "--only", "mhtsk", "--repeats", "2", "--jobs", "1"]
     rows = [
         line.split(" | ") for line in run(sys.executable, ROOT / "benchmarks" / "reproduce.py", *options).splitlines()
     ]
-    verdicts = {row[0]: row[4] for row in rows if row[1:2] == ["paper's defaults"]}
-    assert verdicts["| colon"].startswith("not reached") and verdicts["| leukemia"] == "reached"
+    verdicts = {row[1]: row[6] for row in rows if row[0] == "| mhtsk"}
+    assert "missed" in verdicts["colon"] and verdicts["leukemia"] == "+5.0"
