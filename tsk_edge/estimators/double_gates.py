@@ -1,13 +1,14 @@
 """What DG-TSK and DG-ALETSK share: a rule at each training row, and gates on features and rules at once."""
 
 from abc import abstractmethod
+from itertools import product
 from typing import ClassVar
 
 import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.gated import GatedEstimator
+from tsk_edge.estimators.gated import ZETA, GatedEstimator
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.aggregations import Aggregation
 from tsk_edge.formulas.memberships import Gaussian
@@ -21,12 +22,14 @@ from tsk_edge.training.ridge import leave_one_out_error
 from tsk_edge.training.sets import Sets, TrainedSets
 from tsk_edge.training.step import Recipe
 
-_AS_GOOD = 1.1
+_AS_GOOD = 1.1  # times the least error
+_NO_ERROR = 1e-3  # on targets of variance 1
 
 
 @with_parameters
 class DoubleGatedEstimator(GatedEstimator):
     aggregation: ClassVar[Aggregation]
+    zetas_to_try: ClassVar[tuple[float, ...]]
 
     n_points: int = 300
     """Rules start at this many training rows, or at all of them."""
@@ -34,11 +37,17 @@ class DoubleGatedEstimator(GatedEstimator):
     """At most this many rules are kept, however many gates open."""
     sigma_scale: float = 1.0
     """A factor on the sets' starting spread."""
+    feature_zeta: float | str = "auto"
+    """Gates within this share of all gates' range from the widest keep their features. "auto" tries several."""
+    rule_zeta: float | str = "auto"
+    """The same for rules."""
 
     _allowed: ClassVar[allowed.Table] = {
         "n_points": [allowed.whole(2, limits.RULES)],
         "max_rules": [allowed.whole(1), allowed.NONE],
         "sigma_scale": [allowed.SPREAD],
+        "feature_zeta": [ZETA, allowed.AUTO],
+        "rule_zeta": [ZETA, allowed.AUTO],
     }
 
     @abstractmethod
@@ -50,9 +59,8 @@ class DoubleGatedEstimator(GatedEstimator):
     @abstractmethod
     def _spread(self, train: Examples) -> float: ...
 
-    @abstractmethod
-    def _zetas(self) -> list[tuple[float, float]]:
-        """For features and for rules. Of several pairs, the one whose model predicts best is taken."""
+    def _zetas(self, setting: float | str) -> tuple[float, ...]:
+        return self.zetas_to_try if setting == "auto" else (float(setting),)
 
     def _choose(self, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
         points, spread = train.sample(self.n_points, rng), self.sigma_scale * self._spread(train)
@@ -66,7 +74,7 @@ class DoubleGatedEstimator(GatedEstimator):
         network = DoubleGatedNetwork(GatedSets(rules_at(centres), feature_gates), points.targets, rule_gates)
         self._open_gates(network, train, self._gate_recipe(*train.z.shape), rng)
         candidates = {}
-        for feature_zeta, rule_zeta in self._zetas():
+        for feature_zeta, rule_zeta in product(self._zetas(self.feature_zeta), self._zetas(self.rule_zeta)):
             features = feature_gates.widest(feature_zeta, 1, self.max_features)
             rules = rule_gates.widest(rule_zeta, self._fewest_rules(train), self.max_rules)
             candidates[len(features), len(rules)] = features, TrainedSets(rules_at(centres[np.ix_(rules, features)]))
@@ -74,9 +82,9 @@ class DoubleGatedEstimator(GatedEstimator):
 
 
 def best_by_least_squares(candidates: list[tuple[Array, Sets]], train: Examples) -> tuple[Array, Sets]:
-    """The one with the fewest rules, of those that predict about as well as any."""
+    """The one with the fewest conditions in all, of those that predict about as well as any."""
     if len(candidates) == 1:
         return candidates[0]
     errors = np.array([leave_one_out_error(sets.start, train.with_features(features)) for features, sets in candidates])
-    good = np.flatnonzero(errors <= _AS_GOOD * errors.min())
-    return candidates[min(good, key=lambda place: (candidates[place][1].start.n_rules, errors[place]))]
+    good = np.flatnonzero(errors <= _AS_GOOD * errors.min() + _NO_ERROR)
+    return candidates[min(good, key=lambda place: (candidates[place][1].start.centres.size, errors[place]))]

@@ -25,8 +25,6 @@ _MOST_ROWS = 1024  # that gates are judged on
 
 @with_parameters
 class GatedEstimator(PaperEstimator):
-    target_deviation: ClassVar[float] = 1.0  # of a regressor's targets while gates open; the larger, the faster they do
-
     gate_epochs: int = 300
     """Passes over the rows, or over 1,024 of them, to open the gates. `epochs` then tunes what is kept."""
     max_features: int | None = 64
@@ -55,9 +53,9 @@ class GatedEstimator(PaperEstimator):
         self, train: Examples, y: Array, validation: Examples | None, rng: np.random.Generator
     ) -> Network:
         sample = train.sample(_MOST_ROWS, rng)
-        if is_regressor(self):
+        if is_regressor(self):  # gates hardly open on targets that are scaled to their range
             deviations = sample.targets.std(dim=0, correction=0).clamp_min(1e-6)
-            sample = sample._replace(targets=sample.targets * (self.target_deviation / deviations))
+            sample = sample._replace(targets=sample.targets / deviations)
         features, sets = self._choose(sample, rng)
         small = self._train(sets, train.with_features(features), validation and validation.with_features(features), rng)
         antecedents = replace(small.sets.antecedents(), features=features[None])

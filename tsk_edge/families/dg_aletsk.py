@@ -1,14 +1,10 @@
 """DG-ALETSK: DG-TSK for thousands of features, under a log-sum-exp softmin, and trained by Adam."""
 
 import math
-from itertools import product
-from typing import ClassVar
 
 import torch
 
-from tsk_edge.estimators import allowed
 from tsk_edge.estimators.double_gates import DoubleGatedEstimator
-from tsk_edge.estimators.gated import ZETA
 from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.aggregations import AleSoftmin
@@ -17,24 +13,17 @@ from tsk_edge.training.gates import Gates
 from tsk_edge.training.losses import squared_error
 from tsk_edge.training.step import Recipe
 
-_ZETAS = [0.05, 0.1, 0.15, 0.2, 0.25, 0.3]
-
 
 @with_parameters
 class DGALETSK(DoubleGatedEstimator):
     family = "dg-aletsk"
     aggregation = AleSoftmin()
+    zetas_to_try = 0.05, 0.1, 0.15, 0.2, 0.25, 0.3
 
     epochs: int = 50
     learning_rate: float | str = 0.01
     gate_epochs: int = 10
     n_points: int = 100
-    feature_zeta: float | str = "auto"
-    """Gates within this share of all gates' range from the widest keep their features. "auto" tries six."""
-    rule_zeta: float | str = "auto"
-    """The same for rules."""
-
-    _allowed: ClassVar[allowed.Table] = {"feature_zeta": [ZETA, allowed.AUTO], "rule_zeta": [ZETA, allowed.AUTO]}
 
     def _gates(self, size: int) -> Gates:
         return Gates(size, lambda u: -torch.expm1(-10 * u**2), start=0.01)
@@ -44,10 +33,6 @@ class DGALETSK(DoubleGatedEstimator):
 
     def _spread(self, train: Examples) -> float:
         return 1.0
-
-    def _zetas(self) -> list[tuple[float, float]]:
-        for_features, for_rules = (_ZETAS if z == "auto" else [float(z)] for z in (self.feature_zeta, self.rule_zeta))
-        return list(product(for_features, for_rules))
 
     def _auto_batch_size(self, n_rows: int) -> int:
         return math.ceil(n_rows / 10)

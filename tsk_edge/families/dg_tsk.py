@@ -1,13 +1,9 @@
 """DG-TSK: Gaussian sets under the product, with features and rules that gates choose under plain descent."""
 
-from typing import ClassVar
-
 import torch
 
-from tsk_edge.estimators import allowed
 from tsk_edge.estimators.descent import DescentEstimator
 from tsk_edge.estimators.double_gates import DoubleGatedEstimator
-from tsk_edge.estimators.gated import ZETA
 from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.aggregations import Product
@@ -22,14 +18,7 @@ from tsk_edge.training.step import Recipe
 class DGTSK(DescentEstimator, DoubleGatedEstimator):
     family = "dg-tsk"
     aggregation = Product()
-    target_deviation = 2.0  # with less, the first gate to open is often the only one
-
-    feature_zeta: float = 0.5
-    """Gates within this share of all gates' range from the widest keep their features."""
-    rule_zeta: float = 0.01
-    """The same for rules."""
-
-    _allowed: ClassVar[allowed.Table] = {"feature_zeta": [ZETA], "rule_zeta": [ZETA]}
+    zetas_to_try = 0.01, 0.1, 0.5, 0.8, 0.9, 0.97  # the first gate to open is often far ahead of the next
 
     def _gates(self, size: int) -> Gates:
         return Gates(size, lambda u: u**2 * torch.exp(1 - u**2), start=0.1)
@@ -41,13 +30,13 @@ class DGTSK(DescentEstimator, DoubleGatedEstimator):
     def _spread(self, train: Examples) -> float:
         return means_and_deviations(train)[1].mean().item()
 
-    def _zetas(self) -> list[tuple[float, float]]:
-        return [(self.feature_zeta, self.rule_zeta)]
-
 
 @with_parameters
 class DGTSKClassifier(DGTSK, PaperClassifier):
     """Double-gated TSK classifier (Xue, Wang, Zhang, Yuan and Dai 2023). It chooses its features and rules."""
+
+    feature_zeta: float | str = 0.5
+    rule_zeta: float | str = 0.01
 
 
 @with_parameters
