@@ -6,7 +6,8 @@ from typing import ClassVar
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
-from tsk_edge.estimators.starts import Formulas, GridEstimator
+from tsk_edge.estimators.starts import Formulas
+from tsk_edge.families.dombitsk import DombiEstimator
 from tsk_edge.formulas.aggregations import Dombi, dombi_lambda
 from tsk_edge.formulas.memberships import CompositeExponential, ExtendedGaussian, Gaussian, Membership
 
@@ -18,7 +19,7 @@ _SETS: dict[str, tuple[Membership, float]] = {  # each with its lower bound
 
 
 @with_parameters
-class ADMTSK(GridEstimator):
+class ADMTSK(DombiEstimator):
     family = "admtsk"
 
     epochs: int = 50
@@ -35,9 +36,6 @@ class ADMTSK(GridEstimator):
     def _formulas(self, n_features: int) -> Formulas:
         membership, lower_bound = _SETS[self.membership]
         return membership, Dombi(dombi_lambda(n_features, lower_bound, float(self.k)))
-
-    def _auto_batch_size(self, n_rows: int) -> int:
-        return math.ceil(n_rows / 10)
 
 
 @with_parameters

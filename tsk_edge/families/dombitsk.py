@@ -4,7 +4,7 @@ import math
 from typing import ClassVar
 
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
+from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.starts import Formulas, GridEstimator
 from tsk_edge.formulas.aggregations import Dombi
@@ -12,7 +12,21 @@ from tsk_edge.formulas.memberships import CompositeExponential
 
 
 @with_parameters
-class DombiTSK(GridEstimator):
+class DombiEstimator(GridEstimator):
+    """The training that DombiTSK shares with ADMTSK."""
+
+    learning_rate: float | str = "auto"
+    """Adam's step size. "auto" is 0.01 up to 1,000 features, and 0.0001 above."""
+
+    def _auto_learning_rate(self, n_features: int) -> float:
+        return 0.01 if n_features <= WIDE else 0.0001  # the paper also tries 0.001, at which small batches are erratic
+
+    def _auto_batch_size(self, n_rows: int) -> int:
+        return math.ceil(n_rows / 10)
+
+
+@with_parameters
+class DombiTSK(DombiEstimator):
     family = "dombitsk"
 
     n_mfs: int = 5
@@ -27,9 +41,6 @@ class DombiTSK(GridEstimator):
 
     def _formulas(self, n_features: int) -> Formulas:
         return CompositeExponential(math.e), Dombi(float(self.dombi_lambda))
-
-    def _auto_batch_size(self, n_rows: int) -> int:
-        return math.ceil(n_rows / 10)
 
 
 @with_parameters
