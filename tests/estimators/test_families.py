@@ -129,6 +129,8 @@ def test_gates_are_cut_by_their_magnitude():
     assert gates.widest(0.5, fewest=1).tolist() == [1, 2]
     assert gates.widest(0.0, fewest=3).tolist() == [1, 2, 4]
     assert gates.widest(1.0, fewest=3, most=1).tolist() == [1]
+    gates.raw.data = torch.tensor([0.9, 1.0])
+    assert gates.widest(0.5, fewest=1).tolist() == [0, 1]
 
 
 def test_the_enlarged_rule_base():

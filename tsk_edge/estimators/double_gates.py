@@ -38,7 +38,7 @@ class DoubleGatedEstimator(GatedEstimator):
     sigma_scale: float = 1.0
     """A factor on the sets' starting spread."""
     feature_zeta: float | str = "auto"
-    """Gates within this share of all gates' range from the widest keep their features. "auto" tries several."""
+    """A feature is kept if its gate is within this share of the widest. "auto" tries several."""
     rule_zeta: float | str = "auto"
     """The same for rules."""
 

@@ -58,7 +58,7 @@ class FSREADATSK(DescentEstimator, GatedEstimator):
     sigma_scale: float = 1.0
     """The sets' sigma, in their features' deviations."""
     feature_zeta: float | str = "auto"
-    """Gates within this share of all gates' range from the widest keep their features. "auto" is the paper's."""
+    """A feature is kept if its gate is within this share of the widest. "auto" is the paper's."""
     rule_zeta: float | str = "auto"
     """The same for rules."""
 

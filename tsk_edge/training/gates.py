@@ -23,9 +23,12 @@ class Gates(nn.Module):
         return self.opening(self.raw)
 
     def widest(self, zeta: float, fewest: int, most: int | None = None) -> Array:
-        """Those that are open by at least max - zeta (max - min), in their own order."""
+        """Those that are within the share `zeta` of the widest, in their own order.
+
+        The papers take that share of the gates' range. That cuts the least open gate even where all are wide open.
+        """
         openings = self().abs().numpy(force=True)
-        n_open = np.count_nonzero(openings >= openings.max() - zeta * np.ptp(openings))
+        n_open = np.count_nonzero(openings >= (1 - zeta) * openings.max())
         return np.sort(np.argsort(-openings, kind="stable")[: max(n_open, fewest)][:most])
 
 
