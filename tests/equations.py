@@ -86,11 +86,12 @@ def formulas_of(model, n):
             exponent = 1 if n == 1 else np.log(n) / np.log((model.k - b) / (1 - b))
             kinds = {"composite": "composite_exponential", "extended": "extended_gaussian", "traditional": "gaussian"}
             return kinds[model.membership], "dombi", {"k": np.e, "lower_bound": b, "lambda": exponent}
+        case "adatsk" | "fsre-adatsk":
+            return "floored_gaussian", "ada_softmin", {"membership_floor": STEP}
         case "adptsk":
             return "composite_exponential", "adp_softmin", {"k": np.exp(model.k), "exponent_span": 1420 - np.log(n)}
     under_gaussians = {
         **dict.fromkeys(("tsk", "mhtsk", "hdfis-prod", "dg-tsk"), "product"),
-        **dict.fromkeys(("adatsk", "fsre-adatsk"), "ada_softmin"),
         **{"htsk": "geometric_mean", "logtsk": "inverse_log", "hdfis-min": "minimum", "dg-aletsk": "ale_softmin"},
     }
     return "gaussian", under_gaussians[model.family], {}

@@ -6,8 +6,8 @@ from tsk_edge.estimators.descent import DescentEstimator
 from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.starts import Formulas, GridEstimator
-from tsk_edge.formulas.aggregations import AdaSoftmin
-from tsk_edge.formulas.memberships import Gaussian
+from tsk_edge.formulas.aggregations import FLOAT32_STEP, AdaSoftmin
+from tsk_edge.formulas.memberships import FlooredGaussian
 from tsk_edge.rulebase import Antecedents
 from tsk_edge.training.sets import ROOT_2, MovingSets, Sets
 
@@ -17,7 +17,7 @@ class ADATSK(DescentEstimator, GridEstimator):
     family = "adatsk"
 
     def _formulas(self, n_features: int) -> Formulas:
-        return Gaussian(), AdaSoftmin()
+        return FlooredGaussian(FLOAT32_STEP), AdaSoftmin()  # below the floor, the steps of q would show
 
     def _sets(self, start: Antecedents) -> Sets:
         start = replace(start, spreads=start.spreads / ROOT_2)  # the paper's sets are exp(-offset^2)

@@ -10,8 +10,8 @@ from tsk_edge.estimators.descent import DescentEstimator
 from tsk_edge.estimators.gated import ZETA, GatedEstimator
 from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
-from tsk_edge.formulas.aggregations import AdaSoftmin
-from tsk_edge.formulas.memberships import Gaussian
+from tsk_edge.formulas.aggregations import FLOAT32_STEP, AdaSoftmin
+from tsk_edge.formulas.memberships import FlooredGaussian
 from tsk_edge.rulebase import Antecedents
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.heads import all_features
@@ -75,7 +75,9 @@ class FSREADATSK(DescentEstimator, GatedEstimator):
     def _rules_at(self, centres: Array, train: Examples) -> Antecedents:
         spreads = means_and_deviations(train)[1].numpy(force=True) * (self.sigma_scale / ROOT_2)
         features = all_features(centres.shape[1])
-        return Antecedents.of(Gaussian(), AdaSoftmin(), features, centres, np.broadcast_to(spreads, centres.shape))
+        return Antecedents.of(
+            FlooredGaussian(FLOAT32_STEP), AdaSoftmin(), features, centres, np.broadcast_to(spreads, centres.shape)
+        )
 
     def _choose(self, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
         (n_rows, n_features), n_outputs = train.z.shape, train.targets.shape[1]

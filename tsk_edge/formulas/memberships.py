@@ -35,7 +35,7 @@ class Gaussian(Membership):
 
 @dataclass(frozen=True)
 class FlooredGaussian(Membership):
-    """max(Gaussian, floor), as highFIS computes it."""
+    """max(Gaussian, floor), as highFIS computes its Gaussians."""
 
     kind = "floored_gaussian"
     membership_floor: float

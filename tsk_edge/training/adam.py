@@ -36,12 +36,15 @@ def fit_adam(
 ) -> History:
     """Train in place. With validation data, the parameters of the best epoch are the ones left."""
     step = choose_step(network, train, recipe)
+    advice = "lower " + " or ".join(
+        name for name in ("learning_rate", "weight_decay", "ur_weight") if getattr(recipe, name)
+    )
     train_losses: list[float] = []
     val_losses: list[float] = []
     best_state, best_epoch = {}, 0
     for epoch in range(recipe.epochs):
         train_losses.append(sum(step(rows) * size for rows, size in _batches(train, recipe, rng)) / len(train.z))
-        require(math.isfinite(train_losses[-1]), f"training went non-finite in epoch {epoch + 1}; lower learning_rate")
+        require(math.isfinite(train_losses[-1]), f"training went non-finite in epoch {epoch + 1}; {advice}")
         after_epoch()
         if validation is None:
             continue
@@ -57,5 +60,5 @@ def fit_adam(
         history["val_loss"] = val_losses
     # Cross-entropy can stay finite while the parameters run away.
     bounded = all(values.abs().max() < _LARGEST_PARAMETER for values in network.parameters())
-    require(bounded, "training went non-finite, or nearly so; lower learning_rate or weight_decay")
+    require(bounded, f"training went non-finite, or nearly so; {advice}")
     return history
