@@ -17,7 +17,7 @@ from tsk_edge.formulas.links import Link, Rescale, RescaleEach, Softmax, TopUp
 from tsk_edge.formulas.memberships import CompositeExponential, Membership
 from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.formulas.slopes import gradient_of
-from tsk_edge.training.torch_ops import TORCH
+from tsk_edge.training.torch_ops import TORCH, TorchOps
 
 MEMBERSHIPS = [
     memberships.Gaussian(),
@@ -41,6 +41,11 @@ AGGREGATIONS = [
     aggregations.AleSoftmin(),
 ]
 LINKS = [Rescale(-3.0, 20.0), Softmax(0.2), TopUp()]
+
+
+class NothingHeld(TorchOps):
+    def held(self, x):
+        return x
 
 
 def shipped(base):
@@ -75,11 +80,20 @@ def test_values_follow_the_equations_and_slopes_follow_torch(membership, aggrega
     log_mu = LOG_MEMBERSHIP[membership.kind](distances, membership.parameters())
     expected = LOG_STRENGTH[aggregation.kind](log_mu, aggregation.parameters())[:, None]
     tensor = torch.tensor(distances, requires_grad=True)
-    by_torch = formula(TORCH, tensor)
+    by_torch = formula(NothingHeld(), tensor)
     by_torch.sum().backward()
     for found in (formula(NUMPY, distances), by_torch.detach()):
         np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
     np.testing.assert_allclose(gradient_of(formula, distances), tensor.grad, rtol=1e-7, atol=1e-9, equal_nan=False)
+
+
+@pytest.mark.parametrize("softmin", AGGREGATIONS[-3:], ids=repr)
+def test_a_softmin_trains_on_the_weights_of_its_memberships(softmin):
+    """With q held, the slopes along what it softens the minimum of are shares, and nearly the true slopes."""
+    logs = -torch.tensor(np.random.default_rng(0).random((20, 300))).requires_grad_()
+    held, true = (torch.autograd.grad(softmin.log_strength(ops, logs).sum(), logs)[0] for ops in (TORCH, NothingHeld()))
+    assert held.min() >= 0 and (held - true).abs().max() < 0.02
+    assert softmin.kind == "ale_softmin" or np.allclose(held.sum(dim=1), 1)
 
 
 def test_lambda_is_the_papers():

@@ -155,7 +155,7 @@ class AdaSoftmin(Aggregation):
     kind = "ada_softmin"
 
     def log_strength(self, ops: Ops, log_memberships: Value) -> Value:
-        least = ops.min(log_memberships)
+        least = ops.min(ops.held(log_memberships))
         # A whole range from its centre, a row lies exactly on a step of q. The 0.001 keeps all back ends on one side.
         sharpness = ops.at_least(ops.whole_part(690.001 / ops.at_least(-least, 0.69)), 1.0)
         return _log_power_mean(ops, log_memberships, least, sharpness)
@@ -172,8 +172,10 @@ class AdpSoftmin(Aggregation):
         require(1 <= self.exponent_span <= 1e6, "kappa + xi - ln D must be from 1 to 1e6")
 
     def log_strength(self, ops: Ops, log_memberships: Value) -> Value:
-        least = ops.min(log_memberships)
-        width = ops.at_least(ops.max(log_memberships) - least, 1e-9)  # it is 0 where all memberships are equal
+        least = ops.min(ops.held(log_memberships))
+        width = ops.at_least(
+            ops.max(ops.held(log_memberships)) - least, 1e-9
+        )  # it is 0 where all memberships are equal
         return _log_power_mean(ops, log_memberships, least, self.exponent_span / width)
 
 
@@ -188,6 +190,7 @@ class AleSoftmin(Aggregation):
 
     def log_strength(self, ops: Ops, log_memberships: Value) -> Value:
         memberships = ops.exp(ops.at_least(log_memberships, _LEAST_EXPONENT))
-        least, sharpness = ops.min(memberships), 700 / ops.at_least(ops.max(memberships), FLOAT32_STEP)
+        least = ops.min(ops.held(memberships))
+        sharpness = 700 / ops.at_least(ops.max(ops.held(memberships)), FLOAT32_STEP)
         strength = least - ops.log(ops.sum(_nearness(ops, memberships, least, sharpness))) / sharpness
         return ops.log(ops.at_least(strength, FLOAT32_STEP))  # it lies below the minimum, and can be negative

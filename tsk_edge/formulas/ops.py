@@ -36,6 +36,10 @@ class Ops(ABC):
         """For x from 0 to 30,000, which any C int holds."""
         return self.apply("whole_part", x)
 
+    def held(self, x: Value) -> Value:
+        """x itself, but training passes no gradient through it."""
+        return x
+
     def sum(self, x: Value) -> Value:
         return self.apply("sum", x)
 

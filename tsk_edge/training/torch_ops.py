@@ -17,15 +17,17 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "whole_part": lambda x: x.detach().floor(),
     "sum": lambda x: x.sum(dim=-1, keepdim=True),
     "mean": lambda x: x.mean(dim=-1, keepdim=True),
-    # The gradients of amax and amin take several more passes over all values.
-    "max": lambda x: x.max(dim=-1, keepdim=True).values,
-    "min": lambda x: x.min(dim=-1, keepdim=True).values,
+    "max": lambda x: x.amax(dim=-1, keepdim=True),
+    "min": lambda x: x.amin(dim=-1, keepdim=True),
 }
 
 
 class TorchOps(Ops):
     def apply(self, operation: str, *operands: Value) -> Tensor:
         return _FUNCTIONS[operation](*operands)
+
+    def held(self, x: Tensor) -> Tensor:
+        return x.detach()
 
 
 TORCH = TorchOps()
