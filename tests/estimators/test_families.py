@@ -1,5 +1,7 @@
 """What is particular to each published family: its start, its training, and its gates."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,8 +12,10 @@ from zoo import ESTIMATORS, fitted, with_known
 
 import tsk_edge
 from tsk_edge import Predictor, TskEdgeError
+from tsk_edge.estimators.finishing import covering_its_own_errors
 from tsk_edge.families.fsre_adatsk import enlarged_choices
 from tsk_edge.registry import FAMILIES
+from tsk_edge.rulebase.outputs import with_intervals
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.gates import Gates
 
@@ -121,6 +125,14 @@ def test_the_command_takes_any_spelling_and_limits_what_gates_keep(family, wine)
 
 def test_an_unknown_family_is_named_beside_the_known_ones(wine):
     assert "'dg' is not one of sparse, " in refusal("train", "wine.csv", "--target", "cultivar", "--model", "dg")
+
+
+def test_intervals_are_no_narrower_than_the_models_own_errors():
+    model = tsk_edge.HDFISMinRegressor().fit(X[:, 1:], X[:, 0])
+    errors, rules = np.abs(model.predict(X[:, 1:]) - X[:, 0]), model.rule_base_
+    of_better_folds = replace(rules, outputs=with_intervals(rules.outputs, errors / 9, np.zeros((len(X), 1))))
+    widened = covering_its_own_errors(of_better_folds, X[:, 1:], X[:, 0])
+    assert 0.9 <= np.mean(errors <= widened.outputs.half_width(0.9) + 1e-5) < 0.92
 
 
 def test_gates_are_cut_by_their_magnitude():

@@ -8,7 +8,7 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.gated import ZETA, GatedEstimator
+from tsk_edge.estimators.gated import FEWEST_FEATURES, ZETA, GatedEstimator
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.aggregations import Aggregation
 from tsk_edge.formulas.memberships import Gaussian
@@ -22,6 +22,7 @@ from tsk_edge.training.ridge import leave_one_out_error
 from tsk_edge.training.sets import Sets, TrainedSets
 from tsk_edge.training.step import Recipe
 
+Zetas = list[float]
 _AS_GOOD = 1.1  # times the least error
 _NO_ERROR = 1e-3  # on targets of variance 1
 
@@ -29,7 +30,6 @@ _NO_ERROR = 1e-3  # on targets of variance 1
 @with_parameters
 class DoubleGatedEstimator(GatedEstimator):
     aggregation: ClassVar[Aggregation]
-    zetas_to_try: ClassVar[tuple[float, ...]]
 
     n_points: int = 300
     """Rules start at this many training rows, or at all of them."""
@@ -38,7 +38,7 @@ class DoubleGatedEstimator(GatedEstimator):
     sigma_scale: float = 1.0
     """A factor on the sets' starting spread."""
     feature_zeta: float | str = "auto"
-    """A feature is kept if its gate is within this share of the widest. "auto" tries several."""
+    """Gates within this share of all gates' range from the widest keep their features. "auto" tries several."""
     rule_zeta: float | str = "auto"
     """The same for rules."""
 
@@ -59,8 +59,17 @@ class DoubleGatedEstimator(GatedEstimator):
     @abstractmethod
     def _spread(self, train: Examples) -> float: ...
 
-    def _zetas(self, setting: float | str) -> tuple[float, ...]:
-        return self.zetas_to_try if setting == "auto" else (float(setting),)
+    @abstractmethod
+    def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
+        """For features and for rules."""
+
+    def _cuts(self, n_features: int) -> list[tuple[float, float]]:
+        for_features, for_rules = self._zetas_to_try(n_features)
+        if self.feature_zeta != "auto":
+            for_features = [float(self.feature_zeta)]
+        if self.rule_zeta != "auto":
+            for_rules = [float(self.rule_zeta)]
+        return list(product(for_features, for_rules))
 
     def _choose(self, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
         points, spread = train.sample(self.n_points, rng), self.sigma_scale * self._spread(train)
@@ -74,8 +83,8 @@ class DoubleGatedEstimator(GatedEstimator):
         network = DoubleGatedNetwork(GatedSets(rules_at(centres), feature_gates), points.targets, rule_gates)
         self._open_gates(network, train, self._gate_recipe(*train.z.shape), rng)
         candidates = {}
-        for feature_zeta, rule_zeta in product(self._zetas(self.feature_zeta), self._zetas(self.rule_zeta)):
-            features = feature_gates.widest(feature_zeta, 1, self.max_features)
+        for feature_zeta, rule_zeta in self._cuts(centres.shape[1]):
+            features = feature_gates.widest(feature_zeta, FEWEST_FEATURES, self.max_features)
             rules = rule_gates.widest(rule_zeta, self._fewest_rules(train), self.max_rules)
             candidates[len(features), len(rules)] = features, TrainedSets(rules_at(centres[np.ix_(rules, features)]))
         return best_by_least_squares(list(candidates.values()), train)

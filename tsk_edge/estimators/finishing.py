@@ -12,7 +12,7 @@ from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.card import for_card
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH
-from tsk_edge.rulebase.outputs import with_intervals
+from tsk_edge.rulebase.outputs import with_intervals, with_intervals_at_least
 from tsk_edge.training.novelty import FULL_SIZE, SummarySize, fit_familiarity
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 10_000, 200, 2_000_000
@@ -62,3 +62,12 @@ def validated(rule_base: RuleBase, method: str, y_by_fold: list[Array], values: 
     if are_periods:
         quality = within_periods(quality, truth, list(map(len, y_by_fold)))
     return with_held_out(rule_base, method, quality, truth, values)
+
+
+def covering_its_own_errors(rule_base: RuleBase, X: Array, y: Array) -> RuleBase:
+    """Intervals come from the folds' models. One that chose other features than they did may be worse than them all."""
+    if isinstance(rule_base.outputs, Classes):
+        return rule_base
+    rows = sample_rows(X)
+    in_training = with_intervals(rule_base.outputs, y[rows].astype(np.float64), rule_base.values(X[rows]))
+    return replace(rule_base, outputs=with_intervals_at_least(rule_base.outputs, in_training))

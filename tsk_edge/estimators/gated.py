@@ -20,6 +20,7 @@ from tsk_edge.training.standardised import StandardisedNetwork
 from tsk_edge.training.step import Recipe
 
 ZETA = allowed.number("from 0 to 1", lambda zeta: 0 <= zeta <= 1)
+FEWEST_FEATURES = 2  # the first gate to open is often far ahead of the next
 _MOST_ROWS = 1024  # that gates are judged on
 
 

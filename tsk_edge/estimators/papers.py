@@ -17,7 +17,7 @@ from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TrainingData, TSKEstimator, scaled_rows
 from tsk_edge.estimators.encoding import encoded
-from tsk_edge.estimators.finishing import validated
+from tsk_edge.estimators.finishing import covering_its_own_errors, validated
 from tsk_edge.estimators.folds import FOLDS, enough_folds
 from tsk_edge.estimators.kinship import originals
 from tsk_edge.estimators.parameters import with_parameters
@@ -271,7 +271,8 @@ class PaperRegressor(Regressor, PaperEstimator):
             torch_values(copy.copy(self)._fit_rules(data.take(train), rng), data.X[test]) for train, test in folds
         ]
         method, y = f"part of {data.scheme.method(FOLDS, data.y, classify=False)}", [data.y[test] for _, test in folds]
-        return validated(rule_base, method, y, np.concatenate(values), data.scheme.kind == "periods")
+        rule_base = validated(rule_base, method, y, np.concatenate(values), data.scheme.kind == "periods")
+        return covering_its_own_errors(rule_base, data.X, data.y)
 
     def _loss(self) -> Loss:
         return squared_error

@@ -4,8 +4,8 @@ import math
 
 import torch
 
-from tsk_edge.estimators.double_gates import DoubleGatedEstimator
-from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
+from tsk_edge.estimators.double_gates import DoubleGatedEstimator, Zetas
+from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.aggregations import AleSoftmin
 from tsk_edge.training.examples import Examples
@@ -18,7 +18,6 @@ from tsk_edge.training.step import Recipe
 class DGALETSK(DoubleGatedEstimator):
     family = "dg-aletsk"
     aggregation = AleSoftmin()
-    zetas_to_try = 0.05, 0.1, 0.15, 0.2, 0.25, 0.3
 
     epochs: int = 50
     learning_rate: float | str = 0.01
@@ -33,6 +32,11 @@ class DGALETSK(DoubleGatedEstimator):
 
     def _spread(self, train: Examples) -> float:
         return 1.0
+
+    def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
+        papers = [0.05, 0.1, 0.15, 0.2, 0.25, 0.3]
+        # Narrow tables are outside the paper. There its cuts often leave out a feature that is needed.
+        return papers if n_features > WIDE else [0.1, 0.2, 0.3, 0.5, 0.8, 0.97], papers
 
     def _auto_batch_size(self, n_rows: int) -> int:
         return math.ceil(n_rows / 10)

@@ -3,7 +3,7 @@
 import torch
 
 from tsk_edge.estimators.descent import DescentEstimator
-from tsk_edge.estimators.double_gates import DoubleGatedEstimator
+from tsk_edge.estimators.double_gates import DoubleGatedEstimator, Zetas
 from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.aggregations import Product
@@ -18,7 +18,6 @@ from tsk_edge.training.step import Recipe
 class DGTSK(DescentEstimator, DoubleGatedEstimator):
     family = "dg-tsk"
     aggregation = Product()
-    zetas_to_try = 0.01, 0.1, 0.5, 0.8, 0.9, 0.97  # the first gate to open is often far ahead of the next
 
     def _gates(self, size: int) -> Gates:
         return Gates(size, lambda u: u**2 * torch.exp(1 - u**2), start=0.1)
@@ -29,6 +28,10 @@ class DGTSK(DescentEstimator, DoubleGatedEstimator):
 
     def _spread(self, train: Examples) -> float:
         return means_and_deviations(train)[1].mean().item()
+
+    def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
+        zetas = [0.01, 0.1, 0.5, 0.8, 0.9, 0.97]
+        return zetas, zetas
 
 
 @with_parameters

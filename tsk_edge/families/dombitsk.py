@@ -16,10 +16,11 @@ class DombiEstimator(GridEstimator):
     """The training that DombiTSK shares with ADMTSK."""
 
     learning_rate: float | str = "auto"
-    """Adam's step size. "auto" is 0.01 up to 1,000 features, and 0.0001 above."""
+    """Adam's step size. "auto" is 0.01 up to 1,000 features, and above that 0.0001, or 1 / D if that is less."""
 
     def _auto_learning_rate(self, n_features: int) -> float:
-        return 0.01 if n_features <= WIDE else 0.0001  # the paper also tries 0.001, at which small batches are erratic
+        # The paper also tries 0.001 on wide data, at which its small batches are erratic.
+        return 0.01 if n_features <= WIDE else min(0.0001, 1 / n_features)
 
     def _auto_batch_size(self, n_rows: int) -> int:
         return math.ceil(n_rows / 10)

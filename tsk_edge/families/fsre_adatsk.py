@@ -7,7 +7,7 @@ import torch
 
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.descent import DescentEstimator
-from tsk_edge.estimators.gated import ZETA, GatedEstimator
+from tsk_edge.estimators.gated import FEWEST_FEATURES, ZETA, GatedEstimator
 from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.aggregations import FLOAT32_STEP, AdaSoftmin
@@ -58,7 +58,7 @@ class FSREADATSK(DescentEstimator, GatedEstimator):
     sigma_scale: float = 1.0
     """The sets' sigma, in their features' deviations."""
     feature_zeta: float | str = "auto"
-    """A feature is kept if its gate is within this share of the widest. "auto" is the paper's."""
+    """Gates within this share of all gates' range from the widest keep their features. "auto" is the paper's."""
     rule_zeta: float | str = "auto"
     """The same for rules."""
 
@@ -89,7 +89,7 @@ class FSREADATSK(DescentEstimator, GatedEstimator):
         start, gates = self._rules_at(grid_centres(self.selection_mfs, n_features), train), _gates(n_features)
         recipe = _descent(self.gate_epochs, _GATE_RATE, n_rows)
         self._open_gates(TermGatedNetwork(start, train, gates), train, recipe, rng)
-        features = gates.widest(feature_zeta, 1, self.max_features)
+        features = gates.widest(feature_zeta, FEWEST_FEATURES, self.max_features)
 
         train, n_kept = train.with_features(features), len(features)
         enforce_size((2 * n_kept + 1) * self.n_mfs, n_kept, n_outputs)

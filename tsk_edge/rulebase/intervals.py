@@ -34,6 +34,10 @@ class Intervals:
         half_widths = [float(f"{size:.6g}") for size in np.sort(np.abs(errors))[ranks[reached] - 1]]
         return cls(np.append(0, _COVERAGES[reached]), np.append(0.0, half_widths))
 
+    def at_least(self, other: "Intervals") -> "Intervals":
+        others = np.interp(self.coverages, other.coverages, other.half_widths)
+        return Intervals(self.coverages, np.maximum(self.half_widths, others))
+
     def half_width(self, coverage: float) -> float:
         require(isinstance(coverage, Real) and 0 < coverage < 1, f"coverage must be between 0 and 1, not {coverage!r}")
         most = self.coverages[-1]

@@ -235,6 +235,11 @@ def with_intervals(outputs: Outputs, truth: Array, values: Array) -> Outputs:
     return _each_with(outputs, [Intervals.from_errors(errors) for errors in (truth.reshape(values.shape) - values).T])
 
 
+def with_intervals_at_least(outputs: Outputs, others: Outputs) -> Outputs:
+    pairs = list(zip(intervals_in(outputs), intervals_in(others), strict=False))
+    return _each_with(outputs, [ours.at_least(theirs) for ours, theirs in pairs]) if pairs else outputs
+
+
 def without_intervals(outputs: Outputs) -> Outputs:
     return outputs if isinstance(outputs, Classes) else _each_with(outputs, [None] * outputs.size)
 

@@ -23,12 +23,10 @@ class Gates(nn.Module):
         return self.opening(self.raw)
 
     def widest(self, zeta: float, fewest: int, most: int | None = None) -> Array:
-        """Those that are within the share `zeta` of the widest, in their own order.
-
-        The papers take that share of the gates' range. That cuts the least open gate even where all are wide open.
-        """
+        """Those that are open by at least max - zeta (max - min), in their own order."""
         openings = self().abs().numpy(force=True)
-        n_open = np.count_nonzero(openings >= (1 - zeta) * openings.max())
+        least = min(openings.min(), openings.max() / 2)  # or the least open gate would go even where all are wide open
+        n_open = np.count_nonzero(openings >= openings.max() - zeta * (openings.max() - least))
         return np.sort(np.argsort(-openings, kind="stable")[: max(n_open, fewest)][:most])
 
 
