@@ -36,7 +36,7 @@ class DGALETSK(DoubleGatedEstimator):
     def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
         papers = [0.05, 0.1, 0.15, 0.2, 0.25, 0.3]
         # Narrow tables are outside the paper. There its cuts often leave out a feature that is needed.
-        return papers if n_features > WIDE else [0.1, 0.2, 0.3, 0.5, 0.8, 0.97], papers
+        return papers if n_features > WIDE else [0.1, 0.2, 0.3, 0.5, 0.8, 1.0], papers
 
     def _auto_batch_size(self, n_rows: int) -> int:
         return math.ceil(n_rows / 10)

@@ -30,7 +30,7 @@ class DGTSK(DescentEstimator, DoubleGatedEstimator):
         return means_and_deviations(train)[1].mean().item()
 
     def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
-        zetas = [0.01, 0.1, 0.5, 0.8, 0.9, 0.97]
+        zetas = [0.01, 0.1, 0.5, 0.8, 0.95, 1.0]
         return zetas, zetas
 
 

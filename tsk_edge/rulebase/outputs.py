@@ -235,9 +235,9 @@ def with_intervals(outputs: Outputs, truth: Array, values: Array) -> Outputs:
     return _each_with(outputs, [Intervals.from_errors(errors) for errors in (truth.reshape(values.shape) - values).T])
 
 
-def with_intervals_at_least(outputs: Outputs, others: Outputs) -> Outputs:
-    pairs = list(zip(intervals_in(outputs), intervals_in(others), strict=False))
-    return _each_with(outputs, [ours.at_least(theirs) for ours, theirs in pairs]) if pairs else outputs
+def with_intervals_at_least(outputs: Target | Targets, others: Outputs) -> Outputs:
+    pairs = zip(intervals_in(outputs), intervals_in(others), strict=True)
+    return _each_with(outputs, [ours.at_least(theirs) for ours, theirs in pairs])
 
 
 def without_intervals(outputs: Outputs) -> Outputs:

@@ -25,8 +25,7 @@ class Gates(nn.Module):
     def widest(self, zeta: float, fewest: int, most: int | None = None) -> Array:
         """Those that are open by at least max - zeta (max - min), in their own order."""
         openings = self().abs().numpy(force=True)
-        least = min(openings.min(), openings.max() / 2)  # or the least open gate would go even where all are wide open
-        n_open = np.count_nonzero(openings >= openings.max() - zeta * (openings.max() - least))
+        n_open = np.count_nonzero(openings >= (1 - zeta) * openings.max() + zeta * openings.min())
         return np.sort(np.argsort(-openings, kind="stable")[: max(n_open, fewest)][:most])
 
 
