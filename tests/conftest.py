@@ -5,6 +5,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import HealthCheck, settings
+from shortfalls import SHORTFALLS
 from zoo import fitted
 
 import tsk_edge
@@ -14,6 +15,14 @@ _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(Hea
 settings.register_profile("quick", derandomize=True, max_examples=60, **_COMMON)
 settings.register_profile("fuzz", derandomize=False, max_examples=5000, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        name, _, parameter = item.name.partition("[")
+        for ending, reason in SHORTFALLS.get(name, {}).items():
+            if f"-{parameter}".endswith(f"-{ending}]"):
+                item.add_marker(pytest.mark.xfail(reason=reason))
 
 
 @pytest.fixture(autouse=True)

@@ -12,9 +12,8 @@ from tsk_edge.families import estimator_for
 from tsk_edge.registry import FAMILIES, TASKS
 
 WHOLE_GRID = os.environ.get("TSK_EDGE_WHOLE_GRID") == "1"
-_IN_FULL = ["sparse", "ayatsk", "mhtsk", "htsk"]
 # The tests of what all estimators share take these. The others' own parts are tested on the grid and in test_families.
-TRIED = list(FAMILIES) if WHOLE_GRID else [*_IN_FULL, "dg-tsk"]
+TRIED = list(FAMILIES) if WHOLE_GRID else ["sparse", "ayatsk", "mhtsk", "htsk"]
 ESTIMATORS = {(family, task): estimator_for(family, task) for family in FAMILIES for task in TASKS}
 CLASSIFIERS, REGRESSORS = ([ESTIMATORS[family, task] for family in TRIED] for task in TASKS)
 PAPER_FAMILIES = [family for family in TRIED if family != "sparse"]
@@ -100,7 +99,7 @@ def _cases(family):
     variants = _VARIANTS | _BY_FAMILY.get(family, {})
     for turn, variant in enumerate(variants, start=list(FAMILIES).index(family)):
         tasks = ["classifier", "regressor"]
-        if not (WHOLE_GRID or family in _IN_FULL or variant == "wine"):
+        if not (family in TRIED or variant == "wine"):
             tasks = [] if variant in ("diabetes", "constant", "time") else [tasks[turn % 2]]
         yield from (f"{family}-{task}-{variant}" for task in tasks)
 

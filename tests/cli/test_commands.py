@@ -180,7 +180,8 @@ def test_categories_and_filling_travel_with_the_model(family):
     assert "line 2, column 'site': 'West' is not one of 'East', 'North', 'South'" in refusal(
         "predict", "model.onnx", "-", stdin="level,site\n3,West\n"
     )
-    assert predictions("model.onnx", "-", stdin="level,site\n3,-200\n3,South\n").prediction.nunique() == 1
+    filled, given = (predictions("model.onnx", "-", stdin=f"level,site\n3,{site}\n") for site in ("-200", "South"))
+    assert filled.prediction[0] == given.prediction[0]
     assert "0 = East, 1 = North, 2 = South" in cli("inspect", "model.onnx").stdout
     assert np.isnan(Predictor("model.onnx").run(np.array([[3, 3], [3, 0.5]]))["prediction"]).all()
 

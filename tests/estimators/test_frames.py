@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from helpers import cli
-from zoo import REGRESSORS, with_known
+from zoo import REGRESSORS
 
 import tsk_edge
 from tsk_edge import AYATSKRegressor, Predictor, TskEdgeError
@@ -25,10 +25,11 @@ HOLED = FRAME.astype({"wet": "boolean"}).mask(RNG.random(FRAME.shape) < 0.05)
 
 @pytest.mark.parametrize("regressor", REGRESSORS)
 def test_a_frame_gives_the_command_lines_model(regressor):
-    model = with_known(regressor, epochs=20, max_rules=2, impute="median", random_state=0).fit(HOLED, Y)
+    size = {"max_rules": 2} if regressor.family == "sparse" else {"epochs": 20}
+    model = regressor(**size, impute="median", random_state=0).fit(HOLED, Y)
     HOLED.assign(y=Y).to_csv("data.csv", index=False)
-    size = "max_rules=2" if "max_rules" in model.get_params() else "epochs=20"
-    options = ["--model", model.family, "--set", size, "--impute", "median", "--category", "zone", "--folds", "0"]
+    options = ["--model", model.family, "--impute", "median", "--category", "zone", "--folds", "0"]
+    options += [f"--set={name}={value}" for name, value in size.items()]
     cli("train", "data.csv", "--target", "y", *options)
     assert str(tsk_edge.load("model.pt").rules()) == str(model.rules())
     assert model.score(HOLED, Y) > 0.85 and list(model.feature_names_in_) == list(FRAME)

@@ -94,7 +94,15 @@ int main() {
 
 
 @pytest.mark.parametrize(
-    "case", [*CORE, "ayatsk-classifier-d10000", "mhtsk-classifier-distinct", "ayatsk-regressor-narrow_sets"]
+    "case",
+    [
+        *CORE,
+        "ayatsk-classifier-d10000",
+        "mhtsk-classifier-distinct",
+        "ayatsk-regressor-narrow_sets",
+        "admtsk-classifier-extended",
+        "dombitsk-classifier-sharp",
+    ],
 )
 @pytest.mark.parametrize("weights", ["float32", "int8"])
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from random_models import random_rule_base, write
 from signal_data import CHANNELS, RATE, recordings, reference_features
 from signal_zoo import FRONT_ENDS, motion
 from sklearn.pipeline import make_pipeline
-from zoo import CORE, clinic, fitted
+from zoo import clinic, fitted
 
 import tsk_edge
 from tsk_edge import HTSKClassifier, HTSKRegressor, TskEdgeError
@@ -75,7 +75,21 @@ def extreme_rows(rule_base, dtype, n_rows, rng):
     return rows.astype(dtype)
 
 
-@pytest.mark.parametrize("case", [*CORE, "sparse-regressor-time", "windows", "lags"])
+IN_FIXED_POINT = [
+    f"{family}-{task}-wine"
+    for family in ("sparse", "ayatsk", "mhtsk", "htsk", "tsk", "hdfis-prod", "dg-tsk")
+    for task in ("classifier", "regressor")
+]
+
+
+@pytest.mark.parametrize("family", ["logtsk", "hdfis-min", "dombitsk", "adatsk", "dg-aletsk"])
+@pytest.mark.slow
+def test_other_families_are_refused_by_their_formulas(family):
+    with pytest.raises(TskEdgeError, match=r"fixed point cannot do \w+ sets under the \w+ aggregation; float C can"):
+        tsk_edge.export(fitted(f"{family}-classifier-wine")[0], "model.c", arithmetic="fixed")
+
+
+@pytest.mark.parametrize("case", [*IN_FIXED_POINT, "sparse-regressor-time", "windows", "lags"])
 @pytest.mark.slow
 def test_every_core_gives_the_same_bits_and_they_are_near_to_torch(case):
     model, X = (FRONT_ENDS[case]() if case in FRONT_ENDS else fitted(case))[:2]

@@ -7,17 +7,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from equations import LOG_MEMBERSHIP, LOG_STRENGTH
 from helpers import answers_of, cli
-from scipy.special import expit
 from sklearn.feature_selection import SelectFromModel
-from zoo import CLASSIFIERS, CORE, REGRESSORS, fitted
+from zoo import CLASSIFIERS, CORE, REGRESSORS, TRIED, fitted
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, AYATSKRegressor, Predictor
 from tsk_edge.insight.gradients import score_gradients
 from tsk_edge.insight.rules import Rules
+from tsk_edge.registry import FAMILIES
 
 CASES = [
+    *(f"{family}-classifier-wine" for family in FAMILIES if family not in TRIED),
     *CORE,
     "ayatsk-regressor-constant",
     "mhtsk-classifier-constant",
@@ -40,24 +42,15 @@ def predict_from_data(data, row):
         x.append(np.clip(value, feature["low"] - room, feature["high"] + room))
     strengths, outputs = [], []
     for rule in data["rules"]:
-        memberships = []
-        for condition in rule["conditions"]:
-            if data["membership"] == "shoulder":
-                memberships.append(expit((x[condition["feature"]] - condition["centre"]) / condition["spread"]))
-                continue
-            bell = "centre" in condition and np.exp(
-                -0.5 * ((x[condition["feature"]] - condition["centre"]) / condition["spread"]) ** 2
+        logs = [
+            LOG_MEMBERSHIP[data["membership"]](
+                (x[condition["feature"]] - condition["centre"]) / condition["spread"], data
             )
-            memberships.append(condition.get("membership", data["k"] ** (bell - 1) if data.get("k") else bell))
-        if data["aggregation"] == "yager":
-            strength = max(
-                1 - sum((1 - m) ** data["lambda"] for m in memberships) ** (1 / data["lambda"]), data["strength_floor"]
-            )
-        elif data["aggregation"] == "geometric_mean":
-            strength = np.prod(memberships) ** (1 / len(memberships))
-        else:
-            strength = np.prod(memberships)
-        strengths.append(rule["count"] * strength)
+            if "centre" in condition
+            else np.log(condition["membership"])
+            for condition in rule["conditions"]
+        ]
+        strengths.append(rule["count"] * np.exp(LOG_STRENGTH[data["aggregation"]](np.array(logs), data)))
         outputs.append(rule["intercepts"] + np.dot(rule["coefficients"], [x[f] for f in rule["term_features"]]))
     scores = np.average(outputs, axis=0, weights=strengths)
     if data["task"] == "regression":
