@@ -22,6 +22,7 @@ class Family:
         return self.title + TASKS[task]
 
 
+_LEAVE_THE_GRID = "mf_init='kmeans' with sigma_scale=0.25"
 FAMILIES = {
     "sparse": Family("SparseTSK", chooses_its_size=True),
     "ayatsk": Family(
@@ -36,15 +37,15 @@ FAMILIES = {
     "htsk": Family("HTSK"),
     "tsk": Family("TSK"),
     "logtsk": Family("LogTSK"),
-    "hdfis-prod": Family("HDFISProd"),
-    "hdfis-min": Family("HDFISMin"),
-    "dombitsk": Family("DombiTSK"),
-    "admtsk": Family("ADMTSK"),
-    "adatsk": Family("ADATSK"),
-    "adptsk": Family("ADPTSK"),
+    "hdfis-prod": Family("HDFISProd", to_specialise_rules=_LEAVE_THE_GRID),
+    "hdfis-min": Family("HDFISMin", to_specialise_rules=_LEAVE_THE_GRID),
+    "dombitsk": Family("DombiTSK", to_specialise_rules="the HTSK family"),
+    "admtsk": Family("ADMTSK", to_specialise_rules=_LEAVE_THE_GRID),
+    "adatsk": Family("ADATSK", to_specialise_rules=_LEAVE_THE_GRID),
+    "adptsk": Family("ADPTSK", to_specialise_rules=_LEAVE_THE_GRID),
     "fsre-adatsk": Family("FSREADATSK"),
-    "dg-tsk": Family("DGTSK"),
-    "dg-aletsk": Family("DGALETSK"),
+    "dg-tsk": Family("DGTSK", to_separate_rules="feature_zeta=1"),
+    "dg-aletsk": Family("DGALETSK", to_separate_rules="feature_zeta=1"),
 }
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from sklearn.datasets import load_wine
-from zoo import synthetic
+from zoo import ESTIMATORS, synthetic
 
 from tsk_edge import AYATSKClassifier, HTSKClassifier, MHTSKClassifier
 
@@ -34,7 +34,19 @@ def test_coinciding_rules(model):
     assert "coinciding_rules" not in after["diagnostics"]
 
 
-@pytest.mark.parametrize("model", [MHTSKClassifier(), AYATSKClassifier(), HTSKClassifier(sigma_scale=10)], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [
+        MHTSKClassifier(),
+        AYATSKClassifier(),
+        HTSKClassifier(sigma_scale=10),
+        *(
+            ESTIMATORS[family, "classification"](epochs=30)
+            for family in ("hdfis-prod", "hdfis-min", "admtsk", "adatsk", "adptsk")
+        ),
+    ],
+    ids=repr,
+)
 def test_a_model_that_is_in_effect_linear(model):
     before = summary(model, WIDE)
     after = summary(follow(before["diagnostics"]["in_effect_linear"], model), WIDE)

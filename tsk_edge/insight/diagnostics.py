@@ -14,8 +14,8 @@ def diagnose(rule_base: RuleBase) -> dict[str, str]:
     counts = rule_base.antecedents.counts
     if counts.sum() > rule_base.n_rules:
         findings["coinciding_rules"] = (
-            f"Only {rule_base.n_rules:,} of {counts.sum():,} rules are distinct: clustering put their centres on one "
-            f"point. They are shown and exported merged. To keep them apart, try {family.to_separate_rules}."
+            f"Only {rule_base.n_rules:,} of {counts.sum():,} rules are distinct: the others' centres lie on the same "
+            f"points. They are shown and exported merged. To keep them apart, try {family.to_separate_rules}."
         )
     # A model that chose its own size was validated as it is, and has no setting to advise.
     if rule_base.profile is None or family.chooses_its_size:
