@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from microcontrollers import answers_on, linked
 from random_models import random_rule_base, write
+from zoo import fitted
 
 from tsk_edge.exporters.c.code import Extras
 from tsk_edge.exporters.c.fixed.model import build_fixed
@@ -47,3 +48,18 @@ def test_float_code_on_an_avr_keeps_its_constants_in_flash_and_its_answers(seed)
         assert answers.self_test == (0 if extras.self_test else -1)
         slack = 1e-4 * np.maximum(1, rule_base.outputs.link.gain)
         assert (np.abs(answers.outputs - rule_base.values(rows.astype(float))) <= slack).all()
+
+
+@pytest.mark.parametrize(
+    "variant",
+    ["logtsk-wine", "admtsk-extended", "dombitsk-sharp", "adptsk-wine", "fsre-adatsk-wine", "dg-aletsk-wine"],
+)
+def test_the_longest_formulas_keep_within_the_bounds(variant):
+    family, _, variant = variant.rpartition("-")
+    model, X, _ = fitted(f"{family}-classifier-{variant}")
+    precision, rows = Precision("float32", "float32", "float32", "float32"), X[::80].astype(np.float32)
+    code = write(build_c(simplify(model.rule_base_), precision, "model", Extras(), np.zeros(X.shape[1])))
+    assert linked("cortex-m4")[0] <= code.on_arm.flash and linked("atmega328p")[0] <= code.on_avr.flash
+    answers = answers_on("atmega328p", rows, "float32")
+    assert 0 < answers.stack <= code.on_avr.stack
+    np.testing.assert_allclose(answers.outputs, model.predict_proba(rows), atol=1e-4)
