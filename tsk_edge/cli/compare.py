@@ -20,7 +20,7 @@ from tsk_edge.cli.training import (
 from tsk_edge.errors import TskEdgeError, needs_extra, quote, require
 from tsk_edge.progress import progress_bar
 from tsk_edge.registry import FAMILIES
-from tsk_edge.wording import counted, number_text, size_text
+from tsk_edge.wording import counted, size_text
 
 if TYPE_CHECKING:
     from tsk_edge.estimators.base import TSKEstimator
@@ -80,8 +80,8 @@ def _quality_cells(quality: dict[str, Any]) -> dict[str, str]:
         return {"accuracy": f"{quality['accuracy']:.1%}", "by fold": by_fold, "AUC": decimals("auc")}
     if "rmse" not in quality:  # several targets, each in units of its own
         return {"mean R2": decimals("r2")}
-    by_fold = f"{number_text(quality['least_rmse'])} to {number_text(quality['most_rmse'])}"
-    return {"R2": decimals("r2"), "RMSE": number_text(quality["rmse"]), "by fold": by_fold}
+    rmse, least, most = (f"{quality[key]:#.3g}".removesuffix(".") for key in ("rmse", "least_rmse", "most_rmse"))
+    return {"R2": decimals("r2"), "RMSE": rmse, "by fold": f"{least} to {most}"}
 
 
 def _cells(row: Row) -> dict[str, str]:
