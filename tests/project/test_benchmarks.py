@@ -1,4 +1,4 @@
-"""The reproduction command runs and finds its data. Its figures are in docs/benchmarks.md."""
+"""The reproduction command runs and finds its data. Its figures are in docs/benchmarks/families.md."""
 
 import runpy
 import sys

@@ -11,8 +11,9 @@ from helpers import ROOT, public_data, run
 from zoo import ESTIMATORS
 
 from tsk_edge.cli import main
+from tsk_edge.registry import FAMILIES
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, *languages):
@@ -57,6 +58,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_parameter_and_command_is_documented():
-    api, cli = ((ROOT / "docs" / name).read_text() for name in ("api.md", "cli.md"))
-    assert [name for kind in ESTIMATORS.values() for name in kind().get_params() if f"`{name}`" not in api] == []
+    parameters, cli = ((ROOT / "docs" / name).read_text() for name in ("parameters.md", "cli.md"))
+    assert [name for kind in ESTIMATORS.values() for name in kind().get_params() if f"`{name}`" not in parameters] == []
+    assert [name for name in FAMILIES if f"`{name}`" not in (ROOT / "README.md").read_text()] == []
     assert [name for name in main.commands if f"`{name}`" not in cli] == []
