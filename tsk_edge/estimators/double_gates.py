@@ -92,7 +92,7 @@ class DoubleGatedEstimator(GatedEstimator):
 
 def best_by_least_squares(candidates: list[tuple[Array, Sets]], train: Examples) -> tuple[Array, Sets]:
     """The one with the fewest conditions in all, of those that predict about as well as any."""
-    if len(candidates) == 1:
+    if len(candidates) == 1 or len(train.z) == 1:  # no row could be left out
         return candidates[0]
     errors = np.array([leave_one_out_error(sets.start, train.with_features(features)) for features, sets in candidates])
     good = np.flatnonzero(errors <= _AS_GOOD * errors.min() + _NO_ERROR)
