@@ -94,14 +94,16 @@ _BY_FAMILY = {
 CORE = [f"{family}-{task}-wine" for family in TRIED for task in ("classifier", "regressor")]
 
 
+def tasks_tried(family, turn=0):
+    """Unless the whole grid is asked for, most families take the two tasks in turn."""
+    tasks = list(TASKS)
+    return tasks if family in TRIED else [tasks[(list(FAMILIES).index(family) + turn) % 2]]
+
+
 def _cases(family):
-    """Unless the whole grid is asked for, most families have Wine in both tasks, and the tasks take turns elsewhere."""
-    variants = _VARIANTS | _BY_FAMILY.get(family, {})
-    for turn, variant in enumerate(variants, start=list(FAMILIES).index(family)):
-        tasks = ["classifier", "regressor"]
-        if not (family in TRIED or variant == "wine"):
-            tasks = [] if variant in ("diabetes", "constant", "time") else [tasks[turn % 2]]
-        yield from (f"{family}-{task}-{variant}" for task in tasks)
+    variants = _VARIANTS if family in TRIED else ["wine", "d1", "d10000"]
+    for turn, variant in enumerate([*variants, *_BY_FAMILY.get(family, {})]):
+        yield from (f"{family}-{TASKS[task].lower()}-{variant}" for task in tasks_tried(family, turn))
 
 
 GRID = [  # all tests of one case go to one process, which fits it once

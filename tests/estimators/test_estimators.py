@@ -12,7 +12,16 @@ from sklearn.model_selection import KFold, cross_val_score, cross_validate, trai
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from zoo import CLASSIFIERS, ESTIMATORS, PAPER_CLASSIFIERS, PAPER_REGRESSORS, REGRESSORS, fitted, with_known
+from zoo import (
+    CLASSIFIERS,
+    ESTIMATORS,
+    PAPER_CLASSIFIERS,
+    PAPER_REGRESSORS,
+    REGRESSORS,
+    fitted,
+    tasks_tried,
+    with_known,
+)
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, MHTSKClassifier, Predictor, TskEdgeError
@@ -34,6 +43,7 @@ def expected_failures(estimator):
             estimator, epochs=60 if task == "classification" else 3, max_rules=2 if family == "sparse" else None, cv=2
         )
         for (family, task), estimator in ESTIMATORS.items()
+        if task in tasks_tried(family)
     ],
     expected_failed_checks=expected_failures,
 )

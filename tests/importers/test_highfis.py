@@ -10,7 +10,7 @@ import torch
 from helpers import answers_of, cli, refusal, run
 from sklearn.datasets import load_wine
 from sklearn.preprocessing import MinMaxScaler
-from zoo import synthetic
+from zoo import WHOLE_GRID, synthetic
 
 import tsk_edge
 from tsk_edge import Predictor
@@ -57,10 +57,16 @@ def briefly_trained(name, **parameters):
     return estimator(random_state=0, **epochs, **parameters)
 
 
-@pytest.mark.parametrize("task", ["Classifier", "Regressor"])
-@pytest.mark.parametrize(
-    "family, parameters", [(f, p) for f in VARIANTS for p in VARIANTS[f]], ids=lambda value: str(value)[:60]
-)
+def cases():
+    """Each family's defaults in both tasks. Unless the whole grid is asked for, its options take the tasks in turn."""
+    for family, variants in VARIANTS.items():
+        for turn, parameters in enumerate(variants):
+            tasks = ["Classifier", "Regressor"]
+            for task in tasks if WHOLE_GRID or not parameters or family in ("AYATSK", "MHTSK") else [tasks[turn % 2]]:
+                yield pytest.param(family, task, parameters, id=f"{family}{task}-{turn}")
+
+
+@pytest.mark.parametrize("family, task, parameters", list(cases()))
 def test_an_import_gives_highfis_own_answers(family, task, parameters):
     y = np.array(["x", "y", "zz"])[CLASSES] if task == "Classifier" else CLASSES + SCALED[:, 0]
     theirs = briefly_trained(family + task, **parameters).fit(SCALED[::2], y[::2])

@@ -7,11 +7,12 @@ import sys
 import jedi
 import pytest
 from helpers import ROOT
-from zoo import ESTIMATORS
+from zoo import ESTIMATORS, tasks_tried
 
 import tsk_edge
 
 CALLABLES = sorted(set(tsk_edge.__all__) - {"TskEdgeError"})
+NOT_SAMPLED = {kind.__name__ for (family, task), kind in ESTIMATORS.items() if task not in tasks_tried(family)}
 
 
 def test_the_public_names():
@@ -30,7 +31,7 @@ def test_help_describes_every_parameter(name):
     assert described[: len(parameters)] == parameters
 
 
-@pytest.mark.parametrize("name", CALLABLES)
+@pytest.mark.parametrize("name", sorted(set(CALLABLES) - NOT_SAMPLED))
 @pytest.mark.slow
 def test_an_editor_shows_every_parameter(name, monkeypatch, tmp_path_factory):
     # In one shared cache, a worker may read a file that another is still writing.
