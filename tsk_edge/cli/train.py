@@ -105,7 +105,6 @@ def train(
     table = training.read(data)
     positive_index = None if recall is None else _positive_index(table, positive)
     with needs_extra("train"):
-        from tsk_edge.estimators.finishing import covering_its_own_errors, with_held_out
         from tsk_edge.estimators.from_table import fit_table
         from tsk_edge.estimators.validation import hold_out, splits_of
 
@@ -123,8 +122,7 @@ def train(
             threshold = held_out.threshold_for(recall, positive_index)
             rule_base = replace(rule_base, outputs=replace(rule_base.outputs, threshold=threshold))
         quality, method = held_out.quality(rule_base.outputs), held_out.method
-        rule_base = with_held_out(rule_base, method, quality, held_out.truth, held_out.answers.model)
-        rule_base = covering_its_own_errors(rule_base, table.X, table.y)
+        rule_base = held_out.recorded_in(rule_base, quality, table)
     model.with_rule_base(replace(rule_base, front_end=table.front_end)).save(output)
     candidates = getattr(model, "candidates_", [])
     if as_json:

@@ -18,6 +18,10 @@ from tsk_edge.training.step import Recipe
 _LARGEST_BATCH = 1024  # beyond, a step would take more memory and find much the same gradient
 
 
+def full_batch_descent(epochs: int, rate: float, n_rows: int) -> Recipe:
+    return Recipe(half_summed_squares, epochs, rate, batch_size=n_rows, optimiser=torch.optim.SGD)
+
+
 @with_parameters
 class DescentEstimator(PaperEstimator):
     learning_rate: float | str = "auto"

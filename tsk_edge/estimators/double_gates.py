@@ -8,7 +8,7 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.gated import FEWEST_FEATURES, ZETA, GatedEstimator
+from tsk_edge.estimators.gated import FEWEST_FEATURES, GatedEstimator
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.aggregations import Aggregation
 from tsk_edge.formulas.memberships import Gaussian
@@ -33,21 +33,12 @@ class DoubleGatedEstimator(GatedEstimator):
 
     n_points: int = 300
     """Rules start at this many training rows, or at all of them."""
-    max_rules: int | None = None
-    """At most this many rules are kept, however many gates open."""
     sigma_scale: float = 1.0
     """A factor on the sets' starting spread."""
-    feature_zeta: float | str = "auto"
-    """Gates within this share of all gates' range from the widest keep their features. "auto" tries several."""
-    rule_zeta: float | str = "auto"
-    """The same for rules."""
 
     _allowed: ClassVar[allowed.Table] = {
         "n_points": [allowed.whole(2, limits.RULES)],
-        "max_rules": [allowed.whole(1), allowed.NONE],
         "sigma_scale": [allowed.SPREAD],
-        "feature_zeta": [ZETA, allowed.AUTO],
-        "rule_zeta": [ZETA, allowed.AUTO],
     }
 
     @abstractmethod

@@ -19,7 +19,7 @@ from tsk_edge.training.sets import Sets
 from tsk_edge.training.standardised import StandardisedNetwork
 from tsk_edge.training.step import Recipe
 
-ZETA = allowed.number("from 0 to 1", lambda zeta: 0 <= zeta <= 1)
+_ZETA = allowed.number("from 0 to 1", lambda zeta: 0 <= zeta <= 1)
 FEWEST_FEATURES = 2  # the first gate to open is often far ahead of the next
 _MOST_ROWS = 1024  # that gates are judged on
 
@@ -30,10 +30,19 @@ class GatedEstimator(PaperEstimator):
     """Passes over the rows, or over 1,024 of them, to open the gates. `epochs` then tunes what is kept."""
     max_features: int | None = 64
     """At most this many features are kept, however many gates open."""
+    max_rules: int | None = None
+    """The same for rules."""
+    feature_zeta: float | str = "auto"
+    """Gates within this share of all gates' range from the widest keep their features. "auto" goes by the family."""
+    rule_zeta: float | str = "auto"
+    """The same for rules."""
 
     _allowed: ClassVar[allowed.Table] = {
         "gate_epochs": [allowed.whole(1)],
         "max_features": [allowed.whole(1), allowed.NONE],
+        "max_rules": [allowed.whole(1), allowed.NONE],
+        "feature_zeta": [_ZETA, allowed.AUTO],
+        "rule_zeta": [_ZETA, allowed.AUTO],
     }
 
     @abstractmethod

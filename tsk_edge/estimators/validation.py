@@ -8,11 +8,12 @@ import numpy as np
 
 from tsk_edge.errors import require, without_warnings
 from tsk_edge.estimators.base import TSKEstimator
+from tsk_edge.estimators.finishing import covering_its_own_errors, with_held_out
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.from_table import coded_table, fit_table
 from tsk_edge.estimators.linear import linear_pipeline
 from tsk_edge.insight.quality import Quality, of_all_targets, quality_of, within_periods
-from tsk_edge.rulebase import Classes, Outputs, Targets
+from tsk_edge.rulebase import Classes, Outputs, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.outputs import Threshold
 from tsk_edge.tables.training_set import TrainingSet
@@ -76,6 +77,11 @@ class HeldOut:
         require(len(of_class), "--recall: no held-out row has that class")
         last_found = of_class[max(0, int(np.ceil(recall * len(of_class) - 1e-9)) - 1)]
         return Threshold(class_index, float(last_found + given[given < last_found].max(initial=0)) / 2)
+
+    def recorded_in(self, rule_base: RuleBase, quality: Quality, data: TrainingSet) -> RuleBase:
+        """The model that was fitted on all of `data`, with its quality and any intervals."""
+        rule_base = with_held_out(rule_base, self.method, quality, self.truth, self.answers.model)
+        return covering_its_own_errors(rule_base, data.X, data.y)
 
     def _beats_guessing(self, outputs: Outputs) -> bool:
         model, _, guess = self.answers

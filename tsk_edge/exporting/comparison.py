@@ -7,7 +7,6 @@ from statistics import median
 from time import perf_counter
 
 from tsk_edge.estimators.base import TSKEstimator
-from tsk_edge.estimators.finishing import covering_its_own_errors, with_held_out
 from tsk_edge.estimators.folds import Scheme, Split
 from tsk_edge.estimators.from_table import fit_table
 from tsk_edge.estimators.validation import hold_out
@@ -43,8 +42,7 @@ def try_model(
     start = perf_counter()
     model = fit_table(template, data, scheme)
     seconds, quality = perf_counter() - start, held_out.quality(model.rule_base_.outputs)
-    rule_base = with_held_out(model.rule_base_, held_out.method, quality, held_out.truth, held_out.answers.model)
-    rule_base = covering_its_own_errors(rule_base, data.X, data.y)
+    rule_base = held_out.recorded_in(model.rule_base_, quality, data)
     report = export(model.with_rule_base(replace(rule_base, front_end=data.front_end)), path)
     after_fit()
     return Finding(quality, report.distinct_rules, len(rule_base.columns_that_count), path.stat().st_size, seconds)

@@ -2,14 +2,13 @@
 
 import torch
 
-from tsk_edge.estimators.descent import DescentEstimator
+from tsk_edge.estimators.descent import DescentEstimator, full_batch_descent
 from tsk_edge.estimators.double_gates import DoubleGatedEstimator, Zetas
 from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.aggregations import Product
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.gates import Gates
-from tsk_edge.training.losses import half_summed_squares
 from tsk_edge.training.standardised import means_and_deviations
 from tsk_edge.training.step import Recipe
 
@@ -23,8 +22,7 @@ class DGTSK(DescentEstimator, DoubleGatedEstimator):
         return Gates(size, lambda u: u**2 * torch.exp(1 - u**2), start=0.1)
 
     def _gate_recipe(self, n_rows: int, n_features: int) -> Recipe:
-        rate = min(0.2, 10 / n_features)
-        return Recipe(half_summed_squares, self.gate_epochs, rate, batch_size=n_rows, optimiser=torch.optim.SGD)
+        return full_batch_descent(self.gate_epochs, min(0.2, 10 / n_features), n_rows)
 
     def _spread(self, train: Examples) -> float:
         return means_and_deviations(train)[1].mean().item()

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.descent import DescentEstimator
-from tsk_edge.estimators.gated import FEWEST_FEATURES, ZETA, GatedEstimator
+from tsk_edge.estimators.descent import DescentEstimator, full_batch_descent
+from tsk_edge.estimators.gated import FEWEST_FEATURES, GatedEstimator
 from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.aggregations import FLOAT32_STEP, AdaSoftmin
@@ -19,10 +19,8 @@ from tsk_edge.rulebase.rule_base import enforce_size
 from tsk_edge.training.clustering import grid_centres
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.gates import Gates, RuleGatedNetwork, TermGatedNetwork
-from tsk_edge.training.losses import half_summed_squares
 from tsk_edge.training.sets import ROOT_2, MovingSets, Sets
 from tsk_edge.training.standardised import means_and_deviations
-from tsk_edge.training.step import Recipe
 
 _GATE_RATE = 0.1  # the paper's loss is twice ours
 
@@ -37,10 +35,6 @@ def _gates(size: int) -> Gates:
     return Gates(size, lambda u: u * torch.exp((1 - u**2) / 2), start=0.01)
 
 
-def _descent(epochs: int, rate: float, n_rows: int) -> Recipe:
-    return Recipe(half_summed_squares, epochs, rate, batch_size=n_rows, optimiser=torch.optim.SGD)
-
-
 @with_parameters
 class FSREADATSK(DescentEstimator, GatedEstimator):
     family = "fsre-adatsk"
@@ -53,23 +47,14 @@ class FSREADATSK(DescentEstimator, GatedEstimator):
     gate_epochs: int = 1000
     rule_epochs: int = 600
     """As `gate_epochs`, which choose the features, but to choose the rules. More of them keep more rules."""
-    max_rules: int | None = None
-    """At most this many rules are kept, however many gates open."""
     sigma_scale: float = 1.0
     """The sets' sigma, in their features' deviations."""
-    feature_zeta: float | str = "auto"
-    """Gates within this share of all gates' range from the widest keep their features. "auto" is the paper's."""
-    rule_zeta: float | str = "auto"
-    """The same for rules."""
 
     _allowed: ClassVar[allowed.Table] = {
         "n_mfs": [allowed.whole(1)],
         "selection_mfs": [allowed.whole(1)],
         "rule_epochs": [allowed.whole(1)],
-        "max_rules": [allowed.whole(1), allowed.NONE],
         "sigma_scale": [allowed.SPREAD],
-        "feature_zeta": [ZETA, allowed.AUTO],
-        "rule_zeta": [ZETA, allowed.AUTO],
     }
 
     def _rules_at(self, centres: Array, train: Examples) -> Antecedents:
@@ -87,14 +72,17 @@ class FSREADATSK(DescentEstimator, GatedEstimator):
 
         enforce_size(self.selection_mfs, n_features, n_outputs)
         start, gates = self._rules_at(grid_centres(self.selection_mfs, n_features), train), _gates(n_features)
-        recipe = _descent(self.gate_epochs, _GATE_RATE, n_rows)
+        recipe = full_batch_descent(self.gate_epochs, _GATE_RATE, n_rows)
         self._open_gates(TermGatedNetwork(start, train, gates), train, recipe, rng)
         features = gates.widest(feature_zeta, FEWEST_FEATURES, self.max_features)
 
         train, n_kept = train.with_features(features), len(features)
         enforce_size((2 * n_kept + 1) * self.n_mfs, n_kept, n_outputs)
         start = self._rules_at(grid_centres(self.n_mfs, 1)[enlarged_choices(self.n_mfs, n_kept), 0], train)
-        gates, recipe = _gates(start.n_rules), _descent(self.rule_epochs, self._auto_learning_rate(n_kept), n_rows)
+        gates, recipe = (
+            _gates(start.n_rules),
+            full_batch_descent(self.rule_epochs, self._auto_learning_rate(n_kept), n_rows),
+        )
         self._open_gates(RuleGatedNetwork(start, train, gates), train, recipe, rng)
         return features, MovingSets(start.pick(gates.widest(rule_zeta, self._fewest_rules(train), self.max_rules)))
 

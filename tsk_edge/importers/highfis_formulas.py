@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tsk_edge.errors import TskEdgeError, quote, require
+from tsk_edge.estimators.starts import Formulas
 from tsk_edge.formulas import aggregations
-from tsk_edge.formulas.aggregations import FLOAT32_STEP, Aggregation
+from tsk_edge.formulas.aggregations import FLOAT32_STEP
 from tsk_edge.formulas.memberships import CompositeExponential, ExtendedGaussian, FlooredGaussian, Gaussian, Membership
 
 Parameters = Mapping[str, Any]  # of a set, or of an estimator
-Formulas = tuple[Membership, Aggregation]
 _FLOAT32_LEAST = 2.0**-126
 
 
