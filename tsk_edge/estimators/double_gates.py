@@ -1,10 +1,11 @@
-"""What DG-TSK and DG-ALETSK share: a rule at each training row, and gates on features and rules at once."""
+"""What DG-TSK and DG-ALETSK share: a rule at each few training rows, and gates on features and rules at once."""
 
 from abc import abstractmethod
 from itertools import product
 from typing import ClassVar
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from tsk_edge import limits
 from tsk_edge.estimators import allowed
@@ -14,10 +15,12 @@ from tsk_edge.formulas.aggregations import Aggregation
 from tsk_edge.formulas.memberships import Gaussian
 from tsk_edge.rulebase import Antecedents
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import FEWEST_IN_A_MEAN
 from tsk_edge.rulebase.heads import all_features
 from tsk_edge.rulebase.rule_base import enforce_size
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.gates import DoubleGatedNetwork, GatedSets, Gates
+from tsk_edge.training.microaggregation import group_means
 from tsk_edge.training.ridge import leave_one_out_error
 from tsk_edge.training.sets import Sets, TrainedSets
 from tsk_edge.training.step import Recipe
@@ -32,7 +35,7 @@ class DoubleGatedEstimator(GatedEstimator):
     aggregation: ClassVar[Aggregation]
 
     n_points: int = 300
-    """Rules start at this many training rows, or at all of them."""
+    """At most this many rules start, each at the mean of three neighbouring training rows."""
     sigma_scale: float = 1.0
     """A factor on the sets' starting spread."""
 
@@ -63,7 +66,8 @@ class DoubleGatedEstimator(GatedEstimator):
         return list(product(for_features, for_rules))
 
     def _choose(self, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
-        points, spread = train.sample(self.n_points, rng), self.sigma_scale * self._spread(train)
+        points = group_means(train.sample(FEWEST_IN_A_MEAN * self.n_points, rng), is_classifier(self))
+        spread = self.sigma_scale * self._spread(train)
         centres = points.z.numpy(force=True)
         enforce_size(len(centres), centres.shape[1], n_outputs=0)
 

@@ -7,6 +7,7 @@ from sklearn.cluster import KMeans
 from tsk_edge.errors import without_warnings
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.simplify import snap_centres
+from tsk_edge.training.microaggregation import off_the_rows
 
 _MAX_ROUNDS = 300
 _SETTLED = 1e-5
@@ -23,14 +24,15 @@ def k_means(points: Array, n_clusters: int, rng: np.random.Generator) -> tuple[A
     """The centres, and each point's cluster."""
     with without_warnings():  # fewer distinct points than clusters
         found = KMeans(n_clusters, n_init=3, random_state=int(rng.integers(2**31))).fit(points)
-    return found.cluster_centers_, found.labels_
+    centres = off_the_rows(torch.from_numpy(found.cluster_centers_)[None], torch.from_numpy(points)[None])
+    return centres[0].numpy(), found.labels_
 
 
 def fuzzy_c_means(points: Array, n_clusters: int, m: float, rng: np.random.Generator) -> Array:
     """The centres, sets x clusters x features, of each of sets x points x features."""
     data = torch.tensor(points, dtype=torch.float32)
     mean = data.mean(dim=1, keepdim=True)
-    data -= mean  # so that distances from dot products do not cancel
+    data = all_data = data - mean  # so that distances from dot products do not cancel
     lengths = data.square().sum(dim=2)[:, None]
     start = rng.dirichlet(np.ones(n_clusters), points.shape[:2]).transpose(0, 2, 1)
     pull = (m * torch.tensor(start, dtype=torch.float32).clamp_min(1e-30).log()).softmax(dim=2)
@@ -47,4 +49,4 @@ def fuzzy_c_means(points: Array, n_clusters: int, m: float, rng: np.random.Gener
             break
         if moving.float().mean() < 0.7:  # a few slow sets should not keep all the others going
             data, lengths, centres, active = data[moving], lengths[moving], centres[moving], active[moving]
-    return snap_centres((all_centres + mean).numpy(), _SAME_POINT)
+    return snap_centres((off_the_rows(all_centres, all_data) + mean).numpy(), _SAME_POINT)
