@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsk_edge.rulebase import Classes, RuleBase
-from tsk_edge.rulebase.antecedents import MIN_SPREAD
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.storage import arrays_of, metadata_of, restore
 
@@ -82,7 +81,7 @@ def stored_arrays(rule_base: RuleBase, precision: Precision) -> dict[str, Array]
     if precision.weights != "float32":
         arrays |= _narrow_weights(rule_base.consequents.weights, precision.weights)
         arrays["centres"] = arrays["centres"].clip(-6e4, 6e4).astype(np.float16)
-        sizes = np.abs(arrays["spreads"]).clip(2 * MIN_SPREAD, 6e4)
+        sizes = np.abs(arrays["spreads"]).clip(np.finfo(np.float16).smallest_subnormal, 6e4)
         arrays["spreads"] = np.copysign(sizes, arrays["spreads"]).astype(np.float16)
     return arrays
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 _SAMPLE_ROWS = 5000
 _WHITENING_FLOOR = 0.1  # directions with less variance than this are stretched no further
+_GAP, _RARE = 0.4, 0.06  # shares of a range, and of the rows
 
 
 class Features(NamedTuple):
@@ -19,6 +20,7 @@ class Features(NamedTuple):
     least: Tensor  # of each standardised feature
     most: Tensor
     is_flag: Tensor  # whether it has just two values
+    below_a_gap: Tensor  # where a rare regime would be split off; the greatest value if there is none
     whitening: Tensor  # (features + 1) squared; it undoes the features' correlations
 
 
@@ -32,7 +34,11 @@ def standardise(z: Tensor, generator: torch.Generator) -> Features:
     stretch = ((1 + _WHITENING_FLOOR) / (variances.clamp_min(0) + _WHITENING_FLOOR)).sqrt()
     whitening = torch.block_diag((directions * stretch) @ directions.T, sample.new_ones(1, 1)).to(z.dtype)
     is_flag = ((z == 0) | (z == 1)).all(dim=0)
-    return Features(x, means, deviations, standard.amin(dim=0), standard.amax(dim=0), is_flag, whitening)
+    least, most, ranked = standard.amin(dim=0), standard.amax(dim=0), sample.to(z.dtype).sort(dim=0).values
+    widths, places = ranked.diff(dim=0, append=ranked[-1:]).max(dim=0, keepdim=True)
+    is_rare = places.minimum(len(ranked) - places) < _RARE * len(ranked)
+    below_a_gap = torch.where((widths > _GAP * (most - least)) & is_rare, ranked.gather(0, places), most)[0]
+    return Features(x, means, deviations, least, most, is_flag, below_a_gap, whitening)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ _TERM_COUNTS = (32, 8, 4, 2, 1)  # not 0: plain answers need sharper thresholds 
 _PATIENCE_FACTOR, _PATIENCE_RULES = 2.5, 5  # growth ends once it has passed the choice so far by both
 _NOISE = 0.5  # a model within this many standard errors of the best is as good
 _NOISE_ROWS = 3  # and so is a classifier that loses no more than guessing on this many rows would
+_ALL_BUT_PERFECT = 0.02  # of a guess's error. What is left then lies in the few rows right on a border
 _WORTH_PRUNING = 4  # times the noise by which one rule with all terms may lag, and still catch up with fewer
 # Pruning may cost one fold of groups this many of its standard errors, or this share of the error.
 _GROUP_NOISE, _GROUP_LOSS = 2.0, 0.05
@@ -131,6 +132,9 @@ class Search:
         if self.classify:  # more rules can always make right answers a little surer still
             error_of_a_guess = self.targets.var(dim=0, correction=0).sum().item()
             noise = max(noise, _NOISE_ROWS * error_of_a_guess / len(excess))
+            n_more_mistakes = self._best().hits.sum() - candidate.hits.sum()
+            if candidate.errors.mean() < _ALL_BUT_PERFECT * error_of_a_guess and n_more_mistakes < _NOISE_ROWS:
+                return True
         return excess.mean().item() <= leniency * noise
 
     def _smallest_good(self) -> Candidate:

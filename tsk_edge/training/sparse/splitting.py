@@ -17,6 +17,7 @@ _SLOPE_WORTH = 0.15  # of a change in slope beside one in level: there are many 
 _MOST_SLOPES = 32
 _SOFTNESS = 0.5  # a new spread, in typical distances of the leaf's rows from the threshold
 _SOFTNESS_WITHOUT_TERMS = 0.15  # a rule's plain answer should be true of its rows, and not only far from its edges
+_LOPSIDED, _LEAST_SPREAD = 10.0, 1e-7
 
 
 class _Leaves(NamedTuple):
@@ -52,7 +53,8 @@ def _thresholds_to_try(leaves: _Leaves, problem: Problem, generator: torch.Gener
     drawn = torch.multinomial(leaves.shares.flatten(0, 1), _DRAWN_ROWS, replacement=True, generator=generator)
     drawn = drawn.view(*leaves.shares.shape[:2], _DRAWN_ROWS, 1)
     ranked = leaves.x.take_along_dim(drawn, dim=2).sort(dim=2).values[:, :, _RANKS_TRIED]
-    return torch.where(problem.features.is_flag, problem.features.least, ranked)
+    tries = torch.cat([ranked, problem.features.below_a_gap.expand_as(ranked[:, :, :1])], dim=2)
+    return torch.where(problem.features.is_flag, problem.features.least, tries)
 
 
 def _gains(leaves: _Leaves, thresholds: Tensor, with_terms: bool) -> Tensor:
@@ -84,8 +86,14 @@ def _place(
     gaps = (first_above - last_below).nan_to_num(posinf=1.0)
     thresholds = last_below + gaps / 2
     # The mean of square roots is a typical distance that a heavy tail does not sway.
-    typical = ((values - thresholds[..., None]).abs().sqrt() * shares).sum(dim=2).square()
-    return thresholds, torch.where(is_flag, CRISP_SPREAD * gaps, (softness * typical).clamp_min(1e-3))
+    roots = (values - thresholds[..., None]).abs().sqrt()
+    typical = (roots * shares).sum(dim=2).square()
+    # In a column that spans decades, the rows on one side are all far nearer than that.
+    for side in (shares * (values < thresholds[..., None]), shares * (values > thresholds[..., None])):
+        on_this_side = ((roots * side).sum(dim=2) / side.sum(dim=2)).square()
+        is_lopsided = (typical > _LOPSIDED * on_this_side) & (on_this_side > gaps)  # and not just tied, as zeros are
+        typical = torch.where(is_lopsided, on_this_side, typical)
+    return thresholds, torch.where(is_flag, CRISP_SPREAD * gaps, (softness * typical).clamp_min(_LEAST_SPREAD))
 
 
 def split(trees: Trees, problem: Problem, n_new: int, max_conditions: int, generator: torch.Generator) -> Trees:

@@ -11,7 +11,8 @@ from tsk_edge.training.sparse.trees import Trees
 
 BETAS = (0.9, 0.99)
 SPLIT_PACE = 2.0  # how fast thresholds and spreads move, beside the weights
-_MOST_LOG_CHANGE = 3.0  # of a spread, in one tuning
+_MOST_WIDENING, _MOST_SHARPENING = 3.0, 5.0  # of a spread's logarithm, in one tuning
+_INSIDE = 0.1  # spreads, by which a threshold stays inside the data
 _PACE_IN_REGRESSION = 0.3  # a standardised target needs finer steps than logits do
 _PACE_WITH_FEW_TERMS = 2.0
 # The penalty pulls each rule's weights towards the mean of all rules, so a large one leaves a linear model.
@@ -35,11 +36,12 @@ class Step(ABC):
         if not problem.classify:
             self.directions = _PACE_IN_REGRESSION * self.directions
         self.split_pace = SPLIT_PACE * ~features.is_flag[start.features]  # a flag's condition stays crisp
-        self.most_widening = _MOST_LOG_CHANGE / SPLIT_PACE if start.has_terms else 0.0  # plain answers stay sharp
+        self.most_widening = _MOST_WIDENING / SPLIT_PACE if start.has_terms else 0.0  # plain answers stay sharp
         self.threshold_unit = SPLIT_PACE * start.spreads
-        inside = 1e-3 * (features.most - features.least)
-        self.least_move = ((features.least + inside)[start.features] - start.thresholds) / self.threshold_unit
-        self.most_move = ((features.most - inside)[start.features] - start.thresholds) / self.threshold_unit
+        least, most = features.least[start.features], features.most[start.features]
+        inside = (1e-3 * (most - least)).minimum(_INSIDE * start.spreads)
+        self.least_move = (least + inside - start.thresholds) / self.threshold_unit
+        self.most_move = (most - inside - start.thresholds) / self.threshold_unit
 
         n_rows = problem.row_weights.sum(dim=1)
         self.row_shares = problem.row_weights * (problem.row_weights.shape[1] / n_rows[:, None])
@@ -65,7 +67,7 @@ class Step(ABC):
     def constrain(self) -> None:
         """Thresholds stay inside the data."""
         self.threshold_moves.detach().clamp_(self.least_move, self.most_move)
-        self.spread_moves.detach().clamp_(-_MOST_LOG_CHANGE / SPLIT_PACE, self.most_widening)
+        self.spread_moves.detach().clamp_(-_MOST_SHARPENING / SPLIT_PACE, self.most_widening)
 
     @abstractmethod
     def __call__(self, rows: Tensor, learning_rate: float) -> None:
