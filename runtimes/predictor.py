@@ -150,10 +150,21 @@ class Predictor(Readable):
         # The graph answers a bad row with NaN throughout, which is far cheaper to look for than the bad cell.
         all_answered = math.isfinite(values.item(0)) if len(values) == 1 else np.isfinite(values).all()
         if not all_answered:
+            if (tidy := self._with_stand_ins(X)) is not X:
+                return self._checked_run(session, tidy, first_row)
             check_raw_cells(X, self.rule_base_.raw_inputs, self.input_dtype, first_row)
             row = first_row + int(np.isfinite(values).reshape(len(values), -1).all(axis=1).argmin())
             raise TskEdgeError(f"row {row} is so far outside the training range that its answer overflows")
         return outputs
+
+    def _with_stand_ins(self, X: Array) -> Array:
+        """The graphs of format versions 1 and 2 refuse a bad value even in a column that no rule reads."""
+        stand_ins = self.rule_base_.raw_inputs.stand_ins
+        if (X[..., list(stand_ins)] == list(stand_ins.values())).all():
+            return X
+        tidy = X.astype(np.float64)
+        tidy[..., list(stand_ins)] = list(stand_ins.values())
+        return tidy
 
     def _checked_results(self, X: Array, first_row: int) -> Results:
         values, *from_graph = self._checked_run(self._with_novelty, X, first_row)

@@ -4,12 +4,14 @@ from functools import partial
 
 import numpy as np
 
+from tsk_edge.formulas.memberships import Shoulder
 from tsk_edge.rulebase import Antecedents, Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
 
 SELF_TEST_ROWS = 8
 _BORDER_ROWS, _HALVINGS = 16, 16
+_INSIDE = 3.0  # spreads
 
 
 def raw_rows(inputs: Inputs, z: Array) -> Array:
@@ -54,6 +56,18 @@ def _on_borders(antecedents: Antecedents, z: Array, others: Array) -> Array:
     return z
 
 
+def threshold_rows(rule_base: RuleBase, n_rows: int, rng: np.random.RandomState) -> Array:
+    """Each lies within a rule of shoulders, and on the slope of one. Random rows would miss a sharp threshold."""
+    antecedents, z = rule_base.antecedents, rng.random_sample((n_rows, rule_base.inputs.n_features))
+    for row, rule in zip(z, np.arange(n_rows) % antecedents.n_rules, strict=True):
+        places = rng.permutation(np.flatnonzero(antecedents.is_condition[rule]))
+        features, centres = antecedents.rule_features[rule, places], antecedents.centres[rule, places]
+        distances = np.full(len(places), _INSIDE)
+        distances[-1:] = rng.uniform(-_INSIDE, _INSIDE)
+        row[features] = (centres + distances * antecedents.rule_spreads[rule, places]).clip(0, 1)
+    return raw_rows(rule_base.inputs, z)
+
+
 def probe_groups(rule_base: RuleBase) -> list[Array]:
     """Raw rows inside the training range, then 2, 10 and a million times outside it."""
     inputs, antecedents, rng = rule_base.inputs, rule_base.antecedents, np.random.RandomState(1)
@@ -71,6 +85,7 @@ def probe_groups(rule_base: RuleBase) -> list[Array]:
     if inputs.fill is not None:
         holes = inside[: n_rows // 4]
         holes[(rng.random_sample(holes.shape) < 0.3) & inputs.fills_column] = np.nan
+        holes[0, inputs.fills_column] = np.nan
         for row, marker in enumerate(inputs.markers, start=n_rows // 4):
             inside[row % len(inside), inputs.sources[inputs.is_numeric & inputs.fills_column[inputs.sources]][::2]] = (
                 marker
@@ -83,6 +98,8 @@ def probe_groups(rule_base: RuleBase) -> list[Array]:
     )
     correlated = raw_rows(inputs, means + deviations * rng.uniform(-1, 1, (n_rows // 2, 1)))
     groups = [inside, correlated]
+    if isinstance(antecedents.membership, Shoulder):
+        groups.append(threshold_rows(rule_base, n_rows // 2, rng))
     if len(antecedents.features) == 1 and antecedents.n_rules > 1:  # rules that all read the same, and maybe many
         near = around_centres[:_BORDER_ROWS]
         groups.append(raw_rows(inputs, _on_borders(antecedents, near, np.roll(near, 1, axis=0))))

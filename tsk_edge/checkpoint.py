@@ -18,6 +18,7 @@ from tsk_edge.files import CHECKPOINT, ZIP_MAGIC, PathLike, atomic_write, check_
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.migrations import FORMAT_VERSION
+from tsk_edge.rulebase.simplify import without_unread_words
 from tsk_edge.rulebase.storage import arrays_of, check_version, metadata_of, reading, restore
 
 FORMAT = "tsk-edge"
@@ -54,8 +55,8 @@ def write_checkpoint(checkpoint: Checkpoint, path: PathLike) -> None:
     if isinstance(parameters.get("class_weight"), Mapping):  # JSON would turn its keys into text
         parameters["class_weight"] = list(parameters["class_weight"].items())
     training = {"parameters": parameters, "history": checkpoint.history, "ridge_alpha": checkpoint.ridge_alpha}
-    header = json.dumps(metadata_of(checkpoint.rule_base) | training, default=_plain)
-    arrays = arrays_of(checkpoint.rule_base)
+    rule_base = without_unread_words(checkpoint.rule_base)
+    header, arrays = json.dumps(metadata_of(rule_base) | training, default=_plain), arrays_of(rule_base)
     archive = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tsk_edge.exporters.c.ops import sum_type
-from tsk_edge.exporters.c.parameters import add_markers
+from tsk_edge.exporters.c.parameters import add_flags, add_markers
 from tsk_edge.exporters.c.text import Source
 from tsk_edge.exporters.precision import Precision, smallest_integers
 from tsk_edge.rulebase.arrays import Array
@@ -80,6 +80,7 @@ def add_front_end(source: Source, front_end: FrontEnd, precision: Precision, off
         source.include("library/row_scale.c")
 
     add_markers(source, "channel_marker", front_end.channels, offsets, precision.input)
+    add_flags(source, "is_unread", ~front_end.channels.is_read)
     source.include("library/samples.c", "front end")
     body, values = ["if (SEEMS_RAW(x) || !are_readings(x, (size_t)WINDOW * N_CHANNELS)) return 0;"], "x"
     for place, step in enumerate(front_end.steps):

@@ -20,7 +20,7 @@ def _feature_lines(inputs: Inputs, macro: str) -> list[str]:
         ]
     if inputs.unread:
         read = [f"x[{column}]" for column in range(inputs.n_columns) if column not in inputs.unread]
-        lines.append(f"/* The rules read only these; the others may hold any valid value: {', '.join(read)} */\n")
+        lines.append(f"/* The rules read only these; the others may hold any value: {', '.join(read)} */\n")
     for column, words in sorted(inputs.categories.items()):
         pairs = [f"{{{code}, {c_string(word)}}}" for code, word in words.items()]
         lines.append(f"/* x[{column}] is a category: pass the code from one of these pairs. */")
@@ -37,7 +37,7 @@ def _window_lines(channels: Inputs, framing: Framing, prefix: str) -> list[str]:
         f"#define {macro}_N_CHANNELS {channels.n_columns}",
         c_list_macro(f"{macro}_CHANNEL_NAMES", channels.column_names) + "\n",
         *(
-            [f"/* The rules read only these channels; the others may hold any valid value: {read} */\n"]
+            [f"/* The rules read only these channels; the others may hold any value: {read} */\n"]
             if channels.unread
             else []
         ),

@@ -13,7 +13,7 @@ from tsk_edge.exporters.c.front_end import add_front_end, add_stream
 from tsk_edge.exporters.c.header import float_definitions, float_functions
 from tsk_edge.exporters.c.offsets import less_offsets
 from tsk_edge.exporters.c.ops import formula_code
-from tsk_edge.exporters.c.parameters import add_markers
+from tsk_edge.exporters.c.parameters import add_flags, add_markers
 from tsk_edge.exporters.c.paths import choose_kernel
 from tsk_edge.exporters.c.self_test import add_self_test
 from tsk_edge.exporters.c.sizes import FLOAT_PARTS, needs_of
@@ -68,7 +68,7 @@ def _add_types(source: Source, precision: Precision, has_front_end: bool) -> Non
 def _add_inputs(
     source: Source, inputs: Inputs, arrays: Mapping[str, Array], precision: Precision, offsets: Array
 ) -> None:
-    source.define("N_COLUMNS", inputs.n_columns)
+    add_flags(source, "is_ignored", inputs.is_ignored)
     source.define("N_FEATURES", inputs.n_features)
     source.define("N_CATEGORIES", len(inputs.categories))
     source.define("HAS_FILL", int(inputs.fill is not None))
@@ -80,7 +80,8 @@ def _add_inputs(
     for name in ("columns", "clip_low", "clip_high", "fill", "unfilled", "levels", "low"):
         if name in arrays:
             source.array(name, arrays[name])
-    source.array("scale", inputs.scale.astype(precision.scaling))
+    source.array("scale", inputs.float32_scale if inputs.scaled_in_float32 else inputs.scale.astype(precision.scaling))
+    source.add(f"typedef {'float' if inputs.scaled_in_float32 else 'scaling_t'} offset_t;")
     add_markers(source, "marker", inputs, offsets, precision.input)
     source.include("library/inputs.c")
 

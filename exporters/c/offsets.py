@@ -38,6 +38,8 @@ def float_offsets(rule_base: RuleBase) -> Array:
         is_needed = (
             (np.abs(low + high) / 2 > _FAR_FROM_ZERO * (high - low)) & (high > low) & ~needs_true_zero(front_end)
         )
+    is_needed &= ~inputs.is_ignored
+    is_needed &= not rule_base.inputs.scaled_in_float32  # an offset would change its rounding
     offsets = np.zeros(inputs.n_columns)
     offsets[inputs.sources[is_needed]] = round_middles(low[is_needed], high[is_needed])
     return offsets

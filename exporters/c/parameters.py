@@ -55,6 +55,13 @@ def add_markers(source: Source, name: str, inputs: Inputs, offsets: Array, dtype
         source.define(f"{macro}(m, column)", f"{name}s[(column) * N_{macro}S + m]" if offsets.any() else f"{name}s[m]")
 
 
+def add_flags(source: Source, name: str, flags: Array) -> None:
+    """Adds the macro NAME(i), which needs no array where no flag is set."""
+    source.define(f"{name.upper()}(i)", f"{name}[i]" if flags.any() else 0)
+    if flags.any():
+        source.array(name, flags.astype(np.int8))
+
+
 def add_consequents(source: Source, arrays: Mapping[str, Array], lay_out: Layout) -> None:
     """Adds weight_at, and weight_step_at and biases, which go by rule and output."""
     add_reader(source, "weight", lay_out(arrays["weights"]))

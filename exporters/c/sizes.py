@@ -22,6 +22,7 @@ class Part(NamedTuple):
 
 FLOAT_PARTS = {
     "always": Part(2432, 6800, 256),
+    "blanks": Part(100, 300),
     "front end": Part(320, 200, 256),
     "window_features": Part(3200, 4200),
     "double numbers": Part(2000, 0),
@@ -40,6 +41,7 @@ FIXED_PARTS = {
     "classes": Part(120, 500),
     "targets": Part(30, 50),
     "novelty": Part(340, 1100),
+    "blanks": Part(60, 200),
     "odd inputs": Part(100, 200),
     "stream": Part(280, 750, 48),
     "windows": Part(420, 1100, 36),

@@ -6,9 +6,8 @@ from tsk_edge.exporters.c.front_end import add_dead_channels
 from tsk_edge.exporters.c.parameters import add_reader
 from tsk_edge.exporters.c.text import Source
 from tsk_edge.exporters.precision import Precision, smallest_integers
-from tsk_edge.rulebase import RuleBase
-from tsk_edge.rulebase.familiarity import NOVELTY_REACH, Familiarity
-from tsk_edge.rulebase.front_end import DEAD_NOVELTY
+from tsk_edge.rulebase import Inputs, RuleBase
+from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, NOVELTY_REACH, Familiarity
 from tsk_edge.rulebase.intervals import Intervals
 
 
@@ -21,6 +20,15 @@ def add_judged(source: Source, familiarity: Familiarity, n_features: int) -> Non
     source.define("JUDGED(j)", "judged[j]" if has_list else "(j)")
     if has_list:
         source.array("judged", smallest_integers(familiarity.features))
+
+
+def add_blanks(source: Source, inputs: Inputs, is_blank: str) -> None:
+    """`is_blank` is C that says whether feature i of x is missing."""
+    if inputs.blank_weights is not None:
+        source.define("BLANK_LIMIT", f"{inputs.blank_limit}L")
+        source.define("IS_BLANK(x, i)", is_blank)
+        source.array("blank_weights", smallest_integers(inputs.blank_weights))
+        source.include("library/blanks.c", "blanks")
 
 
 def _add_familiarity(source: Source, familiarity: Familiarity, n_features: int, real: str) -> None:
@@ -45,8 +53,9 @@ def add_novelty(source: Source, rule_base: RuleBase, precision: Precision, prefi
         source.include("library/ranges.c")
     if rule_base.familiarity is not None:
         _add_familiarity(source, rule_base.familiarity, rule_base.inputs.n_features, precision.arithmetic)
+    source.number("DEAD_NOVELTY", DEAD_NOVELTY, precision.arithmetic)
+    add_blanks(source, rule_base.inputs, "is_missing(x, i)")
     if rule_base.front_end is not None:
-        source.number("DEAD_NOVELTY", DEAD_NOVELTY, precision.arithmetic)
         add_dead_channels(source, rule_base.front_end)
     source.include("library/unfamiliar.c")
     return 0 if rule_base.familiarity is None else len(rule_base.familiarity.components)

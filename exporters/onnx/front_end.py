@@ -4,7 +4,8 @@ import numpy as np
 
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.exporters.onnx.windows import window_features
-from tsk_edge.rulebase.front_end import DEAD_NOVELTY, FrontEnd
+from tsk_edge.rulebase.familiarity import DEAD_NOVELTY
+from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.steps import TINY, LinearMap, RowScale
 from tsk_edge.rulebase.front_end.storage import step_array_name
 from tsk_edge.rulebase.front_end.windows import WindowFeatures

@@ -17,9 +17,10 @@ _LONG_ROW = 500
 class Features(NamedTuple):
     z: str
     unclipped: str
-    must_be_finite: str  # X, without the NaN that get filled
+    must_be_finite: str  # what is read of X, without the NaN that get filled
     width: int  # of that
     refusals: list[str]  # a rows x 1 mask for each other reason to refuse a row
+    blanks: list[str]  # a rows x features mask for each way in which a value that is filled in can be missing
 
 
 def _is_nan(graph: Graph, values: str) -> str:
@@ -61,17 +62,19 @@ def read_features(graph: Graph, rule_base: RuleBase, precision: Precision) -> Fe
     if front_end is None:
         return _read_columns(graph, rule_base.inputs, precision, "X", precision.input)
     columns = front_end_columns(graph, front_end, graph.convert("X", precision.input, dtype), dtype)
-    must_be_finite, width = graph.convert(columns, dtype, precision.input), front_end.n_outputs  # sums overflow
-    first_step, markers = front_end.steps[0], front_end.channels.markers
-    refusals = []
-    if markers or not (
-        len(front_end.steps) == 1 and isinstance(first_step, WindowFeatures) and shows_bad_samples(first_step)
-    ):
-        flat = "X" if front_end.framing is None else graph.op("Flatten", "X")
-        must_be_finite, width = graph.op("Concat", flat, must_be_finite, axis=1), width + front_end.row_size
+    features = _read_columns(graph, rule_base.inputs, precision, columns, dtype)
+    must_be_finite, width, refusals = features.must_be_finite, features.width, []  # sums overflow
+    first_step, channels = front_end.steps[0], front_end.channels
+    shows_them = isinstance(first_step, WindowFeatures) and shows_bad_samples(first_step, channels.is_read)
+    if channels.is_read.any() and (channels.markers or len(front_end.steps) > 1 or not shows_them):
+        read, flat = np.flatnonzero(front_end.channels.is_read), "X"
+        if front_end.channels.unread:
+            flat = graph.op("Gather", flat, graph.indices(read), axis=-1)
+        flat = flat if front_end.framing is None else graph.op("Flatten", flat)
+        width += front_end.row_size // front_end.channels.n_columns * len(read)
+        must_be_finite = graph.op("Concat", flat, must_be_finite, axis=1)
         marked = _marker_masks(graph, front_end.channels, flat, precision.input)
         refusals = [graph.cast(_count_in_row(graph, mask), bool) for mask in marked]
-    features = _read_columns(graph, rule_base.inputs, precision, columns, dtype)
     return features._replace(must_be_finite=must_be_finite, width=width, refusals=refusals)
 
 
@@ -81,13 +84,19 @@ def _read_columns(graph: Graph, inputs: Inputs, precision: Precision, columns: s
     values = (
         columns if inputs.columns is None else graph.op("Gather", columns, graph.stored("columns", "int32"), axis=1)
     )
-    values = graph.convert(values, column_type, dtype)
+    if inputs.is_ignored.any():
+        is_ignored = graph.constant(inputs.is_ignored.tolist(), bool)
+        values = graph.op("Where", is_ignored, graph.constant(np.pi, column_type), values)  # no marker is that
+    must_be_finite, values = (
+        graph.convert(values, column_type, precision.input),
+        graph.convert(values, column_type, dtype),
+    )
     marked = _marker_masks(graph, inputs, values, dtype)
     if inputs.fill is None:
-        must_be_finite, to_fill = "X", []
+        to_fill = []
         refusals = [graph.cast(_count_in_row(graph, mask), bool) for mask in marked]
     else:
-        must_be_finite = graph.op("Where", _is_nan(graph, "X"), graph.constant(0, precision.input), "X")
+        must_be_finite = graph.op("Where", _is_nan(graph, values), graph.constant(0, precision.input), must_be_finite)
         to_fill, refusals = [*marked, _is_nan(graph, values)], []
     if inputs.unfilled is not None:
         holes = [graph.op("And", mask, graph.stored("unfilled", "bool")) for mask in to_fill]
@@ -100,10 +109,10 @@ def _read_columns(graph: Graph, inputs: Inputs, precision: Precision, columns: s
     if inputs.levels is not None:
         values, unknown = _one_hot(graph, inputs, values, dtype)
         refusals.append(unknown)
-    scaled = _scaled(graph, values, dtype)
-    return Features(
-        graph.op("Clip", scaled, -inputs.reach, 1 + inputs.reach), scaled, must_be_finite, inputs.n_columns, refusals
-    )
+    scaling = "float32" if inputs.scaled_in_float32 else dtype
+    scaled = _scaled(graph, graph.convert(values, dtype, scaling), scaling)
+    z = graph.op("Clip", scaled, -inputs.reach, 1 + inputs.reach)
+    return Features(z, scaled, must_be_finite, inputs.n_features, refusals, to_fill)
 
 
 def nan_mask(graph: Graph, features: Features, dtype: str, otherwise: float) -> str:

@@ -114,9 +114,7 @@ def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[s
         activated, mask = _values(graph, rule_base, precision, features)
         _add_answers(graph, rule_base.outputs, activated, mask)
     zero_or_nan = graph.convert(graph.op("Sub", mask, mask), precision.output, "float32")
-    _add_novelty(
-        graph, graph.convert(novelty(graph, rule_base, features.unclipped), graph.real, "float32"), zero_or_nan
-    )
+    _add_novelty(graph, graph.convert(novelty(graph, rule_base, features), graph.real, "float32"), zero_or_nan)
     read = {name for node in graph.nodes for name in node.input}
     for name in arrays:
         if name not in read:

@@ -1,11 +1,14 @@
 """The novelty score as ONNX nodes."""
 
+from functools import partial, reduce
+
 import numpy as np
 
 from tsk_edge.exporters.onnx.front_end import dead_channel_novelty
 from tsk_edge.exporters.onnx.graph import Graph
-from tsk_edge.rulebase import RuleBase
-from tsk_edge.rulebase.familiarity import NOVELTY_REACH
+from tsk_edge.exporters.onnx.inputs import Features
+from tsk_edge.rulebase import Inputs, RuleBase
+from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, NOVELTY_REACH
 
 
 def _to_nearest_centre(graph: Graph, z: str) -> str:
@@ -30,9 +33,15 @@ def _to_middle_of_ranges(graph: Graph, rule_base: RuleBase, z: str) -> str:
     return graph.op("ReduceMax", offsets, axes=[1])
 
 
-def novelty(graph: Graph, rule_base: RuleBase, unclipped: str) -> str:
+def _of_blanks(graph: Graph, inputs: Inputs, masks: list[str]) -> str:
+    is_blank = graph.cast(reduce(partial(graph.op, "Or"), masks), graph.real)
+    total = graph.op("ReduceSum", graph.op("Mul", is_blank, graph.stored("blank_weights")), [1])
+    return graph.op("Mul", graph.cast(graph.op("Greater", total, inputs.blank_limit - 0.5), graph.real), DEAD_NOVELTY)
+
+
+def novelty(graph: Graph, rule_base: RuleBase, features: Features) -> str:
     """Rows x 1, or one value for all rows."""
-    z = graph.op("Clip", unclipped, -NOVELTY_REACH, 1 + NOVELTY_REACH)
+    z = graph.op("Clip", features.unclipped, -NOVELTY_REACH, 1 + NOVELTY_REACH)
     if rule_base.familiarity is None:
         score = graph.constant([0.0], graph.real)
     else:
@@ -42,4 +51,6 @@ def novelty(graph: Graph, rule_base: RuleBase, unclipped: str) -> str:
         score = graph.op("Max", score, graph.op("Div", outside, rule_base.range_limit))
     if rule_base.front_end is not None and rule_base.front_end.watched:
         score = graph.op("Max", score, dead_channel_novelty(graph, rule_base.front_end))
+    if rule_base.inputs.blank_weights is not None:
+        score = graph.op("Max", score, _of_blanks(graph, rule_base.inputs, features.blanks))
     return score

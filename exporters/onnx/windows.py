@@ -41,7 +41,9 @@ class _Window:
     def total_step(self, values: str) -> str:
         op = self.graph.op
         steps = op("Sub", op("Slice", values, [1], [self.step.length], [2]), op("Slice", values, [0], [-1], [2]))
-        return op("ReduceL1", steps, axes=[2])
+        if self.graph.real == "float32":
+            return op("ReduceL1", steps, axes=[2])
+        return op("ReduceSum", op("Abs", steps), [2])  # old runtimes have the norms for float32 alone
 
     @cached_property
     def centred(self) -> str:
@@ -51,7 +53,9 @@ class _Window:
     @cached_property
     def length(self) -> str:
         """Of the centred samples, as a vector."""
-        return self.graph.op("ReduceL2", self.centred, axes=[2])
+        if self.graph.real == "float32":
+            return self.graph.op("ReduceL2", self.centred, axes=[2])
+        return self.graph.op("Sqrt", self.graph.op("ReduceSum", self.square(self.centred), [2]))
 
     @cached_property
     def direction(self) -> str:
@@ -148,7 +152,7 @@ def window_features(graph: Graph, step: WindowFeatures, windows: str) -> str:
     return graph.op("Mul", values, graph.constant([factors.tolist()], graph.real))
 
 
-def shows_bad_samples(step: WindowFeatures) -> bool:
-    """Whether NaN or infinity in any channel is sure to reach a feature."""
+def shows_bad_samples(step: WindowFeatures, is_read: Array) -> bool:
+    """Whether NaN or infinity in any channel that is read is sure to reach a feature."""
     adds_all_up = np.isin(step.statistics, [STATISTICS.index(name) for name in ("mean", "deviation", "step")])
-    return len(np.unique(step.channels[adds_all_up])) == step.n_channels
+    return bool(np.isin(np.flatnonzero(is_read), step.channels[adds_all_up]).all())

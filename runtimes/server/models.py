@@ -37,8 +37,11 @@ def _require_same_job(old: RuleBase, new: RuleBase) -> None:
         "task": old.outputs.task != new.outputs.task,
         "features": old.raw_inputs.column_names != new.raw_inputs.column_names,
         "length of a window": old.row_shape[:-1] != new.row_shape[:-1],
-        "category codes": set(old.inputs.categories) != set(new.inputs.categories)
-        or any(not words.items() <= new.inputs.categories[c].items() for c, words in old.inputs.categories.items()),
+        "category codes": any(
+            not old.inputs.categories.get(column, {}).items() <= new.inputs.categories.get(column, {}).items()
+            or (column in old.inputs.categories) != (column in new.inputs.categories)
+            for column in {*old.inputs.categories, *new.inputs.categories} - old.inputs.unread - new.inputs.unread
+        ),
         "classes": old.outputs.metadata().get("classes") != new.outputs.metadata().get("classes"),
     }
     changed = [what for what, does_differ in differs.items() if does_differ]

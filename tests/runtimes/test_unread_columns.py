@@ -34,7 +34,7 @@ def test_in_every_form_of_input_and_as_the_exports_say():
     )
     assert json.loads(cli("export", "model.pt", "--json").stdout)["unread_columns"] == ["a", "b", "c", "site"]
     assert "'a', 'b', 'c', 'site'" in cli("export", "model.pt", "--format", "c").stdout
-    assert "valid value: x[2], x[5] */" in Path("model.h").read_text()
+    assert "any value: x[2], x[5] */" in Path("model.h").read_text()
 
     predictor = Predictor("model.onnx")
     expected = predictor.predict(frame)

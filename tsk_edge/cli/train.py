@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from tsk_edge.cli.options import json_option
-from tsk_edge.cli.output import show, show_entries, show_json, show_quality
+from tsk_edge.cli.output import note, show, show_entries, show_json, show_quality
 from tsk_edge.cli.training import (
     FAMILY_HELP,
     TOO_FEW_TO_MEASURE,
@@ -18,6 +18,7 @@ from tsk_edge.cli.training import (
 )
 from tsk_edge.errors import TskEdgeError, needs_extra, quote, require, suggest
 from tsk_edge.files import CHECKPOINT, check_output
+from tsk_edge.insight.summary import telling_blanks_text
 from tsk_edge.rulebase import Classes
 from tsk_edge.rulebase.categories import code_finder
 from tsk_edge.tables.training_set import TrainingSet
@@ -124,6 +125,8 @@ def train(
         quality, method = held_out.quality(rule_base.outputs), held_out.method
         rule_base = held_out.recorded_in(rule_base, quality, table)
     model.with_rule_base(replace(rule_base, front_end=table.front_end)).save(output)
+    if telling := telling_blanks_text(rule_base):
+        note(f"Warning: {telling}; to learn from them, add a column that says which are blank")
     candidates = getattr(model, "candidates_", [])
     if as_json:
         report = {"file": output, "family": family, "task": table.task, "rows": n_rows, "features": n_features}

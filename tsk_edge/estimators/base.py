@@ -19,7 +19,7 @@ from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.budget import summary_size
 from tsk_edge.estimators.encoding import CodedTable, SignalFeatures, coded_frame, encoded, measurements
-from tsk_edge.estimators.finishing import fingerprint, sample_rows, with_familiarity
+from tsk_edge.estimators.finishing import as_on_a_device, fingerprint, sample_rows, with_blanks_judged, with_familiarity
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.parameters import check_parameters, with_parameters
 from tsk_edge.files import PathLike
@@ -31,7 +31,7 @@ from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.learning import learnt
 from tsk_edge.rulebase.raw_rows import checked_raw_rows
-from tsk_edge.rulebase.rows import as_matrix
+from tsk_edge.rulebase.rows import as_array, as_matrix
 from tsk_edge.rulebase.values import check_cells
 from tsk_edge.training.adam import History
 from tsk_edge.training.network import torch_scores
@@ -155,7 +155,8 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
 
     def _checked_rows(self, X: Any, inputs: Inputs) -> Array:
         """New rows, which must have the columns of training."""
-        if inputs.columns is not None and (inputs.categories or hasattr(X, "columns")):
+        is_folded = inputs.columns is not None and hasattr(X, "columns")
+        if inputs.categories or is_folded or (inputs.unread and not _is_numeric(X)):
             X = as_matrix(X, inputs)  # scikit-learn's validation knows only numbers, and no spare columns
         else:
             X = validate_data(self, _dense(X), reset=False, **_NUMBERS)
@@ -186,8 +187,11 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
             library_version=__version__,
             data_fingerprint=fingerprint(data.X, data.y),
         )
+        rule_base = as_on_a_device(replace(rule_base, card=card))
+        if self.impute is not None:
+            rule_base = with_blanks_judged(rule_base, data.raw_X, self._targets(data.outputs, data.y))
         size = FULL_SIZE if card.max_flash is None else summary_size(rule_base, data.front_end, card.max_flash)
-        rule_base = with_familiarity(replace(rule_base, card=card), data.raw_X, data.y, data.scheme, size)
+        rule_base = with_familiarity(rule_base, data.raw_X, data.y, data.scheme, size)
         return self._adopt(with_importances(rule_base, rule_base.inputs.transform(data.raw_X[sample_rows(data.X)])))
 
     # The fitted model.
@@ -269,6 +273,10 @@ def _dense(X: Any) -> Any:
         return X
     limits.enforce(8 * math.prod(X.shape), limits.TABLE_BYTES, "bytes in the sparse matrix once it is dense")
     return X.toarray()
+
+
+def _is_numeric(X: Any) -> bool:
+    return issparse(X) or as_array(X).dtype != object
 
 
 def _row_weights(sample_weight: Any, n_rows: int) -> Array:

@@ -70,10 +70,14 @@ class Budget:
 
 
 def summary_size(rule_base: RuleBase, front_end: FrontEnd | None, flash: int) -> SummarySize | None:
-    """The largest novelty summary that the model leaves room for. Directions go first, and then features."""
+    """The largest novelty summary that the model leaves room for. Modes go first, then directions, then features."""
     room = flash - build_fixed(replace(rule_base, front_end=front_end), "model", Extras()).on_arm.flash
     n_centres = n_centres_for(rule_base.outputs.size if isinstance(rule_base.outputs, Classes) else 1)
     n_judged = min(FULL_SIZE.features, len(rule_base.features_that_count))
-    sizes = [SummarySize(n_judged, n) for n in range(FULL_SIZE.directions, 1, -1)]
+    sizes = [SummarySize(n_judged, FULL_SIZE.directions, n) for n in range(FULL_SIZE.modes, 0, -1)]
+    sizes += [SummarySize(n_judged, n) for n in range(FULL_SIZE.directions, 1, -1)]
     sizes += [SummarySize(n, 1) for n in range(n_judged, 0, -1)]
-    return next((size for size in sizes if novelty_flash(*size, n_centres) <= room), None)
+    for size in sizes:
+        if novelty_flash(size.features, min(size.directions, size.features), n_centres + size.modes) <= room:
+            return size
+    return None

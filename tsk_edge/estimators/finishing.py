@@ -6,16 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from tsk_edge.estimators.folds import Scheme
-from tsk_edge.estimators.ranges import usual_range
+from tsk_edge.formulas.memberships import Shoulder
 from tsk_edge.insight.quality import Quality, quality_of, within_periods
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.card import for_card
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH
 from tsk_edge.rulebase.outputs import with_intervals, with_intervals_at_least
+from tsk_edge.runtimes.parity import PROBABILITY_TOLERANCE, SCORE_TOLERANCE
+from tsk_edge.runtimes.probes import threshold_rows
 from tsk_edge.training.novelty import FULL_SIZE, SummarySize, fit_familiarity
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 10_000, 200, 2_000_000
+_FEWEST_BLANKS, _LEAST_EFFECT, _FALSE_FINDINGS = 5, 0.25, 0.01
+_THRESHOLD_ROWS, _HARMLESS_SHARE = 2000, 0.5  # of an export's tolerance
 
 
 def sample_rows(X: Array) -> Array:
@@ -32,6 +36,37 @@ def fingerprint(X: Array, y: Array) -> str:
     return digest.hexdigest()[:16]
 
 
+def as_on_a_device(rule_base: RuleBase) -> RuleBase:
+    """Beside a sharp threshold, the rounding of a float32 export shows in the answer. The model then rounds alike."""
+    if not (isinstance(rule_base.antecedents.membership, Shoulder) and rule_base.inputs.fits_float32):
+        return rule_base
+    rounding = replace(rule_base, inputs=replace(rule_base.inputs, scaled_in_float32=True))
+    X = threshold_rows(
+        rule_base, min(_THRESHOLD_ROWS, 16 + _SAMPLE_CELLS // rule_base.inputs.n_features), np.random.RandomState(0)
+    )
+    exact, rounded, link = rule_base.scores(X), rounding.scores(X), rule_base.outputs.link
+    share_used = np.abs(rounded - exact).max() / (SCORE_TOLERANCE * max(1, np.abs(exact).max()))
+    if isinstance(rule_base.outputs, Classes):
+        share_used = max(share_used, np.abs(link.values(rounded) - link.values(exact)).max() / PROBABILITY_TOLERANCE)
+    return rounding if share_used > _HARMLESS_SHARE else rule_base
+
+
+def with_blanks_judged(rule_base: RuleBase, X: Array, aims: Array) -> RuleBase:
+    """A median cannot stand for a blank that says something about the target, so such a row is flagged."""
+    inputs = rule_base.inputs
+    if inputs.fill is None:
+        return rule_base
+    is_blank = inputs.is_missing(X[:, inputs.sources])
+    n_blank, deviations = is_blank.sum(axis=0), aims.std(axis=0)
+    standard = (aims - aims.mean(axis=0)) / np.where(deviations > 0, deviations, 1)
+    effective_rows = np.maximum(n_blank * (1 - n_blank / len(X)), 1)
+    effects = np.abs(is_blank.T @ standard).max(axis=1) / effective_rows  # in the target's deviations
+    luck = np.sqrt(2 * np.log(inputs.n_features * aims.shape[1] / _FALSE_FINDINGS) / effective_rows)
+    is_telling = (effects > np.maximum(luck, _LEAST_EFFECT)) & (n_blank >= _FEWEST_BLANKS)
+    keeps_no_words = inputs.is_numeric | ~inputs.is_ignored
+    return rule_base.with_blank_weights(np.flatnonzero(is_telling & keeps_no_words))
+
+
 def with_familiarity(
     rule_base: RuleBase, X: Array, y: Array, scheme: Scheme, size: SummarySize | None = FULL_SIZE
 ) -> RuleBase:
@@ -42,7 +77,7 @@ def with_familiarity(
         return rule_base
     z = rule_base.inputs.transform(X[rows], NOVELTY_REACH)[:, features]
     classes = np.unique(y[rows], return_inverse=True)[1] if classify else np.zeros(len(z), int)
-    familiarity = fit_familiarity(z, z.clip(*usual_range(z)), classes, folds, size)
+    familiarity = fit_familiarity(z, classes, folds, size)
     return replace(rule_base, familiarity=replace(familiarity, features=features[familiarity.features]))
 
 

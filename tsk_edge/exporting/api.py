@@ -49,7 +49,7 @@ class ExportReport:
     distinct_rules: int
     parity: Parity | None  # None for fixed point, and for C where there is no compiler
     change: Change | None  # what narrow weights or fixed point did
-    unread_columns: list[str]  # named input may leave them out; in a matrix or in C, any valid value will do
+    unread_columns: list[str]  # named input may leave them out; in a matrix or in C, any value will do
     # The rest is for C. Sizes are upper bounds for a Cortex-M or, in an Arduino library, for an AVR.
     flash_bytes: int | None = None
     ram_bytes: int | None = None  # of stack
@@ -210,7 +210,7 @@ def compare_file(
     """Repeat an export's check on a file that exists. Raises unless the file answers as `model` does."""
     source = rule_base_from(model, scale_from, prescaled)
     source, X = _with_data(source, data)
-    ours, theirs = metadata_of(simplify(source)), metadata_of(predictor.rule_base_)
+    ours, theirs = metadata_of(simplify(source)), metadata_of(simplify(predictor.rule_base_))
     require(
         source.row_shape == predictor.rule_base_.row_shape,
         f"{name} was not exported from {model}: their inputs differ in shape",

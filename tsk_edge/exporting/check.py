@@ -36,11 +36,14 @@ class Reference:
         return parity
 
     def _answered_bad_rows(self, backend: Backend) -> int:
-        unfilled = np.flatnonzero(~self.rule_base.raw_inputs.fills_column)
+        inputs = self.rule_base.raw_inputs
+        read, unfilled = np.flatnonzero(inputs.is_read), np.flatnonzero(inputs.is_read & ~inputs.fills_column)
+        if not len(read):
+            return 0
         bad_values = [np.inf, -np.inf] + ([np.nan] if len(unfilled) else [])
         X = self.groups[0][0][-len(bad_values) :].copy()
         for row, value in zip(X, bad_values, strict=True):
-            row.flat[unfilled[-1] if len(unfilled) else -1] = value  # in a window, that is in its first sample
+            row.flat[unfilled[-1] if len(unfilled) else read[-1]] = value  # in a window, that is in its first sample
         results = backend(X)
         answered = ~np.isnan(values_in(results, self.rule_base.outputs)).all(axis=1)
         if CLASS_INDEX in results:

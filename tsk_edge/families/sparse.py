@@ -20,14 +20,15 @@ from tsk_edge.estimators.finishing import validated
 from tsk_edge.estimators.folds import enough_folds, given_folds
 from tsk_edge.estimators.kinship import originals
 from tsk_edge.estimators.parameters import with_parameters
-from tsk_edge.estimators.ranges import robust_inputs, usual_range
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.exporters.c.fixed.flash import FlashBound
 from tsk_edge.guards import guarded
 from tsk_edge.insight.quality import within_periods
 from tsk_edge.progress import progress_bar
-from tsk_edge.rulebase import Card, Consequents, RuleBase, Target, Targets
+from tsk_edge.rulebase import Card, Consequents, Inputs, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.inputs import RANGE_MARGIN
+from tsk_edge.tables.outliers import find_outliers, ordinary_ends
 from tsk_edge.training.network import network_of
 from tsk_edge.training.sparse.conversion import parts_of
 from tsk_edge.training.sparse.growth import Limits, rule_counts
@@ -37,7 +38,6 @@ from tsk_edge.training.statistics import scores_and_profile
 
 _ENOUGH_HELD_OUT = 1500  # rows
 _PROFILE_ROWS = 20_000
-_TARGET_FENCE = 3.0  # wider than a feature's, as a target's true tail is what users want predicted
 
 
 class _Outcome(NamedTuple):
@@ -62,6 +62,11 @@ def _best_within(budget: Budget, search_by: Callable[[Plan], _Outcome]) -> _Outc
                 break
             best, best_plan = outcome, plan
     return best
+
+
+def _inputs_between(ends: Array) -> Inputs:
+    """Values stop where the predictor would call them out of range."""
+    return replace(Inputs.fit(ends), reach=RANGE_MARGIN)
 
 
 @with_parameters
@@ -100,6 +105,10 @@ class SparseTSK(TSKEstimator):
     }
 
     @abstractmethod
+    def _without_outliers(self, data: TrainingData) -> tuple[Inputs, TrainingData, int]:
+        """Ranges that leave the outliers out, the rows with any in the target pulled in, and their number."""
+
+    @abstractmethod
     def _standard_targets(self, data: TrainingData) -> tuple[Array, Array, Array]:
         """What the search aims for, and the factors and the shifts that turn its scores into the rule base's."""
 
@@ -128,7 +137,8 @@ class SparseTSK(TSKEstimator):
         """
         data, rng = self._training_data(X, y, sample_weight, groups), self._generator()
         limits.enforce(self.max_rules, limits.RULES, "rules")
-        inputs = robust_inputs(data.X)
+        measured_y = data.y  # quality is judged against the targets as they were given
+        inputs, data, n_outliers = self._without_outliers(data)
         z = scaled_rows(inputs, data.X)
         original_of_row = originals(z)
         if self.cv is None:
@@ -180,18 +190,18 @@ class SparseTSK(TSKEstimator):
             antecedents,
             consequents,
             data.outputs,
-            Card(self.family, len(z), max_flash=bytes_in(self.max_flash)),
+            Card(self.family, len(z), max_flash=bytes_in(self.max_flash), outliers=n_outliers or None),
         )
         sample = z if len(z) <= _PROFILE_ROWS else z[rng.choice(len(z), _PROFILE_ROWS, replace=False)]
         _, profile = scores_and_profile(network_of(rule_base).float(), torch.from_numpy(sample))
         if chosen:
             values = self._held_out_values(chosen.expected.double().numpy() * factor + shift, rule_base)
-            y_by_fold = [data.y[rows.numpy()] for rows in search.held_out_rows]
+            y_by_fold = [measured_y[rows.numpy()] for rows in search.held_out_rows]
             if len(torch.cat(search.held_out_rows).unique()) < len(values):  # rows held out again are no new evidence
                 y_by_fold, values = y_by_fold[:1], values[: len(y_by_fold[0])]
             method = "the folds that chose its size, which flatter it a little"
             rule_base = validated(rule_base, method, y_by_fold, values, data.scheme.kind == "periods")
-        return self._finish(replace(rule_base, profile=profile), data)
+        return self._finish(replace(rule_base, profile=profile), data._replace(y=measured_y))
 
     def _list_candidates(self, search: Search, chosen: Candidate | None, kind: str) -> None:
         self.candidates_: list[dict[str, Any]] = []
@@ -211,6 +221,10 @@ class SparseTSK(TSKEstimator):
 class SparseTSKClassifier(SparseTSK, Classifier):
     """A classifier of a few short rules. It needs no tuning: validation chooses its size and its penalty."""
 
+    def _without_outliers(self, data: TrainingData) -> tuple[Inputs, TrainingData, int]:
+        is_outlier = find_outliers(data.X, data.y)
+        return _inputs_between(ordinary_ends(data.X, is_outlier)), data, int(is_outlier.sum())
+
     def _standard_targets(self, data: TrainingData) -> tuple[Array, Array, Array]:
         one_hot = self._targets(data.outputs, data.y)  # type: ignore[arg-type]
         return one_hot[:, 1:] if data.outputs.size == 2 else one_hot, np.ones(1), np.zeros(1)
@@ -229,11 +243,18 @@ class SparseTSKClassifier(SparseTSK, Classifier):
 class SparseTSKRegressor(SparseTSK, Regressor):
     """A regressor of a few short rules. It needs no tuning: validation chooses its size and its penalty."""
 
-    def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Target | Targets, Array]:
-        return super()._start_outputs(_without_outliers(y, row_weights > 0), row_weights)
+    def _without_outliers(self, data: TrainingData) -> tuple[Inputs, TrainingData, int]:
+        table, n_features = np.column_stack([data.X, data.y.astype(np.float64)]), data.X.shape[1]
+        is_outlier = find_outliers(table)
+        ends = ordinary_ends(table, is_outlier)
+        y = table[:, n_features:].clip(*ends[:, n_features:]).reshape(data.y.shape)
+        outputs, _ = self._start_outputs(y, data.row_weights)
+        if isinstance(outputs, Targets) and isinstance(data.outputs, Targets):
+            outputs = replace(outputs, names=data.outputs.names)
+        return _inputs_between(ends[:, :n_features]), data._replace(y=y, outputs=outputs), int(is_outlier.sum())
 
     def _standard_targets(self, data: TrainingData) -> tuple[Array, Array, Array]:
-        targets = self._targets(data.outputs, _without_outliers(data.y, slice(None)))  # type: ignore[arg-type]
+        targets = self._targets(data.outputs, data.y)  # type: ignore[arg-type]
         means, deviations = targets.mean(axis=0), targets.std(axis=0)
         return (targets - means) / np.where(deviations > 0, deviations, 1), deviations, means
 
@@ -247,14 +268,3 @@ class SparseTSKRegressor(SparseTSK, Regressor):
             truth = search.targets[torch.cat(search.held_out_rows)].numpy()
             quality = within_periods(quality, truth, search.fold_sizes)
         return {"error": error, "r2": quality["r2"] or 0.0}
-
-
-def _without_outliers(y: Array, counted_rows: Array | slice) -> Array:
-    """Wild values count as the most extreme of the others."""
-    y = y.astype(np.float64)
-    if y.ndim > 1:
-        return np.column_stack([_without_outliers(target, counted_rows) for target in y.T])
-    counted = y[counted_rows]
-    [least], [most] = usual_range(counted[:, None], _TARGET_FENCE)
-    usual = counted[(least <= counted) & (counted <= most)]
-    return y.clip(usual.min(), usual.max())

@@ -83,6 +83,7 @@ def _inputs_of(trace: Trace, own: Inputs, folding: Folding, n_columns: int, name
         levels=trace.levels if folding.categories else None,
         categories=folding.categories,
         reach=own.reach,
+        scaled_in_float32=own.scaled_in_float32 and np.array_equal(high[: own.n_features], own.high),
     )
 
 
@@ -129,7 +130,7 @@ def _check(steps: Steps, own: Inputs, inputs: Inputs, folding: Folding, was_floa
     theirs = own.transform(as_matrix(rows.toarray() if hasattr(rows, "toarray") else np.asarray(rows), own))
     n_own = own.n_features
     noise = (own.scale > 0) & (inputs.high - inputs.low <= 1e-12 * np.abs(inputs.high))[:n_own]
-    wrong = noise | ~(np.abs(theirs - inputs.transform(X)[:, :n_own]) < 1e-3).all(axis=0)
+    wrong = (noise | ~(np.abs(theirs - inputs.transform(X)[:, :n_own]) < 1e-3).all(axis=0)) & ~own.is_ignored
     require(
         not wrong.any(),
         f"the Pipeline's steps cannot be repeated exactly on column {column(wrong.argmax())}; "
@@ -145,6 +146,6 @@ def with_steps(rule_base: RuleBase, steps: Steps, was_float32: bool, is_first: b
     trace = _through_own_steps(folding.follow(steps, Trace.of_raw(np.arange(n_columns))), own, folding)
     inputs = _inputs_of(trace, own, folding, n_columns, None if names is None else tuple(map(str, names)))
     _check(steps, own, inputs, folding, was_float32)
-    return _with_spare_features(
-        rule_base, _without_dropped_columns(inputs) if folding.splits_columns and is_first else inputs
-    )
+    if folding.splits_columns and is_first:
+        inputs = _without_dropped_columns(inputs)
+    return _with_spare_features(rule_base, inputs).with_blank_weights(own.features_with_telling_blanks)

@@ -117,7 +117,7 @@ def with_front_end(rule_base: RuleBase, steps: Steps) -> RuleBase:
     front_end = FrontEnd(channels, tuple(converted), None if own is None else own.framing)
     _check(steps, front_end)
     # A front end leaves no holes to fill.
-    inputs = replace(rule_base.inputs, names=tuple(names), fill=None, unfilled=None)
+    inputs = replace(rule_base.inputs, names=tuple(names), fill=None, unfilled=None, blank_weights=None)
     require(
         not (inputs.markers or inputs.categories), "marks for missing values and categories cannot follow a front end"
     )

@@ -202,6 +202,7 @@ class Rules:
         data["missing_markers"] = list(self.rule_base.inputs.markers)
         data["features"] = [self._feature_data(feature) for feature in range(self.rule_base.inputs.n_features)]
         data["reach"] = self.rule_base.inputs.reach
+        data["scaled_in_float32"] = self.rule_base.inputs.scaled_in_float32
         data["rules"] = [
             {
                 "rule": rule + 1,

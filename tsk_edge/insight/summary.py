@@ -31,6 +31,16 @@ def front_end_text(front_end: FrontEnd) -> str:
     return f"windows of {framing.length:,} samples, one every {framing.hop:,}, of {counted(n_columns, 'channel')}"
 
 
+def telling_blanks_text(rule_base: RuleBase) -> str | None:
+    inputs = rule_base.inputs
+    names = [inputs.column_names[column] for column in np.unique(inputs.sources[inputs.features_with_telling_blanks])]
+    if not names:
+        return None
+    return (
+        f"blanks in {_some(names)} go with the target, which filling hides, so rows with one are flagged as unfamiliar"
+    )
+
+
 def _formula_text(formula: Formula) -> str:
     parameters = " and ".join(f"{name} {value:.4g}" for name, value in formula.parameters().items())
     text = f"{formula.kind}, with {parameters}" if parameters else formula.kind
@@ -85,6 +95,7 @@ class Summary:
             "predicts": card.target,
             "decision": decision_text(outputs),
             "trained on": card.training_rows and counted(card.training_rows, "row"),
+            "outliers": card.outliers and f"{counted(card.outliers, 'lone cell')}, outside the ranges below",
             "data fingerprint": card.data_fingerprint,
             "trained by": card.library_version and f"tsk-edge {card.library_version}",
             "trained to fit": card.max_flash and f"{card.max_flash:,} bytes of flash, in fixed point",
@@ -121,6 +132,8 @@ class Summary:
         if self.file_bytes:
             entries["file size"] = size_text(self.file_bytes)
         entries["missing values"] = "filled in" if data["fills_missing"] else "refused"
+        if telling := telling_blanks_text(self.rule_base):
+            entries["missing values"] += f"; {telling}"
         by_what = "their ranges alone" if self.rule_base.familiarity is None else "a summary of the training rows"
         entries["unfamiliar rows"] = f"judged by {by_what}"
         if coverage := usual_coverage(self.rule_base.outputs):

@@ -28,11 +28,12 @@ class Card:
     quality: dict[str, Any] | None = None
     max_flash: int | None = None  # the budget that it was trained for
     learning_steps: int | None = None  # since training; the rate of further ones follows from it
+    outliers: int | None = None  # cells of the training rows that the model's ranges leave out
 
     def __post_init__(self) -> None:
         require(self.family in FAMILIES, f"unknown model family {quote(self.family)}; upgrade tsk-edge")
         counts = {"training rows": self.training_rows, "bytes": self.max_flash, "learning steps": self.learning_steps}
-        for what, count in counts.items():
+        for what, count in (counts | {"outliers": self.outliers}).items():
             require(count is None or (type(count) is int and 0 < count < 2**63), f"the number of {what} is invalid")
         require(isinstance(self.target_names, list | None), "the target's names are not a list")
         texts = [*(self.target_names or []), self.library_version, self.data_fingerprint, self.validation]

@@ -1,7 +1,7 @@
 """The input transform: from a user's columns, in raw units, to features in [0, 1]."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from tsk_edge.rulebase.names import match_columns, name_key
 
 WIDEST_REACH = 1e9  # squares of scaled values must stay finite in float32
 RANGE_MARGIN = 0.5  # "well outside" is this share of a training range beyond either end
+_LARGE = 3e38  # float32 holds it
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +32,14 @@ class Inputs:
     clip_high: Array | None = None
     fill: Array | None = None  # replaces missing values
     unfilled: Array | None = None  # 1 for the features that refuse a missing value although others fill it
+    blank_weights: Array | None = None  # a row is unfamiliar once those of its blanks add up to `blank_limit`
     levels: Array | None = None  # a feature with a level of 0 or more is 1 for that category code, else 0
     categories: dict[int, Category] = field(default_factory=dict)  # by column
     ranges_known: bool = True
     reach: float = WIDEST_REACH  # scaled values stop this far outside [0, 1]
+    scaled_in_float32: bool = False  # bit for bit as on a device, for thresholds so sharp that rounding shows
     left_out: tuple[int, ...] = ()  # where a training file without names had columns that are not the model's
-    unread: frozenset[int] = frozenset()  # columns that no rule reads; the rule base works them out
+    unread: frozenset[int] = frozenset()  # columns that no rule reads, and so may hold anything; set by the rule base
 
     def __post_init__(self) -> None:
         require(type(self.n_columns) is int and self.n_columns > 0, "the number of columns is not a positive integer")
@@ -44,12 +47,13 @@ class Inputs:
         shape = (self.n_columns if self.columns is None else len(self.columns),)
         for name in ("low", "high", "clip_low", "clip_high", "fill"):
             freeze(self, name, np.float64, shape)
-        for name in ("columns", "unfilled", "levels"):
+        for name in ("columns", "unfilled", "blank_weights", "levels"):
             freeze(self, name, np.int64, shape)
         require((self.low <= self.high).all() and np.abs([self.low, self.high]).max() < 1e290, "a range is invalid")
         require(self.sources.min() >= 0 and self.sources.max() < self.n_columns, "a column index is out of bounds")
         require((self.clip_low is None) == (self.clip_high is None), "a clipping bound is missing")
-        require(self.unfilled is None or self.fill is not None, "the values to fill with are missing")
+        needs_fill = self.unfilled is not None or self.blank_weights is not None
+        require(self.fill is not None or not needs_fill, "the values to fill with are missing")
         require(all(type(m) is float and abs(m) < 3e38 for m in self.markers), "a missing-value marker is invalid")
         require(type(self.reach) is float and 0 <= self.reach <= WIDEST_REACH, "the reach is invalid")
         places = range(self.n_columns + len(self.left_out))
@@ -75,6 +79,12 @@ class Inputs:
         low[narrow], high[narrow] = low[narrow].astype(np.float32), high[narrow].astype(np.float32)
         return cls(X.shape[1], low, high, names)
 
+    def with_features(self, chosen: Array) -> "Inputs":
+        """It takes the same columns."""
+        names = "low", "high", "clip_low", "clip_high", "fill", "unfilled", "blank_weights", "levels"
+        arrays = {name: getattr(self, name)[chosen] for name in names if getattr(self, name) is not None}
+        return replace(self, columns=self.sources[chosen], **arrays)
+
     @property
     def n_features(self) -> int:
         return len(self.low)
@@ -90,6 +100,12 @@ class Inputs:
         return np.divide(1.0, width, out=np.zeros_like(width), where=width > 1e-300)
 
     @cached_property
+    def float32_scale(self) -> Array:
+        """As a float32 graph works it out."""
+        width = self.high.astype(np.float32) - self.low.astype(np.float32)
+        return np.divide(1, width, out=np.zeros_like(width), where=width > 0)
+
+    @cached_property
     def is_numeric(self) -> Array:
         return np.ones(self.n_features, bool) if self.levels is None else self.levels < 0
 
@@ -98,8 +114,18 @@ class Inputs:
         return self.names or tuple(f"x{column + 1}" for column in range(self.n_columns))
 
     @cached_property
+    def is_read(self) -> Array:
+        """For each column."""
+        return ~np.isin(np.arange(self.n_columns), list(self.unread))
+
+    @cached_property
+    def is_ignored(self) -> Array:
+        """For each feature, whether its column is unread."""
+        return ~self.is_read[self.sources]
+
+    @cached_property
     def stand_ins(self) -> dict[int, float]:
-        """For each unread column, a valid value to pass where named input leaves it out."""
+        """For each unread column, a valid value to pass in its place."""
         values = np.zeros(self.n_columns)
         values[self.sources] = self.low + (self.high - self.low) / np.pi  # no round number, as a marker may be
         for column, words in self.categories.items():
@@ -111,12 +137,12 @@ class Inputs:
         return tuple(name for column, name in enumerate(self.column_names) if column not in self.unread)
 
     def find_columns(self, given: Sequence[Any]) -> dict[int, int]:
-        """Where the model's columns stand among the `given` names. Only unread ones may be absent."""
-        keys = set(map(name_key, given)) if self.unread else set()
-        names = self.column_names
-        present = [c for c, name in enumerate(names) if c not in self.unread or name_key(name) in keys]
-        present = present or list(range(self.n_columns))  # input with none of them is a mistake, even for a constant
-        return dict(zip(present, match_columns([names[column] for column in present], given), strict=True))
+        """Where the columns that are read stand among the `given` names."""
+        names, needed = self.column_names, np.flatnonzero(self.is_read).tolist()
+        if not needed:  # input with none of the columns is a mistake, even for a constant
+            keys = set(map(name_key, given))
+            needed = [c for c, name in enumerate(names) if name_key(name) in keys] or list(range(self.n_columns))
+        return dict(zip(needed, match_columns([names[column] for column in needed], given), strict=True))
 
     @cached_property
     def marker_values(self) -> list[float]:
@@ -145,9 +171,27 @@ class Inputs:
         missing = np.isnan(picked)
         return missing | (np.isin(picked, self.marker_values) & self.is_numeric) if self.markers else missing
 
+    @property
+    def blank_limit(self) -> int:
+        """Most weights are 1, so that all features must be blank. One whose blanks tell something has more."""
+        return 0 if self.blank_weights is None else int(np.count_nonzero(self.blank_weights))
+
+    @property
+    def features_with_telling_blanks(self) -> Array:
+        """Those whose blank alone makes a row unfamiliar."""
+        return np.flatnonzero(0 if self.blank_weights is None else self.blank_weights > self.blank_limit)
+
+    def has_telling_blanks(self, X: Array) -> Array:
+        """For each row, whether filling it in makes up too much."""
+        if self.blank_weights is None:
+            return np.zeros(len(X), bool)
+        return self.is_missing(X[:, self.sources]) @ self.blank_weights >= self.blank_limit
+
     def features(self, X: Array) -> Array:
         """Every step but the scaling."""
         values = np.asarray(X if self.columns is None else X[:, self.columns], dtype=np.float64)
+        if self.is_ignored.any():
+            values = np.where(self.is_ignored & ~np.isfinite(values), self.low, values)
         missing = None if self.fill is None else self.is_missing(values)
         if self.clip_low is not None:
             values = np.clip(values, self.clip_low, self.clip_high)
@@ -158,13 +202,17 @@ class Inputs:
     def transform(self, X: Array, reach: float | None = None) -> Array:
         reach = self.reach if reach is None else reach
         with np.errstate(over="ignore"):
-            scaled = (self.features(X) - self.low) * self.scale
+            if self.scaled_in_float32:
+                values = self.features(X).clip(-_LARGE, _LARGE).astype(np.float32)
+                scaled = ((values - self.low.astype(np.float32)) * self.float32_scale).astype(np.float64)
+            else:
+                scaled = (self.features(X) - self.low) * self.scale
         return np.clip(scaled, -reach, 1 + reach, out=scaled)
 
     def _bounds(self, margin: float) -> Array:
         """The least and the greatest value of each column that is not well outside its range."""
         bounds = np.repeat([[-np.inf], [np.inf]], self.n_columns, axis=1)
-        judged = (self.scale > 0) & self.is_numeric & self.ranges_known
+        judged = (self.scale > 0) & self.is_numeric & ~self.is_ignored & self.ranges_known
         room = margin * (self.high - self.low)
         bounds[:, self.sources[judged]] = np.array([self.low - room, self.high + room])[:, judged]
         return bounds

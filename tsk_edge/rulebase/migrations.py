@@ -26,7 +26,13 @@ def _from_version_1(metadata: dict[str, Any], arrays: dict[str, Array]) -> Store
     return metadata, arrays
 
 
-_MIGRATIONS: dict[int, Callable[[dict[str, Any], dict[str, Array]], Stored]] = {1: _from_version_1}
+def _from_version_2(metadata: dict[str, Any], arrays: dict[str, Array]) -> Stored:
+    """Version 2 always scaled in float64."""
+    metadata["scaled_in_float32"] = False
+    return metadata, arrays
+
+
+_MIGRATIONS: dict[int, Callable[[dict[str, Any], dict[str, Array]], Stored]] = {1: _from_version_1, 2: _from_version_2}
 FORMAT_VERSION = max(_MIGRATIONS) + 1
 
 

@@ -1,6 +1,6 @@
 """A few statistics of the training rows, which explanations need and predictions do not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,3 +24,11 @@ class Profile:
         for name in ("mean_firing", "peak_firing"):
             freeze(self, name, np.float32, (np.size(self.mean_firing),))
         require(type(self.nonlinearity) is float and 0 <= self.nonlinearity < np.inf, "nonlinearity is invalid")
+
+    def with_features(self, chosen: Array) -> "Profile":
+        return replace(
+            self,
+            feature_means=self.feature_means[chosen],
+            feature_deviations=self.feature_deviations[chosen],
+            importances=None if self.importances is None else self.importances[chosen],
+        )

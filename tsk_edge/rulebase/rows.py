@@ -73,7 +73,9 @@ def _numeric(table: Array, inputs: Inputs) -> Array:
             return table.astype(np.float64)
     matrix = np.empty(table.shape)
     for column, name in enumerate(inputs.column_names):
-        if column in inputs.categories:
+        if column in inputs.unread:
+            matrix[:, column] = inputs.stand_ins[column]
+        elif column in inputs.categories:
             matrix[:, column] = category_codes(table[:, column].tolist(), inputs.categories[column], name)
         elif table.dtype != object:
             matrix[:, column] = table[:, column]
@@ -94,7 +96,7 @@ class Rows:
 
     def __init__(self, X: Any, inputs: Inputs) -> None:
         self.inputs, self._table, self._positions = inputs, X, None
-        self._present: Sequence[int] = range(inputs.n_columns)  # named input may leave out unread columns
+        self._present: Sequence[int] = range(inputs.n_columns)  # of named input, only the columns that are read
         if isinstance(X, np.ndarray) and X.dtype.names:
             self._table = X = {name: X[name] for name in X.dtype.names}
         elif isinstance(X, np.ma.MaskedArray):

@@ -13,8 +13,8 @@ from tsk_edge.rulebase.antecedents import Antecedents
 from tsk_edge.rulebase.arrays import Array, Shape, row_chunks
 from tsk_edge.rulebase.card import BY_TARGET, Card
 from tsk_edge.rulebase.consequents import Consequents
-from tsk_edge.rulebase.familiarity import NOVELTY, NOVELTY_REACH, UNFAMILIAR, Familiarity
-from tsk_edge.rulebase.front_end import DEAD_NOVELTY, FrontEnd
+from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, NOVELTY, NOVELTY_REACH, UNFAMILIAR, Familiarity
+from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.inputs import RANGE_MARGIN, Inputs
 from tsk_edge.rulebase.outputs import Outputs, Targets
@@ -55,7 +55,9 @@ class RuleBase:
         if self.front_end is not None:
             require(self.front_end.n_outputs == self.inputs.n_columns, "the front end does not fit the inputs")
             require(self.inputs.fill is None and self.inputs.levels is None, "a front end gives plain numbers")
-            channels = replace(self.front_end.channels, unread=self.front_end.unread_channels(self.columns_that_count))
+            channels = replace(
+                self.front_end.channels, unread=self.front_end.unread_channels(self.inputs.is_read.nonzero()[0])
+            )
             object.__setattr__(self, "front_end", replace(self.front_end, channels=channels))
 
     @property
@@ -98,9 +100,15 @@ class RuleBase:
     def columns_that_count(self) -> Array:
         return np.unique(self.inputs.sources[self.features_that_count])
 
+    @property
+    def features_judged(self) -> Array:
+        """Those that novelty looks at besides their ranges. Few of them, if any, are read by no rule."""
+        by_blanks = np.flatnonzero(0 if self.inputs.blank_weights is None else self.inputs.blank_weights)
+        return by_blanks if self.familiarity is None else np.union1d(by_blanks, self.familiarity.features)
+
     def _unread_columns(self) -> frozenset[int]:
-        is_unread = np.ones(self.inputs.n_columns, bool)
-        is_unread[self.inputs.sources[self.features_that_count]] = False
+        is_unread, sources = np.ones(self.inputs.n_columns, bool), self.inputs.sources
+        is_unread[sources[self.features_that_count]] = is_unread[sources[self.features_judged]] = False
         return frozenset(np.flatnonzero(is_unread).tolist())
 
     @property
@@ -145,6 +153,15 @@ class RuleBase:
             self.consequents.weights[:, 0].any() or self.consequents.biases[:, 0].any()
         )
 
+    def with_blank_weights(self, telling: Array) -> "RuleBase":
+        """A row is then unfamiliar if all that the rules read is filled in, or any one of the `telling` features."""
+        counted = np.union1d(self.features_that_count, telling)
+        if self.inputs.fill is None or not len(counted):
+            return self
+        weights = np.zeros(self.inputs.n_features, int)
+        weights[counted], weights[telling] = 1, len(counted) + 1
+        return replace(self, inputs=replace(self.inputs, blank_weights=weights))
+
     def by_target(self) -> list["RuleBase"]:
         """The model of each target alone, for what shows one at a time. Any other model is its only one."""
         if not isinstance(self.outputs, Targets):
@@ -188,8 +205,10 @@ class RuleBase:
             if self.range_limit is not None:
                 furthest = np.abs(z[:, self.features_that_count] - 0.5).max(axis=1, initial=0)
                 novelty[rows] = np.maximum(novelty[rows], (furthest - 0.5) / self.range_limit)
-            if self.front_end is not None:
-                novelty[rows] = np.maximum(novelty[rows], DEAD_NOVELTY * self.front_end.has_dead_channel(X[rows]))
+            is_void = (self.inputs.has_telling_blanks if self.front_end is None else self.front_end.has_dead_channel)(
+                X[rows]
+            )
+            novelty[rows] = np.maximum(novelty[rows], DEAD_NOVELTY * is_void)
         return novelty
 
     def values(self, X: Array) -> Array:

@@ -73,29 +73,16 @@ def merge_rules(rule_base: RuleBase) -> RuleBase:
     )
 
 
-def drop_unread_features(rule_base: RuleBase, always: bool = False) -> RuleBase:
-    """Stop scaling features that no rule reads, where that saves more than the list of the others costs."""
+def _with_only(rule_base: RuleBase, kept: Array) -> RuleBase:
+    """Of the features. A front end then computes no others."""
     inputs, antecedents, consequents = rule_base.inputs, rule_base.antecedents, rule_base.consequents
-    kept = np.union1d(rule_base.features_read, np.flatnonzero(~inputs.is_numeric))  # category codes are still validated
-    if inputs.unfilled is not None:  # and so are missing values
-        kept = np.union1d(kept, np.flatnonzero(inputs.unfilled))
-    if rule_base.familiarity is not None:
-        kept = np.union1d(kept, rule_base.familiarity.features)
-    # A front end need not compute the others, which is always worth it. A marker in any column is still noticed.
-    if not always and rule_base.front_end is None and (len(kept) > 0.75 * inputs.n_features or inputs.markers):
+    if len(kept) == inputs.n_features:
         return rule_base
 
-    def cut(part: object, *names: str) -> dict[str, Any]:
-        return {name: getattr(part, name)[kept] for name in names if getattr(part, name) is not None}
-
-    profile = rule_base.profile
-    if profile is not None:
-        profile = replace(profile, **cut(profile, "feature_means", "feature_deviations", "importances"))
     summary = rule_base.familiarity
     if summary is not None:
         summary = replace(summary, features=np.searchsorted(kept, summary.features))
-    per_feature = cut(inputs, "low", "high", "clip_low", "clip_high", "fill", "unfilled", "levels")
-    fewer, front_end = replace(inputs, columns=inputs.sources[kept], **per_feature), rule_base.front_end
+    fewer, front_end = inputs.with_features(kept), rule_base.front_end
     if front_end is not None:
         computed, columns = np.unique(fewer.sources, return_inverse=True)
         names, is_in_order = tuple(inputs.column_names[c] for c in computed), np.array_equal(computed, fewer.sources)
@@ -107,9 +94,39 @@ def drop_unread_features(rule_base: RuleBase, always: bool = False) -> RuleBase:
         inputs=fewer,
         antecedents=replace(antecedents, features=np.searchsorted(kept, antecedents.features)),
         consequents=replace(consequents, features=np.searchsorted(kept, consequents.features)),
-        profile=profile,
+        profile=rule_base.profile and rule_base.profile.with_features(kept),
         familiarity=summary,
     )
+
+
+def _needed_features(rule_base: RuleBase) -> Array:
+    """A category keeps a feature for each word, by which its codes are checked."""
+    needed = np.union1d(rule_base.features_read, rule_base.features_judged)
+    return np.union1d(needed, np.flatnonzero(~rule_base.inputs.is_numeric))
+
+
+def without_unread_words(rule_base: RuleBase) -> RuleBase:
+    """They may be people's names. A category that no rule reads becomes one constant feature, with no words."""
+    inputs = rule_base.inputs
+    if inputs.levels is None or inputs.unread.isdisjoint(inputs.categories):
+        return rule_base
+    is_gone = inputs.is_ignored & np.isin(inputs.sources, list(inputs.categories))
+    zeroed: dict[str, Any] = {
+        name: np.where(is_gone, 0, getattr(inputs, name))
+        for name in ("low", "high", "fill")
+        if getattr(inputs, name) is not None
+    }
+    categories = {column: words for column, words in inputs.categories.items() if column not in inputs.unread}
+    levels = np.where(is_gone, -1, inputs.levels) if categories else None
+    rule_base = replace(rule_base, inputs=replace(inputs, categories=categories, levels=levels, **zeroed))
+    first_of_each_column = np.unique(inputs.sources, return_index=True)[1]
+    kept = np.union1d(np.flatnonzero(~is_gone), first_of_each_column)
+    return _with_only(rule_base, np.union1d(kept, _needed_features(rule_base)))
+
+
+def drop_unread_features(rule_base: RuleBase) -> RuleBase:
+    rule_base = without_unread_words(rule_base)
+    return _with_only(rule_base, _needed_features(rule_base))
 
 
 def simplify(rule_base: RuleBase) -> RuleBase:

@@ -22,7 +22,7 @@ from tsk_edge.rulebase.outputs import outputs_in
 from tsk_edge.rulebase.profile import Profile
 from tsk_edge.rulebase.rule_base import RuleBase
 
-_INPUT_STEPS = ("columns", "clip_low", "clip_high", "fill", "unfilled", "levels")  # only where a model has them
+_INPUT_STEPS = ("columns", "clip_low", "clip_high", "fill", "unfilled", "blank_weights", "levels")  # each optional
 PROFILE_ARRAYS = ("feature_means", "feature_deviations", "mean_firing", "peak_firing")
 
 
@@ -62,6 +62,7 @@ def metadata_of(rule_base: RuleBase) -> dict[str, Any]:
         "missing_markers": inputs.markers,
         "ranges_known": inputs.ranges_known,
         "reach": inputs.reach,
+        "scaled_in_float32": inputs.scaled_in_float32,
         **({"left_out_columns": inputs.left_out} if inputs.left_out else {}),
         **rule_base.antecedents.membership.metadata(),
         **rule_base.antecedents.aggregation.metadata(),
@@ -100,11 +101,13 @@ def _inputs(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Inputs:
         arrays["high"],
         names=None if names is None else tuple(names),
         columns=arrays.get("columns"),
+        scaled_in_float32=bool(metadata["scaled_in_float32"]),
         markers=tuple(metadata["missing_markers"]),
         clip_low=arrays.get("clip_low"),
         clip_high=arrays.get("clip_high"),
         fill=arrays.get("fill"),
         unfilled=arrays.get("unfilled"),
+        blank_weights=arrays.get("blank_weights"),
         levels=arrays.get("levels"),
         categories={column: dict(words) for column, words in metadata["categories"]},
         ranges_known=bool(metadata["ranges_known"]),

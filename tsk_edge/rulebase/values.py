@@ -72,7 +72,7 @@ def cell_errors(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: in
             missing[:, inputs.sources] |= inputs.is_missing(narrow[:, inputs.sources])
         for column, words in inputs.categories.items():
             unknown[:, column] = ~(np.isin(narrow[:, column], list(words)) | missing[:, column])
-        bad = np.isinf(narrow) | unknown | (missing & ~inputs.fills_column)
+        bad = (np.isinf(narrow) | unknown | (missing & ~inputs.fills_column)) & inputs.is_read
         for row in np.unique(np.flatnonzero(bad) // X.shape[1]).tolist():
             column = int(bad[row].argmax())
             value = X[rows][row, column]

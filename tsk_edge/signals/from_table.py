@@ -78,7 +78,7 @@ def windowed_set(whole: SortedTable, transformer: WindowTransformer, note: Note)
     whole = _only(whole, numeric, "windows and lags take only numbers", note)
     table, truth, framing = whole.table, whole.truth, transformer.framing()
     samples = np.column_stack(list(whole.features.values()))
-    warn_of_outliers(table, whole.features, whole.places.tolist(), note)
+    warn_of_outliers(table, whole.features, None, whole.places.tolist(), note)
     if n_missing := int(np.isnan(samples).any(axis=1).sum()):
         note(f"No window spans the {counted(n_missing, 'sample')} with a missing value")
     begins_anew, framing = recordings_in(whole, framing, note)

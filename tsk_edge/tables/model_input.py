@@ -92,19 +92,14 @@ class ModelTable:
     def batches(self, dtype: Any = np.float64) -> Iterator[Batch]:
         """Batches whose numbers are the model's input. Each row that it cannot answer is among their problems."""
         known = self.inputs.categories
-        categories = {place: known[column] for place, column in enumerate(self.present) if column in known}
-        numeric = [place for place in range(len(self.columns)) if place not in categories]
-        text = list({*self.aside, *self.also_read, *(self.columns[place] for place in categories)})
-        names = self.inputs.column_names
-        column_named = {names[own]: column for own, column in zip(self.present, self.columns, strict=True)}
-        for batch in self.table.batches([self.columns[place] for place in numeric], text):
-            X = batch.numbers
-            if categories:
-                X = np.empty((len(batch.places), len(self.columns)))
-                X[:, numeric] = batch.numbers
-            for place, words in categories.items():
-                X[:, place] = self._codes(batch, self.columns[place], words)
-            X = with_stand_ins(X, self.present, self.inputs)
+        read = {own: column for own, column in zip(self.present, self.columns, strict=True) if self.inputs.is_read[own]}
+        numeric = {own: column for own, column in read.items() if own not in known}
+        coded = {own: column for own, column in read.items() if own in known}
+        column_named = {self.inputs.column_names[own]: column for own, column in read.items()}
+        for batch in self.table.batches(list(numeric.values()), list({*self.aside, *self.also_read, *coded.values()})):
+            X = with_stand_ins(batch.numbers, list(numeric), self.inputs)
+            for own, column in coded.items():
+                X[:, own] = self._codes(batch, column, known[own])
             for bad in cell_errors(X, self.inputs, dtype):
                 error = self.table.error_at(batch.places[bad.row], column_named[bad.column], bad.problem)
                 batch.problems.setdefault(bad.row, str(error))

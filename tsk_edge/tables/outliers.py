@@ -1,47 +1,99 @@
-"""Names the wild values in a training table, which are usually slips of typing or a logger's mark for "missing"."""
+"""Tells slips of typing and a logger's marks for "missing" from a rare regime, whose values are just as far out.
 
-from collections.abc import Callable, Mapping, Sequence
+An outlier lies beyond a wide gap in its column, and nothing else in its row bears it out.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.tables.table import Table
 from tsk_edge.wording import counted, value_text
 
-_GAP = 10  # from a wild value to the nearest other, in widths of all the others
-_WILD_SHARE, _FEWEST_ROWS, _MOST_NAMED = 0.1, 10, 3
+_TAIL_SHARE, _FEWEST_ROWS = 0.1, 10
+_TAIL_LENGTHS = 5  # a gap is wider than this many of the tail before it, so that a long tail has none
+_CHANCE = 0.05  # below which rows are not taken to be alike by luck
+_MOST_WITNESSES, _MOST_NAMED = 256, 3
+
+Cells = tuple[Array, int]  # rows, and their column
 
 
-def _tame_ends(values: Array) -> tuple[float, float]:
-    """The least and the greatest value that no wide gap parts from the bulk. A long tail has no such gap."""
-    values = np.sort(values[~np.isnan(values)])
-    n_tail = int(_WILD_SHARE * len(values))
-    if len(values) < _FEWEST_ROWS or values[n_tail] == values[-1 - n_tail]:  # a rare flag is no outlier
-        return -np.inf, np.inf
-    return -_tame_end(-values[::-1][n_tail:], n_tail), _tame_end(values[n_tail:], n_tail)
+def _beyond_gaps(values: Array) -> list[Array]:
+    """The rows beyond each wide gap at the upper end, up to the next gap."""
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    n_tail = int(_TAIL_SHARE * len(order))
+    if len(order) < _FEWEST_ROWS or values[order[n_tail]] == values[order[-1 - n_tail]]:  # a rare flag has no gap
+        return []
+    tail_rows = order[-1 - n_tail :]
+    tail, bulk_start = values[tail_rows].astype(np.float64), values[order[n_tail]]
+    is_wide = np.diff(tail) > np.maximum(tail[:-1] - bulk_start, _TAIL_LENGTHS * (tail[:-1] - tail[0]))
+    return np.split(tail_rows, np.flatnonzero(is_wide) + 1)[1:]
 
 
-def _tame_end(rising: Array, n_tail: int) -> float:
-    tail = rising[-1 - n_tail :]
-    is_last = np.append(np.diff(tail) > _GAP * (tail[:-1] - rising[0]), True)
-    return float(tail[is_last.argmax()])
+def _far_cells(X: Array) -> Iterator[Cells]:
+    n_tail = int(_TAIL_SHARE * len(X))
+    ranks = [0, n_tail, len(X) - 1 - n_tail, len(X) - 1]
+    for columns in row_chunks(X.shape[1], len(X)):
+        least, low, high, most = np.partition(X[:, columns], ranks, axis=0)[ranks].astype(np.float64)
+        has_no_room_for_a_gap = np.maximum(most - high, low - least) <= high - low
+        for column in columns.start + np.flatnonzero(~has_no_room_for_a_gap):
+            for sign in (1, -1):
+                yield from ((rows, column) for rows in _beyond_gaps(sign * X[:, column]))
+
+
+def _chances(witnesses: Array, rows: Array) -> Array:
+    """For each column, about how likely random rows are to lie as near to one of its ends, or to each other."""
+    least, most, n_rows = witnesses[rows].min(axis=0), witnesses[rows].max(axis=0), len(rows)
+    is_above, is_below = witnesses >= least, witnesses <= most
+    at_an_end = 2 * np.minimum(is_above.mean(axis=0), is_below.mean(axis=0)) ** n_rows
+    together = n_rows * (is_above & is_below).mean(axis=0) ** (n_rows - 1)
+    return np.where(np.isnan(least), 1, np.minimum(at_an_end, together))
+
+
+def find_outliers(X: Array, labels: Array | None = None) -> Array:
+    """A mask of X, which has a regressor's targets as its last columns. `labels` are a classifier's."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        far = list(_far_cells(X))
+    is_far, is_outlier = np.zeros(X.shape, bool), np.zeros(X.shape, bool)
+    if not far:
+        return is_outlier
+    for rows, column in far:
+        is_far[rows, column] = True
+    witnesses = X[:, -_MOST_WITNESSES:]
+    if labels is not None:
+        witnesses = np.column_stack([witnesses, np.unique(labels, return_inverse=True)[1]])
+    for rows, column in far:
+        # The same number in another column is the same mark, and no support.
+        values = X[rows, column, None]
+        lone = rows[~(is_far[rows] & (X[rows] != values)).any(axis=1)]
+        if len(lone):
+            is_other = (witnesses[rows] != values).any(axis=0)
+            is_outlier[lone, column] = not (_chances(witnesses, rows)[is_other] * is_other.sum() < _CHANCE).any()
+    return is_outlier
+
+
+def ordinary_ends(X: Array, is_outlier: Array) -> Array:
+    """2 x columns: each one's least and greatest value that is neither an outlier nor missing."""
+    counts = ~is_outlier & ~np.isnan(X)
+    return np.array([X.min(axis=0, where=counts, initial=np.inf), X.max(axis=0, where=counts, initial=-np.inf)])
 
 
 def warn_of_outliers(
-    table: Table, columns: Mapping[int, Array], places: Sequence[int], note: Callable[[str], None]
+    table: Table, columns: Mapping[int, Array], labels: Array | None, places: Sequence[int], note: Callable[[str], None]
 ) -> None:
-    warnings = []
-    for column, values in columns.items():
-        with np.errstate(over="ignore"):
-            least, most = _tame_ends(values)
-        if len(wild := np.flatnonzero((values < least) | (values > most))):
-            value, others = value_text(values[wild[0]]), f" and {len(wild) - 1:,} more are" if len(wild) > 1 else " is"
-            problem = (
-                f"{value}{others} far from the other values, {value_text(least)} to {value_text(most)}; "
-                f"correct it or, if it means missing, give --missing {value}"
-            )
-            warnings.append(f"Warning: {table.error_at(places[wild[0]], column, problem)}")
-    for warning in warnings[:_MOST_NAMED]:
-        note(warning)
-    if len(warnings) > _MOST_NAMED:
-        note(f"Warning: there are such values in {counted(len(warnings) - _MOST_NAMED, 'more column')}")
+    if not columns:
+        return
+    X, in_table = np.column_stack(list(columns.values())), list(columns)
+    is_outlier = find_outliers(X, labels)
+    affected = np.flatnonzero(is_outlier.any(axis=0))
+    for column in affected[:_MOST_NAMED]:
+        first, *others = np.flatnonzero(is_outlier[:, column]).tolist()
+        value, (least, most) = value_text(X[first, column]), ordinary_ends(X[:, column], is_outlier[:, column])
+        problem = (
+            f"{value}{f' and {len(others):,} more are' if others else ' is'} far from the other values, "
+            f"{value_text(least)} to {value_text(most)}; correct it or, if it means missing, give --missing {value}"
+        )
+        note(f"Warning: {table.error_at(places[first], in_table[column], problem)}")
+    if len(affected) > _MOST_NAMED:
+        note(f"Warning: there are such values in {counted(len(affected) - _MOST_NAMED, 'more column')}")

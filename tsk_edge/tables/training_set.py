@@ -53,7 +53,7 @@ def training_set_of(whole: SortedTable, allow_missing: bool, note: Callable[[str
     measured = {column: X[:, place] for place, column in enumerate(order) if column not in whole.categories}
     if truth.task == "regression":
         measured |= dict(zip(whole.goals, truth.y.reshape(len(X), -1).T, strict=True))
-    warn_of_outliers(table, measured, places, note)
+    warn_of_outliers(table, measured, None if truth.task == "regression" else truth.y, places, note)
     holes = np.isnan(X)
     if holes.any() and not allow_missing:
         row, place = np.unravel_index(holes.argmax(), holes.shape)

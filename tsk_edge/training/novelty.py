@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.rulebase.familiarity import FEWEST_IN_A_MEAN, MOST_MODES, Familiarity
 
 _NARROW, _DIRECTIONS = 32, 12  # a narrow model keeps its whole covariance
 _MOST_CENTRES = 32
@@ -18,6 +18,7 @@ _FLAG_DEVIATION = 0.25  # is added to a flag's own, or a rare category alone wou
 _QUANTILE, _HEADROOM = 0.99, 1.1
 _LEAST_MARGIN = 0.1  # of a range, by which any feature may leave it
 _MOST_TAIL = 20  # the limit is at most this many times the 90% quantile, whatever outliers training had
+_TAIL, _FENCE = 0.01, 0.5  # the covariance is that of rows held within half the width of the middle 98%
 
 
 class SummarySize(NamedTuple):
@@ -25,9 +26,10 @@ class SummarySize(NamedTuple):
 
     features: int  # any others are judged by their ranges alone
     directions: int
+    modes: int = 0  # centres for rare states, besides those of the classes
 
 
-FULL_SIZE = SummarySize(128, _NARROW)
+FULL_SIZE = SummarySize(128, _NARROW, MOST_MODES)
 
 
 def n_centres_for(n_classes: int) -> int:
@@ -73,16 +75,31 @@ def _from_middle_of_ranges(z: Array, known: Array) -> Array:
     return np.abs((z - low)[:, width > 0] / width[width > 0] - 0.5).max(axis=1, initial=0)
 
 
-def fit_familiarity(
-    z: Array, tame: Array, classes: Array, folds: Sequence[tuple[Array, Array]], size: SummarySize
-) -> Familiarity:
-    """`tame` is z with its outliers pulled in. The limits are set on rows that a summary has not seen."""
-    if n_centres_for(len(np.unique(classes))) == 1:
-        classes = np.zeros(len(z), int)
-    from_middle = [_from_middle_of_ranges(z[test], tame[train]) for train, test in folds]
+def _tamed(z: Array) -> Array:
+    n_tail = min(max(1, int(_TAIL * len(z))), (len(z) - 1) // 2)
+    low, high = np.sort(z, axis=0)[[n_tail, -1 - n_tail]]
+    room = np.where(high > low, _FENCE * (high - low), np.inf)  # a rare flag stays as it is
+    return z.clip(low - room, high + room)
+
+
+def _pooled(z: Array, classes: Array) -> Array:
+    """The mean of a tiny class would give its rows away, so they count for the nearest class that is larger."""
+    labels = np.unique(classes)
+    large = [label for label in labels if len(np.unique(z[classes == label], axis=0)) >= FEWEST_IN_A_MEAN]
+    if not large or n_centres_for(len(labels)) == 1:
+        return np.zeros(len(z), int)
+    distances = [np.linalg.norm(z - z[classes == label].mean(axis=0), axis=1) for label in large]
+    return np.where(np.isin(classes, large), classes, np.array(large)[np.argmin(distances, axis=0)])
+
+
+def fit_familiarity(z: Array, classes: Array, folds: Sequence[tuple[Array, Array]], size: SummarySize) -> Familiarity:
+    """The limits are set on rows that a summary has not seen."""
+    from_middle = [_from_middle_of_ranges(z[test], z[train].clip(0, 1)) for train, test in folds]
     range_limit = _limit(from_middle, least=0.5 + _LEAST_MARGIN) - 0.5
     features = np.linspace(0, z.shape[1] - 1, min(z.shape[1], size.features)).astype(int)
-    z, tame = z[:, features], tame[:, features]
-    held_out = [_summary(tame[train], classes[train], size.directions).novelty(z[test]) for train, test in folds]
+    judged = z[:, features]
+    tame, classes = _tamed(judged), _pooled(judged, classes)
+    held_out = [_summary(tame[train], classes[train], size.directions).novelty(judged[test]) for train, test in folds]
     limit, summary = _limit(held_out, least=1.0), _summary(tame, classes, size.directions)
-    return replace(summary, features=features, limit=summary.limit * limit, range_limit=range_limit)
+    summary = replace(summary, features=features, limit=summary.limit * limit, range_limit=range_limit)
+    return summary.with_modes(z[(np.abs(z - 0.5) <= 0.5 + range_limit).all(axis=1)], size.modes)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tsk_edge.exporters.c.fixed.close_ups import CLOSE_UPS_IN_A_BUDGET
 from tsk_edge.exporters.c.fixed.inputs import has_odd_inputs, wave_table
 from tsk_edge.exporters.c.sizes import FIXED_PARTS
 from tsk_edge.rulebase import Classes, Inputs, Outputs
@@ -34,7 +35,7 @@ class FlashBound:
     def _front_end(self, front_end: FrontEnd, n_read: int) -> int:
         """It counts the costliest statistics, as any may be chosen."""
         step, n_channels = front_end.steps[0], front_end.channels.n_columns
-        flash = _code("stream") + n_channels * _index_bytes(n_channels) + 5 * _ALIGNMENT
+        flash = _code("stream") + n_channels * (1 + _index_bytes(n_channels)) + 6 * _ALIGNMENT
         if not isinstance(step, WindowFeatures):
             return flash + n_read * _index_bytes(front_end.row_size)
         costs = {code: _code(STATISTICS[code]) for code in set(step.statistics.tolist())}
@@ -51,6 +52,8 @@ class FlashBound:
             for_each += _index_bytes(inputs.levels.max() + 1)
         flash = n_read * for_each + len(raw.markers) * raw.n_columns * 4
         flash += _code("odd inputs") + _ALIGNMENT if has_odd_inputs(inputs, raw) else 0
+        if inputs.fill is not None:
+            flash += _code("blanks") + n_read * _index_bytes(n_read + 2) + _ALIGNMENT
         if front_end is None:
             return flash + n_read * _index_bytes(inputs.n_columns) + _ALIGNMENT
         return flash + self._front_end(front_end, n_read)
@@ -61,6 +64,7 @@ class FlashBound:
         n_read = min(
             n_read + int(np.count_nonzero(~self.inputs.is_numeric)), self.inputs.n_features
         )  # codes are checked
+        n_read += min(n_rules - 1, CLOSE_UPS_IN_A_BUDGET)
         n_outputs, n_terms, index = self.outputs.size, max(1, n_terms), _index_bytes(n_read)
         flash = _code("always") + self._inputs(n_read) + 5 * _ALIGNMENT
         if isinstance(self.outputs, Classes):

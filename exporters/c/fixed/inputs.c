@@ -12,9 +12,9 @@ static int is_missing(int32_t value, size_t column)
 
 static inline int are_readings(const input_t *x, size_t n_values)
 {
-    for (size_t first = 0; first < n_values; first += N_CHANNELS)
-        for (size_t column = 0; column < N_CHANNELS; column++)
-            if (is_missing(x[first + column], column)) return 0;
+    for (size_t column = 0; column < N_CHANNELS; column++)
+        for (size_t i = column; i < n_values && !IS_UNREAD(column); i += N_CHANNELS)
+            if (is_missing(x[i], column)) return 0;
     return 1;
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 from tsk_edge.exporters.c.fixed.numbers import FINE, ONE, RANGE, factors, long_text, longs, shorts
 from tsk_edge.exporters.c.fixed.units import Units
 from tsk_edge.exporters.c.front_end import add_statistics
+from tsk_edge.exporters.c.parameters import add_flags
 from tsk_edge.exporters.c.text import Source
 from tsk_edge.exporters.precision import smallest_integers
 from tsk_edge.rulebase import Inputs, RuleBase, heads
@@ -113,7 +114,10 @@ def add_inputs(source: Source, rule_base: RuleBase, units: Units) -> None:
     source.define("WINDOW", 1 if rule_base.framing is None else rule_base.framing.length)
     source.define("N_FEATURES", inputs.n_features)
     source.define("N_CATEGORIES", len(inputs.categories))
-    source.define("HAS_FILL", int(inputs.fill is not None))
+    source.define("FILL(i)", "MISSING" if inputs.fill is None else "fills[i]")
+    # A row is checked feature by feature, and a window channel by channel.
+    add_flags(source, "is_ignored", inputs.is_ignored & (front_end is None))
+    add_flags(source, "is_unread", ~rule_base.raw_inputs.is_read & (front_end is not None))
     source.define("HAS_CLIP", int(inputs.clip_low is not None))
     source.define("RANGE", long_text(RANGE))
     source.define("FINE", long_text(FINE))

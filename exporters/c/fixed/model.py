@@ -6,6 +6,7 @@ from tsk_edge.errors import require
 from tsk_edge.exporters.c.code import CCode, Extras, prefix_of, stream_bytes, whole_files
 from tsk_edge.exporters.c.fixed import header
 from tsk_edge.exporters.c.fixed.bells import add_bells
+from tsk_edge.exporters.c.fixed.close_ups import with_close_ups
 from tsk_edge.exporters.c.fixed.inputs import add_inputs
 from tsk_edge.exporters.c.fixed.numbers import ONE
 from tsk_edge.exporters.c.fixed.scores import add_link, add_scores
@@ -83,7 +84,8 @@ def _add_float_wrapper(source: Source, rule_base: RuleBase, units: Units, out_un
 def build_fixed(rule_base: RuleBase, stem: str, extras: Extras, test_checksum: int = 0) -> CCode:
     """With a `test_checksum` of 0, the self-test returns the one to give here."""
     _check(rule_base)
-    prefix, rule_base = prefix_of(stem), drop_unread_features(rule_base, always=True)
+    prefix, plain = prefix_of(stem), drop_unread_features(rule_base)
+    rule_base = with_close_ups(plain)
     units, out_units = input_units(rule_base), output_units(rule_base.outputs)
     source = Source()
     source.add(f"#include <stddef.h>\n\ntypedef {prefix}_input_t input_t;\ntypedef {prefix}_output_t output_t;")
@@ -94,6 +96,7 @@ def build_fixed(rule_base: RuleBase, stem: str, extras: Extras, test_checksum: i
     source.include("library/flash.c")
     source.include("fixed/math.c")
     add_inputs(source, rule_base, units)
+    source.define("N_CLOSE_UPS", rule_base.inputs.n_features - plain.inputs.n_features)
     source.define("N_RULES", rule_base.n_rules)
     n_splits = 0
     if is_shoulder_product(rule_base):

@@ -33,8 +33,11 @@ int UNFAMILIAR(const input_t *x)
     int16_t z[N_FEATURES];
     if (!read_features(x, z, ONE - 1)) return 1;
 #ifdef RANGE_LIMIT
-    for (size_t j = 0; j < N_FEATURES; j++)
+    for (size_t j = 0; j < N_FEATURES - N_CLOSE_UPS; j++)
         if (z[j] > RANGE_LIMIT || z[j] < -RANGE_LIMIT) return 1;
+#endif
+#ifdef BLANK_LIMIT
+    if (has_telling_blanks(x)) return 1;
 #endif
 #ifdef N_WATCHED
     if (has_dead_channel(x)) return 1;

@@ -3,7 +3,7 @@
 from tsk_edge.exporters.c.fixed.numbers import MOST, ONE, RANGE, factors, feature_values, long_text, shorts
 from tsk_edge.exporters.c.front_end import add_dead_channels
 from tsk_edge.exporters.c.text import Source
-from tsk_edge.exporters.c.trust import add_judged
+from tsk_edge.exporters.c.trust import add_blanks, add_judged
 from tsk_edge.rulebase import RuleBase
 
 _DEVIATION = 256  # so a feature stops 128 deviations from its mean
@@ -19,6 +19,7 @@ def add_unfamiliar(source: Source, rule_base: RuleBase) -> None:
         source.array("novelty_scales", factors(summary.scales.astype(float) * _DEVIATION / RANGE))
         source.array("novelty_components", shorts(summary.components.astype(float) * ONE))
         source.array("novelty_centres", shorts(summary.centres.astype(float) * _DEVIATION))
+    add_blanks(source, rule_base.inputs, "is_missing(x[COLUMN(i)], (size_t)COLUMN(i))")
     if rule_base.front_end is not None:
         add_dead_channels(source, rule_base.front_end)
     source.include("fixed/unfamiliar.c", None if summary is None else "novelty")

@@ -1,6 +1,6 @@
 """The units of the integers that a caller passes and gets. They are round numbers, so that people can read them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.windows import WindowFeatures
 
 _STEPS_IN_A_RANGE = 30_000  # at least, in 32 bits
+_STEPS_IN_A_CLOSE_UP = 300  # at most
 _FINE_STEPS, _LEAST_STEPS = 100, 10  # in a channel's usual deviation: what is wanted, and what is needed
 _LEAST_COUNTS = 1000  # a range with whole ends that is this wide is taken for a converter's
 
@@ -100,10 +101,16 @@ def input_units(rule_base: RuleBase) -> Units:
     inputs = rule_base.raw_inputs
     if rule_base.front_end is not None:
         return _sample_units(rule_base.front_end)
-    low, high = np.zeros((2, inputs.n_columns))  # codes, and columns that nothing reads, count in ones
-    numbers = inputs.sources[inputs.is_numeric]
-    low[numbers], high[numbers] = inputs.low[inputs.is_numeric], inputs.high[inputs.is_numeric]
-    return _wide_units(low, high)
+    low, high, narrowest = np.zeros((3, inputs.n_columns))  # codes, and columns that nothing reads, count in ones
+    by_width = np.argsort(inputs.high - inputs.low)
+    numbers = by_width[inputs.is_numeric[by_width]]  # a column with close-ups has several features
+    low[inputs.sources[numbers]], high[inputs.sources[numbers]] = inputs.low[numbers], inputs.high[numbers]
+    narrowest[inputs.sources[numbers[::-1]]] = (inputs.high - inputs.low)[numbers[::-1]]
+    units = _wide_units(low, high)
+    furthest = np.maximum(np.abs(low - units.offsets), np.abs(high - units.offsets))
+    finest = np.maximum(narrowest / _STEPS_IN_A_CLOSE_UP, furthest / (MOST / 2))
+    finest = _powers_of_ten(np.ceil(np.log10(np.where(finest > 0, finest, 1))))
+    return replace(units, steps=np.where(narrowest < high - low, np.minimum(units.steps, finest), units.steps))
 
 
 def output_units(outputs: Outputs) -> Units:

@@ -1,3 +1,21 @@
+/* The value of feature i, without its sign. Bits are compared, as optimisers may assume that no number is NaN. */
+static inline column_bits_t magnitude_of(const column_t *x, size_t i)
+{
+    column_bits_t bits;
+    memcpy(&bits, x + COLUMN(i), sizeof bits);
+    return IS_IGNORED(i) ? 0 : bits & MAGNITUDE_BITS;
+}
+
+static inline int is_missing(const column_t *x, size_t i)
+{
+    int missing = magnitude_of(x, i) > INFINITY_BITS;
+#if N_MARKERS
+    for (size_t m = 0; m < N_MARKERS; m++)
+        missing |= IS_NUMERIC(i) && !IS_IGNORED(i) && x[COLUMN(i)] == MARKER(m, (size_t)COLUMN(i));
+#endif
+    return missing;
+}
+
 /* Scales one row into z, where values stop `reach` outside [0, 1]. Returns 0 if the row has no answer. */
 static int scale_columns(const column_t *x, real *z, scaling_t reach)
 {
@@ -6,31 +24,14 @@ static int scale_columns(const column_t *x, real *z, scaling_t reach)
 #if N_CATEGORIES
     size_t known_codes = 0;
 #endif
-    /* By the bits, as optimisers may be told to assume that no number is NaN. */
-    for (i = 0; i < N_COLUMNS; i++) {
-        column_bits_t bits;
-        memcpy(&bits, x + i, sizeof bits);
-#if HAS_FILL
-        bad |= (bits & MAGNITUDE_BITS) == INFINITY_BITS;
-#else
-        bad |= (bits & MAGNITUDE_BITS) >= INFINITY_BITS;
-#endif
-    }
+    for (i = 0; i < N_FEATURES; i++)
+        bad |= HAS_FILL ? magnitude_of(x, i) == INFINITY_BITS : magnitude_of(x, i) >= INFINITY_BITS;
     if (bad) return 0;
 
     for (i = 0; i < N_FEATURES; i++) {
-        scaling_t value = x[COLUMN(i)];
+        scaling_t value = IS_IGNORED(i) ? 0 : x[COLUMN(i)];
 #if HAS_FILL || N_MARKERS
-        column_bits_t bits;
-        int missing;
-        memcpy(&bits, x + COLUMN(i), sizeof bits);
-        missing = (bits & MAGNITUDE_BITS) > INFINITY_BITS;
-#endif
-#if N_MARKERS
-        {
-            size_t m;
-            for (m = 0; m < N_MARKERS; m++) missing |= IS_NUMERIC(i) && value == MARKER(m, (size_t)COLUMN(i));
-        }
+        const int missing = is_missing(x, i);
 #endif
 #if HAS_CLIP
         value = value < clip_low[i] ? clip_low[i] : value > clip_high[i] ? clip_high[i] : value;
@@ -49,7 +50,7 @@ static int scale_columns(const column_t *x, real *z, scaling_t reach)
             value = (scaling_t)(value == (scaling_t)levels[i]);
         }
 #endif
-        value = (value - low[i]) * scale[i];
+        value = ((offset_t)value - (offset_t)low[i]) * scale[i];
         value = value < 1 + reach ? value : 1 + reach;
         z[i] = (real)(value > -reach ? value : -reach);
     }

@@ -11,6 +11,9 @@ float NOVELTY(const input_t *x)
 #ifdef N_WATCHED
     if (has_dead_channel(x)) novelty = larger(novelty, DEAD_NOVELTY);
 #endif
+#ifdef BLANK_LIMIT
+    if (has_telling_blanks(x)) novelty = larger(novelty, DEAD_NOVELTY);
+#endif
     return (float)novelty;
 }
 

@@ -14,6 +14,7 @@ from tsk_edge.rulebase.arrays import Array
 
 _MOST_CELLS = 1 << 22  # in a matrix that is spread out
 _LEAST_MEMBERSHIP = 1e-12
+_SHARP = 100  # a centre over its spread. Beyond, dividing before subtracting would save a node and lose the digits
 
 
 def applies(rule_base: RuleBase, real: str) -> bool:
@@ -39,8 +40,12 @@ def _firing(graph: Graph, rule_base: RuleBase, z: str) -> str:
 
     centres, spreads = of_each_condition("centres"), of_each_condition("spreads")
     reads = _one_hot(graph, antecedents.rule_features.ravel()[first_places], rule_base.inputs.n_features)
-    intercepts = graph.op("Reshape", graph.op("Neg", graph.op("Div", centres, spreads)), [-1])
-    distances = graph.op("Gemm", z, graph.op("Div", reads, spreads), intercepts, transB=1)
+    if np.abs(antecedents.centres / antecedents.spreads)[antecedents.is_condition].max(initial=0) < _SHARP:
+        intercepts = graph.op("Reshape", graph.op("Neg", graph.op("Div", centres, spreads)), [-1])
+        distances = graph.op("Gemm", z, graph.op("Div", reads, spreads), intercepts, transB=1)
+    else:
+        offsets = graph.op("Gemm", z, reads, graph.op("Reshape", graph.op("Neg", centres), [-1]), transB=1)
+        distances = graph.op("Div", offsets, graph.op("Reshape", spreads, [1, -1]))
     # Softplus would save two nodes, but is slow in batches and overflows in OpenCV and tract. Sigmoid is exact only
     # to 1e-7, which is enough as some rule of a tree fits any row.
     log_memberships = graph.op("Log", graph.op("Clip", graph.op("Sigmoid", distances), _LEAST_MEMBERSHIP))

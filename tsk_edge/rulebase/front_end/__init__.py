@@ -14,7 +14,6 @@ from tsk_edge.rulebase.front_end.windows import WindowFeatures
 from tsk_edge.rulebase.inputs import Inputs
 
 Step = WindowFeatures | LinearMap | RowScale
-DEAD_NOVELTY = 1000.0  # of a window in which a channel that always moved in training stands still
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +60,8 @@ class FrontEnd:
         columns = np.empty((len(X if chosen is None else chosen), self.n_outputs))
         for rows in row_chunks(len(columns), self.cells_per_row):
             values = X[rows if chosen is None else chosen[rows]].reshape(-1, self.row_size).astype(np.float64)
+            if self.channels.unread:
+                values[:, np.resize(~self.channels.is_read, self.row_size)] = 0
             for step in self.steps:
                 values = step.transform(values)
             columns[rows] = values
