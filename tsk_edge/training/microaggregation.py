@@ -9,6 +9,7 @@ from tsk_edge.rulebase.familiarity import FEWEST_IN_A_MEAN
 from tsk_edge.training.examples import Examples
 
 _ON_A_ROW = 0.3  # its distance from the nearest row, over that from the third
+_ALONE = 0.25  # that distance, over the mean one from all rows
 _NEAREST = 32  # among which a few that are no copies of each other are looked for
 
 
@@ -36,10 +37,13 @@ def group_means(train: Examples, classify: bool) -> Examples:
 
 def off_the_rows(centres: Tensor, points: Tensor) -> Tensor:
     """Sets x clusters x features, for sets x points x features. A cluster of one point moves to the mean of a few."""
-    distances, nearest = torch.cdist(centres, points).topk(min(_NEAREST, points.shape[1]), largest=False)
+    all_distances = torch.cdist(centres, points)
+    distances, nearest = all_distances.topk(min(_NEAREST, points.shape[1]), largest=False)
     is_no_copy = distances.diff(dim=2, prepend=distances[..., :1] - 1) > 1e-4 * distances[..., -1:]
     is_taken = is_no_copy & (is_no_copy.cumsum(dim=2) <= FEWEST_IN_A_MEAN)
-    is_on_a_row = distances[..., 0] < _ON_A_ROW * (distances * is_taken).amax(dim=2)
+    to_third = (distances * is_taken).amax(dim=2)
+    # In a crowd, any point is near some row, and that tells nothing.
+    is_on_a_row = (distances[..., 0] < _ON_A_ROW * to_third) & (to_third > _ALONE * all_distances.mean(dim=2))
     centres = centres.clone()
     for one, cluster in is_on_a_row.nonzero().tolist():
         centres[one, cluster] = points[one, nearest[one, cluster, is_taken[one, cluster]]].mean(dim=0)
