@@ -53,7 +53,7 @@ def _converted(name: str, step: Any, names: Sequence[str]) -> tuple[Step, Sequen
     """The step, and the names of its outputs."""
     n_inputs = len(names)
     if isinstance(step, SignalTransformer):
-        return step.front_end_.steps[0], step.get_feature_names_out(names).tolist()
+        return step.front_end_.steps[-1], step.get_feature_names_out(names).tolist()
     if type(step) is PCA:
         return _pca(step, n_inputs), [f"PC{place + 1}" for place in range(step.n_components_)]
     if type(step) is Normalizer:
@@ -89,13 +89,14 @@ def _channels(first: Any) -> Inputs:
     return Inputs.fit(first.mean_ + _DEVIATIONS * np.outer([-1, 1], np.sqrt(variances)), names)
 
 
-def _check(steps: Steps, front_end: FrontEnd) -> None:
+def _check(steps: Steps, front_end: FrontEnd, ends: list[int]) -> None:
+    """`ends` say how many of the front end's steps stand for the Pipeline's, up to each."""
     X = signal_rows(front_end, 8, np.random.RandomState(0))
     theirs = X.copy()
-    for place, (name, step) in enumerate(steps):
+    for end, (name, step) in zip(ends, steps, strict=True):
         with without_warnings():  # the probes have no column names
             theirs = np.asarray(step.transform(theirs))
-        ours = replace(front_end, steps=front_end.steps[: place + 1]).transform(X)
+        ours = replace(front_end, steps=front_end.steps[:end]).transform(X)
         is_same = np.allclose(ours, theirs, rtol=1e-4, atol=1e-5 * np.abs(theirs).max())
         require(is_same, f"step {name!r} ({type(step).__name__}) has an option that an export cannot repeat")
 
@@ -110,12 +111,14 @@ def with_front_end(rule_base: RuleBase, steps: Steps) -> RuleBase:
     own = first.front_end_ if isinstance(first, SignalTransformer) else None
     channels = _channels(first) if own is None else own.channels
     names: Sequence[str] = channels.column_names
-    converted = []
+    converted: list[Step] = []
+    ends = []
     for name, step in steps:
         one, names = _converted(name, step, names)
-        converted.append(one)
+        converted += step.front_end_.steps if isinstance(step, SignalTransformer) else [one]
+        ends.append(len(converted))
     front_end = FrontEnd(channels, tuple(converted), None if own is None else own.framing)
-    _check(steps, front_end)
+    _check(steps, front_end, ends)
     # A front end leaves no holes to fill.
     inputs = replace(rule_base.inputs, names=tuple(names), fill=None, unfilled=None, blank_weights=None)
     require(
