@@ -39,6 +39,16 @@ def spectra(n_rows=80, seed=0):
     return pd.DataFrame(X.round(5), columns=list(map(str, wavelengths))), pd.Series(fat.round(3), name="fat")
 
 
+def _welch(x, rate):
+    """Where SciPy's segments would drop the last samples, more of them reach evenly into the mirror image of x."""
+    if len(x) <= 256 or len(x) % 128 == 0:
+        return signal.welch(x, rate, nperseg=min(len(x), 256))
+    n_segments = -(-len(x) // 128)
+    step = -(-len(x) // n_segments)
+    spare = (n_segments - 1) * step + 256 - len(x)
+    return signal.welch(np.pad(x, (spare - spare // 2, spare // 2), "symmetric"), rate, noverlap=256 - step)
+
+
 def reference_features(window, names, rate, edges):
     """By name, for one window of samples x channels."""
     features = {}
@@ -55,7 +65,7 @@ def reference_features(window, names, rate, edges):
             "crest factor": np.abs(x).max() / rms,
             "kurtosis": stats.kurtosis(x, fisher=False),
         }
-        frequencies, density = signal.welch(x, rate, nperseg=min(len(x), 256))
+        frequencies, density = _welch(x, rate)
         for low, high in pairwise(edges):
             inside = (frequencies > 0) & (frequencies >= low) & ((frequencies < high) | (high == edges[-1]))
             own[f"power {low:g} to {high:g} Hz"] = 10 * np.log10(density[inside].sum() * frequencies[1])

@@ -21,6 +21,10 @@ def add_statistics(source: Source, step: WindowFeatures) -> None:
         source.array(f"window_{name}", smallest_integers(getattr(step, name)))
     if POWER in step.statistics:
         source.define("SEGMENT", step.segment)
+        source.define("N_SEGMENTS", len(step.segment_starts))
+        source.define("FIRST_SEGMENT", f"({step.segment_starts.start})")
+        source.define("SEGMENT_STEP", step.segment_starts.step)
+        source.include("library/segments.c")
         source.array("window_lasts", smallest_integers(step.lasts))
 
 
@@ -30,7 +34,6 @@ def _add_windows(source: Source, step: WindowFeatures, dtype: str) -> None:
     source.number("CROSSING_BAND", CROSSING_BAND, dtype)
     source.add(f"typedef {sum_type(step.length, dtype)} window_sum_t;")
     if POWER in step.statistics:
-        source.define("N_SEGMENTS", len(step.segment_starts))
         source.number("BIN_WEIGHT", step.bin_weights[0], dtype)
         source.array("floors", step.floors.astype(dtype))
         for name, wave in (("cosines", np.cos), ("sines", np.sin)):

@@ -103,10 +103,13 @@ class _Window:
     def powers(self, channels: Array, bands: Array) -> str:
         """Rows x these channels x these bands, each of which is a first and a last bin. As natural logarithms."""
         graph, step, segments = self.graph, self.step, self.only(self.centred, channels)
-        is_cut = step.segment < step.length
+        is_cut = len(step.segment_starts) > 1
         if is_cut:
-            starts = graph.op("Unsqueeze", graph.cast(graph.indices(step.segment_starts), "int64"), [1])
-            segments = graph.op("Gather", segments, graph.op("Add", starts, graph.counting(step.segment)), axis=2)
+            starts = graph.constant([[start] for start in step.segment_starts])
+            places = graph.op("Add", starts, graph.counting(step.segment))
+            mirrored = graph.op("Max", places, graph.op("Sub", [-1], places))
+            places = graph.op("Min", mirrored, graph.op("Sub", [2 * step.length - 1], places))
+            segments = graph.op("Gather", segments, places, axis=2)
             segments = graph.op("Sub", segments, self.mean(segments))
         bins = np.unique(np.concatenate([np.arange(first, last + 1) for first, last in bands]))
         both = graph.op("Unsqueeze", graph.indices(np.tile(bins, 2)), [1])

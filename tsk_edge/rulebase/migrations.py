@@ -27,8 +27,11 @@ def _from_version_1(metadata: dict[str, Any], arrays: dict[str, Array]) -> Store
 
 
 def _from_version_2(metadata: dict[str, Any], arrays: dict[str, Array]) -> Stored:
-    """Version 2 always scaled in float64."""
+    """Version 2 always scaled in float64, and cut every window into segments as SciPy's Welch does."""
     metadata["scaled_in_float32"] = False
+    if front_end := metadata.get("front_end"):
+        steps = [step | ({"is_mirrored": False} if "length" in step else {}) for step in front_end["steps"]]
+        metadata["front_end"] = front_end | {"steps": steps}
     return metadata, arrays
 
 

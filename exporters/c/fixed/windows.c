@@ -102,11 +102,11 @@ static inline int32_t rms_of(const channel_t *channel)
 
 #if HAS_POWER
 /* Sets `wave` to the cosine and the sine part of one frequency bin. A segment's own mean does not count. */
-static void find_wave(const channel_t *channel, size_t start, size_t bin, int32_t *wave)
+static void find_wave(const channel_t *channel, size_t segment, size_t bin, int32_t *wave)
 {
     int32_t with_cosine = 0, with_sine = 0;
     for (size_t t = 0, turn = 0; t < SEGMENT && bin != 0 && bin != SEGMENT; t++) {
-        const int32_t sample = centred(channel, start + t);
+        const int32_t sample = centred(channel, in_segment(segment, t));
         with_cosine += sample * waves[turn] >> SEGMENT_BITS;
         with_sine += sample * waves[turn + FIRST_SINE] >> SEGMENT_BITS;
         turn += bin;
@@ -121,11 +121,11 @@ static int32_t band_power(const channel_t *channel, size_t first_bin, size_t las
 {
     int32_t power = 1, below[2], here[2], above[2], log_power;
     int halvings = 0; /* of each wave, so that the sum of their squares fits */
-    for (size_t start = 0; start + SEGMENT <= WINDOW; start += SEGMENT - SEGMENT / 2) {
-        find_wave(channel, start, first_bin - 1, below);
-        find_wave(channel, start, first_bin, here);
+    for (size_t segment = 0; segment < N_SEGMENTS; segment++) {
+        find_wave(channel, segment, first_bin - 1, below);
+        find_wave(channel, segment, first_bin, here);
         for (size_t bin = first_bin; bin <= last_bin; bin++) {
-            find_wave(channel, start, bin + 1, above);
+            find_wave(channel, segment, bin + 1, above);
             for (int part = 0; part < 2; part++) {
                 int32_t size = size_of((here[part] >> 1) - (below[part] >> 2) - (above[part] >> 2)) >> halvings;
                 for (; size >= ONE || power > MOST; halvings++) {

@@ -53,13 +53,12 @@ static scaling_t band_power(const channel_t *channel, size_t first_bin, size_t l
 {
     window_sum_t power = 0;
     for (size_t segment = 0; segment < N_SEGMENTS; segment++) {
-        const size_t start = segment * (SEGMENT - SEGMENT / 2);
         scaling_t level = 0;
-        for (size_t t = 0; t < SEGMENT; t++) level += centred(channel, start + t) / SEGMENT;
+        for (size_t t = 0; t < SEGMENT; t++) level += centred(channel, in_segment(segment, t)) / SEGMENT;
         for (size_t bin = first_bin; bin <= last_bin; bin++) {
             scaling_t with_cosine = 0, with_sine = 0;
             for (size_t t = 0, turn = 0; t < SEGMENT; t++, turn = (turn + bin) % SEGMENT) {
-                const scaling_t tapered = (centred(channel, start + t) - level) * (1 - cosines[t]) / 2;
+                const scaling_t tapered = (centred(channel, in_segment(segment, t)) - level) * (1 - cosines[t]) / 2;
                 with_cosine += tapered * cosines[turn];
                 with_sine += tapered * sines[turn];
             }

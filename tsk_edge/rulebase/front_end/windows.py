@@ -1,11 +1,11 @@
 """Statistics of a window's channels. docs/signals.md defines each."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array, freeze
@@ -29,6 +29,11 @@ def segment_length(window_length: int) -> int:
     return min(window_length, _LONGEST_SEGMENT)
 
 
+def needs_mirroring(length: int, hop: int) -> bool:
+    """Welch's method drops what follows its last segment, and fades both ends, which only an overlap makes up for."""
+    return 2 * hop > length + 1 or (length - segment_length(length)) % (_LONGEST_SEGMENT // 2) > 0
+
+
 @dataclass(frozen=True, eq=False)
 class WindowFeatures:
     """Each array but `floors` has one entry for each feature."""
@@ -40,9 +45,11 @@ class WindowFeatures:
     channels: Array
     firsts: Array  # a correlation's other channel, or a band's first frequency bin
     lasts: Array  # a band's last bin
+    is_mirrored: bool  # whether segments reach past the window's ends, into its mirror image
 
     def __post_init__(self) -> None:
         require(type(self.length) is int and self.length > 1, "a window needs at least two samples")
+        require(type(self.is_mirrored) is bool, "a window's segments are invalid")
         freeze(self, "floors", np.float64, (np.size(self.floors),))
         for name in ("statistics", "channels", "firsts", "lasts"):
             freeze(self, name, np.int64, (np.size(self.statistics),))
@@ -70,15 +77,26 @@ class WindowFeatures:
 
     @property
     def cells_per_row(self) -> int:
-        return 4 * self.n_inputs + self.n_channels**2
+        return 5 * self.n_inputs + self.n_channels**2
 
     @property
     def segment(self) -> int:
         return segment_length(self.length)
 
     @property
-    def segment_starts(self) -> Array:
-        return np.arange(0, self.length - self.segment + 1, self.segment - self.segment // 2)
+    def segment_starts(self) -> range:
+        if not self.is_mirrored:
+            return range(0, self.length - self.segment + 1, self.segment - self.segment // 2)
+        step = math.ceil(self.length / math.ceil(2 * self.length / self.segment))
+        span = step * (math.ceil(self.length / step) - 1)
+        first = (self.length - self.segment - span) // 2
+        return range(first, first + span + 1, step)
+
+    @cached_property
+    def segment_samples(self) -> Array:
+        """Segments x their places in the window."""
+        places = np.array(self.segment_starts)[:, None] + np.arange(self.segment)
+        return np.minimum(np.maximum(places, -1 - places), 2 * self.length - 1 - places)
 
     @cached_property
     def taper(self) -> Array:
@@ -92,7 +110,7 @@ class WindowFeatures:
         return np.where(2 * bins == self.segment, 1, 2) / (self.segment * np.square(self.taper).sum())
 
     def _band_powers(self, centred: Array, features: Array) -> Array:
-        segments = sliding_window_view(centred, self.segment, axis=2)[:, :, self.segment_starts]
+        segments = centred[:, :, self.segment_samples]
         spectra = np.fft.rfft((segments - segments.mean(axis=3, keepdims=True)) * self.taper)
         by_bin = np.square(np.abs(spectra)).mean(axis=2) * self.bin_weights
         powers = [by_bin[:, self.channels[f], self.firsts[f] : self.lasts[f] + 1].sum(axis=1) for f in features]
