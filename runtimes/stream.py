@@ -9,7 +9,8 @@ from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
-from tsk_edge.rulebase.front_end.framing import Framer, Framing
+from tsk_edge.rulebase.front_end.cutter import Context, Cutter, context_of
+from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.outputs import PROBABILITIES, Results, interval_offsets, usual_coverage, values_in
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import check_cells
@@ -30,12 +31,11 @@ class Stream:
 
     def __init__(self, rule_base: RuleBase, results: Callable[[Array], Results], dtype: np.dtype[Any]) -> None:
         self._rule_base, self._results, self._dtype = rule_base, results, dtype
-        self._framer = Framer(rule_base.framing or Framing(length=1, hop=1), rule_base.raw_inputs.n_columns)
-        self._n_pushed = 0
+        self._cutter = Cutter(rule_base.framing or Framing(length=1, hop=1), rule_base.raw_inputs.n_columns)
 
     def restart(self) -> None:
         """Forget the samples so far, after a gap in time or before another recording. Rows go on counting."""
-        self._framer.restart()
+        self._cutter.restart()
 
     def push(self, sample: Any) -> Answer | None:
         """The answer for the window that this sample completes, or None. Without windows, each sample has its own.
@@ -45,20 +45,24 @@ class Stream:
         Parameters
         ----------
         sample : list, array or dict
-            One value for each channel, in raw units.
+            One value for each channel, in raw units. If a dict also has the columns that training had for the time,
+            the recording or the source, windows end and the rate is checked as in a file.
         """
-        self._n_pushed += 1
+        inputs, cutter, context = self._rule_base.raw_inputs, self._cutter, Context()
         try:
-            row = as_matrix(sample, self._rule_base.raw_inputs)
+            context = context_of(sample, cutter.framing, inputs.column_names)
+            row = as_matrix(sample, inputs)
             require(len(row) == 1, f"push takes one sample, got {len(row):,}")
-            check_cells(row, self._rule_base.raw_inputs, self._dtype, first_row=self._n_pushed)
+            check_cells(row, inputs, self._dtype, first_row=cutter.n_rows + 1)
         except TskEdgeError:
-            self.restart()
+            cutter.skip(None if context.sources is None else str(context.sources[0]))
             raise
-        windows, _ = self._framer.feed(row)
-        return self._answer(self._results(windows.reshape(self._rule_base.row_shape))) if len(windows) else None
+        for windows, first_rows, last_rows in list(cutter.feed(row, context)):
+            results = self._results(windows.reshape(self._rule_base.row_shape))
+            return self._answer(results, int(first_rows[0]), int(last_rows[0]))
+        return None
 
-    def _answer(self, results: Results) -> Answer:
+    def _answer(self, results: Results, first_row: int, last_row: int) -> Answer:
         outputs = self._rule_base.outputs
         predictions, coverage = outputs.predictions(values_in(results, outputs)), usual_coverage(outputs)
         return Answer(
@@ -67,6 +71,6 @@ class Stream:
             interval=None if coverage is None else predictions[0][..., None] + interval_offsets(outputs, coverage),
             novelty=float(results[NOVELTY][0]),
             unfamiliar=bool(results[UNFAMILIAR][0]),
-            first_row=self._n_pushed - self._framer.framing.length + 1,
-            last_row=self._n_pushed,
+            first_row=first_row,
+            last_row=last_row,
         )

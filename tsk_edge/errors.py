@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 _EXTRAS = {
-    "train": {"torch", "sklearn", "scipy", "onnx", "dateutil", "typing_extensions"},
+    "train": {"torch", "sklearn", "scipy", "onnx", "typing_extensions"},
     "serve": {"starlette", "uvicorn", "h11", "prometheus_client"},
     "inspect": {"matplotlib"},
     "formats": {"python_calamine", "pyarrow", "arff", "scipy", "h5py", "sklearn"},

@@ -142,14 +142,14 @@ def test_each_window_of_a_pipe_is_answered_as_it_completes(predictor):
     assert process.returncode == 0
 
 
-def test_evaluate_cuts_as_training_did_and_predict_where_it_is_told(predictor):
+def test_evaluate_and_predict_cut_as_training_did(predictor):
     back_to_back = NEW[NEW.activity == "run"]
     back_to_back.to_csv("new.csv", index=False)
     quality = json.loads(cli("evaluate", "model.onnx", "new.csv", "--json").stdout)
     assert (quality["rows"], quality["accuracy"]) == (2 * 8, 1)
-    assert len(predictions(back_to_back)) == len(predictor.predict(back_to_back)) == 18
+    assert len(predictions(back_to_back)) == len(predictor.predict(back_to_back)) == 16
+    assert len(predictions(back_to_back, "--drop", "take", "--drop", "subject")) == 18
     assert predictions(back_to_back, "--group", "take").first_row[7:10].tolist() == [169, 231, 255]
-    assert "across changes in 'subject', 'take'" in cli("predict", "model.onnx", "new.csv").stderr
     assert "no window 17" in refusal("explain", "model.onnx", "new.csv", "--row", 17, "--group", "take")
     assert "Window 2: run" in cli("explain", "model.onnx", "new.csv", "--row", 2).stdout
     shown = cli("inspect", "model.onnx", "--data", "data.csv", "--html", "report.html").stdout
@@ -178,15 +178,22 @@ def test_clocks_that_leave_no_window_are_named_and_a_missing_time_hides_no_gap()
     with_a_hole = frame.assign(time=np.where(np.arange(690) == 100, np.nan, seconds))
     assert predictions(with_a_hole).first_row[:4].tolist() == [1, 25, 49, 102]
     frame.assign(time=1000 * seconds).to_csv("new.csv", index=False)
-    assert "each step of over 0.046875 in column 'time'" in refusal("predict", "model.onnx", "new.csv")
+    assert "samples are 31.25 apart, not 0.03125" in refusal("predict", "model.onnx", "new.csv")
     frame.assign(time=seconds / 86400).to_csv("new.csv", index=False)
     assert "in the same units" in refusal("predict", "model.onnx", "new.csv")
 
 
 def test_sources_whose_rows_are_mixed_are_noticed():
     frame = plant().assign(unit=["A", "B"] * 250)
-    assert "'unit' changes on most rows" in train(frame, "--target", "purity", "--lags", 3, *SMALL).stderr
-    assert "sort them by source" in refusal("train", "data.csv", "--target", "purity", "--lags", 3, "--group", "unit")
+    assert "'unit' tells sources apart" in train(frame, "--target", "purity", "--lags", 3, *SMALL).stderr
+    frame.rename(columns={"unit": "side"}).to_csv("data.csv", index=False)
+    assert "'side' changes on most rows; give --group" in refusal(
+        "train", "data.csv", "--target", "purity", "--lags", 3
+    )
+    assert (
+        "tells sources apart"
+        in cli("train", "data.csv", "--target", "purity", "--lags", 3, "--group", "side", *SMALL).stderr
+    )
 
 
 def test_overlap_does_not_flatter_a_model_of_noise():

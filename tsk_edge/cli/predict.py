@@ -9,18 +9,19 @@ import click
 import numpy as np
 
 from tsk_edge.cli.options import bad_rows_option, groups_option, table_options
-from tsk_edge.cli.output import BadRows, note
-from tsk_edge.errors import listing, require
+from tsk_edge.cli.output import note
+from tsk_edge.errors import require
 from tsk_edge.files import PREDICTIONS, atomic_write, check_output
 from tsk_edge.insight.drift import DriftWatch
 from tsk_edge.rulebase import Classes, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
+from tsk_edge.rulebase.front_end.cutter import ContextColumns
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, interval_offsets
 from tsk_edge.tables.csv_output import csv_lines, text_cells
 from tsk_edge.tables.model_input import open_for_model
-from tsk_edge.tables.table import UNREADABLE, Batch, ReadOptions
-from tsk_edge.tables.windowed import FIRST_ROW, LAST_ROW, columns_named, raw_batches
+from tsk_edge.tables.table import UNREADABLE, BadRows, Batch, ReadOptions
+from tsk_edge.tables.windowed import FIRST_ROW, LAST_ROW, raw_batches
 
 if TYPE_CHECKING:
     from tsk_edge.runtimes.predictor import Predictor
@@ -101,16 +102,17 @@ def predict(
     inputs, framing = predictor.rule_base_.raw_inputs, predictor.rule_base_.framing
     require(framing or not groups, "--group is for models of windows or lags")
     interval = None if coverage is None else interval_offsets(predictor.rule_base_.outputs, coverage)
-    drift, bad_rows = DriftWatch(inputs, note), BadRows()
+    drift, bad_rows = DriftWatch(inputs, note), BadRows(note)
     with (
         open_for_model(data, inputs, reading, id_columns) as table,
         nullcontext(sys.stdout.buffer) if output is None else atomic_write(output) as out,
     ):
         ids = {column: table.table.names[column] or "id" for column in table.aside}
         if framing is not None:
+            source = ContextColumns.among(table.table.names, framing, inputs.column_names).source
+            if source is not None and source not in map(table.table.find, reading.drop):
+                ids[source] = table.table.names[source]
             ids |= {FIRST_ROW: "first_row", LAST_ROW: "last_row"}
-            if not groups and (breaks := [table.table.names[c] for c in columns_named(table.table, framing.breaks)]):
-                note(f"Windows run on across changes in {listing(breaks)}, as on a device; --group ends them there")
         writer = _AnswerWriter(predictor, ids, interval, reading.flag_bad_rows)
         header = writer.header
         for batch in raw_batches(table, framing, reading, groups, predictor.input_dtype):

@@ -7,22 +7,23 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.cli.models import OpenModel
-from tsk_edge.cli.output import BadRows, note
+from tsk_edge.cli.output import note
 from tsk_edge.errors import listing, require
 from tsk_edge.insight.drift import warn_of_drift
 from tsk_edge.insight.quality import Quality, Trial, quality_of
 from tsk_edge.rulebase import Classes, RuleBase, Target, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
+from tsk_edge.rulebase.front_end.cutter import Breaks
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.rulebase.outputs import usual_coverage
 from tsk_edge.tables import open_table
 from tsk_edge.tables.model_input import ModelTable, expectation_of, join_batches
 from tsk_edge.tables.recordings import window_starts
-from tsk_edge.tables.table import Batch, ReadOptions, Table
+from tsk_edge.tables.table import BadRows, Batch, ReadOptions, Table
 from tsk_edge.tables.targets import NEVER_LABELS, TargetColumn, numbers_of, report_missing
-from tsk_edge.tables.windowed import Breaks, columns_named
+from tsk_edge.tables.windowed import ContextReader
 from tsk_edge.wording import counted
 
 
@@ -55,35 +56,36 @@ def _rows_to_judge(table: ModelTable, model: OpenModel, bad_rows: BadRows | None
             for row, problem in batch.problems.items()
             if not any(batch.texts[goal][row].casefold() in no_target for goal in table.aside)
         }
-        is_good, batch = batch.is_good, replace(batch, problems=problems)
-        if bad_rows is not None:
-            bad_rows.see(batch)
-        if model.rule_base.framing is not None:  # a bad sample stays in its place, so that no window spans it
-            numbers_or_gaps = np.where(is_good[:, None], batch.numbers, np.nan)
-            yield replace(
-                batch,
-                numbers=numbers_or_gaps,
-                texts=_without_words(batch, is_good),
-                problems={} if bad_rows else problems,
-            )
+        with_target = replace(batch, problems=problems)
+        if bad_rows is None:
+            with_target.checked()
         else:
-            yield batch if bad_rows is None else batch.take(batch.is_good)
+            bad_rows.see(with_target)
+        yield with_target.take(with_target.is_good) if model.rule_base.framing is None else batch.with_bad_rows_blank()
 
 
-def _without_words(batch: Batch, is_good: Array) -> dict[int, list[str]]:
-    return {column: np.where(is_good, np.array(cells, object), "").tolist() for column, cells in batch.texts.items()}
+def _recordings(batch: Batch, reader: ContextReader, bad_rows: BadRows | None) -> tuple[Batch, Array]:
+    """The samples with each source's together, and those that begin a recording."""
+    if reader.source is not None:
+        batch = batch.take(np.argsort(np.array(batch.texts[reader.source], object), kind="stable"))
+    context = reader.read(batch)
+    if bad_rows is None:
+        batch.checked()
+    else:
+        bad_rows.see(batch)
+    with reader.naming_the_clock():
+        return batch.with_bad_rows_blank(), Breaks(reader.framing).begins_anew(context, len(batch.places))
 
 
 def _windows(
-    batch: Batch, framing: Framing, begins_anew: Array, truth: Array, present: Array, classify: bool
-) -> tuple[Array, Array, Array]:
-    """Cut as in training, with their truth and their first samples."""
+    batch: Batch, rule_base: RuleBase, framing: Framing, begins_anew: Array, truth: Array, present: Array
+) -> tuple[Array, Array, Array, dict[str, int]]:
+    """Cut as in training, with their truth, their first samples, and a count of what gave none."""
     by_sample = truth[np.cumsum(present) - 1]
-    starts = window_starts(framing, batch.numbers, begins_anew, present, by_sample if classify else None)
-    limits.enforce(
-        8 * len(starts) * framing.length * batch.numbers.shape[1], limits.TABLE_BYTES, "bytes in all windows"
-    )
-    return framing.windows(batch.numbers)[starts], by_sample[starts + framing.length - 1], starts
+    labels = by_sample if isinstance(rule_base.outputs, Classes) else None
+    starts, counts = window_starts(framing, batch.numbers, begins_anew, present, labels)
+    limits.enforce(8 * len(starts) * rule_base.row_size, limits.TABLE_BYTES, "bytes in all windows")
+    return framing.windows(batch.numbers)[starts], by_sample[starts + framing.length - 1], starts, counts
 
 
 def _class_indices(column: TargetColumn, outputs: Classes) -> Array:
@@ -104,8 +106,9 @@ def _with_coverage(quality: Quality, outputs: Target | Targets, truth: Array, an
 
 
 def try_on(model: OpenModel, data: str, targets: Sequence[str], reading: ReadOptions) -> Trial:
-    rule_base, bad_rows = model.rule_base, BadRows()
+    rule_base, bad_rows = model.rule_base, BadRows(note)
     inputs, outputs, framing = rule_base.raw_inputs, rule_base.outputs, rule_base.framing
+    tolerated = bad_rows if reading.flag_bad_rows else None
     with open_table(data, reading, expectation_of(inputs, targets or rule_base.card.target_names or [])) as opened:
         goals = _target_columns(opened, targets, rule_base)
         table = ModelTable(opened, inputs, goals, reading)
@@ -113,10 +116,10 @@ def try_on(model: OpenModel, data: str, targets: Sequence[str], reading: ReadOpt
             require(
                 goal not in table.columns, f"the target, column {opened.label(goal)}, is one of the model's features"
             )
-        breaks = (
-            None if framing is None else Breaks(table, framing, columns_named(opened, framing.breaks), reading.drop)
-        )
-        batch = join_batches(_rows_to_judge(table, model, bad_rows if reading.flag_bad_rows else None), opened)
+        reader = None if framing is None else ContextReader(table, framing, (), reading.drop)
+        batch = join_batches(_rows_to_judge(table, model, tolerated), opened)
+    if reader is not None:
+        batch, begins_anew = _recordings(batch, reader, tolerated)
     bad_rows.finish("left out")
     classes = list(map(str, outputs.labels.tolist())) if isinstance(outputs, Classes) else []
     columns = [TargetColumn(opened, goal, batch.texts[goal], batch.places, classes) for goal in goals]
@@ -124,17 +127,18 @@ def try_on(model: OpenModel, data: str, targets: Sequence[str], reading: ReadOpt
         truth, present = _class_indices(columns[0], outputs), columns[0].present
     else:
         truth, present = numbers_of(columns)
-    if framing is None or breaks is None:
+    if framing is None:
         report_missing(present, note)
-        X, starts = batch.numbers[present], None
+        X, starts, places = batch.numbers[present], None, np.asarray(batch.places)[present]
+        omissions = {} if present.all() else {"rows_without_target": int((~present).sum())}
     else:
-        X, truth, starts = _windows(
-            batch, framing, breaks.begins_anew(batch), truth, present, isinstance(outputs, Classes)
-        )
+        X, truth, starts, omissions = _windows(batch, rule_base, framing, begins_anew, truth, present)
+        places = np.asarray(batch.places)[starts + framing.length - 1]
     answers = model.answer(X)
     warn_of_drift(inputs, X, note)
     quality = quality_of(outputs, truth, answers) | {"unfamiliar_share": float((rule_base.novelty(X) > 1).mean())}
+    quality |= omissions
     if reading.flag_bad_rows:
         quality["bad_rows"] = bad_rows.count
     quality = quality if isinstance(outputs, Classes) else _with_coverage(quality, outputs, truth, answers)
-    return Trial(X, truth, answers, quality, starts)
+    return Trial(X, truth, answers, quality, starts, places)

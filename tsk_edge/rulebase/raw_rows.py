@@ -6,6 +6,7 @@ import numpy as np
 
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.front_end.cutter import Cutter, context_of
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.inputs import Inputs
 from tsk_edge.rulebase.rows import as_array, as_matrix
@@ -18,7 +19,7 @@ def _is_list_of_windows(X: Any) -> bool:
 
 
 def as_windows(X: Any, channels: Inputs, framing: Framing, dtype: Any = np.float64) -> Array:
-    """Windows x samples x channels. A table of samples is one recording, and is cut as a stream would be."""
+    """Windows x samples x channels. A table of samples is cut as a stream would be."""
     shape = framing.length, channels.n_columns
     if _is_list_of_windows(X):
         windows = [as_matrix(window, channels) for window in X]
@@ -34,7 +35,10 @@ def as_windows(X: Any, channels: Inputs, framing: Framing, dtype: Any = np.float
         return X
     samples = as_matrix(X, channels)
     check_cells(samples, channels, dtype)
-    return framing.windows(samples)[:: framing.hop]
+    framing.require_enough(len(samples))
+    cuts = list(Cutter(framing, channels.n_columns).feed(samples, context_of(X, framing, channels.column_names)))
+    require(cuts, f"a window needs {framing.length:,} samples in a row, and no recording has as many without a gap")
+    return cuts[0].windows if len(cuts) == 1 else np.concatenate([cut.windows for cut in cuts])
 
 
 def check_raw_cells(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: int = 0) -> None:

@@ -18,7 +18,10 @@ _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"([-+\u2212\d.,]{1,30}(?:[eE][-+]?\d+)?) ?((?:[^\W\d_]|[%°‰$£€])[^\s,;|]{0,9})")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
-    rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d{{4}}-\d\d$|\d\d?:\d\d|\d\d?[- ]{_MONTH}[- ,]+\d\d|{_MONTH} \d\d?,? \d{{4}}",
+    r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?("
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}-\d\d$|\d\d?:\d\d|(19|20)\d{6}[T_ -]\d{4}"
+    r"|(19|20)\d\d[ _]\d\d?[ _]\d\d?\b|(19|20)\d\d_\d\d_\d\d_|\d\d?[ _]\d\d?[ _](19|20)\d\d"
+    rf"|\d{{1,4}}[-/ ]?{_MONTH}[-/ ,]*\d\d|{_MONTH} +\d\d?,? (\d{{4}}|\d\d:))",
     re.I,
 )
 

@@ -1,42 +1,22 @@
 """Where one recording ends and the next begins, in a table of samples. No window spans such a place."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.front_end.framing import Framing
+from tsk_edge.rulebase.front_end.framing import Framing, changes
+from tsk_edge.rulebase.front_end.pace import gaps, longest_step, step_at, with_pace
 from tsk_edge.tables.bookkeeping import ID, ROW_INDEX, TIME
 from tsk_edge.tables.relations import LeftOut
 from tsk_edge.tables.roles import SortedTable
-from tsk_edge.tables.times import seconds_of
+from tsk_edge.times import as_seconds, date_order
 from tsk_edge.wording import counted
 
-_GAP = 1.5  # times the longer of the usual steps: one lost sample doubles a step, and jitter does not
-
-
-def changes(columns: Iterable[Array], n_rows: int) -> Array:
-    """For each row, whether any column differs from the row above. Missing values are all alike."""
-    changed = np.zeros(n_rows, bool)
-    for values in columns:
-        now, before = values[1:], values[:-1]
-        changed[1:] |= (now != before) & ((now == now) | (before == before))
-    return changed
-
-
-def longest_step(times: Array) -> float:
-    """That is no gap. A clock may be coarser than the samples, and stand still between its ticks."""
-    steps = np.diff(times)
-    require((steps > 0).sum() > (steps < 0).sum(), "the times must rise, but they stand still or run backwards")
-    return _GAP * float(np.quantile(steps[steps > 0], 0.9, method="lower"))
-
-
-def gaps(times: Array, longest: float) -> Array:
-    """A missing time could hide one, so it counts as one."""
-    steps = np.diff(times, prepend=times[:1])
-    return ~((steps >= 0) & (steps <= longest))
+_OTHER_RATE, _OTHER_UNIT = 1.15, 5.0  # a clock that is further off the given rate counts in ticks of its own
+_MIXED_RATES, _STEPS_FOR_A_RATE = 1.5, 30
 
 
 def _has_a_window(begins_anew: Array, framing: Framing) -> bool:
@@ -45,8 +25,8 @@ def _has_a_window(begins_anew: Array, framing: Framing) -> bool:
 
 def window_starts(
     framing: Framing, samples: Array, begins_anew: Array, has_target: Array, labels: Array | None
-) -> Array:
-    """Of the windows that can be trained or judged on. `labels` are those of a classifier."""
+) -> tuple[Array, dict[str, int]]:
+    """Of the windows that can be trained or judged on, and a count of what has none. `labels` are a classifier's."""
     is_usable = np.asarray(np.isfinite(samples).all(axis=1))
     if labels is not None and framing.labelled_whole:
         begins_anew, is_usable = begins_anew | changes([labels], len(labels)), is_usable & has_target
@@ -57,7 +37,11 @@ def window_starts(
         f"there is no whole window: one needs {framing.length:,} samples in a row, with a target, and with no missing "
         "value, gap in time, or change of label or group among them",
     )
-    return starts
+    recordings = np.cumsum(begins_anew)
+    labelled = np.unique(recordings[has_target])
+    unanswered = np.setdiff1d(labelled, recordings[starts])
+    counts = {"recordings": len(labelled), "unanswered_recordings": len(unanswered)}
+    return starts, counts | {"unanswered_rows": int(np.isin(recordings[has_target], unanswered).sum())}
 
 
 def _marks_recordings(column: LeftOut, framing: Framing) -> bool:
@@ -68,37 +52,60 @@ def _marks_recordings(column: LeftOut, framing: Framing) -> bool:
     return bool(n_changes and len(column.values) / (n_changes + 1) >= framing.length / (4 if column.role == ID else 1))
 
 
-def _clock(whole: SortedTable) -> tuple[LeftOut, Array, float] | None:
+def clock_in(whole: SortedTable) -> tuple[LeftOut, Array] | None:
     """The one that the user names, or else the finest that is noticed. A count of the rows will do."""
     noticed = [other for other in whole.aside.values() if other.role in (TIME, ROW_INDEX)]
     clocks = []
     for column in noticed if whole.time is None else [whole.aside[whole.time]]:
         try:
-            times = seconds_of(column.values.tolist()) if column.values.dtype == object else column.values
-            clocks.append((column, times, longest_step(times)))
+            longest_step(times := as_seconds(column.values))
+            clocks.append((column, times))
         except TskEdgeError as error:
             require(whole.time is None and column.role != TIME, f"{whole.table.source}, column {column.label}: {error}")
     return max(clocks, key=lambda clock: (clock[0].role == TIME, np.count_nonzero(np.diff(clock[1]))), default=None)
 
 
+def _check_one_rate(framing: Framing, column: LeftOut, steps: Array, recordings: Array) -> None:
+    """Or a band of frequencies would not be what its name says, nor the same in all windows."""
+    usual, counts = steps.mean(), np.bincount(recordings)
+    if not framing.labelled_whole or column.is_dropped or column.role != TIME or np.median(steps) == 0:
+        return
+    means = (np.bincount(recordings, steps) / counts.clip(1))[counts >= _STEPS_FOR_A_RATE]
+    if len(means) and means.max() > _MIXED_RATES * means.min():
+        raise TskEdgeError(
+            f"the recordings differ in their sampling rate: in column {column.label}, samples are from "
+            f"{means.min():.4g} to {means.max():.4g} apart; resample them, or --drop the column"
+        )
+    if framing.rate is not None and usual != 1:  # or it only counts
+        ratio = step_at(framing.rate, usual) / usual
+        require(
+            not _OTHER_RATE < max(ratio, 1 / ratio) < _OTHER_UNIT,
+            f"--rate is {framing.rate:g}, but column {column.label} shows {framing.rate * ratio:.4g} samples in a "
+            "second; correct it, or --drop the column",
+        )
+
+
 def recordings_in(whole: SortedTable, framing: Framing, note: Callable[[str], None]) -> tuple[Array, Framing]:
     """Which rows begin one, and the framing with the columns that say so."""
     markers = [
-        other for column, other in whole.aside.items() if column == whole.group or _marks_recordings(other, framing)
+        other
+        for column, other in whole.aside.items()
+        if column in (whole.group, whole.source) or _marks_recordings(other, framing)
     ]
     begins_anew = changes([column.values for column in markers], len(whole.places))
-    framing = replace(framing, breaks=tuple(column.name for column in markers))
+    source = None if whole.source is None else whole.aside[whole.source].name
+    framing = replace(framing, breaks=tuple(column.name for column in markers), source=source)
     if markers:
         require(
             len(begins_anew) < framing.length or _has_a_window(begins_anew, framing),
             f"there is no whole window, as {listing(framing.breaks)} never stays the same for {framing.length:,} "
-            "samples; if the rows of several sources are mixed, sort them by source and then by time",
+            "samples",
         )
         note(f"No window spans a change in {listing(framing.breaks)}")
-    if (clock := _clock(whole)) is None:
+    if (clock := clock_in(whole)) is None:
         return begins_anew, framing
-    column, times, longest = clock
-    is_gap = gaps(times, longest)
+    column, times = clock
+    is_gap = gaps(times, longest := longest_step(times))
     if _has_a_window(begins_anew, framing) and not _has_a_window(begins_anew | is_gap, framing):
         require(
             column.is_dropped,
@@ -109,6 +116,12 @@ def recordings_in(whole: SortedTable, framing: Framing, note: Callable[[str], No
         return begins_anew, framing
     if n_gaps := int((is_gap & ~begins_anew).sum()):
         note(f"No window spans the {counted(n_gaps, 'gap')} in column {column.label}")
+    begins_anew |= is_gap
+    steps = np.diff(times)[~begins_anew[1:]]
+    if len(steps):
+        _check_one_rate(framing, column, steps, begins_anew.cumsum()[1:][~begins_anew[1:]])
     if whole.table.has_header and column.name:
-        framing = replace(framing, clock=column.name, longest_step=longest)
-    return begins_anew | is_gap, framing
+        order = date_order(column.values.tolist()) if column.values.dtype == object else None
+        framing = replace(with_pace(framing, steps if column.role == TIME else steps[:0], longest), date_order=order)
+        framing = replace(framing, clock=column.name)
+    return begins_anew, framing

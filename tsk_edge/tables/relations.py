@@ -10,8 +10,8 @@ import numpy as np
 
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.tables.bookkeeping import ID, TIME, is_time_name
-from tsk_edge.tables.times import times_if_in_order, times_of
+from tsk_edge.tables.bookkeeping import ID, TIME
+from tsk_edge.times import is_time_name, times_if_in_order, times_of
 
 _FEWEST_GROUPS, _FEWEST_IDS, _FEWEST_TIMES = 5, 3, 10
 _REPEATED_SHARE = 0.1  # of the rows must repeat an earlier row's value

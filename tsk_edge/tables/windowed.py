@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -11,127 +12,105 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.front_end.framing import Framer, Framing
+from tsk_edge.rulebase.front_end.cutter import Context, ContextColumns, Cutter
+from tsk_edge.rulebase.front_end.framing import Framing
+from tsk_edge.rulebase.front_end.pace import RateError
 from tsk_edge.rulebase.raw_rows import checked_raw_rows
 from tsk_edge.tables.cells import is_number
 from tsk_edge.tables.model_input import ModelTable, join_batches, open_for_model
-from tsk_edge.tables.recordings import changes, gaps
-from tsk_edge.tables.table import Batch, ReadOptions, Table
-from tsk_edge.tables.times import seconds_of
+from tsk_edge.tables.table import Batch, ReadOptions
+from tsk_edge.times import date_order, seconds_of
 
 FIRST_ROW, LAST_ROW = -1, -2  # among a batch's texts: the rows of data that each answer covers, from 1
-_STEPS_TO_JUDGE, _OTHER_UNITS = 20, 1000
 
 
-def columns_named(table: Table, names: Sequence[str | None]) -> list[int]:
-    """Those that the table has."""
-    found = []
-    for name in filter(None, names):
-        with suppress(TskEdgeError):
-            found.append(table.find(f"name:{name}"))
-    return found
+class ContextReader:
+    """Has a table read the columns that training had for recordings, times and sources, unless they are dropped."""
 
-
-class Breaks:
-    """Finds the rows that begin a recording, in one batch after another. It has the table read their columns."""
-
-    def __init__(self, table: ModelTable, framing: Framing, groups: Sequence[int], dropped: Sequence[str]) -> None:
-        self.table, self.longest_step, self.groups = table.table, framing.longest_step, list(groups)
+    def __init__(self, table: ModelTable, framing: Framing, groups: Sequence[str], dropped: Sequence[str]) -> None:
+        self.table, self.framing, self._date_order = table.table, framing, framing.date_order
         ignored = set(map(self.table.find, dropped))
-        self.clocks = [column for column in columns_named(self.table, [framing.clock]) if column not in ignored]
-        table.also_read += [*self.groups, *self.clocks]
-        self._last_words: list[list[str]] = [[] for _ in groups]
-        self._last_time = np.empty(0)
+        names = ["" if column in ignored else name for column, name in enumerate(self.table.names)]
+        marks, self.clock, self.source = ContextColumns.among(names, framing, table.inputs.column_names)
+        self.marks = list(dict.fromkeys([*map(self.table.find, groups), *marks]))
+        table.also_read += [*self.marks, *([] if self.clock is None else [self.clock])]
+
+    def _seconds(self, cell: str, place: int, column: int, problems: dict[int, str], row: int) -> float:
+        try:
+            return float(seconds_of([cell], self._date_order)[0])
+        except TskEdgeError as error:
+            problems[row] = str(self.table.error_at(place, column, error))
+            return np.nan
 
     def _times(self, batch: Batch, column: int) -> Array:
-        """NaN for a bad row, or where the time is missing."""
-        cells = batch.texts[column]
-        rows = [
-            row
-            for row, cell in enumerate(cells)
-            if row not in batch.problems and not self.table.numbers.is_missing(cell)
-        ]
-        times, given, places = (
-            np.full(len(cells), np.nan),
-            [cells[row] for row in rows],
-            [batch.places[row] for row in rows],
-        )
-        if given and (is_number(given[0]) or column in self.table.units):
-            times[rows] = self.table.parse(given, places, column)
+        """NaN where the time is missing, and for a bad row. One that cannot be read adds to the batch's problems."""
+        cells, is_missing = batch.texts[column], self.table.numbers.is_missing
+        rows = [row for row, cell in enumerate(cells) if row not in batch.problems and not is_missing(cell)]
+        times, given, places = np.full(len(cells), np.nan), [cells[r] for r in rows], [batch.places[r] for r in rows]
+        problems: dict[int, str] = {}
+        if given and (self.table.looks_numeric(column) or is_number(given[0])):
+            times[rows] = self.table.parse(given, places, column, problems)
         elif given:
+            self._date_order = self._date_order or date_order(given)
             try:
-                times[rows] = seconds_of(given)
-            except TskEdgeError as error:
-                raise TskEdgeError(f"{self.table.source}, column {self.table.label(column)}: {error}") from None
+                times[rows] = seconds_of(given, self._date_order)
+            except TskEdgeError:
+                each = enumerate(zip(given, places, strict=True))
+                times[rows] = [self._seconds(cell, place, column, problems, row) for row, (cell, place) in each]
+        batch.problems.update({rows[row]: problem for row, problem in problems.items()})
         return times
 
-    def _check_units(self, times: Array, column: int) -> None:
-        """In larger units than training had, such as a spreadsheet's days, no step would seem a gap."""
-        steps = np.diff(times)
-        if np.count_nonzero(steps > 0) >= _STEPS_TO_JUDGE and self.longest_step:
-            require(
-                _OTHER_UNITS * np.quantile(steps[steps > 0], 0.9) > self.longest_step,
-                f"{self.table.source}, column {self.table.label(column)}: its steps are far shorter than in training; "
-                "give the times in the same units, or --drop the column",
-            )
+    def read(self, batch: Batch) -> Context:
+        times = None if self.clock is None else self._times(batch, self.clock)
+        sources = None if self.source is None else np.array(batch.texts[self.source], object)
+        return Context([np.array(batch.texts[column], object) for column in self.marks], times, sources)
+
+    @contextmanager
+    def naming_the_clock(self) -> Iterator[None]:
+        try:
+            yield
+        except RateError as error:
+            place = f"{self.table.source}, column {self.table.label(self.clock or 0)}"
+            raise TskEdgeError(f"{place}: {error}, or --drop the column") from None
 
     def causes(self) -> str:
-        causes = [f"each change in column {self.table.label(column)}" for column in self.groups]
-        for label in map(self.table.label, self.clocks):
-            causes.append(
-                f"each step of over {self.longest_step:g} in column {label}, as in training (--drop ignores it)"
-            )
-        return " and ".join(causes)
-
-    def begins_anew(self, batch: Batch) -> Array:
-        n_rows = len(batch.places)
-        begins = np.zeros(n_rows, bool)
-        for last, column in zip(self._last_words, self.groups, strict=True):
-            words = np.array([*last, *batch.texts[column]], object)
-            begins |= changes([words], len(words))[-n_rows:]
-            last[:] = words[-1:]
-        for column in self.clocks:
-            times = np.append(self._last_time, self._times(batch, column))
-            self._check_units(times, column)
-            begins |= gaps(times, self.longest_step or np.inf)[-n_rows:]
-            self._last_time = times[-1:]
-        return begins
+        causes = [f"each change in column {self.table.label(column)}" for column in self.marks]
+        if self.clock is not None and self.framing.longest_step is not None:
+            causes.append(f"each step of over {self.framing.longest_step:g} in column {self.table.label(self.clock)}")
+        return f"; windows end at {' and '.join(causes)} (--drop ignores a column)" if causes else ""
 
 
-def _of_rows(batch: Batch, windows: Array, ends: Array, n_before: int, length: int) -> Batch:
+def _of_rows(batch: Batch, windows: Array, first_rows: Array, last_rows: Array, n_before: int) -> Batch:
     """A window has the texts of its last sample."""
+    ends = (last_rows - 1 - n_before).tolist()
     texts = {column: [cells[end] for end in ends] for column, cells in batch.texts.items()}
-    texts[LAST_ROW], texts[FIRST_ROW] = ([str(n_before + end + 1 - back) for end in ends] for back in (0, length - 1))
+    texts[FIRST_ROW], texts[LAST_ROW] = list(map(str, first_rows.tolist())), list(map(str, last_rows.tolist()))
     return Batch(windows, texts, [batch.places[end] for end in ends])
 
 
-def window_batches(table: ModelTable, framing: Framing, breaks: Breaks, dtype: Any = np.float64) -> Iterator[Batch]:
-    """A bad sample is a batch of its own, with its problem. The next window begins after it."""
-    framer, n_before, longest = Framer(framing, table.inputs.n_columns), 0, 0
-    for batch in table.batches(dtype):
-        begins_anew = breaks.begins_anew(batch)
-        edges = {0, len(batch.places), *np.flatnonzero(begins_anew).tolist(), *batch.problems}
-        for start, stop in pairwise(sorted(edges | {row + 1 for row in batch.problems})):
-            if begins_anew[start] or start in batch.problems:
-                framer.restart()
-            if start in batch.problems:
-                bad = _of_rows(
-                    batch, np.full((1, framing.length, table.inputs.n_columns), np.nan), np.array([start]), n_before, 1
-                )
-                bad.problems[0] = batch.problems[start]
-                yield bad
-                continue
-            windows, ends = framer.feed(batch.numbers[start:stop])
-            longest = max(longest, framer.n_samples)
-            if len(ends):
-                yield _of_rows(batch, windows, start + ends, n_before, framing.length)
-        n_before += len(batch.places)
-    if longest < framing.length:
-        cause = breaks.causes() if n_before >= framing.length else ""
-        raise TskEdgeError(
-            f"{table.table.source} is shorter than a window, with {longest:,} samples in a row of {framing.length:,}"
-            + (f"; windows end at {cause}" if cause else "")
-        )
+def _windows_in(batch: Batch, context: Context, cutter: Cutter) -> Iterator[Batch]:
+    """A bad sample is a batch of its own, with its problem."""
+    n_before, edges = cutter.n_rows, {0, len(batch.places), *batch.problems, *(row + 1 for row in batch.problems)}
+    for start, stop in pairwise(sorted(edges)):
+        if start in batch.problems:
+            cutter.skip(None if context.sources is None else context.sources[start])
+            no_window, row = np.full((1, cutter.framing.length, cutter.n_channels), np.nan), np.array([cutter.n_rows])
+            yield replace(_of_rows(batch, no_window, row, row, n_before), problems={0: batch.problems[start]})
+        else:
+            for cut in cutter.feed(batch.numbers[start:stop], context.take(slice(start, stop))):
+                yield _of_rows(batch, *cut, n_before)
+
+
+def window_batches(table: ModelTable, reader: ContextReader, dtype: Any = np.float64) -> Iterator[Batch]:
+    cutter, length, has_a_window = Cutter(reader.framing, table.inputs.n_columns), reader.framing.length, False
+    with reader.naming_the_clock():
+        for batch in table.batches(dtype):
+            for windows in _windows_in(batch, reader.read(batch), cutter):
+                has_a_window |= not windows.problems
+                yield windows
+    source, n_rows = table.table.source, cutter.n_rows
+    require(n_rows >= length, f"{source} is shorter than a window, with {n_rows:,} samples in a row of {length:,}")
+    require(has_a_window, f"each recording in {source} is shorter than a window of {length:,}{reader.causes()}")
 
 
 def raw_batches(
@@ -141,12 +120,10 @@ def raw_batches(
     groups: Sequence[str] = (),
     dtype: Any = np.float64,
 ) -> Iterator[Batch]:
-    """A model's raw rows: the table's own, or else windows of them, which restart where one of `groups` changes."""
+    """A model's raw rows: the table's own, or else windows, which also restart where one of `groups` changes."""
     if framing is None:
         return table.batches(dtype)
-    return window_batches(
-        table, framing, Breaks(table, framing, list(map(table.table.find, groups)), reading.drop), dtype
-    )
+    return window_batches(table, ContextReader(table, framing, groups, reading.drop), dtype)
 
 
 def load_rows(data: Any, rule_base: RuleBase) -> Array:

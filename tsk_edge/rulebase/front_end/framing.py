@@ -1,5 +1,6 @@
 """How a stream of samples is cut into windows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.times import DATE_ORDERS
 from tsk_edge.wording import counted
 
 
@@ -20,12 +22,21 @@ class Framing:
     breaks: tuple[str, ...] = ()  # the training table's columns whose changes began a new recording
     clock: str | None = None  # its column of times
     longest_step: float | None = None  # between two of those times; a longer one is a gap
+    usual_step: float | None = None  # the mean of those that are none
+    step_tolerance: float = 0.0  # the share by which a recent mean may differ from that
+    date_order: str | None = None  # of that column's dates, where they need one and showed it
+    source: str | None = None  # its column that told devices apart, whose rows were mixed
+    rate: float | None = None  # samples in a second, where it was given
 
     def __post_init__(self) -> None:
         require(all(type(n) is int and n > 0 for n in (self.length, self.hop)), "a window and its hop must be positive")
         limits.enforce(max(self.length, self.hop), limits.WINDOW_SAMPLES, "samples in a window or a hop")
         has_clock = type(self.clock) is str and type(self.longest_step) is float and self.longest_step > 0
         is_valid = all(type(n) is int for n in self.lively) and all(type(name) is str for name in self.breaks)
+        sizes = [size for size in (self.usual_step, self.rate) if size is not None]
+        is_valid &= all(type(size) is float and 0 < size < np.inf for size in sizes)
+        is_valid &= self.date_order in (None, *DATE_ORDERS) and self.source in (None, *self.breaks)
+        is_valid &= type(self.step_tolerance) is float
         require(is_valid and (has_clock or self.clock is None), "the framing is invalid")
 
     def completes_a_window(self, n_samples: Array) -> Array:
@@ -56,22 +67,10 @@ def overlapping(starts: Array, length: int, chosen: Array) -> Array:
     return np.searchsorted(theirs, starts + length) > np.searchsorted(theirs, starts - length + 1)
 
 
-class Framer:
-    """Cuts samples into windows as they arrive."""
-
-    def __init__(self, framing: Framing, n_channels: int) -> None:
-        self.framing, self._held = framing, np.empty((0, n_channels))
-        self.n_samples = 0  # since the last restart
-
-    def restart(self) -> None:
-        self._held, self.n_samples = self._held[:0], 0
-
-    def feed(self, samples: Array) -> tuple[Array, Array]:
-        """The windows that these samples complete, and for each the place of its last sample among them."""
-        length, hop, n_held = self.framing.length, self.framing.hop, len(self._held)
-        ends = np.flatnonzero(self.framing.completes_a_window(self.n_samples + 1 + np.arange(len(samples))))
-        joined = np.concatenate([self._held, samples])
-        self._held, self.n_samples = joined[max(0, len(joined) - length + 1) :], self.n_samples + len(samples)
-        if not len(ends):
-            return np.empty((0, length, samples.shape[1])), ends
-        return self.framing.windows(joined)[n_held + ends[0] + 1 - length :: hop], ends
+def changes(columns: Iterable[Array], n_rows: int) -> Array:
+    """For each row, whether any column differs from the row above. Missing values are all alike."""
+    changed = np.zeros(n_rows, bool)
+    for values in columns:
+        now, before = values[1:], values[:-1]
+        changed[1:] |= (now != before) & ((now == now) | (before == before))
+    return changed

@@ -1,0 +1,153 @@
+"""Cuts samples into windows as they arrive. Files, tables in memory and streams all pass through here."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tsk_edge import limits
+from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.front_end.framing import Framing, changes
+from tsk_edge.rulebase.front_end.pace import Pace
+from tsk_edge.rulebase.names import name_key
+from tsk_edge.times import as_seconds, is_time_name
+
+
+class Context(NamedTuple):
+    """What stands beside the samples, with an entry for each."""
+
+    marks: Sequence[Array] = ()  # a change in any begins a new recording
+    times: Array | None = None
+    sources: Array | None = None
+
+    def take(self, rows: Array | slice) -> "Context":
+        times, sources = (None if values is None else values[rows] for values in (self.times, self.sources))
+        return Context([values[rows] for values in self.marks], times, sources)
+
+
+class ContextColumns(NamedTuple):
+    """Places among a table's names."""
+
+    marks: list[int]
+    clock: int | None
+    source: int | None
+
+    @classmethod
+    def among(cls, names: Sequence[Any], framing: Framing, channels: Sequence[str]) -> "ContextColumns":
+        place_of = {name_key(name): place for place, name in enumerate(names)}
+        clock, source = (place_of.get(name_key(name)) if name else None for name in (framing.clock, framing.source))
+        if clock is None and framing.rate is not None:  # any column of times can show the rate
+            clock = next(
+                (at for at, name in enumerate(names) if is_time_name(str(name)) and name not in channels), None
+            )
+        return cls([place_of[key] for key in map(name_key, framing.breaks) if key in place_of], clock, source)
+
+
+def context_of(X: Any, framing: Framing, channels: Sequence[str]) -> Context:
+    """Of a DataFrame, a dict of columns or one sample's dict. Anything else has none."""
+    if not (isinstance(X, Mapping) or hasattr(X, "columns")) or not (framing.breaks or framing.clock or framing.rate):
+        return Context()
+    names = list(X if isinstance(X, Mapping) else X.columns)
+    marks, clock, source = ContextColumns.among(names, framing, channels)
+
+    def words(place: int) -> Array:
+        return np.atleast_1d(X[names[place]]).astype(str)
+
+    times = None if clock is None else as_seconds(np.atleast_1d(X[names[clock]]), framing.date_order)
+    return Context(list(map(words, marks)), times, None if source is None else words(source))
+
+
+class Breaks:
+    """Finds the rows that begin a recording, in one source's batches."""
+
+    def __init__(self, framing: Framing) -> None:
+        self._pace, self._last_marks = Pace(framing), list[Array]()
+
+    def begins_anew(self, context: Context, n_rows: int) -> Array:
+        begins = changes(context.marks, n_rows)
+        if context.marks:
+            pairs = zip(self._last_marks, context.marks, strict=False)
+            begins[0] = any(last[0] != values[0] for last, values in pairs)
+            self._last_marks = [values[-1:] for values in context.marks]
+        return begins if context.times is None else begins | self._pace.gaps(context.times, begins)
+
+
+class Cut(NamedTuple):
+    windows: Array  # windows x samples x channels
+    first_rows: Array  # that each covers, counting all samples from 1
+    last_rows: Array
+
+
+class _Source:
+    def __init__(self, framing: Framing, n_channels: int) -> None:
+        self.framing, self._breaks = framing, Breaks(framing)
+        self._held, self.n_samples = np.empty((0, n_channels + 1)), 0  # each sample is followed by its row
+
+    def restart(self) -> None:
+        self._held, self.n_samples = self._held[:0], 0
+
+    def _cut(self, numbered: Array) -> Cut | None:
+        length, hop, n_held = self.framing.length, self.framing.hop, len(self._held)
+        ends = np.flatnonzero(self.framing.completes_a_window(self.n_samples + 1 + np.arange(len(numbered))))
+        joined = np.concatenate([self._held, numbered])
+        self._held, self.n_samples = joined[max(0, len(joined) - length + 1) :], self.n_samples + len(numbered)
+        if not len(ends):
+            return None
+        windows = self.framing.windows(joined)[n_held + ends[0] + 1 - length :: hop]
+        return Cut(windows[..., :-1], windows[:, 0, -1].astype(int), windows[:, -1, -1].astype(int))
+
+    def feed(self, numbered: Array, context: Context) -> Iterator[Cut]:
+        restarts = []
+        if context.marks or context.times is not None:
+            restarts = np.flatnonzero(self._breaks.begins_anew(context, len(numbered))).tolist()
+        for part, (start, stop) in enumerate(pairwise([0, *restarts, len(numbered)])):
+            if part:
+                self.restart()
+            if cut := self._cut(numbered[start:stop]):
+                yield cut
+
+
+class Cutter:
+    """Where the rows of several sources are mixed, each has windows of its own."""
+
+    def __init__(self, framing: Framing, n_channels: int) -> None:
+        self.framing, self.n_channels, self.n_rows = framing, n_channels, 0
+        self._sources: dict[str | None, _Source] = {}
+
+    def _source(self, name: str | None) -> _Source:
+        if name not in self._sources:
+            limits.enforce(len(self._sources) + 1, limits.SOURCES, f"sources in column {self.framing.source!r}")
+            self._sources[name] = _Source(self.framing, self.n_channels)
+        return self._sources[name]
+
+    def restart(self, name: str | None = None) -> None:
+        """That source or, if it is not known, all."""
+        for source in [self._sources[name]] if name in self._sources else self._sources.values():
+            source.restart()
+
+    def skip(self, name: str | None = None) -> None:
+        """A bad sample. The next window begins after it."""
+        self.n_rows += 1
+        self.restart(name)
+
+    def feed(self, samples: Array, context: Context) -> Iterator[Cut]:
+        """The windows that these samples complete, in the order of their last rows."""
+        numbered = np.empty((len(samples), self.n_channels + 1))
+        numbered[:, :-1], numbered[:, -1] = samples, np.arange(self.n_rows + 1, self.n_rows + 1 + len(samples))
+        self.n_rows += len(samples)
+        if context.sources is None:
+            yield from self._source(None).feed(numbered, context)
+            return
+        cells_for_a_sample = 1 + self.framing.length * self.n_channels // self.framing.hop
+        for rows in row_chunks(len(samples), cells_for_a_sample):  # putting windows in order copies them
+            cuts = list(self._of_each_source(numbered[rows], context.take(rows)))
+            if cuts:
+                joined = Cut(*map(np.concatenate, zip(*cuts, strict=True)))
+                yield Cut(*(part[joined.last_rows.argsort()] for part in joined))
+
+    def _of_each_source(self, numbered: Array, context: Context) -> Iterator[Cut]:
+        assert context.sources is not None
+        order = np.argsort(context.sources, kind="stable")
+        for rows in np.split(order, np.flatnonzero(changes([context.sources[order]], len(order)))):
+            yield from self._source(str(context.sources[rows[0]])).feed(numbered[rows], context.take(rows))
