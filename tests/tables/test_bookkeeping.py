@@ -6,8 +6,8 @@ import pytest
 
 from tsk_edge.tables.roles import Roles
 from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.times import times_of
 from tsk_edge.tables.training_set import read_training_set
+from tsk_edge.times import times_of
 
 RNG, ROW = np.random.default_rng(0), np.arange(120)
 DAYS = pd.date_range("2024-01-01", periods=120)

@@ -19,7 +19,7 @@ groups_option = click.option(
     "--group", "groups", multiple=True, metavar="COL", help="Begin new windows where this column changes."
 )
 bad_rows_option = click.option(
-    "--flag-bad-rows", is_flag=True, help="Go on after a row that has no answer, and say so, rather than stop."
+    "--flag-bad-rows", is_flag=True, help="Go on after a bad row, such as a torn line, and count it."
 )
 
 

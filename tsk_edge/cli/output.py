@@ -9,30 +9,11 @@ import click
 from tsk_edge.insight.quality import Quality
 from tsk_edge.insight.quality_text import class_entries, decision_text, quality_entries, verdict
 from tsk_edge.rulebase import Outputs
-from tsk_edge.tables.table import Batch
-from tsk_edge.wording import aligned, counted, printable
-
-_MOST_NAMED = 5
+from tsk_edge.wording import aligned, printable
 
 
 def note(message: str) -> None:
     click.echo(printable(message), err=True)
-
-
-class BadRows:
-    """Names the first few rows that have no answer, and counts them all."""
-
-    def __init__(self) -> None:
-        self.count = 0
-
-    def see(self, batch: Batch) -> None:
-        for row in sorted(batch.problems)[: max(0, _MOST_NAMED - self.count)]:
-            note(f"Warning: {batch.problems[row]}")
-        self.count += len(batch.problems)
-
-    def finish(self, fate: str) -> None:
-        if self.count:
-            note(f"Warning: {fate} {counted(self.count, 'bad row')} in all")
 
 
 def show(line: str = "") -> None:

@@ -1,7 +1,7 @@
 """The options of train that put a front end before the model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import wraps
 from typing import Any
 
@@ -84,4 +84,4 @@ def read_features(
         else Windows(signal.window or 0, signal.hop, signal.rate, statistics, signal.bands)
     )
     cutter.framing()  # it checks the numbers, before the file is read
-    return windowed_set(read_sorted(path, roles, reading), cutter, reading.note)
+    return windowed_set(read_sorted(path, replace(roles, are_samples=True), reading), cutter, reading.note)

@@ -123,6 +123,7 @@ def train(
             threshold = held_out.threshold_for(recall, positive_index)
             rule_base = replace(rule_base, outputs=replace(rule_base.outputs, threshold=threshold))
         quality, method = held_out.quality(rule_base.outputs), held_out.method
+        quality |= {name: count for name, count in table.omissions.items() if count}
         rule_base = held_out.recorded_in(rule_base, quality, table)
     model.with_rule_base(replace(rule_base, front_end=table.front_end)).save(output)
     if telling := telling_blanks_text(rule_base):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tsk_edge.cli.options import Command, table_options
+from tsk_edge.cli.options import Command, bad_rows_option, table_options
 from tsk_edge.cli.output import note
 from tsk_edge.cli.signals import SignalOptions, read_features, signal_options
 from tsk_edge.errors import TskEdgeError, listing, quote, require, suggest
@@ -156,6 +156,7 @@ def training_options(command: Command) -> Command:
         command(training=Training(roles, independent, parameters, signal, reading), **others)
 
     with_all = signal_options(table_options(with_training))
+    bad_rows_option(with_all)
     for option in reversed(_OPTIONS):
         option(with_all)
     return with_all

@@ -24,6 +24,7 @@ class Trial:
     answers: Array
     quality: Quality
     starts: Array | None = None  # where rows are windows: each one's first sample
+    places: Array | None = None  # where they come from a file: each one's last line
 
 
 def quality_of(outputs: Outputs, truth: Array, values: Array, guess: Array | None = None) -> Quality:

@@ -19,6 +19,24 @@ _FIGURES = {  # the name, the format, and what the baseline does
 }
 
 
+def unanswered_text(counts: Quality) -> str | None:
+    if not counts.get("unanswered_recordings"):
+        return None
+    return (
+        f"{counts['unanswered_recordings']:,} of {counted(counts['recordings'], 'recording')} gave no window "
+        f"({counted(counts['unanswered_rows'], 'row')})"
+    )
+
+
+def _omissions(quality: Quality) -> list[str]:
+    texts = [
+        unanswered_text(quality),
+        quality.get("bad_rows") and counted(quality["bad_rows"], "bad row"),
+        quality.get("rows_without_target") and f"{counted(quality['rows_without_target'], 'row')} with no target",
+    ]
+    return list(filter(None, texts))
+
+
 def quality_entries(quality: Quality) -> list[tuple[str, str]]:
     entries = []
     if BY_TARGET in quality:
@@ -39,7 +57,7 @@ def quality_entries(quality: Quality) -> list[tuple[str, str]]:
         if {f"least_{key}", f"most_{key}"} <= set(quality):
             text += f", from {quality[f'least_{key}']:{style}} to {quality[f'most_{key}']:{style}} over the folds"
         entries.append((name, f"{text} ({'; '.join(beside)})" if beside else text))
-    return entries
+    return entries + [("not covered", text) for text in _omissions(quality)]
 
 
 def class_entries(quality: Quality, outputs: Outputs) -> list[tuple[str, str]]:

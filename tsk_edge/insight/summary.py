@@ -28,7 +28,8 @@ def front_end_text(front_end: FrontEnd) -> str:
     framing, n_columns = front_end.framing, front_end.channels.n_columns
     if framing is None:
         return counted(n_columns, "column")
-    return f"windows of {framing.length:,} samples, one every {framing.hop:,}, of {counted(n_columns, 'channel')}"
+    rate = f" at {framing.rate:g} Hz" if framing.rate else ""
+    return f"windows of {framing.length:,} samples{rate}, one every {framing.hop:,}, of {counted(n_columns, 'channel')}"
 
 
 def telling_blanks_text(rule_base: RuleBase) -> str | None:

@@ -9,18 +9,19 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import listing, quote, require, suggest
+from tsk_edge.insight.quality_text import unanswered_text
 from tsk_edge.rulebase.front_end import FrontEnd
-from tsk_edge.signals.spectra import SNV, SavitzkyGolay, SpectralTransformer
+from tsk_edge.signals.spectra import NUMBER_IN_A_NAME, SNV, SavitzkyGolay, SpectralTransformer
 from tsk_edge.signals.windows import WindowTransformer
 from tsk_edge.tables.outliers import warn_of_outliers
-from tsk_edge.tables.recordings import changes, recordings_in, window_starts
+from tsk_edge.tables.recordings import recordings_in, window_starts
 from tsk_edge.tables.roles import SortedTable
+from tsk_edge.tables.sources import by_source, without_clocks_and_ids
 from tsk_edge.tables.training_set import TrainingSet, feature_names, left_out_of, relations_of, training_set_of
 from tsk_edge.wording import counted
 
 Note = Callable[[str], None]
 _DERIVATIVES = {"smooth": 0, "derivative": 1, "derivative2": 2}
-_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
 
 def spectral_steps(text: str) -> list[SpectralTransformer]:
@@ -48,7 +49,7 @@ def _only(whole: SortedTable, columns: Sequence[int], because: str, note: Note) 
 def _spectrum_in(whole: SortedTable) -> list[int]:
     """The columns whose names differ only in a number, such as nm900 and nm902, if they are most. Or else all."""
     numeric = [column for column in whole.features if column not in whole.categories]
-    patterns = {column: _NUMBER.sub("0", whole.table.names[column]) for column in numeric}
+    patterns = {column: NUMBER_IN_A_NAME.sub("0", whole.table.names[column]) for column in numeric}
     for pattern, count in Counter(patterns.values()).most_common(1):
         if 2 * count > len(numeric) > 1:
             return [column for column in numeric if patterns[column] == pattern]
@@ -60,31 +61,26 @@ def spectral_set(whole: SortedTable, steps: Sequence[SpectralTransformer], note:
     require(data.X.shape[1] > 2, f"--spectrum needs more than {counted(data.X.shape[1], 'column')}")
     X, names = data.X, data.names
     for step in steps:
-        X = step.fit_transform(X)
+        X = step.fit_named(X, names).front_end_.transform(X)
         names = tuple(step.get_feature_names_out(names))
     channels = replace(steps[0].front_end_.channels, names=data.names, markers=data.markers, left_out=data.left_out)
-    front_end = FrontEnd(channels, tuple(step.front_end_.steps[0] for step in steps))
+    front_end = FrontEnd(channels, tuple(each for step in steps for each in step.front_end_.steps))
     return replace(data, X=X, names=names, markers=(), left_out=(), front_end=front_end)
 
 
 def windowed_set(whole: SortedTable, transformer: WindowTransformer, note: Note) -> TrainingSet:
+    whole = without_clocks_and_ids(by_source(whole, transformer.framing().length, note), note)
     numeric = [column for column in whole.features if column not in whole.categories]
-    for column in whole.categories:
-        if changes([whole.features[column]], len(whole.places)).mean() > 0.5:
-            note(
-                f"Warning: column {whole.table.label(column)} changes on most rows; if it tells sources apart, windows "
-                "will mix them: sort the rows by it, and give it as --group"
-            )
     whole = _only(whole, numeric, "windows and lags take only numbers", note)
     table, truth, framing = whole.table, whole.truth, transformer.framing()
     samples = np.column_stack(list(whole.features.values()))
-    warn_of_outliers(table, whole.features, None, whole.places.tolist(), note)
+    warn_of_outliers(whole, note)
     if n_missing := int(np.isnan(samples).any(axis=1).sum()):
         note(f"No window spans the {counted(n_missing, 'sample')} with a missing value")
     begins_anew, framing = recordings_in(whole, framing, note)
     place_in_y = np.cumsum(truth.present) - 1
     labels = truth.y[place_in_y] if truth.task == "classification" else None
-    starts = window_starts(framing, samples, begins_anew, truth.present, labels)
+    starts, counts = window_starts(framing, samples, begins_anew, truth.present, labels)
     ends, windows = starts + framing.length - 1, framing.windows(samples)
 
     fitted = transformer.fit_windows(windows, starts, feature_names(table, numeric)).front_end_
@@ -96,9 +92,11 @@ def windowed_set(whole: SortedTable, transformer: WindowTransformer, note: Note)
     note(
         f"Cut {counted(len(samples), 'sample')} of {counted(len(numeric), 'channel')} into {counted(len(X), 'window')}"
     )
+    if unanswered := unanswered_text(counts):
+        note(f"Warning: {unanswered}")
     if labels is not None and len(lost := np.setdiff1d(truth.y, y)):
         note(f"Warning: no run of {listing(lost.tolist())} is as long as a window, so the model lacks that class")
     names = tuple(transformer.get_feature_names_out())
     relations = relations_of(whole, ends, y)
     data = TrainingSet(X, y, truth.task, truth.task_reason, names, {}, (), whole.target_names, relations, (), starts)
-    return replace(data, front_end=front_end)
+    return replace(data, front_end=front_end, omissions=counts | {"bad_rows": whole.n_bad_rows})

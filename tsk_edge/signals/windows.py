@@ -1,9 +1,9 @@
 """Windows and lags: one row of features for each run of samples."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,19 +17,21 @@ from tsk_edge.estimators.encoding import SignalFeatures
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.parameters import check_parameters
 from tsk_edge.guards import guarded
+from tsk_edge.insight.quality_text import unanswered_text
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.front_end import FrontEnd, Step
-from tsk_edge.rulebase.front_end.framing import Framing
+from tsk_edge.rulebase.front_end.framing import Framing, changes
+from tsk_edge.rulebase.front_end.pace import gaps, longest_step
 from tsk_edge.rulebase.front_end.steps import TINY, LinearMap
-from tsk_edge.rulebase.front_end.windows import FLOOR, WindowFeatures
+from tsk_edge.rulebase.front_end.windows import FLOOR, WindowFeatures, needs_mirroring
 from tsk_edge.rulebase.raw_rows import checked_windows
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import is_absent
 from tsk_edge.signals.base import SignalTransformer
 from tsk_edge.signals.features import window_features
-from tsk_edge.tables.recordings import changes, gaps, longest_step, window_starts
-from tsk_edge.tables.times import seconds_of
+from tsk_edge.tables.recordings import window_starts
+from tsk_edge.times import as_seconds
 
 _STILL_SHARE = 0.002  # a channel that stands still in more of the training windows may do so in use
 _FEW_LABELS = 20
@@ -70,12 +72,6 @@ def _are_labels(y: Array, framing: Framing) -> bool:
     known = y[~np.isnan(y)]
     are_few, last_long = len(np.unique(known)) <= _FEW_LABELS, changes([y], len(y)).mean() * framing.length <= 1
     return bool((known == known.round()).all() and (are_few or last_long))
-
-
-def _as_numbers(times: Any) -> Array:
-    array = np.asarray(times)
-    is_text = array.dtype.kind in "OUT" and not isinstance(array[0], Real)  # as are dates with a time zone
-    return seconds_of(list(map(str, array))) if is_text else array.astype(np.float64)
 
 
 class WindowTransformer(SignalTransformer):
@@ -123,10 +119,12 @@ class WindowTransformer(SignalTransformer):
         by_column = [] if groups is None else list(_plain(groups).reshape(len(X), -1).T)
         begins_anew, classify = changes(by_column, len(X)), _are_labels(y, framing)
         if times is not None:
-            clock = _as_numbers(times)
+            clock = as_seconds(times)
             begins_anew |= gaps(clock, longest_step(clock))
         has_target = (y == y).reshape(len(y), -1).all(axis=1) & np.not_equal(y, None).reshape(len(y), -1).all(axis=1)  # type: ignore[call-overload]
-        starts = window_starts(framing, X, begins_anew, has_target, y if classify else None)
+        starts, counts = window_starts(framing, X, begins_anew, has_target, y if classify else None)
+        if unanswered := unanswered_text(counts):
+            warnings.warn(unanswered, stacklevel=2)
         limits.enforce(8 * len(starts) * framing.length * X.shape[1], limits.TABLE_BYTES, "bytes in all windows")
         scheme, held_out = Scheme.of_windows(framing, starts), by_column[0][starts] if by_column else None
         if held_out is not None:
@@ -215,12 +213,14 @@ class Windows(WindowTransformer):
         self.statistics, self.bands, self.channels = statistics, bands, channels
 
     def _framing(self) -> Framing:
-        return Framing(int(self.length), int(self.hop or self.length // 2))
+        return Framing(int(self.length), int(self.hop or self.length // 2), rate=self.rate and float(self.rate))
 
     def _step(self, variances: Array) -> Step:
         self.features_ = window_features(len(variances), int(self.length), self.statistics, self.rate, self.bands)
         floors = np.maximum(FLOOR * variances, TINY).clip(max=1e30).astype(np.float32)
-        return WindowFeatures(int(self.length), floors, *np.array([feature[:4] for feature in self.features_]).T)
+        statistics, channels, firsts, lasts = np.array([feature[:4] for feature in self.features_]).T
+        length, hop = int(self.length), self._framing().hop
+        return WindowFeatures(length, floors, statistics, channels, firsts, lasts, needs_mirroring(length, hop))
 
     def _feature_names(self, channels: Sequence[str]) -> list[str]:
         return [feature.name(channels) for feature in self.features_]

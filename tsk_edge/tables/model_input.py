@@ -108,11 +108,11 @@ class ModelTable:
             yield replace(batch, numbers=X)
 
 
-def join_batches(batches: Iterable[Batch], table: Table) -> Batch:
+def join_batches(batches: Iterable[Batch], table: Table, advice: str = "") -> Batch:
     """The whole table, or the error of its first bad row."""
     parts, places, size = [], [], 0
     texts: dict[int, list[str]] = {}
-    for batch in map(Batch.checked, batches):
+    for batch in (batch.checked(advice) for batch in batches):
         size += batch.numbers.nbytes + sum(64 * len(cells) + sum(map(len, cells)) for cells in batch.texts.values())
         limits.enforce(size, limits.TABLE_BYTES, f"bytes unpacked from {table.source}")
         if table.share_read is not None and size > _SHARE_TO_JUDGE_BY * limits.TABLE_BYTES:

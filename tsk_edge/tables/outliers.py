@@ -3,12 +3,12 @@
 An outlier lies beyond a wide gap in its column, and nothing else in its row bears it out.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.tables.table import Table
+from tsk_edge.tables.roles import SortedTable
 from tsk_edge.wording import counted, value_text
 
 _TAIL_SHARE, _FEWEST_ROWS = 0.1, 10
@@ -79,13 +79,15 @@ def ordinary_ends(X: Array, is_outlier: Array) -> Array:
     return np.array([X.min(axis=0, where=counts, initial=np.inf), X.max(axis=0, where=counts, initial=-np.inf)])
 
 
-def warn_of_outliers(
-    table: Table, columns: Mapping[int, Array], labels: Array | None, places: Sequence[int], note: Callable[[str], None]
-) -> None:
+def warn_of_outliers(whole: SortedTable, note: Callable[[str], None]) -> None:
+    table, truth, places = whole.table, whole.truth, whole.places[whole.truth.present]
+    columns = {c: values[truth.present] for c, values in whole.features.items() if c not in whole.categories}
+    if truth.task == "regression":
+        columns |= dict(zip(whole.goals, truth.y.reshape(len(places), -1).T, strict=True))
     if not columns:
         return
     X, in_table = np.column_stack(list(columns.values())), list(columns)
-    is_outlier = find_outliers(X, labels)
+    is_outlier = find_outliers(X, None if truth.task == "regression" else truth.y)
     affected = np.flatnonzero(is_outlier.any(axis=0))
     for column in affected[:_MOST_NAMED]:
         first, *others = np.flatnonzero(is_outlier[:, column]).tolist()

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,14 +16,25 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.categories import FEW_WORDS, Category, assign_codes
 from tsk_edge.rulebase.values import category_codes
 from tsk_edge.tables import open_table
-from tsk_edge.tables.bookkeeping import ID, ROW_INDEX, TIME, are_ids, role_of_numbers
+from tsk_edge.tables.bookkeeping import (
+    ID,
+    ROW_INDEX,
+    TIME,
+    Guess,
+    are_ids,
+    could_be_serials,
+    has_unit,
+    names_a_source,
+    role_of_numbers,
+)
 from tsk_edge.tables.cells import is_date, is_number
+from tsk_edge.tables.evidence import Evidence
 from tsk_edge.tables.model_input import join_batches
 from tsk_edge.tables.relations import LeftOut
-from tsk_edge.tables.table import Batch, Expectation, ReadOptions, Table, names_among
+from tsk_edge.tables.table import BadRows, Batch, Expectation, ReadOptions, Table, names_among
 from tsk_edge.tables.targets import NEVER_LABELS, TargetColumn, Truth, truth_of, warn_of_lookalikes
 
-_FEW_ROWS = 5
+_FEW_ROWS, _MOST_WEIGHED = 5, 20
 _NUMBER_WITH_UNIT = re.compile(r"[-+(<>~$£€ ]{0,3}\d[\d.,]{0,30} ?[^\d\s]{0,5}")
 
 
@@ -37,6 +48,7 @@ class Roles:
     category: Sequence[str] = ()
     group: str | None = None
     time: str | None = None
+    are_samples: bool = False  # rows follow one another in time, so whatever counts them is a clock
 
 
 @dataclass(frozen=True)
@@ -52,16 +64,35 @@ class SortedTable:
     time: int | None
     goals: list[int]
     truth: Truth
+    kept: frozenset[int]  # the features that the user asked for
+    n_bad_rows: int  # that were left out; in samples they stay, with no values
+    source: int | None = None  # the column that the rows were sorted by
 
     @property
     def target_names(self) -> list[str] | None:
         is_named = self.table.has_header or self.goals[0] in self.table.extras
         return [self.table.names[goal] for goal in self.goals] if is_named else None
 
+    def in_order(self, rows: Array) -> "SortedTable":
+        truth, place_in_y = self.truth, np.cumsum(self.truth.present) - 1
+        return replace(
+            self,
+            places=self.places[rows],
+            features={column: values[rows] for column, values in self.features.items()},
+            aside={column: other._replace(values=other.values[rows]) for column, other in self.aside.items()},
+            truth=replace(truth, y=truth.y[place_in_y[rows][truth.present[rows]]], present=truth.present[rows]),
+        )
 
-def _role_of_numbers(table: Table, column: int, values: Array) -> str | None:
+    def without_feature(self, column: int, role: str) -> "SortedTable":
+        other = LeftOut(self.table.names[column], self.table.label(column), role, self.features[column])
+        features = {place: values for place, values in self.features.items() if place != column}
+        categories = {place: words for place, words in self.categories.items() if place != column}
+        return replace(self, features=features, categories=categories, aside=self.aside | {column: other})
+
+
+def _role_of_numbers(table: Table, column: int, values: Array) -> Guess | None:
     if column in table.unnamed and (values == np.round(values)).all():
-        return ROW_INDEX
+        return Guess(ROW_INDEX, is_sure=True)
     return role_of_numbers(table.names[column], values)
 
 
@@ -78,7 +109,8 @@ def _left_out(table: Table, column: int, batch: Batch, values: Array | None) -> 
         with suppress(TskEdgeError):  # a column that was left out may hold anything
             values = np.array(table.parse(cells, batch.places, column))
     if values is not None:
-        role, is_missing = _role_of_numbers(table, column, values), np.isnan(values)
+        guess, is_missing = _role_of_numbers(table, column, values), np.isnan(values)
+        role = guess.role if guess else ID if could_be_serials(name, values) else None
         if role != TIME and cells and (np.abs(values) > 2**53).any():  # long IDs would merge as floats
             values = np.array(cells, object)
     else:
@@ -145,14 +177,51 @@ class _Sorting:
         else:
             self.reasons[column] = "free text; --category to use it" if kind == "free text" else kind
 
+    def _leave_out(self, column: int, role: str) -> None:
+        if len(self.numbers) + len(self.codes) - len(self.reasons.keys() & self.numbers.keys()) > 1:
+            self.reasons[column] = f"{role}; --keep to use it"
+
     def features(self) -> dict[int, Array]:
-        """Without the numbers that only keep the books."""
-        columns = dict(sorted((self.numbers | self.codes).items()))
+        return {c: values for c, values in sorted((self.numbers | self.codes).items()) if c not in self.reasons}
+
+    def sort_numbers(self) -> dict[int, str]:
+        """Leaves out those that seem only to keep the books. Returns the roles that their values alone suggest."""
+        doubtful: dict[int, str] = {}
         for column in sorted(set(self.numbers) - self.kept):
-            if len(columns) > 1 and (role := _role_of_numbers(self.table, column, columns[column])):
-                self.reasons[column] = f"{role}; --keep to use it"
-                del columns[column]
-        return columns
+            if guess := _role_of_numbers(self.table, column, self.numbers[column]):
+                self._leave_out(column, guess.role)
+                doubtful |= {column: guess.role} if column in self.reasons and not guess.is_sure else {}
+        return doubtful
+
+    def _doubt(self, column: int, what: str, otherwise: str) -> TskEdgeError:
+        return TskEdgeError(
+            f"{self.table.source}: column {self.table.label(column)} predicts the target, and could be a measurement "
+            f"or {what}; give --keep to use it, or {otherwise}"
+        )
+
+    def weigh(self, doubtful: dict[int, str], truth: Truth, note: Callable[[str], None]) -> None:
+        """By what they do to the target. The first of a file's columns without names stays an index."""
+        table, features = self.table, self.features()
+
+        def evidence_besides(column: int) -> Evidence:
+            others = [values[truth.present] for other, values in features.items() if other != column]
+            return Evidence(others, truth.y, truth.task == "classification")
+
+        for column, role in list(doubtful.items())[:_MOST_WEIGHED]:
+            effect = evidence_besides(column).effect_of(self.numbers[column][truth.present])
+            if not effect.matters or (column == 0 and not table.has_header):
+                continue
+            if has_unit(table.names[column]) or not (effect.drifts or effect.sorts_the_target):
+                del self.reasons[column]
+                note(f"Column {table.label(column)} could be the {role}, but predicts the target; --drop leaves it out")
+            elif role != ID and not (effect.sorts_the_target and effect.others_do_well):
+                raise self._doubt(column, "only the rows' order", "--time or --drop to leave it out")
+        numbers = sorted(set(self.numbers) - set(self.reasons) - self.kept) if table.has_header else []
+        for column in [c for c in numbers if could_be_serials(table.names[c], self.numbers[c])][:_MOST_WEIGHED]:
+            if names_a_source(table.names[column]):
+                self._leave_out(column, ID)
+            elif evidence_besides(column).matters_value_by_value(self.numbers[column][truth.present]):
+                raise self._doubt(column, "a serial number", "--group to hold its values out whole")
 
     def report(self, note: Callable[[str], None]) -> None:
         table = self.table
@@ -165,12 +234,25 @@ class _Sorting:
             warn_of_lookalikes(list(words.values()), "values", note)
 
 
-def _truth(table: Table, batch: Batch, goals: list[int], task: str | None, note: Callable[[str], None]) -> Truth:
+def _truth(
+    table: Table, batch: Batch, goals: list[int], task: str | None, features: list[Array], note: Callable[[str], None]
+) -> Truth:
     targets = [TargetColumn(table, goal, batch.texts[goal], batch.places) for goal in goals]
     cells = targets[0].cells
     if goals == [0] and table.could_be_transposed and len(set(cells)) == len(cells) > _FEW_ROWS:
         raise table.misread(f"{table.source}: the target, column {table.label(0)}, has another word in every row")
-    return truth_of(targets, task, note)
+    return truth_of(targets, task, features, note)
+
+
+def _without_bad_rows(
+    batches: Iterator[Batch], table: Table, goals: list[int], bad_rows: BadRows, are_samples: bool
+) -> Iterator[Batch]:
+    """A line that is cut short in its last cell can have the right number of them, and a target that is no number."""
+    for batch in batches:
+        for goal in filter(table.looks_numeric, goals):
+            table.parse(batch.texts[goal], batch.places, goal, batch.problems)
+        bad_rows.see(batch)
+        yield batch.with_bad_rows_blank() if are_samples else batch.take(batch.is_good)
 
 
 def read_sorted(path: PathLike, roles: Roles, options: ReadOptions) -> SortedTable:
@@ -182,16 +264,29 @@ def read_sorted(path: PathLike, roles: Roles, options: ReadOptions) -> SortedTab
         group, time = (None if name is None else table.find(name) for name in (roles.group, roles.time))
         given = {column for column in (group, time) if column is not None}
         require(given.isdisjoint(goals), "the target cannot be the column of --group or --time")
+        require(
+            kept.isdisjoint(goals),
+            "--keep names the target, which cannot be a feature, nor can its earlier values; if the device will have "
+            "those, add them as a column of their own, shifted down by a row",
+        )
         dropped = {*map(table.find, options.drop), *((table.extras | given) - kept - categorical)} - set(goals)
         candidates = sorted(set(range(len(table.names))) - dropped - set(goals))
         categorical |= table.categories
         numeric = [column for column in candidates if table.looks_numeric(column) and column not in categorical]
         text = sorted(set(candidates) - set(numeric))
-        batch = join_batches(table.batches(numeric, [*text, *dropped, *goals]), table)
+        bad_rows, batches = BadRows(options.note), table.batches(numeric, [*text, *dropped, *goals])
+        if options.flag_bad_rows:
+            batches = _without_bad_rows(batches, table, goals, bad_rows, roles.are_samples)
+        batch = join_batches(batches, table, "; --flag-bad-rows leaves such rows out")
+    bad_rows.finish("left out")
 
     sorting = _Sorting(table, batch, numeric, kept, categorical)
     for column in text:
         sorting.sort_text(column, is_alone=len(candidates) == 1)
+    doubtful = sorting.sort_numbers()
+    truth = _truth(table, batch, goals, roles.task, list(sorting.features().values()), options.note)
+    if not roles.are_samples:
+        sorting.weigh(doubtful, truth, options.note)
     features = sorting.features()
     sorting.report(options.note)
     require(features, f"{table.source} has no column of numbers or categories besides the target")
@@ -199,5 +294,7 @@ def read_sorted(path: PathLike, roles: Roles, options: ReadOptions) -> SortedTab
     others = sorted({*dropped, *sorting.reasons} - set(table.default_targets) | given)
     aside = {column: _left_out(table, column, batch, sorting.numbers.get(column)) for column in others}
     aside = {column: other._replace(is_dropped=column in dropped - given) for column, other in aside.items()}
-    truth = _truth(table, batch, goals, roles.task, options.note)
-    return SortedTable(table, np.asarray(batch.places), features, sorting.categories, aside, group, time, goals, truth)
+    places, categories = np.asarray(batch.places), sorting.categories
+    return SortedTable(
+        table, places, features, categories, aside, group, time, goals, truth, frozenset(kept), bad_rows.count
+    )

@@ -11,8 +11,10 @@ from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.names import match_columns, name_key
 from tsk_edge.tables.cells import Numbers
+from tsk_edge.wording import counted
 
 UNREADABLE = "\ufffd"  # stands for each cell of a line that cannot be split into the table's columns
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,20 @@ class Batch:
     places: Sequence[int]  # each row's line in a text file, or its number in an array
     problems: dict[int, str] = field(default_factory=dict)  # by row, from 0: why its values must not be used
 
-    def checked(self) -> "Batch":
+    def checked(self, advice: str = "") -> "Batch":
         if self.problems:
-            raise TskEdgeError(self.problems[min(self.problems)])
+            raise TskEdgeError(self.problems[min(self.problems)] + advice)
         return self
 
+    def with_bad_rows_blank(self) -> "Batch":
+        """A bad sample stays in its place, so that no window spans it."""
+        is_good = self.is_good
+        texts = {c: np.where(is_good, np.array(cells, object), "").tolist() for c, cells in self.texts.items()}
+        return Batch(np.where(is_good[:, None], self.numbers, np.nan), texts, self.places)
+
     def take(self, kept: Array) -> "Batch":
-        """The rows of a mask."""
-        rows = np.flatnonzero(kept).tolist()
+        """The rows of a mask, or these rows in this order."""
+        rows = np.arange(len(self.places))[kept].tolist()
         texts = {column: [cells[row] for row in rows] for column, cells in self.texts.items()}
         problems = {new: self.problems[row] for new, row in enumerate(rows) if row in self.problems}
         return Batch(self.numbers[rows], texts, [self.places[row] for row in rows], problems)
@@ -79,6 +87,22 @@ class Batch:
         good = np.ones(len(self.places), bool)
         good[list(self.problems)] = False
         return good
+
+
+class BadRows:
+    """Names the first few rows that have no answer, and counts them all."""
+
+    def __init__(self, note: Callable[[str], None]) -> None:
+        self.count, self._note = 0, note
+
+    def see(self, batch: Batch) -> None:
+        for row in sorted(batch.problems)[: max(0, _MOST_NAMED - self.count)]:
+            self._note(f"Warning: {batch.problems[row]}")
+        self.count += len(batch.problems)
+
+    def finish(self, fate: str) -> None:
+        if self.count:
+            self._note(f"Warning: {fate} {counted(self.count, 'bad row')} in all")
 
 
 class Table(ABC):

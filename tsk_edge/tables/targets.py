@@ -13,11 +13,15 @@ from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.categories import code_finder
 from tsk_edge.rulebase.names import lookalikes
+from tsk_edge.tables.bookkeeping import has_unit
 from tsk_edge.tables.cells import Numbers, is_number
+from tsk_edge.tables.evidence import Evidence
 from tsk_edge.tables.table import Table
 from tsk_edge.wording import counted
 
 _MOST_GRADES = 20  # whole numbers with more distinct values are counts or measurements, not classes
+_FEW_GRADES = 7
+_CLASS_NAME = re.compile(r"(.*[_ .-])?(class|label|category|code|type|id)(es|s)?", re.I)
 NEVER_LABELS = {"", "?", "nan", "#n/a", "<na>"}  # among words, "NA" and "null" are classes like any other
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 
@@ -32,6 +36,20 @@ def _is_numeric(cells: Sequence[str], numbers: Numbers) -> bool:
     return 2 * sum(counts[cell] for cell in values) > counts.total() or (
         are_measured and 3 * len(values) > 2 * len(counts)
     )
+
+
+def _sign_of_amounts(name: str, distinct: Array, counts: Array, evidence: Evidence) -> str | None:
+    """Why a few whole numbers are no classes. A handful of digits are taken for grades, though those are in order."""
+    if has_unit(name):
+        return "its name has a unit"
+    if np.median(counts) <= 2 and np.ptp(distinct) > 2 * len(distinct):
+        return "most occur only once or twice"
+    if len(distinct) <= _FEW_GRADES and np.abs(distinct).max() < 10:
+        return None
+    are_in_order = evidence.classes_are_in_order()
+    if are_in_order is None and len(distinct) > _FEW_GRADES and distinct[0] > 1 and np.ptp(np.diff(distinct)) == 0:
+        return "they are evenly spaced, and do not count from 0 or 1"
+    return "they follow the features in order" if are_in_order else None
 
 
 class TargetColumn:
@@ -57,7 +75,7 @@ class TargetColumn:
     def values(self) -> Array:
         return np.array(self.table.parse(self.cells, self.places, self.column))
 
-    def guess_task(self) -> tuple[str, str]:
+    def guess_task(self, features: Sequence[Array]) -> tuple[str, str]:
         """The task, and the reason for it."""
         if not self.numeric:
             return "classification", "the target is text"
@@ -69,10 +87,17 @@ class TargetColumn:
             values = self.values()
         except TskEdgeError as error:
             raise TskEdgeError(f"{error}; if it is a class, give --task classification") from None
-        n = len(np.unique(values))
-        if n <= 2 or (n <= min(_MOST_GRADES, len(values) / 2) and (values == values.round()).all()):
-            return "classification", f"the target has {counted(n, 'distinct value')}"
-        return "regression", f"the target has {n:,} distinct numbers"
+        distinct, counts = np.unique(values, return_counts=True)
+        n, name = len(distinct), self.table.names[self.column]
+        if n > 2 and not (n <= len(values) / 2 and (values == values.round()).all()):
+            return "regression", f"the target has {n:,} distinct numbers"
+        if n > 2 and not _CLASS_NAME.fullmatch(name):
+            if n > _MOST_GRADES:
+                return "regression", f"the target has {n:,} distinct numbers"
+            evidence = Evidence([column[self.present] for column in features], values, classify=True)
+            if sign := _sign_of_amounts(name, distinct, counts, evidence):
+                return "regression", f"the target's {n} values are amounts: {sign}"
+        return "classification", f"the target has {counted(n, 'distinct value')}"
 
     def labels(self, note: Callable[[str], None]) -> Array:
         """Integers where that changes no label's spelling, else text."""
@@ -116,10 +141,12 @@ def report_missing(present: Array, note: Callable[[str], None]) -> None:
         note(f"Left out {counted(n_missing, 'row')} with no target")
 
 
-def truth_of(targets: Sequence[TargetColumn], task: str | None, note: Callable[[str], None]) -> Truth:
+def truth_of(
+    targets: Sequence[TargetColumn], task: str | None, features: Sequence[Array], note: Callable[[str], None]
+) -> Truth:
     first = targets[0]
     if len(targets) == 1:
-        task, reason = first.guess_task() if task is None else (task, "as asked")
+        task, reason = first.guess_task(features) if task is None else (task, "as asked")
     else:
         advice = "several targets must all be numbers; train a classifier for each column of classes"
         require(task != "classification", advice)

@@ -1,7 +1,7 @@
 """A table's rows as training takes them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class TrainingSet:
     left_out: tuple[int, ...]  # the places of the other columns, in a file without names
     starts: Array | None = None  # where rows are windows: each one's first sample
     front_end: FrontEnd | None = None  # that made the columns of X
+    omissions: dict[str, int] = field(default_factory=dict)  # what no figure covers, to be shown beside the quality
 
 
 def relations_of(whole: SortedTable, rows: Array, y: Array) -> Relations:
@@ -50,10 +51,7 @@ def training_set_of(whole: SortedTable, allow_missing: bool, note: Callable[[str
     report_missing(truth.present, note)
     X = np.stack([values[truth.present] for values in whole.features.values()], axis=1)
     places = whole.places[truth.present].tolist()
-    measured = {column: X[:, place] for place, column in enumerate(order) if column not in whole.categories}
-    if truth.task == "regression":
-        measured |= dict(zip(whole.goals, truth.y.reshape(len(X), -1).T, strict=True))
-    warn_of_outliers(table, measured, None if truth.task == "regression" else truth.y, places, note)
+    warn_of_outliers(whole, note)
     holes = np.isnan(X)
     if holes.any() and not allow_missing:
         row, place = np.unravel_index(holes.argmax(), holes.shape)
@@ -72,6 +70,7 @@ def training_set_of(whole: SortedTable, allow_missing: bool, note: Callable[[str
         whole.target_names,
         relations_of(whole, truth.present, truth.y),
         left_out_of(table, order),
+        omissions={"bad_rows": whole.n_bad_rows, "rows_without_target": int((~truth.present).sum())},
     )
 
 
