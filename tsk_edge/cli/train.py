@@ -40,15 +40,15 @@ def _template(family: str, task: str, parameters: dict[str, Any]) -> "TSKEstimat
     return template
 
 
-def _positive_index(table: TrainingSet, label: str | None) -> int:
-    require(table.task == "classification", "--recall is for classes, and the task is regression")
+def _positive_label(table: TrainingSet, label: str | None) -> Any:
+    require(table.task == "classification", "--recall and --positive are for classes, and the task is regression")
     labels, counts = np.unique(table.y, return_counts=True)
     if label is None:
-        return int(np.flatnonzero(counts == counts.min())[-1])
+        return labels[counts == counts.min()].tolist()[-1]
     index = code_finder(dict(enumerate(map(str, labels))))(label)
     if index is None:
         raise TskEdgeError(f"--positive: there is no class {quote(label)}; {suggest(label, map(str, labels))}")
-    return index
+    return labels.tolist()[index]
 
 
 def _show_candidates(candidates: list[dict[str, Any]]) -> None:
@@ -73,9 +73,13 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
 @click.option("--model", "family", default="sparse", metavar="NAME", help="The family. [sparse]")
 @training_options
 @click.option(
-    "--recall", type=click.FloatRange(0, 1, min_open=True), help="Set a threshold that finds this share of one class."
+    "--recall",
+    type=click.FloatRange(0, 1, min_open=True),
+    help="Set a threshold that finds this share of the positive class.",
 )
-@click.option("--positive", metavar="LABEL", help="That class. [the rarest]")
+@click.option(
+    "--positive", metavar="LABEL", help="The class that risk, the ROC curve and --recall speak of. [the rarest]"
+)
 @click.option(
     "--folds", type=click.IntRange(0), metavar="N", help="Measure on N folds; 0 measures nothing. [5, or 3 periods]"
 )
@@ -102,25 +106,28 @@ def train(
         not output.endswith((".onnx", ".c")), "train writes a checkpoint, such as model.pt; tsk-edge export converts it"
     )
     require(recall is None or folds != 0, "--recall is set on held-out rows, so it needs folds")
-    require(recall or positive is None, "--positive needs --recall")
     table = training.read(data)
-    positive_index = None if recall is None else _positive_index(table, positive)
+    positive = positive or (None if (given := training.parameters.get("positive")) is None else str(given))
+    label = _positive_label(table, positive) if recall or positive else None
     with needs_extra("train"):
         from tsk_edge.estimators.from_table import fit_table
         from tsk_edge.estimators.validation import hold_out, splits_of
 
-    template = _template(family, table.task, training.parameters)
+    # A fold may lack the positive class, so only the last fit is told of it.
+    template = _template(family, table.task, {n: v for n, v in training.parameters.items() if n != "positive"})
     scheme, reason = training.announce(f"Training {type(template).__name__}", table)
     held_out, (n_rows, n_features) = None, table.X.shape
     if folds != 0:
         splits = splits_of(table, scheme, folds)
         require(splits, f"{TOO_FEW_TO_MEASURE}; give --folds 0 to train without")
         held_out = hold_out(template, table, scheme, splits)
+    if label is not None:
+        template.set_params(positive=label)
     model, quality, method = fit_table(template, table, scheme), None, None
     rule_base = model.rule_base_
     if held_out is not None:
-        if recall and positive_index is not None and isinstance(rule_base.outputs, Classes):
-            threshold = held_out.threshold_for(recall, positive_index)
+        if recall and isinstance(rule_base.outputs, Classes) and rule_base.outputs.positive is not None:
+            threshold = held_out.threshold_for(recall, rule_base.outputs.positive)
             rule_base = replace(rule_base, outputs=replace(rule_base.outputs, threshold=threshold))
         quality, method = held_out.quality(rule_base.outputs), held_out.method
         quality |= {name: count for name, count in table.omissions.items() if count}

@@ -1,5 +1,6 @@
 """Classification and regression: targets on the way in, answers on the way out."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -21,11 +22,15 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.intervals import COVERAGE
 from tsk_edge.rulebase.outputs import interval_offsets
 
+_AFFIRMATIVE = re.compile(r"y(es)?|t(rue)?|pos(itive)?|\+?1(\.0)?", re.I)
+
 
 @with_parameters
 class Classifier(ClassifierMixin, TSKEstimator):
     class_weight: dict[Any, float] | str | None = None
     """A weight for each class, or "balanced". Probabilities then describe the weighted data."""
+    positive: Any = None
+    """The class that risk and the ROC curve speak of. Of two, by default 1, True or "yes", or else the rarer."""
 
     _allowed: ClassVar[allowed.Table] = {
         "class_weight": [allowed.one_of(None, "balanced"), allowed.instance("a dict", Mapping)],
@@ -52,7 +57,19 @@ class Classifier(ClassifierMixin, TSKEstimator):
         labels = np.unique(y)
         if labels.dtype == object:  # NumPy scalars inside would not survive saving
             labels = np.array([v.item() if isinstance(v, np.generic) else v for v in labels], dtype=object)
-        return Classes(labels, Softmax(1.0)), row_weights
+        return Classes(labels, Softmax(1.0), positive=self._positive_index(labels, y)), row_weights
+
+    def _positive_index(self, labels: Array, y: Array) -> int | None:
+        if self.positive is not None:
+            require(
+                self.positive in labels.tolist(),
+                f"positive is {quote(self.positive)}, which is not one of the classes {listing(labels.tolist())}",
+            )
+            return int(labels.tolist().index(self.positive))
+        if len(labels) > 2 or not isinstance(labels[0], str):
+            return None
+        says_yes = [bool(_AFFIRMATIVE.fullmatch(label)) for label in labels.tolist()]
+        return says_yes.index(True) if any(says_yes) else int(2 * np.count_nonzero(y == labels[0]) >= len(y))
 
     def _targets(self, outputs: Classes, y: Array) -> Array:
         one_hot = y[:, None] == outputs.labels
@@ -67,25 +84,35 @@ class Classifier(ClassifierMixin, TSKEstimator):
         Parameters
         ----------
         X, y : array or DataFrame
-            As for `fit`. No class can be added.
+            As for `fit`. No class can be added after the first call.
         classes : array, optional
-            All labels, as scikit-learn passes them. They must be those of the first rows.
+            All labels, if the first rows may lack some.
         passes : int, optional
             How often to go over the rows. By default ten times, or as often as there are rows.
         """
-        is_fitted = self.__sklearn_is_fitted__()
-        labels = self.classes_ if is_fitted else np.unique(y)
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y) if classes is None else self._fit_with_classes(X, column_or_1d(y), np.unique(classes))
+        labels = self.classes_
         require(
             classes is None or set(np.ravel(classes).tolist()) == set(labels.tolist()),
-            f"classes must be those that the model is first fitted on, {listing(labels.tolist())}",
+            f"classes must be those that the model was first given, {listing(labels.tolist())}",
         )
-        if not is_fitted:
-            return self.fit(X, y)
         y = column_or_1d(y)
         one_hot = y.astype(object)[:, None] == labels.astype(object)
         unknown = y[~one_hot.any(axis=1)].tolist()
         require(not unknown, f"y has {unknown[:1]!r:.60}, and the model's classes are {labels.tolist()!r:.200}")
         return self._learn(X, one_hot, passes)
+
+    def _fit_with_classes(self, X: Any, y: Array, classes: Array) -> Self:
+        """A class that the rows lack gets a copy of the first row, with no weight."""
+        require(np.isin(y, classes).all(), f"y has {listing(np.setdiff1d(y, classes).tolist())}, which classes lacks")
+        if not len(absent := np.setdiff1d(classes, y)):
+            return self.fit(X, y)
+        rows = np.append(np.arange(len(y)), np.zeros(len(absent), int))
+        padded = X.iloc[rows] if hasattr(X, "iloc") else X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
+        is_alone = len(absent) + 1 == len(classes)  # but a fit needs two classes that count
+        weights = np.append(np.ones(len(y)), np.full(len(absent), float(is_alone)))
+        return self.fit(padded, np.append(y, absent), weights)  # type: ignore[call-arg]
 
     def predict(self, X: Any) -> Array:
         """The likeliest class, unless the model has a threshold. `X` is in raw units, with the columns of training."""

@@ -25,7 +25,7 @@ from tsk_edge.exporters.c.fixed.flash import FlashBound
 from tsk_edge.guards import guarded
 from tsk_edge.insight.quality import within_periods
 from tsk_edge.progress import progress_bar
-from tsk_edge.rulebase import Card, Consequents, Inputs, RuleBase, Targets
+from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, RuleBase, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
 from tsk_edge.tables.outliers import find_outliers, ordinary_ends
@@ -62,6 +62,11 @@ def _best_within(budget: Budget, search_by: Callable[[Plan], _Outcome]) -> _Outc
                 break
             best, best_plan = outcome, plan
     return best
+
+
+def _reversed(antecedents: Antecedents, equations: Consequents) -> tuple[Antecedents, Consequents]:
+    backwards = Consequents(equations.features[::-1], equations.weights[::-1], equations.biases[::-1])
+    return antecedents.pick(np.arange(antecedents.n_rules)[::-1]), backwards
 
 
 def _inputs_between(ends: Array) -> Inputs:
@@ -179,6 +184,9 @@ class SparseTSK(TSKEstimator):
                 (chosen.n_rules, chosen.penalty, chosen.n_terms) if chosen else (1, max(PENALTIES), search.limits.terms)
             )
             antecedents, equations = parts_of(search.fit(*choice))
+
+        if isinstance(data.outputs, Classes) and data.outputs.size == 2 and data.outputs.event == 0:
+            antecedents, equations = _reversed(antecedents, equations)  # rules go from the lowest risk to the highest
 
         # Two classes have one equation: the first class keeps a score of 0.
         before = data.outputs.size - targets.shape[1]

@@ -52,6 +52,7 @@ def fold_pipeline(model: Any) -> TSKEstimator:
     if front_steps:
         rule_base = with_front_end(rule_base, front_steps)
     if wrapper is not None and isinstance(rule_base.outputs, Classes):
-        outputs = replace(rule_base.outputs, threshold=_threshold_of(wrapper, rule_base.outputs.labels))
+        threshold = _threshold_of(wrapper, rule_base.outputs.labels)
+        outputs = replace(rule_base.outputs, threshold=threshold, positive=threshold.class_index)
         rule_base = replace(rule_base, outputs=outputs, card=replace(rule_base.card, validation=None, quality=None))
     return estimator.with_rule_base(rule_base)

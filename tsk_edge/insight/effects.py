@@ -58,9 +58,9 @@ def effects(rule_base: RuleBase, X: Array | None) -> Figure:
     what, names = label_text(rule_base.card.target or "prediction"), {0: ""}
     if isinstance(outputs, Classes):
         names = {index: label_text(label, 12) for index, label in enumerate(outputs.labels[:_MOST_CLASSES])}
-        what, names = (
-            (f"probability of {class_text(rule_base, 1)}", {1: ""}) if outputs.size == 2 else ("probability", names)
-        )
+        what = "probability"
+        if outputs.event is not None:
+            what, names = f"probability of {class_text(rule_base, outputs.event)}", {outputs.event: ""}
     columns = np.argsort(-importances, kind="stable")[: min(MOST_PANELS, n_used)].tolist()
     figure, all_axes = panels(
         f"Mean {what}, as one column varies" + shown_of(len(columns), n_used, "columns"), len(columns), 2.3

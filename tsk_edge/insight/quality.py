@@ -70,24 +70,24 @@ def _area(false: Array, true: Array) -> float:
     return float(np.diff(false) @ (true[1:] + true[:-1]) / 2)
 
 
-def _ranking(truth: Array, probabilities: Array) -> Quality:
-    """With more than two classes, the mean of each one's AUC against the rest."""
+def _ranking(truth: Array, probabilities: Array, event: int | None) -> Quality:
+    """The mean of each class's AUC against the rest, and the curve of the positive one."""
     present = [index for index in np.unique(truth[truth >= 0]) if (truth != index).any()]
-    if not present:
-        return {"auc": None}
-    if probabilities.shape[1] > 2:
-        return {"auc": float(np.mean([_area(*_roc(truth == index, probabilities[:, index])) for index in present]))}
-    false, true = _roc(truth == present[-1], probabilities[:, present[-1]])
-    shown = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _ROC_POINTS)))
-    return {"auc": _area(false, true), "roc": np.column_stack([false, true])[shown].round(3).tolist()}
+    curves = {index: _roc(truth == index, probabilities[:, index]) for index in present}
+    ranking: Quality = {"auc": float(np.mean([_area(*curve) for curve in curves.values()])) if curves else None}
+    if event in curves:
+        false, true = curves[event]
+        shown = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _ROC_POINTS)))
+        ranking["roc"] = np.column_stack([false, true])[shown].round(3).tolist()
+    return ranking
 
 
-def _calibration(truth: Array, probabilities: Array) -> list[list[float]]:
+def _calibration(truth: Array, probabilities: Array, event: int | None) -> list[list[float]]:
     """For bins of rows: the probability given, the share that came true, and their number.
 
-    It is the probability of the second of two classes, or else that of the likeliest.
+    It is the probability of the positive class, or else that of the likeliest.
     """
-    judged = np.ones(len(truth), int) if probabilities.shape[1] == 2 else probabilities.argmax(axis=1)
+    judged = probabilities.argmax(axis=1) if event is None else np.full(len(truth), event)
     given, came_true = probabilities[np.arange(len(truth)), judged].astype(np.float64), truth == judged
     n_bins = int(np.clip(len(truth) // _BIN_ROWS, 1, _MOST_BINS))
     bins = np.searchsorted(np.quantile(given, np.arange(1, n_bins) / n_bins), given)
@@ -123,13 +123,14 @@ def _classification_quality(outputs: Classes, truth: Array, probabilities: Array
         "accuracy": float((predicted == truth).mean()),
         "balanced_accuracy": float((confusion.diagonal()[support > 0] / support[support > 0]).mean()),
         "log_loss": float(-np.log(given.clip(min=MIN_PROBABILITY)).mean()),
-        **_ranking(truth, probabilities),
+        **_ranking(truth, probabilities, outputs.event),
         "baseline_accuracy": float((truth == (support.argmax() if guess is None else guess)).mean()),
         "unknown_label_rows": int((~known).sum()),
         "classes": outputs.labels.tolist(),
+        "positive": None if outputs.event is None else outputs.labels.tolist()[outputs.event],
         "confusion": confusion.tolist(),
         "by_class": by_class(outputs.labels.tolist(), confusion.tolist()),
-        "calibration": _calibration(truth, probabilities),
+        "calibration": _calibration(truth, probabilities, outputs.event),
     }
 
 

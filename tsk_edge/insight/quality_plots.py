@@ -53,11 +53,11 @@ def _draw_calibration(axes: Axes, bins: Array, judged: str) -> None:
 
 
 def calibration_and_roc(rule_base: RuleBase, quality: Quality) -> Figure:
-    """There is a ROC curve for two classes alone."""
-    has_roc, judged = (
-        "roc" in quality,
-        class_text(rule_base, 1) if rule_base.outputs.size == 2 else "the likeliest class",
-    )
+    """There is a ROC curve where one class is the positive one."""
+    outputs = rule_base.outputs
+    assert isinstance(outputs, Classes)
+    has_roc = "roc" in quality
+    judged = "the likeliest class" if outputs.event is None else class_text(rule_base, outputs.event)
     figure, all_axes = panels("Calibration and ROC curve" if has_roc else "Calibration", 1 + has_roc, height=3.2)
     _draw_calibration(all_axes[0], np.array(quality["calibration"]), judged)
     if has_roc:

@@ -118,23 +118,20 @@ class Rules:
             words = [*words[:3], counted(len(words) - 3, "other")]
         return f"{name} {'is not' if negate else 'is'} {' or '.join(words)}"
 
-    def consequents(self, rule: int, most: int = MOST_TERMS) -> list[str]:
-        """For each output, the terms with the most effect over the training data."""
-        profile, features = self.rule_base.profile, self._term_features[rule]
+    def _equation(self, rule: int, output: int, most: int, sign: int = 1) -> str:
+        """With the terms that have the most effect over the training data."""
+        profile, features, slopes = self.rule_base.profile, self._term_features[rule], sign * self._slopes[rule, output]
         deviations = 1 if profile is None else profile.feature_deviations[features]
-        effects = np.abs(self.rule_base.consequents.weights[rule]) * deviations
-        lines = []
-        for output, name in enumerate(self.rule_base.outputs.score_names):
-            slopes = self._slopes[rule, output]
-            used = np.flatnonzero(slopes)
-            line = f"{name} = {number_text(self._intercepts[rule, output], digits=4)}"
-            for place in used[np.argsort(-effects[output, used], kind="stable")[:most]]:
-                sign = "-" if slopes[place] < 0 else "+"
-                line += f" {sign} {number_text(abs(slopes[place]), digits=4)} * {self.feature_name(features[place])}"
-            if len(used) > most:
-                line += f" + {counted(len(used) - most, 'more term')}"
-            lines.append(line)
-        return lines
+        effects, used = np.abs(self.rule_base.consequents.weights[rule, output]) * deviations, np.flatnonzero(slopes)
+        line = number_text(sign * self._intercepts[rule, output], digits=4)
+        for place in used[np.argsort(-effects[used], kind="stable")[:most]]:
+            factor = number_text(abs(slopes[place]), digits=4)
+            line += f" {'-' if slopes[place] < 0 else '+'} {factor} * {self.feature_name(features[place])}"
+        return f"{line} + {counted(len(used) - most, 'more term')}" if len(used) > most else line
+
+    def consequents(self, rule: int, most: int = MOST_TERMS) -> list[str]:
+        names = self.rule_base.outputs.score_names
+        return [f"{name} = {self._equation(rule, output, most)}" for output, name in enumerate(names)]
 
     def heading(self, rule: int) -> str:
         profile, notes = self.rule_base.profile, []

@@ -79,18 +79,17 @@ class ShortRules(Rules):
             each = zip(outputs.score_names, values, np.atleast_1d(outputs.link.gain), strict=True)
             return ", ".join(f"{name} {number_text(value, scale)}" for name, value, scale in each)
         if outputs.size == 2:
-            return f"risk {_percent(values[1])}"
+            return f"risk {_percent(values[outputs.event])}"
         likely = [index for index in np.argsort(-values, kind="stable") if values[index] >= _LEAST_LISTED]
         return ", ".join(f"{outputs.labels[index]} {_percent(values[index])}" for index in likely or [values.argmax()])
 
     def consequents(self, rule: int, most: int | None = None) -> list[str]:
         if not self._slopes[rule].any():
             return [self._plain_answer(rule)]
-        equations = super().consequents(rule, most or self.rule_base.consequents.n_terms)
-        outputs = self.rule_base.outputs
+        most, outputs = most or self.rule_base.consequents.n_terms, self.rule_base.outputs
         if isinstance(outputs, Classes) and outputs.size == 2:  # the first class's score is 0
-            return ["log-odds" + equations[1].removeprefix(outputs.score_names[1])]
-        return equations
+            return [f"log-odds = {self._equation(rule, 1, most, sign=1 if outputs.event else -1)}"]
+        return super().consequents(rule, most)
 
     def _support(self, rule: int) -> str:
         profile, n_rows = self.rule_base.profile, self.rule_base.card.training_rows
@@ -104,7 +103,8 @@ class ShortRules(Rules):
     def footnotes(self) -> list[str]:
         outputs = self.rule_base.outputs
         if isinstance(outputs, Classes) and outputs.size == 2:
-            return [f"Risk and log-odds are those of {outputs.labels[1]} rather than {outputs.labels[0]}."]
+            event, other = outputs.labels[:: -1 if outputs.event else 1]
+            return [f"Risk and log-odds are those of {event} rather than {other}."]
         return []
 
     def shown(self, most: int | None = None) -> list[int]:

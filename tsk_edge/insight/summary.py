@@ -28,8 +28,7 @@ def front_end_text(front_end: FrontEnd) -> str:
     framing, n_columns = front_end.framing, front_end.channels.n_columns
     if framing is None:
         return counted(n_columns, "column")
-    rate = f" at {framing.rate:g} Hz" if framing.rate else ""
-    return f"windows of {framing.length:,} samples{rate}, one every {framing.hop:,}, of {counted(n_columns, 'channel')}"
+    return f"windows of {framing.length:,} samples, one every {framing.hop:,}, of {counted(n_columns, 'channel')}"
 
 
 def telling_blanks_text(rule_base: RuleBase) -> str | None:
@@ -94,6 +93,9 @@ class Summary:
         card, outputs = self.rule_base.card, self.rule_base.outputs
         entries = {
             "predicts": card.target,
+            "positive class": isinstance(outputs, Classes)
+            and outputs.event is not None
+            and f"{outputs.labels[outputs.event]}",
             "decision": decision_text(outputs),
             "trained on": card.training_rows and counted(card.training_rows, "row"),
             "outliers": card.outliers and f"{counted(card.outliers, 'lone cell')}, outside the ranges below",
@@ -116,6 +118,8 @@ class Summary:
             entries["computed from"] = (
                 f"{front_end_text(self.rule_base.front_end)}: {_some(list(self.rule_base.raw_inputs.column_names))}"
             )
+        if self.rule_base.framing is not None and self.rule_base.framing.rate:
+            entries["sampled"] = f"at {self.rule_base.framing.rate:g} Hz"
         if data["unread_columns"]:
             entries["not read"] = _some(data["unread_columns"])
         if data["classes"]:

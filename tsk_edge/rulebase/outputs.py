@@ -53,6 +53,7 @@ class Classes:
     labels: Array
     link: Link
     threshold: Threshold | None = None  # without one, the likeliest class is chosen
+    positive: int | None = None  # the class that risk, the ROC curve and any threshold speak of
 
     def __post_init__(self) -> None:
         require(self.labels.ndim == 1 and len(self.labels) >= 2, "a classifier needs at least two classes")
@@ -61,10 +62,18 @@ class Classes:
         require(all(type(v) in (bool, int, float, str) for v in values), "labels must be numbers, text or booleans")
         require(len(set(values)) == len(values), "a class is listed twice")
         require(self.threshold is None or 0 <= self.threshold.class_index < self.size, "the threshold has no class")
+        require(
+            self.positive is None or (type(self.positive) is int and 0 <= self.positive < self.size), "no such class"
+        )
 
     @property
     def size(self) -> int:
         return len(self.labels)
+
+    @property
+    def event(self) -> int | None:
+        """The positive class. Of two, that is the second unless another was chosen."""
+        return 1 if self.positive is None and self.size == 2 else self.positive
 
     @property
     def score_names(self) -> list[str]:
@@ -90,14 +99,15 @@ class Classes:
 
     def metadata(self) -> dict[str, Any]:
         class_type = "str" if self.labels.dtype.kind in "UT" else self.labels.dtype.name
-        classes = {"classes": self.labels.tolist(), "class_type": class_type}
+        classes = {"classes": self.labels.tolist(), "class_type": class_type, "positive_class": self.positive}
         threshold = {} if self.threshold is None else {"threshold": asdict(self.threshold)}
         return {"task": self.task, **classes, **self.link.metadata(), **threshold}
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Classes":
         threshold = Threshold(**metadata["threshold"]) if "threshold" in metadata else None
-        return cls(labels_from(metadata["classes"], metadata["class_type"]), Link.from_metadata(metadata), threshold)
+        labels = labels_from(metadata["classes"], metadata["class_type"])
+        return cls(labels, Link.from_metadata(metadata), threshold, metadata.get("positive_class"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -144,6 +144,8 @@ class Search:
         )
 
     def _fewer_terms(self) -> list[int]:
+        if self.classify and not self.targets.any(dim=0).all():  # a class that comes later may need any term
+            return []
         return [count for count in _TERM_COUNTS if 1.5 * count < self.limits.terms]
 
     def choose(self, folds: Sequence[Fold], held_out: str, after_stage: Callable[[], None]) -> Candidate:
