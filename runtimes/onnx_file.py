@@ -26,6 +26,7 @@ class OnnxFile:
     metadata: dict[str, Any]
     rule_base: RuleBase
     output_names: list[str]  # those of 0.1.0 lack the novelty
+    initialisers: list[str]
 
 
 def seal(content: bytes) -> bytes:
@@ -79,7 +80,9 @@ def parse_onnx(content: bytes, source: object) -> OnnxFile:
     with reading(source):
         metadata = {key: json.loads(value) for key, value in entries.items() if key != CHECKSUM_KEY}
         arrays = {tensor.name: _array(tensor) for tensor in proto.graph.initializer}
-        return OnnxFile(content, metadata, restore(metadata, arrays), [output.name for output in proto.graph.output])
+        return OnnxFile(
+            content, metadata, restore(metadata, arrays), [output.name for output in proto.graph.output], list(arrays)
+        )
 
 
 def read_onnx(path: PathLike) -> OnnxFile:

@@ -15,7 +15,7 @@ from tsk_edge.exporters.onnx.paths import choose_scores
 from tsk_edge.exporters.onnx.plain import Operands
 from tsk_edge.exporters.precision import Precision, stored_arrays
 from tsk_edge.rulebase import Classes, Outputs, RuleBase, Targets
-from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
+from tsk_edge.rulebase.familiarity import NOVELTY, RANGE_LIMIT_ARRAY, UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES
 from tsk_edge.rulebase.storage import metadata_of
 from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, PRODUCER, seal
@@ -106,6 +106,8 @@ def _declare(name: str, dtype: str, shape: tuple[int, ...]) -> ValueInfoProto:
 
 def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[str, Any]) -> bytes:
     arrays, shapes = stored_arrays(rule_base, precision), rule_base.result_shapes
+    if rule_base.range_limit is not None:
+        arrays[RANGE_LIMIT_ARRAY] = np.array([rule_base.range_limit], np.float32)
     graph = Graph(arrays, precision.arithmetic)
     features = read_features(graph, rule_base, precision)
     if isinstance(rule_base.outputs, Targets):

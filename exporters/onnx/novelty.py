@@ -8,7 +8,7 @@ from tsk_edge.exporters.onnx.front_end import dead_channel_novelty
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.exporters.onnx.inputs import Features
 from tsk_edge.rulebase import Inputs, RuleBase
-from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, NOVELTY_REACH
+from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, NOVELTY_REACH, RANGE_LIMIT_ARRAY
 
 
 def _to_nearest_centre(graph: Graph, z: str) -> str:
@@ -48,7 +48,7 @@ def novelty(graph: Graph, rule_base: RuleBase, features: Features) -> str:
         score = graph.op("Div", _to_nearest_centre(graph, z), rule_base.familiarity.limit)
     if rule_base.range_limit is not None:
         outside = graph.op("Sub", _to_middle_of_ranges(graph, rule_base, z), 0.5)
-        score = graph.op("Max", score, graph.op("Div", outside, rule_base.range_limit))
+        score = graph.op("Max", score, graph.op("Div", outside, graph.stored(RANGE_LIMIT_ARRAY)))
     if rule_base.front_end is not None and rule_base.front_end.watched:
         score = graph.op("Max", score, dead_channel_novelty(graph, rule_base.front_end))
     if rule_base.inputs.blank_weights is not None:

@@ -168,7 +168,7 @@ def test_adapt_measures_on_rows_that_it_did_not_learn_from_and_says_what_is_left
     adapted = Predictor("unit.onnx")
     assert adapted.rule_base_.card.quality["rmse"] == pytest.approx(report["after"]["rmse"], rel=1e-3)
     assert np.ptp(adapted.predict_interval(X[:1])) / 2 == pytest.approx(np.sort(np.abs(errors[1]))[36], rel=1e-3)
-    assert "up to 0.975" in report["intervals"] and "in 1,200 steps" in cli("inspect", "unit.onnx").stdout
+    assert "up to 0.975" in report["intervals"] and "in 800 steps" in cli("inspect", "unit.onnx").stdout
     with pytest.raises(TskEdgeError, match="no intervals"):
         model.partial_fit(X, y).predict_interval(X)
 
@@ -191,7 +191,8 @@ def test_adapting_that_would_ruin_a_model_is_refused(wine):
     X.assign(y=y)[:40].to_csv("unit.csv", index=False)
     assert "lack 'barbera', 'grignolino'" in refusal(*command)
     X.assign(y=np.where(np.arange(len(y)) % 15 == 0, "barbera", y))[::3].to_csv("unit.csv", index=False)
-    assert "as a wrong label can" in refusal(*command) and not Path("unit.onnx").exists()
+    assert not Path("unit.onnx").exists() and "line 2: the truth is far from" in cli(*command).stderr
+    assert (Predictor("unit.onnx").predict(X) == y).mean() >= (Predictor("model.onnx").predict(X) == y).mean()
 
 
 def test_held_out_windows_share_no_sample_with_those_learnt_from():
@@ -216,7 +217,9 @@ def test_held_out_windows_share_no_sample_with_those_learnt_from():
     one_take = recordings(1, 150, seed=1)[:450]
     one_take.to_csv("unit.csv", index=False)
     shown = cli("adapt", "model.onnx", "unit.csv", "-o", "unit.onnx").stdout
-    assert "12 windows, the last of each class, after adapting to 15 others" in shown and "all 36 windows" in shown
+    assert (
+        "12 windows, the last of each class, after adapting to 15 others" in shown and "adapted to 15 windows" in shown
+    )
     one_take.replace("rest", "nap").to_csv("unit.csv", index=False)
     assert "cannot add a class" in refusal("adapt", "model.onnx", "unit.csv", "-o", "unit.onnx")
 

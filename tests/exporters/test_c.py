@@ -56,7 +56,7 @@ def test_markers_filling_clipping_and_categories():
     pd.DataFrame({"size": X[:, 0], "colour": np.array(["red", "green", "blue"])[y], "y": y + 1}).to_csv(
         "data.csv", index=False
     )
-    cli("train", "data.csv", "--target", "y", "--missing", "0", "--folds", "0")
+    cli("train", "data.csv", "--target", "y", "--missing", "0", "--folds", "0", "--model", "htsk")  # it reads both
     predict = build("host", tsk_edge.export("model.pt", "model.c").precision)
     size = X[0, 0]
     assert predict([[size, 2], [size, 1], [size, 0], [size, 3], [size, 0.5], [0, 1]])[0].tolist() == [

@@ -30,7 +30,7 @@ def test_the_file_keeps_its_contract(case, capfd):
     assert (proto.ir_version, [(o.domain, o.version) for o in proto.opset_import]) == (8, [("", 17)])
     assert {"low", "high", "centres", "spreads", "weights", "biases"} <= {t.name for t in proto.graph.initializer}
     metadata = {entry.key: entry.value for entry in proto.metadata_props}
-    assert (metadata["format_version"], json.loads(metadata["family"])) == ("2", case.rsplit("-", 2)[0])
+    assert (metadata["format_version"], json.loads(metadata["family"])) == ("3", case.rsplit("-", 2)[0])
 
     session = onnxruntime.InferenceSession("model.onnx")
     assert capfd.readouterr().err == ""

@@ -119,9 +119,7 @@ def test_jitter_cuts_no_window(kind, rng):
 def test_interleaved_devices_are_kept_apart(column, names, has_clock, rng, monkeypatch):
     devices = np.concatenate([rng.permutation(3) for _ in range(60)])
     frame = pd.DataFrame({"time": np.arange(180) // 3, column: np.array(names)[devices], "flow": rng.random(180)})
-    frame = frame.assign(y=5 * frame.groupby(column).flow.shift(2))[
-        frame.columns[0 if has_clock else 1 :].tolist() + ["y"]
-    ]
+    frame = frame.assign(y=5 * frame.groupby(column).flow.shift(2)).drop(columns=[] if has_clock else "time")
     train(frame, "--lags", "2")
     answers = assert_all_ways_agree(frame, 174, monkeypatch)
     np.testing.assert_allclose(answers.prediction, frame.y[answers.last_row - 1], atol=0.02)

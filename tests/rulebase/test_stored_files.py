@@ -51,7 +51,7 @@ def rewrite(name, metadata=(), **changes):
 @pytest.mark.parametrize(
     "metadata, changes, message",
     [
-        ({"format_version": 3}, {}, "format version 3.*upgrade tsk-edge"),
+        ({"format_version": 4}, {}, "format version 4.*upgrade tsk-edge"),
         ({}, {"weights": lambda w: w * np.float32("nan")}, "weights holds NaN"),
         ({}, {"weights": lambda w: w[:, :, :2]}, "features has shape"),
         ({}, {"weights": lambda w: w[:, :2]}, "biases has shape"),

@@ -9,8 +9,9 @@ from tsk_edge.cli.models import OpenModel
 from tsk_edge.cli.options import bad_rows_option, json_option, table_options, truth_option
 from tsk_edge.cli.output import note, show, show_entries, show_json
 from tsk_edge.cli.trial import try_on
-from tsk_edge.errors import listing, require
+from tsk_edge.errors import require
 from tsk_edge.files import ONNX, atomic_write, check_output
+from tsk_edge.insight.quality import Trial
 from tsk_edge.rulebase import Classes
 from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.learning import MOST_PASSES, PASSES
@@ -20,6 +21,8 @@ from tsk_edge.wording import counted, number_text
 
 if TYPE_CHECKING:
     from tsk_edge.runtimes.adapting import Adaptation
+
+_MOST_NAMED = 5
 
 
 def _figures(adaptation: "Adaptation") -> list[tuple[str, str, bool]]:
@@ -39,15 +42,26 @@ def _figures(adaptation: "Adaptation") -> list[tuple[str, str, bool]]:
 
 
 def _what_is_left(adaptation: "Adaptation") -> dict[str, str]:
-    outputs = adaptation.rule_base.outputs
-    left = {"card": "it has the quality after adapting; the earlier figures no longer hold, and are gone"}
+    outputs, card = adaptation.rule_base.outputs, adaptation.rule_base.card
+    left = {"card": f"it has the quality on {card.validation}" if card.validation else "this model was not measured"}
     if not isinstance(outputs, Classes):
         left["intervals"] = "none: the earlier ones no longer hold, and too few rows were held out for new ones"
         if intervals := intervals_in(outputs):
-            left["intervals"] = f"made anew from the held-out rows, for a coverage up to {intervals[0].coverages[-1]:g}"
+            how = "made anew from" if adaptation.n_learnt else "as they were, or widened to fit"
+            left["intervals"] = f"{how} the held-out rows, for a coverage up to {intervals[0].coverages[-1]:g}"
     elif outputs.threshold is not None:
         left["threshold"] = "as it was, but its recall is no longer promised; check it with evaluate"
-    return left | {"unfamiliar": "judged by the training rows, as before"}
+    return left
+
+
+def _name_slips(adaptation: "Adaptation", trial: Trial, data: str) -> list[int]:
+    """Returns their lines."""
+    lines = [] if trial.places is None else trial.places[adaptation.slips].tolist()
+    for line in lines[:_MOST_NAMED]:
+        note(f"Warning: {data}, line {line}: the truth is far from what the other rows say; is it mistyped?")
+    if lines:
+        note(f"Learnt nothing from {counted(len(lines), 'such row')}")
+    return lines
 
 
 @click.command(short_help="Adapt an ONNX model to labelled rows from one unit or wearer.")
@@ -59,7 +73,7 @@ def _what_is_left(adaptation: "Adaptation") -> dict[str, str]:
 @click.option(
     "--passes", type=click.IntRange(1, MOST_PASSES), metavar="N", help=f"Go over the rows N times. [{PASSES}]"
 )
-@click.option("--force", is_flag=True, help="Write the file even if adapting does harm.")
+@click.option("--force", is_flag=True, help="Learn from all rows, even if that does not help or does harm.")
 @bad_rows_option
 @table_options
 @json_option
@@ -84,22 +98,30 @@ def adapt(
     adapting.check_adaptable(predictor.file, model)
     opened = OpenModel.of(predictor)
     trial, test_trial = try_on(opened, data, targets, reading), test and try_on(opened, test, targets, reading)
-    adaptation = adapting.adapt(opened.rule_base, trial, test_trial or None, passes)
+    adaptation = adapting.adapt(predictor.file, trial, test_trial or None, passes, force)
+    slips = _name_slips(adaptation, trial, data)
     require(force or adaptation.harm is None, f"{adaptation.harm}; nothing was written, unless you give --force")
     content, parity = adapting.rewritten(predictor.file, adaptation.rule_base, trial.X)
     with atomic_write(output) as stream:
         stream.write(content)
 
     figures, left = _figures(adaptation), _what_is_left(adaptation)
-    if absent := adapting.absent_classes(opened.rule_base.outputs, trial.truth):
-        note(f"Warning: the rows lack {listing(absent)}, so the model now expects that less, and the figures omit it")
-    if any(is_worse for *_, is_worse in figures):
+    left["unfamiliar"] = f"{(adaptation.rule_base.novelty(trial.X) > 1).mean():.1%} of these rows, from "
+    left["unfamiliar"] += f"{trial.quality['unfamiliar_share']:.1%}"
+    if force and adaptation.harm:
+        note(f"Warning: {adaptation.harm}")
+    if adaptation.n_learnt and any(is_worse for *_, is_worse in figures):
         note(f"Warning: adapting made the held-out answers worse; keep {model} unless more rows say otherwise")
     if as_json:
-        report = {"file": output, "rows": len(trial.X), "measured_by": adaptation.method}
-        show_json(report | {"before": adaptation.before, "after": adaptation.after, "parity": asdict(parity), **left})
+        report = {"file": output, "rows": len(trial.X), "learnt_rows": adaptation.n_learnt, "mistyped_lines": slips}
+        after = adaptation.after if adaptation.n_learnt else adaptation.before
+        report |= {"measured_by": adaptation.method, "before": adaptation.before, "after": after}
+        show_json(report | {"parity": asdict(parity), **left})
         return
     show(f"Quality on {adaptation.method}:")
     show_entries((name, change) for name, change, _ in figures)
-    show(f"Wrote {output}, adapted to all {counted(len(trial.X), 'row' if trial.starts is None else 'window')}")
+    if adaptation.n_learnt:
+        show(f"Wrote {output}, adapted to {counted(adaptation.n_learnt, 'row' if trial.starts is None else 'window')}")
+    else:
+        show(f"That is no clear gain, so the rules keep their weights. Wrote {output}, which answers as {model} does")
     show_entries([("checked", f"against the equations in float64, on {parity.rows:,} rows"), *left.items()])

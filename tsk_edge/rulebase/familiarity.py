@@ -11,6 +11,7 @@ NOVELTY, UNFAMILIAR = "novelty", "unfamiliar"  # the results' names
 NOVELTY_REACH = 1e6  # rules may stop at the edge of the data, but here features count in full
 DEAD_NOVELTY = 1000.0  # of a row of blanks, or a window in which a channel that always moved stands still
 FAMILIARITY_ARRAYS = ("features", "means", "scales", "components", "centres")
+RANGE_LIMIT_ARRAY = "novelty_range_limit"  # the graph's copy, which adapting can change
 FEWEST_IN_A_MEAN = 3  # rows behind any point that a file holds, so that it gives no single one away
 MOST_MODES = 8
 _APART = 1.25  # limits from other centres; nearer strays are the tail of those
@@ -51,7 +52,7 @@ class Familiarity:
         whitened = self.whitened(z)
         return np.min([np.linalg.norm(whitened - centre, axis=1) for centre in self.centres], axis=0) / self.limit
 
-    def with_modes(self, z: Array, most: int = MOST_MODES) -> "Familiarity":
+    def with_modes(self, z: Array, most: int = MOST_MODES, apart: float = _APART) -> "Familiarity":
         """With a centre for each rare state among these rows: several that lie together, well beyond the limit."""
         strays = self.whitened(z[self.novelty(z) > 1])
         strays, centres = strays[:: 1 + len(strays) // _MOST_STRAYS], list(self.centres)
@@ -66,6 +67,6 @@ class Familiarity:
                 grid = self.limit / np.sqrt(len(centre))
                 centre = grid * (np.floor(centre / grid) + 0.5)
             distance = np.linalg.norm(centre - np.array(centres), axis=1).min()
-            if distance > _APART * self.limit and np.abs(centre).max() < np.finfo(np.float16).max:
+            if distance > apart * self.limit and np.abs(centre).max() < np.finfo(np.float16).max:
                 centres.append(centre)
         return replace(self, centres=np.array(centres))

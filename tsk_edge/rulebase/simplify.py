@@ -124,9 +124,12 @@ def without_unread_words(rule_base: RuleBase) -> RuleBase:
     return _with_only(rule_base, np.union1d(kept, _needed_features(rule_base)))
 
 
-def drop_unread_features(rule_base: RuleBase) -> RuleBase:
+def drop_unread_features(rule_base: RuleBase, always: bool = False) -> RuleBase:
+    """Stop scaling features that no rule reads, where that saves more than the list of the others costs."""
     rule_base = without_unread_words(rule_base)
-    return _with_only(rule_base, _needed_features(rule_base))
+    kept = _needed_features(rule_base)
+    is_worth_it = always or rule_base.front_end is not None or len(kept) <= 0.75 * rule_base.inputs.n_features
+    return _with_only(rule_base, kept) if is_worth_it else rule_base
 
 
 def simplify(rule_base: RuleBase) -> RuleBase:

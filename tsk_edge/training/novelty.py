@@ -94,6 +94,8 @@ def _pooled(z: Array, classes: Array) -> Array:
 
 def fit_familiarity(z: Array, classes: Array, folds: Sequence[tuple[Array, Array]], size: SummarySize) -> Familiarity:
     """The limits are set on rows that a summary has not seen."""
+    is_ordinary = np.abs(z - 0.5).max(axis=1) <= 0.5 + _LEAST_MARGIN  # ranges may leave outliers out
+    folds = [(train, test[is_ordinary[test]] if is_ordinary[test].any() else test) for train, test in folds]
     from_middle = [_from_middle_of_ranges(z[test], z[train].clip(0, 1)) for train, test in folds]
     range_limit = _limit(from_middle, least=0.5 + _LEAST_MARGIN) - 0.5
     features = np.linspace(0, z.shape[1] - 1, min(z.shape[1], size.features)).astype(int)
@@ -102,4 +104,4 @@ def fit_familiarity(z: Array, classes: Array, folds: Sequence[tuple[Array, Array
     held_out = [_summary(tame[train], classes[train], size.directions).novelty(judged[test]) for train, test in folds]
     limit, summary = _limit(held_out, least=1.0), _summary(tame, classes, size.directions)
     summary = replace(summary, features=features, limit=summary.limit * limit, range_limit=range_limit)
-    return summary.with_modes(z[(np.abs(z - 0.5) <= 0.5 + range_limit).all(axis=1)], size.modes)
+    return summary.with_modes(z[is_ordinary], size.modes)

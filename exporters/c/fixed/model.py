@@ -84,7 +84,7 @@ def _add_float_wrapper(source: Source, rule_base: RuleBase, units: Units, out_un
 def build_fixed(rule_base: RuleBase, stem: str, extras: Extras, test_checksum: int = 0) -> CCode:
     """With a `test_checksum` of 0, the self-test returns the one to give here."""
     _check(rule_base)
-    prefix, plain = prefix_of(stem), drop_unread_features(rule_base)
+    prefix, plain = prefix_of(stem), drop_unread_features(rule_base, always=True)
     rule_base = with_close_ups(plain)
     units, out_units = input_units(rule_base), output_units(rule_base.outputs)
     source = Source()
