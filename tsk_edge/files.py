@@ -37,7 +37,7 @@ _DESCRIPTORS = re.compile(r"/dev/fd|/proc/\d+(/task/\d+)?/fd")
 _MOST_LINKS = 40
 
 
-def _is_stream(path: PathLike) -> bool:
+def is_stream(path: PathLike) -> bool:
     """A pipe, a device or, like /dev/stdout, a file that the shell has opened. None of them must be replaced."""
     if os.path.exists(path) and not os.path.isfile(path):
         return True
@@ -58,9 +58,13 @@ def _draft_beside(path: PathLike) -> Path:
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A file that takes `path`'s name only once it is whole and on disk."""
-    if _is_stream(path):
-        with open(path, "ab") as stream:
-            yield stream
+    if is_stream(path):
+        try:
+            with open(path, "ab") as stream:
+                yield stream
+        except OSError as error:
+            error.filename = error.filename or os.fspath(path)
+            raise
         return
     target, draft = Path(os.path.realpath(path)), _draft_beside(path)
     try:
@@ -98,7 +102,7 @@ def check_output(output: PathLike, kind: Kind, inputs: Iterable[PathLike | None]
         source = "/dev/stdin" if source == "-" else source
         if source is not None and path.is_file() and os.path.exists(source) and path.samefile(source):
             raise TskEdgeError(f"the output {path} is also an input; choose another name")
-    if _is_stream(path):
+    if is_stream(path):
         return
     if path.exists():
         _check_replaceable(path, kind)

@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import resource
+import shlex
 import signal
 import subprocess
 import zipfile
@@ -13,7 +14,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import TSK_EDGE
+from helpers import TSK_EDGE, cli, refusal
+
+from tsk_edge.tables import lines
 
 pytestmark = pytest.mark.slow
 
@@ -42,25 +45,49 @@ def test_a_full_disk_loses_nothing(arguments, wine):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_in_the_middle_of_a_write_loses_nothing(interrupt, wine):
-    Path("old.csv").write_text("old")
-    before = set(os.listdir())
-    command = [*TSK_EDGE, "predict", "wine.onnx", "-", "-o", "old.csv"]
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupted_live_stream_keeps_its_answers_and_leaves_no_draft(interrupt, wine):
+    Path("live.csv").write_text("old")
+    before, expected = set(os.listdir()), cli("predict", "wine.onnx", "wine.csv").stdout
+    command = [*TSK_EDGE, "predict", "wine.onnx", "-", "-o", "live.csv"]
     with subprocess.Popen(
         command,
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
         bufsize=0,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(interrupt, signal.SIG_DFL),
     ) as process:
         process.stdin.write(Path("wine.csv").read_bytes())
-        while process.poll() is None and not any(map(os.path.getsize, set(os.listdir()) - before)):
+        while process.poll() is None and sum(map(os.path.getsize, set(os.listdir()) - before)) < len(expected):
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.05)
         process.send_signal(interrupt)
         assert process.stderr.read() == b"Error: interrupted\n"
-    assert process.returncode == 130 and set(os.listdir()) == before and Path("old.csv").read_text() == "old"
+    assert process.returncode == 130 and set(os.listdir()) == before and Path("live.csv").read_text() == expected
+
+
+def test_a_bad_line_in_a_live_stream_costs_neither_its_answers_nor_the_old_file(wine, monkeypatch):
+    Path("live.csv").write_text("old")
+    monkeypatch.setattr(lines, "BATCH_BYTES", 64)
+    text = Path("wine.csv").read_text() + "torn\n"
+    assert "so far are in live.csv.partial" in refusal("predict", "wine.onnx", "-", "-o", "live.csv", stdin=text)
+    assert Path("live.csv").read_text() == "old" and Path("live.csv.partial").read_text().count("\n") >= 178
+
+
+@pytest.mark.parametrize("plumbing", ["2>&1 | true", ">&- 2>&-"])
+def test_the_model_is_written_though_nobody_reads_the_reports(plumbing, wine):
+    command = shlex.join([*TSK_EDGE, "train", "wine.csv", "--target", "cultivar", "--max-rules", "1", "--folds", "2"])
+    assert subprocess.run(["bash", "-o", "pipefail", "-c", f"{command} {plumbing}"]).returncode == 0
+    assert "Model card" in cli("inspect", "model.pt").stdout
+
+
+@pytest.mark.parametrize(
+    "data, plumbing, message", [("wine.csv", ">&-", "output is closed"), ("-", "<&-", "input is closed")]
+)
+def test_a_closed_stream_that_is_needed_gets_one_line(data, plumbing, message, wine):
+    command = shlex.join([*TSK_EDGE, "predict", "wine.onnx", data])
+    done = subprocess.run(["bash", "-c", f"{command} {plumbing}"], capture_output=True, text=True)
+    assert done.returncode == 1 and message in done.stderr and done.stderr.count("\n") == 1
 
 
 def _huge_header():

@@ -10,14 +10,17 @@ from typing import Any, NoReturn
 import click
 
 from tsk_edge.cli import adapt, board, compare, evaluate, export, inspect, predict, serve, train
+from tsk_edge.cli.output import note, silence, unless_nobody_reads
 from tsk_edge.errors import MissingExtraError, TskEdgeError
 from tsk_edge.guards import guarded
 from tsk_edge.version import __version__
 from tsk_edge.wording import printable
 
+_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
 
 def _fail(message: object, status: int = 1) -> NoReturn:
-    click.echo(f"Error: {printable(' '.join(str(message).split()))}", err=True)
+    note(f"Error: {' '.join(str(message).split())}")
     sys.exit(status)
 
 
@@ -31,13 +34,12 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             result = super().invoke(ctx)
-            sys.stdout.flush()
+            with unless_nobody_reads(sys.stdout):
+                sys.stdout.flush()
             return result
         except OSError as error:
-            if error.filename is None and sys.stdout is sys.__stdout__:  # or Python would try again at exit
-                os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-            if isinstance(error, BrokenPipeError):  # the reader has all that it wants
-                return None
+            if error.filename is None:
+                silence(sys.stdout)
             _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)
         except KeyboardInterrupt:
             _fail("interrupted", 130)
@@ -45,7 +47,13 @@ class _Commands(click.Group):
     def main(self, args: Sequence[str] | None = None, prog_name: str | None = None, **extra: Any) -> Any:  # type: ignore[override]
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+        for name in ("stdout", "stderr"):  # a closed one is None, and the next file to be opened would take its place
+            if getattr(sys, name) is None:
+                setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        # They end the command as Ctrl-C does, so that drafts are dealt with. nohup's choice to ignore one stands.
+        endings = [number for number in _ENDINGS if signal.getsignal(number) == signal.SIG_DFL]
+        for number in endings:
+            signal.signal(number, signal.default_int_handler)
         try:
             return super().main(args, prog_name, standalone_mode=False, **extra)
         except click.exceptions.NoArgsIsHelpError as error:
@@ -58,7 +66,8 @@ class _Commands(click.Group):
         except MemoryError:
             _fail("there is not enough memory for this input")
         finally:
-            signal.signal(signal.SIGTERM, previous)
+            for number in endings:
+                signal.signal(number, signal.SIG_DFL)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -8,7 +8,7 @@ import numpy as np
 
 from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import groups_option, json_option, table_options
-from tsk_edge.cli.output import note, show, show_entries, show_json, show_quality
+from tsk_edge.cli.output import echo, note, show, show_entries, show_json, show_quality
 from tsk_edge.cli.trial import try_on
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.files import REPORT, atomic_write, check_output
@@ -76,11 +76,11 @@ def inspect(
         report = rules_of(summary.rule_base).as_data() if with_rules else summary.as_data()
         show_json(report | ({} if trial is None else {"quality": trial.quality}))
         return
-    click.echo(summary)
+    echo(summary)
     if trial is not None:
         show_quality(f"Quality on {counted(len(trial.X), 'row')}", trial.quality, summary.rule_base.outputs)
     if with_rules:
-        click.echo("\n" + rules_of(summary.rule_base).text(max_rules, max_terms))
+        echo("\n" + rules_of(summary.rule_base).text(max_rules, max_terms))
 
 
 def _read_row(data: str, number: int, rule_base: RuleBase, reading: ReadOptions, groups: tuple[str, ...]) -> Array:

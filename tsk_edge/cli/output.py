@@ -1,8 +1,12 @@
 """Reports for people on standard output, notes on standard error."""
 
+import errno
 import json
-from collections.abc import Iterable
-from typing import Any
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
 
 import click
 
@@ -12,17 +16,40 @@ from tsk_edge.rulebase import Outputs
 from tsk_edge.wording import aligned, printable
 
 
+def silence(stream: TextIO) -> None:
+    """What waits in its buffer goes nowhere, or Python would try to write it again at exit."""
+    if stream in (sys.__stdout__, sys.__stderr__):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextmanager
+def unless_nobody_reads(stream: TextIO) -> Iterator[None]:
+    """A reader that has all it wants, as `head` does, or a terminal that is gone, must not end the work."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
+        silence(stream)
+
+
+def echo(text: object) -> None:
+    with unless_nobody_reads(sys.stdout):
+        click.echo(text)
+
+
 def note(message: str) -> None:
-    click.echo(printable(message), err=True)
+    with unless_nobody_reads(sys.stderr):
+        click.echo(printable(message), err=True)
 
 
 def show(line: str = "") -> None:
-    click.echo(printable(line))
+    echo(printable(line))
 
 
 def show_entries(entries: Iterable[tuple[str, object]]) -> None:
     for line in aligned(entries):
-        click.echo(line)
+        echo(line)
 
 
 def show_quality(heading: str, quality: Quality, outputs: Outputs) -> None:
@@ -37,4 +64,4 @@ def show_quality(heading: str, quality: Quality, outputs: Outputs) -> None:
 
 
 def show_json(report: Any) -> None:
-    click.echo(json.dumps(report, indent=2))
+    echo(json.dumps(report, indent=2))

@@ -1,17 +1,20 @@
 """tsk-edge predict"""
 
+import itertools
+import os
+import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 import numpy as np
 
 from tsk_edge.cli.options import bad_rows_option, groups_option, table_options
-from tsk_edge.cli.output import note
-from tsk_edge.errors import require
-from tsk_edge.files import PREDICTIONS, atomic_write, check_output
+from tsk_edge.cli.output import note, unless_nobody_reads
+from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.files import PREDICTIONS, atomic_write, check_output, is_stream
 from tsk_edge.insight.drift import DriftWatch
 from tsk_edge.rulebase import Classes, Targets
 from tsk_edge.rulebase.arrays import Array
@@ -70,6 +73,43 @@ class _AnswerWriter:
             start = bad + 1
 
 
+@contextmanager
+def _keeping_answers(output: str) -> Iterator[BinaryIO]:
+    """A live stream cannot be read again, so its answers outlast whatever ends it. An error leaves any old file."""
+    ending: BaseException | None = None
+    with atomic_write(output) as out:
+        try:
+            yield out
+        except (KeyboardInterrupt, TskEdgeError) as error:
+            if is_stream(output) or not out.tell():
+                raise
+            if isinstance(error, KeyboardInterrupt):
+                ending = error
+            else:
+                out.flush()
+                with open(out.name, "rb") as draft, atomic_write(partial := _free_name(output)) as kept:
+                    shutil.copyfileobj(draft, kept)
+                raise TskEdgeError(f"{error} (the answers so far are in {partial})") from None
+    if ending is not None:
+        raise ending
+
+
+def _free_name(output: str) -> str:
+    names = (f"{output}.partial{number or ''}" for number in itertools.count())
+    return next(name for name in names if not os.path.lexists(name))
+
+
+@contextmanager
+def _destination(output: str | None, is_live: bool) -> Iterator[BinaryIO]:
+    if output is not None:
+        with _keeping_answers(output) if is_live else atomic_write(output) as out:
+            yield out
+    else:
+        require(sys.__stdout__ is not None, "standard output is closed; give -o FILE")
+        with unless_nobody_reads(sys.stdout):
+            yield sys.stdout.buffer
+
+
 @click.command(short_help="Predict each row of a table, as CSV.")
 @click.argument("model")
 @click.argument("data")
@@ -105,7 +145,7 @@ def predict(
     drift, bad_rows = DriftWatch(inputs, note), BadRows(note)
     with (
         open_for_model(data, inputs, reading, id_columns) as table,
-        nullcontext(sys.stdout.buffer) if output is None else atomic_write(output) as out,
+        _destination(output, table.table.is_live) as out,
     ):
         ids = {column: table.table.names[column] or "id" for column in table.aside}
         if framing is not None:

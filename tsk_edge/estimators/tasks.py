@@ -22,6 +22,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.intervals import COVERAGE
 from tsk_edge.rulebase.outputs import interval_offsets
 
+_NEXT_TO_NOTHING = 1e-9
 _AFFIRMATIVE = re.compile(r"y(es)?|t(rue)?|pos(itive)?|\+?1(\.0)?", re.I)
 
 
@@ -104,14 +105,13 @@ class Classifier(ClassifierMixin, TSKEstimator):
         return self._learn(X, one_hot, passes)
 
     def _fit_with_classes(self, X: Any, y: Array, classes: Array) -> Self:
-        """A class that the rows lack gets a copy of the first row, with no weight."""
+        """A class that the rows lack gets a copy of the first row, whose weight hardly counts."""
         require(np.isin(y, classes).all(), f"y has {listing(np.setdiff1d(y, classes).tolist())}, which classes lacks")
         if not len(absent := np.setdiff1d(classes, y)):
             return self.fit(X, y)
         rows = np.append(np.arange(len(y)), np.zeros(len(absent), int))
         padded = X.iloc[rows] if hasattr(X, "iloc") else X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
-        is_alone = len(absent) + 1 == len(classes)  # but a fit needs two classes that count
-        weights = np.append(np.ones(len(y)), np.full(len(absent), float(is_alone)))
+        weights = np.append(np.ones(len(y)), np.full(len(absent), _NEXT_TO_NOTHING))
         return self.fit(padded, np.append(y, absent), weights)  # type: ignore[call-arg]
 
     def predict(self, X: Any) -> Array:

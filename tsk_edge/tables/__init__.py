@@ -115,6 +115,7 @@ def _table_in(
 def open_table(path: PathLike, options: ReadOptions, expected: Expectation) -> Iterator[Table]:
     """Open a file, or standard input for "-", by what it holds rather than by its name."""
     source = "standard input" if path == "-" else os.fspath(path)
+    require(path != "-" or sys.stdin is not None, "standard input is closed")
     with ExitStack() as stack:
         raw = cast(io.BufferedReader, sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb")))
         stream = raw = raw if hasattr(raw, "peek") else io.BufferedReader(raw)

@@ -116,6 +116,7 @@ class Table(ABC):
     default_targets: tuple[int, ...] = ()
     units: Mapping[int, str] = {}  # of the columns whose every number is followed by one
     could_be_transposed = False
+    is_live = False  # its lines come as they are made, and only once
     extras: frozenset[int] = frozenset()  # arrays beside X in an .npz, which are not features
 
     @abstractmethod

@@ -20,7 +20,7 @@ _MOST_LEADING_LINES, _MOST_BLANK_LINES = 100_000, 2_000_000
 
 class TextTable(Table):
     def __init__(self, batches: Iterator[list[str]], source: str, options: ReadOptions, expected: Expectation) -> None:
-        self.source, self._batches = source, batches
+        self.source, self._batches, self.is_live = source, batches, expected.is_live
         head: list[str] = []
         for lines in batches:
             head += lines

@@ -23,6 +23,7 @@ _WORTH_PRUNING = 4  # times the noise by which one rule with all terms may lag, 
 # Pruning may cost one fold of groups this many of its standard errors, or this share of the error.
 _GROUP_NOISE, _GROUP_LOSS = 2.0, 0.05
 _FOLD_ERRORS = {"rows": 0.0, "groups": 1.0, "blocks": 1.0, "periods": 2.0}  # a series drifts on after its last period
+_ABSENT = 1e-7  # a class's share of all weight
 _FAR_BEHIND = 2.0  # times the best error
 _RESTARTS = 2  # of the final fit; greedy splits can be unlucky
 _MOST_SCORED_ROWS = 20_000
@@ -144,7 +145,8 @@ class Search:
         )
 
     def _fewer_terms(self) -> list[int]:
-        if self.classify and not self.targets.any(dim=0).all():  # a class that comes later may need any term
+        shares = self.row_weights @ self.targets / self.row_weights.sum()
+        if self.classify and shares.minimum(1 - shares).min() < _ABSENT:  # a class that comes later may need any term
             return []
         return [count for count in _TERM_COUNTS if 1.5 * count < self.limits.terms]
 
