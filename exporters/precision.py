@@ -14,6 +14,7 @@ MIN_AGREEMENT = 0.99  # the share of answers that narrow weights or fixed point 
 FIXED = "fixed"  # as an arithmetic
 ARITHMETICS = ("float", FIXED)
 FORMATS = {"onnx": ".onnx", "c": ".c", "arduino": ".zip"}  # with their suffixes
+BOARDS = {"uno": (32_256, 2048), "mega": (253_952, 8192), "32-bit": None}  # an AVR's bytes of flash and of RAM
 _CANCELLING_WEIGHTS = 250  # in the target's ranges
 
 

@@ -5,27 +5,35 @@ import json
 import zipfile
 import zlib
 
+from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.exporters.c.code import CCode
+from tsk_edge.exporters.c.interface import written_for
 from tsk_edge.exporters.c.self_test import usual_ends
 from tsk_edge.exporters.c.text import c_number, c_string
-from tsk_edge.exporters.precision import FIXED
+from tsk_edge.exporters.precision import BOARDS, FIXED
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.version import __version__
 
-# A library's header would hide one of these, which the core and the exported code include.
-TAKEN_NAMES = {
-    "arduino",
-    "ctype",
-    "float",
-    "inttypes",
-    "math",
-    "print",
-    "stddef",
-    "stdint",
-    "stdio",
-    "stdlib",
-    "string",
-}
+_SKETCH_FLASH, _SKETCH_RAM = 2000, 230  # that Serial and the example take
+
+
+def check_board(code: CCode, board: str) -> None:
+    if (size := BOARDS[board]) is None:
+        return
+    (flash, ram), larger = size, "--board 32-bit" if board == "mega" else "--board mega or 32-bit"
+    if code.on_avr is None:
+        is_double = "float64" in (code.precision.scaling, code.precision.output)
+        cause = (
+            "needs a double of 8 bytes; try --arithmetic fixed" if is_double else "has more constants than an AVR reads"
+        )
+        raise TskEdgeError(f"the library would not build for --board {board}, as it {cause}, or give --board 32-bit")
+    needs = code.on_avr.flash + _SKETCH_FLASH, code.on_avr.stack + code.state_bytes + _SKETCH_RAM
+    for what, needed, has in zip(("flash", "RAM"), needs, (flash, ram), strict=True):
+        require(
+            needed <= has,
+            f"the library and its example may take {needed:,} bytes of {what}, and --board {board} has {has:,}; "
+            f"make the model smaller, or give {larger}",
+        )
 
 
 def _reading(rule_base: RuleBase, code: CCode) -> list[str]:
@@ -62,7 +70,8 @@ def _sketch(rule_base: RuleBase, code: CCode) -> str:
         answering = ["  read_sensors(row);", f"  const int index = {prefix}_predict(row, out);"]
     else:
         state, x = f"{prefix}_stream_t stream;", "stream.window"
-        pause = "20);  // Samples must come at the rate of the training data: use a timer, or the sensor's queue."
+        milliseconds = round(1000 / (rule_base.framing.rate or 50))
+        pause = f"{milliseconds});  // To keep the training data's rate exactly, use a timer or the sensor's queue."
         answering = [
             f"  {prefix}_input_t sample[{macro}_N_CHANNELS];",
             "  read_sensors(sample);",
@@ -71,6 +80,8 @@ def _sketch(rule_base: RuleBase, code: CCode) -> str:
         ]
     lines = [
         f"/* An example, written by tsk-edge. {code.stem}.h describes the functions and the units. */",
+        "// Keep this line: it stops the build if a retrained model takes other columns, units or codes.",
+        written_for(code.interface, prefix),
         f"#include <{code.stem}.h>\n\n{state}\n",
         f"// Put your sensors' readings here.\nvoid read_sensors({prefix}_input_t *x) {{",
         *_reading(rule_base, code),
@@ -114,6 +125,7 @@ def library_files(rule_base: RuleBase, code: CCode) -> dict[str, bytes]:
         "architectures": "*",
         "includes": f"{code.stem}.h",
     }
+    version += f"+{zlib.crc32(code.source.encode()):08x}"  # or PlatformIO takes it for the one that it has installed
     manifest = {"description": sentence, "name": name, "version": version, "headers": f"{code.stem}.h"}
     texts = [
         "".join(f"{key}={value}\n" for key, value in properties.items()),

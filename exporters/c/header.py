@@ -34,6 +34,7 @@ def _window_lines(channels: Inputs, framing: Framing, prefix: str) -> list[str]:
     return [
         "/* x is a window: its samples one after another, oldest first, each with a value for every channel. */",
         f"#define {macro}_WINDOW {framing.length}\n#define {macro}_HOP {framing.hop}",
+        *([f"#define {macro}_RATE_HZ {framing.rate!r} /* samples must come at this rate */"] if framing.rate else []),
         f"#define {macro}_N_CHANNELS {channels.n_columns}",
         c_list_macro(f"{macro}_CHANNEL_NAMES", channels.column_names) + "\n",
         *(

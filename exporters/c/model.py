@@ -112,10 +112,11 @@ def _add_raw_row_test(source: Source, shifted: Inputs, offsets: Array, dtype: st
     test = "0"
     if offsets.any():
         column = np.flatnonzero(offsets)[0]
-        width = (shifted.high - shifted.low)[shifted.sources == column][0]
-        room = min(_RAW_REACH * width, abs(offsets[column]) / 4) + 1e-6 * abs(offsets[column])
-        least, most = (c_number(offsets[column] + side * room, dtype) for side in (-1, 1))
-        test = f"(x[{column}] > {least} && x[{column}] < {most})"
+        low, high = (ends[shifted.sources == column][0] for ends in (shifted.low, shifted.high))
+        room = min(_RAW_REACH * (high - low), abs(offsets[column]) / 4) + 1e-6 * abs(offsets[column])
+        least, most = offsets[column] - room, offsets[column] + room
+        if least > high + room or most < low - room:  # an earlier export's offset may no longer tell them apart
+            test = f"(x[{column}] > {c_number(least, dtype)} && x[{column}] < {c_number(most, dtype)})"
     source.define("SEEMS_RAW(x)", test)
 
 
@@ -169,12 +170,15 @@ def build_c(rule_base: RuleBase, precision: Precision, stem: str, extras: Extras
     on_stack = n_numbers * np.dtype(real).itemsize + front_end_numbers * np.dtype(precision.scaling).itemsize
     runs_on_avr = source.guard_avr_flash() and not needs_wide_double
     on_arm, on_avr = needs_of(FLOAT_PARTS, source.used, source.constant_bytes, on_stack)
-    text, header = whole_files(
+    text, header, interface = whole_files(
         rule_base,
         stem,
         source.text(),
         float_definitions(rule_base, precision, offsets, prefix),
         float_functions(rule_base, precision, offsets, extras, prefix),
+        extras.earlier,
     )
     steps = np.ones(len(offsets))
-    return CCode(stem, text, header, precision, steps, offsets, on_arm, on_avr if runs_on_avr else None, state_bytes)
+    return CCode(
+        stem, text, header, interface, precision, steps, offsets, on_arm, on_avr if runs_on_avr else None, state_bytes
+    )

@@ -11,15 +11,15 @@ from tsk_edge.rulebase.arrays import Array
 C_TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t"} | {
     f"int{n}": f"int{n}_t" for n in (8, 16, 32, 64)
 }
-_AVR_READERS = {
-    "int8_t": "pgm_read_byte(at)",
-    "int16_t": "pgm_read_word(at)",
-    "uint16_t": "pgm_read_word(at)",
-    "int32_t": "pgm_read_dword(at)",
-    "float": "pgm_read_float(at)",
-    "double": "__extension__({ double copy; memcpy_P(&copy, at, sizeof copy); copy; })",
+_FLASH_READERS = {
+    "int8_t": "FROM_FLASH(byte, at)",
+    "int16_t": "FROM_FLASH(word, at)",
+    "uint16_t": "FROM_FLASH(word, at)",
+    "int32_t": "FROM_FLASH(dword, at)",
+    "float": "FROM_FLASH(float, at)",
+    "double": "__extension__({ double copy; COPY_FROM_FLASH(&copy, at, sizeof copy); copy; })",
 }
-_AVR_NEAR_FLASH = 60_000  # of the first 64 KB, which other code's constants share
+_AVR_CONSTANTS, _AVR_ARRAY = 60_000, 32_767  # bytes: what most AVRs can address, and what avr-gcc allows
 _PER_LINE = 8
 
 
@@ -52,7 +52,7 @@ class _Declaration(str):
 
 
 def _with_reads(code: str, array_types: Mapping[str, str]) -> str:
-    """Turns each low[i] into READ(float, low[i]), for library/flash.c.
+    """Turns each low[i] into READ(float, low, i), for library/flash.c.
 
     It is done here for all code, as a read that someone forgot to mark would give wrong numbers on an AVR alone.
     """
@@ -60,9 +60,9 @@ def _with_reads(code: str, array_types: Mapping[str, str]) -> str:
 
     def marked(match: re.Match[str]) -> str:
         if match[0] == "]":
-            return "])" if open_brackets.pop() else "]"
+            return ")" if open_brackets.pop() else "]"
         open_brackets.append(match[1] in array_types)
-        return f"READ({array_types[match[1]]}, {match[0]}" if open_brackets[-1] else match[0]
+        return f"READ({array_types[match[1]]}, {match[1]}, " if open_brackets[-1] else match[0]
 
     return re.sub(r"(\w*)\[|\]", marked, code)
 
@@ -73,7 +73,7 @@ class Source:
     def __init__(self) -> None:
         self.parts: list[str] = []
         self.array_types: dict[str, str] = {}
-        self.constant_bytes = 0
+        self.constant_bytes = self.largest_array = 0
         self.used: list[str] = []  # the parts that not every model has, as sizes.py names them
 
     def add(self, text: str) -> None:
@@ -94,12 +94,13 @@ class Source:
             texts = [str(value) for value in (flat.view(np.uint16) if dtype == "float16" else flat).tolist()]
         lines = ",\n    ".join(", ".join(texts[at : at + _PER_LINE]) for at in range(0, len(texts), _PER_LINE))
         if C_TYPES[dtype] not in self.array_types.values():
-            self.define(f"read_{C_TYPES[dtype]}(at)", f"{_AVR_READERS[C_TYPES[dtype]]} /* on an AVR */")
+            self.define(f"read_{C_TYPES[dtype]}(at)", _FLASH_READERS[C_TYPES[dtype]])
         self.parts.append(
             _Declaration(f"static const {C_TYPES[dtype]} {name}[{len(flat)}] IN_FLASH = {{\n    {lines}\n}};")
         )
         self.array_types[name] = C_TYPES[dtype]
         self.constant_bytes += values.nbytes + -values.nbytes % 4  # the next array may need aligning
+        self.largest_array = max(self.largest_array, values.nbytes)
 
     def function(self, signature: str, statements: Sequence[str]) -> None:
         body = "".join(f"    {statement}\n" for statement in statements)
@@ -111,10 +112,11 @@ class Source:
         self.add("\n" + files("tsk_edge.exporters.c").joinpath(path).read_text(encoding="ascii"))
 
     def guard_avr_flash(self) -> bool:
-        """Whether an AVR can read all constants. If not, it would read wrong ones, so the code must not compile."""
-        if self.constant_bytes > _AVR_NEAR_FLASH:
-            self.add('#ifdef __AVR__\n#error "This model has more constants than an AVR can read"\n#endif')
-        return self.constant_bytes <= _AVR_NEAR_FLASH
+        """Whether an AVR can hold all constants. If not, the compiler says why."""
+        fits = self.constant_bytes <= _AVR_CONSTANTS and self.largest_array <= _AVR_ARRAY
+        if not fits:
+            self.parts.insert(0, '#ifdef __AVR__\n#error "This model has more constants than an AVR can read"\n#endif')
+        return fits
 
     def text(self) -> str:
         return "\n".join(

@@ -9,7 +9,7 @@ import click
 from tsk_edge.cli.options import highfis_options, json_option, table_options
 from tsk_edge.cli.output import show, show_entries, show_json
 from tsk_edge.errors import listing, needs_extra, require
-from tsk_edge.exporters.precision import ARITHMETICS, FIXED, FORMATS, MIN_AGREEMENT, WEIGHT_TYPES
+from tsk_edge.exporters.precision import ARITHMETICS, BOARDS, FIXED, FORMATS, MIN_AGREEMENT, WEIGHT_TYPES
 from tsk_edge.runtimes.parity import Parity
 from tsk_edge.tables.model_input import DataFile
 from tsk_edge.tables.table import ReadOptions
@@ -58,6 +58,10 @@ def _c_entries(report: "ExportReport", is_arduino: bool) -> list[tuple[str, str]
         )
     if report.state_bytes:
         entries.append(("your program holds", f"{report.state_bytes:,} bytes of state"))
+    if report.interface_changes:
+        entries.append(("CHANGED", f"{'; '.join(report.interface_changes)}: check your firmware against the header"))
+    elif report.interface_changes is not None:
+        entries.append(("firmware", "stays right: the earlier header's columns, units and codes are kept"))
     return entries
 
 
@@ -67,7 +71,7 @@ def _check_entries(report: "ExportReport") -> list[tuple[str, str]]:
     if report.precision.arithmetic == FIXED and report.change is not None:
         flags = f"{report.change.flag_agreement:.1%} of them keep it"
         return [("against torch", _effect(report.change, report.task)), ("unfamiliar flag", flags)]
-    return [("NOT checked", "there is no C compiler (cc, gcc or clang) on this machine")]
+    return [("NOT checked", "there is no C compiler (cc, gcc or clang) that works on this machine")]
 
 
 @click.command(short_help="Write a checkpoint as ONNX, C or an Arduino library, checked against torch.")
@@ -94,6 +98,13 @@ def _check_entries(report: "ExportReport") -> list[tuple[str, str]]:
 @click.option("--self-test", is_flag=True, help="Add a C function that checks the build on the device.")
 @click.option("--learn", is_flag=True, help="Add functions to float C that adapt it to labelled rows.")
 @click.option("--float-wrapper", is_flag=True, help="Add functions to fixed-point C that take and give floats.")
+@click.option(
+    "--board",
+    type=click.Choice(list(BOARDS), False),
+    default="uno",
+    show_default=True,
+    help="What an Arduino library must fit.",
+)
 @highfis_options
 @table_options
 @json_option

@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.exporters.c.arduino import check_board
 from tsk_edge.exporters.c.code import CCode, Extras
 from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.exporters.c.fixed.units import coarse_channel
+from tsk_edge.exporters.c.interface import Interface, with_codes_of
 from tsk_edge.exporters.onnx.model import build_onnx
 from tsk_edge.exporters.precision import (
     ARITHMETICS,
+    BOARDS,
     FIXED,
     MIN_AGREEMENT,
     WEIGHT_TYPES,
@@ -24,7 +27,7 @@ from tsk_edge.exporters.precision import (
 from tsk_edge.exporting.c_check import checked_float, measured_fixed
 from tsk_edge.exporting.c_compile import find_compiler
 from tsk_edge.exporting.check import Change, Reference, disagreement, measure_change
-from tsk_edge.exporting.destination import check_destination, files_of, format_of, write_all
+from tsk_edge.exporting.destination import check_destination, earlier_interface, files_of, format_of, write_all
 from tsk_edge.files import PathLike
 from tsk_edge.guards import guarded
 from tsk_edge.importers.source import rule_base_from
@@ -58,6 +61,8 @@ class ExportReport:
     state_bytes: int | None = None  # of the stream and of what is learnt, which the caller owns
     input_steps: list[float] | None = None  # for each column, the caller passes (value - offset) / step
     input_offsets: list[float] | None = None
+    category_codes: dict[str, dict[str, int]] | None = None  # by column and word
+    interface_changes: list[str] | None = None  # from the header that was replaced; None if there was none
 
 
 @guarded
@@ -76,6 +81,7 @@ def export(
     self_test: bool = False,
     learn: bool = False,
     float_wrapper: bool = False,
+    board: str = "uno",
 ) -> ExportReport:
     """Write an estimator, a Pipeline, a search or a checkpoint as ONNX, as C, or as an Arduino library.
 
@@ -109,6 +115,8 @@ def export(
         Add functions to float C that adapt the model to labelled rows.
     float_wrapper : bool, default=False
         Add functions to fixed-point C that take and give floats in raw units.
+    board : "uno", "mega" or "32-bit", default="uno"
+        What an Arduino library must build for, and fit.
 
     Returns
     -------
@@ -119,20 +127,26 @@ def export(
     format = format_of(path, format)
     extras = Extras(self_test or format == "arduino", learn, float_wrapper)
     _check_options(format, arithmetic, weights, extras)
+    require(board in BOARDS, f"board must be one of {', '.join(BOARDS)}, not {board!r}")
     require(0 <= min_agreement <= 1, "min_agreement must be from 0 to 1")
     source = rule_base_from(model, scale_from, prescaled)
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
     check_destination(path, format, read)
+    compiler = None if format == "onnx" else find_compiler()
     require(
-        format == "onnx" or unchecked or find_compiler(),
-        "there is no C compiler (cc, gcc or clang) to check the code against torch; install one, or give --unchecked "
-        "(unchecked=True) to write it all the same",
+        format == "onnx" or unchecked or compiler,
+        "there is no C compiler (cc, gcc or clang) that works, to check the code against torch; install one, or give "
+        "--unchecked (unchecked=True) to write it all the same",
     )
 
     source, X = _with_data(source, data)
+    if (earlier := earlier_interface(path, format)) is not None:
+        extras, (source, X) = replace(extras, earlier=earlier), with_codes_of(earlier, source, X)
     small, parity, code = simplify(source), None, None
     if arithmetic == FIXED:
-        code, change = measured_fixed(source, small, X, path.stem, extras)
+        code, change = measured_fixed(source, small, X, path.stem, extras, compiler)
+        if earlier is not None and change is not None and min(change.agreement, change.flag_agreement) < min_agreement:
+            code, change = measured_fixed(source, small, X, path.stem, replace(extras, keeps_units=False), compiler)
         coarse = coarse_channel(small)  # probes would not show what that does
         require(
             coarse is None or X is not None or not min_agreement,
@@ -150,7 +164,11 @@ def export(
         ladder = list(precisions(small, weights))
         content, precision, parity = _checked_onnx(small, reference, ladder)
         if format != "onnx":  # it starts from the types that ONNX needed, so that both formats take the same input
-            code, parity = checked_float(small, reference, ladder[ladder.index(precision) :], path.stem, extras)
+            code, parity = checked_float(
+                small, reference, ladder[ladder.index(precision) :], path.stem, extras, compiler
+            )
+    if code is not None and format == "arduino":
+        check_board(code, board)
     files = {path: content} if code is None else files_of(code, small, path, format)
     write_all(files)
     report = ExportReport(
@@ -163,7 +181,7 @@ def export(
         change=change,
         unread_columns=[small.raw_inputs.column_names[column] for column in sorted(small.raw_inputs.unread)],
     )
-    return report if code is None else _with_needs(report, code, format)
+    return report if code is None else _with_needs(report, code, format, earlier)
 
 
 def _check_options(format: str, arithmetic: str, weights: str, extras: Extras) -> None:
@@ -188,7 +206,7 @@ def _warn_if_over_budget(rule_base: RuleBase) -> None:
         )
 
 
-def _with_needs(report: ExportReport, code: CCode, format: str) -> ExportReport:
+def _with_needs(report: ExportReport, code: CCode, format: str, earlier: Interface | None) -> ExportReport:
     avr_flash, avr_stack = code.on_avr or (None, None)
     needs = code.on_avr if format == "arduino" and code.on_avr else code.on_arm
     return replace(
@@ -200,6 +218,8 @@ def _with_needs(report: ExportReport, code: CCode, format: str) -> ExportReport:
         state_bytes=code.state_bytes,
         input_steps=code.input_steps.tolist(),
         input_offsets=code.input_offsets.tolist(),
+        category_codes={c.name: {word: n for n, word in c.words.items()} for c in code.interface.columns if c.words},
+        interface_changes=None if earlier is None else code.interface.changes_from(earlier),
     )
 
 

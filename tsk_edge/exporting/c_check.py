@@ -11,10 +11,11 @@ from tsk_edge.exporters.c.code import CCode, Extras
 from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.exporters.c.fixed.numbers import MOST_REACH
 from tsk_edge.exporters.c.fixed.units import Units, output_units
+from tsk_edge.exporters.c.interface import Interface, units_of
 from tsk_edge.exporters.c.model import build_c
 from tsk_edge.exporters.c.offsets import float_offsets, less_offsets
 from tsk_edge.exporters.precision import Precision, precisions
-from tsk_edge.exporting.c_compile import Program, compiled, find_compiler, results_of
+from tsk_edge.exporting.c_compile import Program, compiled, results_of
 from tsk_edge.exporting.check import Change, Reference, disagreement, measure_change
 from tsk_edge.rulebase import Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -23,14 +24,20 @@ from tsk_edge.rulebase.outputs import Results
 from tsk_edge.runtimes.parity import Parity
 
 
-def _with_offsets_first(rule_base: RuleBase, ladder: list[Precision]) -> Iterator[tuple[Precision, Array]]:
-    """Where raw values would need double, values less an offset may not."""
-    offsets = float_offsets(rule_base)
-    needs_double = (ladder[0].input if rule_base.front_end is None else ladder[0].scaling) == "float64"
-    if needs_double and offsets.any():
-        for precision in precisions(less_offsets(rule_base, offsets), ladder[0].weights):
+def _with_offsets_first(
+    rule_base: RuleBase, ladder: list[Precision], earlier: Interface | None
+) -> Iterator[tuple[Precision, Array]]:
+    """Those that firmware takes off already, if any. Where raw values would need double, values less one may not."""
+    offsets, choices = float_offsets(rule_base), []
+    if earlier is not None and earlier.input_type == "float":
+        _, theirs = units_of(earlier, rule_base.raw_inputs.column_names)
+        choices.append(np.nan_to_num(theirs) * (rule_base.raw_inputs.is_read & _is_number(rule_base)))
+    if (ladder[0].input if rule_base.front_end is None else ladder[0].scaling) == "float64":
+        choices.append(offsets)
+    for chosen in filter(np.any, choices):
+        for precision in precisions(less_offsets(rule_base, chosen), ladder[0].weights):
             if precision.input == "float32":
-                yield precision, offsets
+                yield precision, chosen
     for precision in ladder:
         yield precision, np.zeros_like(offsets)
 
@@ -41,11 +48,10 @@ def _float_results(program: Program, outputs: Outputs, X: Array) -> Results:
 
 
 def checked_float(
-    rule_base: RuleBase, reference: Reference, ladder: list[Precision], stem: str, extras: Extras
+    rule_base: RuleBase, reference: Reference, ladder: list[Precision], stem: str, extras: Extras, compiler: str | None
 ) -> tuple[CCode, Parity | None]:
     """In the first of these types that gives torch's answers."""
-    compiler = find_compiler()
-    for precision, offsets in _with_offsets_first(rule_base, ladder):
+    for precision, offsets in _with_offsets_first(rule_base, ladder, extras.earlier):
         code = build_c(rule_base, precision, stem, extras, offsets)
         if compiler is None:
             return code, None
@@ -61,7 +67,11 @@ def _fixed_results(program: Program, rule_base: RuleBase, X: Array) -> Results:
     code, outputs = program.code, rule_base.outputs
     X = np.where(np.isin(X, rule_base.raw_inputs.marker_values) & _is_number(rule_base), np.nan, X)
     table = program.answers(Units(code.input_steps, code.input_offsets, code.precision.input).integers(X))
-    results = results_of(table, output_units(outputs).values(table[:, 3:]), outputs)
+    units = output_units(outputs)
+    if code.interface.output_units:
+        steps, offsets = np.array(code.interface.output_units).T
+        units = replace(units, steps=steps, offsets=offsets)
+    results = results_of(table, units.values(table[:, 3:]), outputs)
     del results[NOVELTY]  # there is only the flag
     return results
 
@@ -71,10 +81,10 @@ def _is_number(rule_base: RuleBase) -> Array:
 
 
 def measured_fixed(
-    source: RuleBase, simplified: RuleBase, data: Array | None, stem: str, extras: Extras
+    source: RuleBase, simplified: RuleBase, data: Array | None, stem: str, extras: Extras, compiler: str | None
 ) -> tuple[CCode, Change | None]:
     """The code, and how its answers differ from the source model's, with the rounding of the input."""
-    code, compiler = build_fixed(simplified, stem, extras), find_compiler()
+    code = build_fixed(simplified, stem, extras)
     if compiler is None:
         require(not extras.self_test, "a fixed-point self-test needs a C compiler (cc, gcc or clang) on this machine")
         return code, None

@@ -13,6 +13,7 @@ import numpy as np
 
 from tsk_edge.errors import TskEdgeError
 from tsk_edge.exporters.c.code import CCode
+from tsk_edge.exporters.c.interface import written_for
 from tsk_edge.exporters.c.text import Source
 from tsk_edge.exporters.precision import FIXED
 from tsk_edge.rulebase import Outputs
@@ -21,8 +22,21 @@ from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, Results
 
 
+def _works(compiler: str) -> bool:
+    """A machine may have a `cc` that lacks its headers, or only offers to install itself."""
+    with tempfile.TemporaryDirectory() as scratch:
+        source, program = Path(scratch, "probe.c"), Path(scratch, "probe.exe")
+        source.write_text("#include <math.h>\n#include <stdio.h>\nint main(void) { return 0; }\n")
+        try:
+            _run([compiler, source, "-o", program, "-lm"], "compiling")
+            _run([program], "running")
+        except (TskEdgeError, OSError):
+            return False
+    return True
+
+
 def find_compiler() -> str | None:
-    return next(filter(None, map(shutil.which, ("cc", "gcc", "clang"))), None)
+    return next(filter(_works, filter(None, map(shutil.which, ("cc", "gcc", "clang")))), None)
 
 
 def _run(command: list[str | Path], doing: str, stdin: bytes = b"") -> bytes:
@@ -60,6 +74,7 @@ def results_of(table: Array, values: Array, outputs: Outputs) -> Results:
 def compiled(code: CCode, compiler: str, has_self_test: bool) -> Iterator[Program]:
     prefix = code.prefix
     driver = Source()
+    driver.add(written_for(code.interface, prefix))
     driver.add(f'#include "{code.stem}.h"\ntypedef {prefix}_input_t input_t;\ntypedef {prefix}_output_t output_t;')
     for function in ("predict", "unfamiliar"):
         driver.define(function.upper(), f"{prefix}_{function}")

@@ -1,19 +1,28 @@
 """Which files an export makes, and writing them all or none."""
 
+import zipfile
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tsk_edge.errors import require
-from tsk_edge.exporters.c.arduino import TAKEN_NAMES, is_edited, library_files, library_paths, zipped
+from tsk_edge.errors import quote, require
+from tsk_edge.exporters.c.arduino import is_edited, library_files, library_paths, zipped
 from tsk_edge.exporters.c.code import CCode, prefix_of
+from tsk_edge.exporters.c.interface import Interface, read_interface
+from tsk_edge.exporters.c.names import check_header_name
 from tsk_edge.exporters.precision import FORMATS
-from tsk_edge.files import ARDUINO, C_CODE, ONNX, PathLike, atomic_write, check_output
+from tsk_edge.files import ARDUINO, C_CODE, ONNX, PathLike, atomic_write, check_output, is_stream
 from tsk_edge.rulebase import RuleBase
 
 
 def format_of(path: Path, asked: str | None) -> str:
-    format = asked or next((name for name, suffix in FORMATS.items() if suffix == path.suffix), "onnx")
+    format = asked or next((name for name, suffix in FORMATS.items() if suffix == path.suffix.lower()), None)
+    if format is None:
+        require(
+            is_stream(path) or not path.suffix,
+            f"there is no format with the suffix {quote(path.suffix)}; use .onnx, .c or .zip, or give --format",
+        )
+        format = "onnx"
     require(format in FORMATS, f"format must be 'onnx', 'c' or 'arduino', not {format!r}")
     name = f"the name of the output, {path},"
     require((format == "c") == (path.suffix == ".c"), f"{name} must end in .c for C and only then")
@@ -27,7 +36,7 @@ def check_destination(path: Path, format: str, inputs: Sequence[PathLike]) -> No
     if format == "onnx":
         return check_output(path, ONNX, inputs)
     prefix_of(path.stem)  # it checks the name
-    require(format == "c" or path.stem.lower() not in TAKEN_NAMES, f"Arduino has a {path.stem}.h; choose another name")
+    check_header_name(path.stem, is_arduino=format == "arduino")
     if format == "c":
         outputs = [path, path.with_suffix(".h")]
     elif path.suffix or not path.is_dir():
@@ -39,6 +48,18 @@ def check_destination(path: Path, format: str, inputs: Sequence[PathLike]) -> No
         check_output(output, C_CODE if format == "c" else ARDUINO, inputs)
         if output.suffix == ".ino" and output.exists():
             require(not is_edited(output.read_bytes()), f"{output} was edited; move it out of the library first")
+
+
+def earlier_interface(path: Path, format: str) -> Interface | None:
+    """Of the header that this export replaces."""
+    prefix, header = prefix_of(path.stem) if format != "onnx" else "", f"{path.stem}.h"
+    with suppress(OSError, KeyError, zipfile.BadZipFile):
+        if format == "c":
+            return read_interface(path.with_name(header).read_text("latin-1"), prefix)
+        if format == "arduino":
+            library = zipfile.Path(path) / prefix if path.suffix else path
+            return read_interface((library / "src" / header).read_bytes().decode("latin-1"), prefix)
+    return None
 
 
 def files_of(code: CCode, rule_base: RuleBase, path: Path, format: str) -> dict[Path, bytes]:

@@ -12,7 +12,7 @@ from tsk_edge.exporters.c.fixed.numbers import ONE
 from tsk_edge.exporters.c.fixed.scores import add_link, add_scores
 from tsk_edge.exporters.c.fixed.shoulders import add_shoulders
 from tsk_edge.exporters.c.fixed.unfamiliar import add_unfamiliar
-from tsk_edge.exporters.c.fixed.units import Units, input_units, output_units
+from tsk_edge.exporters.c.fixed.units import Units, earlier_units, input_units, output_units
 from tsk_edge.exporters.c.front_end import add_stream
 from tsk_edge.exporters.c.self_test import LEVELS, add_test_rows, usual_ends
 from tsk_edge.exporters.c.sizes import FIXED_PARTS, needs_of
@@ -87,6 +87,8 @@ def build_fixed(rule_base: RuleBase, stem: str, extras: Extras, test_checksum: i
     prefix, plain = prefix_of(stem), drop_unread_features(rule_base, always=True)
     rule_base = with_close_ups(plain)
     units, out_units = input_units(rule_base), output_units(rule_base.outputs)
+    if extras.keeps_units and extras.earlier is not None:
+        units, out_units = earlier_units(rule_base, units, out_units, extras.earlier)
     source = Source()
     source.add(f"#include <stddef.h>\n\ntypedef {prefix}_input_t input_t;\ntypedef {prefix}_output_t output_t;")
     for name in ("MISSING", "NO_ANSWER", "N_OUTPUTS"):
@@ -125,8 +127,8 @@ def build_fixed(rule_base: RuleBase, stem: str, extras: Extras, test_checksum: i
 
     runs_on_avr = source.guard_avr_flash()
     definitions = header.definitions(rule_base, units, out_units, prefix)
-    text, header_text = whole_files(
-        rule_base, stem, source.text(), definitions, header.functions(rule_base, extras, prefix)
+    text, header_text, interface = whole_files(
+        rule_base, stem, source.text(), definitions, header.functions(rule_base, extras, prefix), extras.earlier
     )
     on_arm, on_avr = needs_of(FIXED_PARTS, source.used, source.constant_bytes, arrays)
     precision = Precision(units.dtype, FIXED, "int32", "int16")
@@ -134,6 +136,7 @@ def build_fixed(rule_base: RuleBase, stem: str, extras: Extras, test_checksum: i
         stem,
         text,
         header_text,
+        interface,
         precision,
         units.steps,
         units.offsets,

@@ -6,6 +6,7 @@ import numpy as np
 
 from tsk_edge.errors import quote
 from tsk_edge.exporters.c.fixed.numbers import MOST, ONE
+from tsk_edge.exporters.c.interface import Interface, units_of
 from tsk_edge.exporters.c.offsets import needs_true_zero, round_middles
 from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -15,6 +16,7 @@ from tsk_edge.rulebase.front_end.windows import WindowFeatures
 _STEPS_IN_A_RANGE = 30_000  # at least, in 32 bits
 _STEPS_IN_A_CLOSE_UP = 300  # at most
 _FINE_STEPS, _LEAST_STEPS = 100, 10  # in a channel's usual deviation: what is wanted, and what is needed
+_SPARE_ROOM, _COARSER = 0.2, {"int16": 5, "int32": 100}  # ranges, and times our own steps, for an earlier export's
 _LEAST_COUNTS = 1000  # a range with whole ends that is this wide is taken for a converter's
 
 
@@ -97,15 +99,18 @@ def coarse_channel(rule_base: RuleBase) -> str | None:
     return None
 
 
+def _column_ranges(inputs: Inputs, widest: bool = True) -> Array:
+    """2 x columns; 0 for codes and for what nothing reads. A column with close-ups has several to choose from."""
+    ends, by_width = np.zeros((2, inputs.n_columns)), np.argsort(inputs.high - inputs.low)[:: 1 if widest else -1]
+    numbers = by_width[inputs.is_numeric[by_width]]
+    ends[:, inputs.sources[numbers]] = inputs.low[numbers], inputs.high[numbers]
+    return ends
+
+
 def input_units(rule_base: RuleBase) -> Units:
-    inputs = rule_base.raw_inputs
     if rule_base.front_end is not None:
         return _sample_units(rule_base.front_end)
-    low, high, narrowest = np.zeros((3, inputs.n_columns))  # codes, and columns that nothing reads, count in ones
-    by_width = np.argsort(inputs.high - inputs.low)
-    numbers = by_width[inputs.is_numeric[by_width]]  # a column with close-ups has several features
-    low[inputs.sources[numbers]], high[inputs.sources[numbers]] = inputs.low[numbers], inputs.high[numbers]
-    narrowest[inputs.sources[numbers[::-1]]] = (inputs.high - inputs.low)[numbers[::-1]]
+    (low, high), narrowest = _column_ranges(rule_base.inputs), np.ptp(_column_ranges(rule_base.inputs, False), axis=0)
     units = _wide_units(low, high)
     furthest = np.maximum(np.abs(low - units.offsets), np.abs(high - units.offsets))
     finest = np.maximum(narrowest / _STEPS_IN_A_CLOSE_UP, furthest / (MOST / 2))
@@ -118,3 +123,29 @@ def output_units(outputs: Outputs) -> Units:
         return Units(np.full(outputs.size, 1 / ONE), np.zeros(outputs.size), "int32")
     middles, widths = np.atleast_1d(outputs.link.offset, outputs.link.gain)
     return _wide_units(middles - widths / 2, middles + widths / 2)
+
+
+def _where_they_do(units: Units, steps: Array, offsets: Array, low: Array, high: Array) -> Units:
+    """These steps and offsets, wherever they hold the range with room to spare, and are not far coarser."""
+    furthest = np.maximum(np.abs(low - offsets), np.abs(high - offsets)) + _SPARE_ROOM * (high - low)
+    will_do = (furthest < units.most * steps) & (steps <= _COARSER[units.dtype] * units.steps)
+    return replace(
+        units, steps=np.where(will_do, steps, units.steps), offsets=np.where(will_do, offsets, units.offsets)
+    )
+
+
+def earlier_units(rule_base: RuleBase, units: Units, out_units: Units, earlier: Interface) -> tuple[Units, Units]:
+    """Of the inputs and the outputs, as firmware has them."""
+    if earlier.input_type != f"{units.dtype}_t":
+        return units, out_units
+    inputs = rule_base.raw_inputs
+    steps, offsets = units_of(earlier, inputs.column_names)
+    steps[list(inputs.categories)] = np.nan
+    if rule_base.front_end is not None:
+        steps[needs_true_zero(rule_base.front_end) & (offsets != 0)] = np.nan
+    units = _where_they_do(units, steps, offsets, *_column_ranges(inputs))
+    if len(earlier.output_units) == rule_base.outputs.size and not isinstance(rule_base.outputs, Classes):
+        middles, widths = np.atleast_1d(rule_base.outputs.link.offset, rule_base.outputs.link.gain)
+        steps, offsets = np.array(earlier.output_units).T
+        out_units = _where_they_do(out_units, steps, offsets, middles - 2 * widths, middles + 2 * widths)
+    return units, out_units
