@@ -48,7 +48,7 @@ def test_a_full_disk_loses_nothing(arguments, wine):
 @pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_live_stream_keeps_its_answers_and_leaves_no_draft(interrupt, wine):
     Path("live.csv").write_text("old")
-    before, expected = set(os.listdir()), cli("predict", "wine.onnx", "wine.csv").stdout
+    before, expected = set(os.listdir()), cli("predict", "wine.onnx", "wine.csv").stdout.splitlines()
     command = [*TSK_EDGE, "predict", "wine.onnx", "-", "-o", "live.csv"]
     with subprocess.Popen(
         command,
@@ -58,12 +58,15 @@ def test_an_interrupted_live_stream_keeps_its_answers_and_leaves_no_draft(interr
         preexec_fn=lambda: signal.signal(interrupt, signal.SIG_DFL),
     ) as process:
         process.stdin.write(Path("wine.csv").read_bytes())
-        while process.poll() is None and sum(map(os.path.getsize, set(os.listdir()) - before)) < len(expected):
+        for _ in range(1200):
+            if sum(Path(draft).read_text().count("\n") for draft in set(os.listdir()) - before) == len(expected):
+                break
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.05)
         process.send_signal(interrupt)
         assert process.stderr.read() == b"Error: interrupted\n"
-    assert process.returncode == 130 and set(os.listdir()) == before and Path("live.csv").read_text() == expected
+    assert process.returncode == 130 and set(os.listdir()) == before
+    assert Path("live.csv").read_text().splitlines() == expected
 
 
 def test_a_bad_line_in_a_live_stream_costs_neither_its_answers_nor_the_old_file(wine, monkeypatch):
