@@ -78,7 +78,8 @@ FILES = {
     + ARFF_ROWS.replace("\n", ",\n", 2)
     + "%\n%\n",
     "KEEL": "@relation shed\n@attribute 'air temp' real [1.0, 9.0]\n@attribute damp real[1,9]\n@attribute wind real\n"
-    "@attribute site {'north, high', south}\n@attribute State{cool, warm, 007}\n@inputs damp, wind\n@outputs State\n"
+    "@attribute site {'north, high', south}\n@attribute State{cool, warm, 007}\n"
+    "@inputs 'air temp', damp, wind,site\n@outputs State\n"
     "@data\n" + ARFF_ROWS.replace(",", ", ").replace(",  ", ", "),
 }
 TRANSPOSED = {

@@ -21,7 +21,8 @@ class ArrayTable(Table):
         limits.enforce(width + len(other_names), limits.COLUMNS, "columns")
         self.has_header = contents.matrix_names is not None or not width
         self.names = (contents.matrix_names or [f"x{column + 1}" for column in range(width)]) + other_names
-        self.extras = frozenset(range(width, len(self.names)) if width else ())
+        self.extras = frozenset(width + c for c, name in enumerate(other_names) if width or name in contents.extras)
+        self.could_be_transposed = contents.could_be_transposed and not options.transpose
         self.default_targets = tuple(
             width + other_names.index(name) for name in contents.targets if name in other_names
         )

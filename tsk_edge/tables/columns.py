@@ -57,3 +57,11 @@ class Columns:
         """How many of the row's words turn up again in their columns of text."""
         texts = [column for column, cell in enumerate(row.cells[: self.width]) if cell and self.kinds[column] == TEXT]
         return sum(any(other.cells[c : c + 1] == [row.cells[c]] for other in below) for c in texts)
+
+    def strange_words(self, row: Row, below: list[Row]) -> int:
+        """How many of the row's words are new to a column whose other words all repeat."""
+        n_strange = 0
+        for column, cell in enumerate(row.cells[: self.width]):
+            counts = Counter(other.cells[column] for other in below if column < len(other.cells))
+            n_strange += bool(cell) and cell not in counts and min(counts.values(), default=0) > 1
+        return n_strange

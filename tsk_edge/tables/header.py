@@ -7,6 +7,7 @@ from tsk_edge.rulebase.names import name_key
 from tsk_edge.tables.cells import Numbers
 from tsk_edge.tables.columns import TEXT, Columns
 from tsk_edge.tables.number_names import numbers_are_names
+from tsk_edge.tables.preamble import end_of_settings, is_full
 from tsk_edge.tables.sample import Row, body_of
 from tsk_edge.tables.table import Expectation, ReadOptions
 from tsk_edge.tables.units import count_units
@@ -25,12 +26,6 @@ class Header(NamedTuple):
         return self.data if self.names is None else self.names
 
 
-def is_full(row: Row, width: int) -> bool:
-    """A title is not, even when a spreadsheet pads it with separators."""
-    filled = sum(map(bool, row.cells))
-    return row.width >= width - 1 and (filled > max(1, width // 2) or row.width >= width >= filled >= width - 1)
-
-
 def _is_prose(row: Row, columns: Columns) -> bool:
     """A comment that was split at its spaces, into another number of words than there are columns."""
     is_split = row.cells[0] == "#" and not any(" " in cell for cell in row.cells)
@@ -39,7 +34,9 @@ def _is_prose(row: Row, columns: Columns) -> bool:
 
 def _is_data(row: Row, below: list[Row], columns: Columns) -> bool:
     if set(columns.kinds) == {TEXT}:
-        return columns.shared_words(row, below) > 0 or not any(map(columns.numbers.is_word, row.cells))
+        return columns.shared_words(row, below) > columns.strange_words(row, below) or not any(
+            map(columns.numbers.is_word, row.cells)
+        )
     values, words = columns.values_and_words(row.cells)
     return not words or columns.shared_words(row, below) > (0 if values else 1)
 
@@ -120,7 +117,8 @@ def find_header(rows: list[Row], source: str, options: ReadOptions, expected: Ex
     wanted = {name_key(name) for name in expected.names if options.header is not False}
     headings: list[int] = []
     has_names = False
-    for index, row in enumerate(rows):
+    start = 0 if options.header is False else end_of_settings(rows, columns, wanted)
+    for index, row in enumerate(rows[start:], start):
         below = rows[index + 1 :]
         if _is_prose(row, columns) or not is_full(row, columns.width):
             continue
@@ -140,6 +138,8 @@ def find_header(rows: list[Row], source: str, options: ReadOptions, expected: Ex
         header = _with_units(index, rows, columns)
         is_plain = len(words) > len(values) or not values or header.data > index + 1
         is_header = is_plain or numbers_are_names(rows[index], rows[index + 1 :], columns.numbers) or None
+        if set(columns.kinds) == {TEXT} and columns.shared_words(rows[index], rows[index + 1 :]):
+            is_header = None
     else:
         is_header = numbers_are_names(rows[index], rows[index + 1 :], columns.numbers)
     if options.header is not None:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tsk_edge.errors import require
+from tsk_edge.rulebase.names import name_key
 from tsk_edge.tables.cells import Numbers, decimal_marks, is_either_way, is_number, unit_of
 from tsk_edge.tables.columns import NUMBER, TEXT, Columns
 from tsk_edge.tables.header import find_header, has_row_names
-from tsk_edge.tables.sample import SAMPLE_ROWS, SPACES, Row, sample
+from tsk_edge.tables.preamble import with_headings_joined
+from tsk_edge.tables.sample import SAMPLE_ROWS, SPACES, Row, body_of, sample
 from tsk_edge.tables.table import Expectation, ReadOptions
 
 _ROWS_TO_BE_SURE = 5
@@ -25,7 +27,9 @@ class Layout:
     unit_rows: list[Row]  # skipped below the names
     columns: Columns
     numbers: Numbers
+    own_numbers: dict[int, Numbers]  # of the columns whose decimal mark is not that of the others
     padding: int  # trailing separators on the first data row
+    too_few_names: Row | None  # right above a table that has no header
 
     @property
     def could_be_transposed(self) -> bool:
@@ -34,26 +38,50 @@ class Layout:
         return kinds[0] == TEXT and len(set(first)) > max(1, 0.9 * len(first)) and 2 * kinds.count(NUMBER) > len(kinds)
 
 
-def _decimal_marks(columns: Columns, sep: str) -> set[str]:
-    """The marks that the sample shows or, where it shows none, that the separator implies."""
-    numeric = [
-        [cell.removesuffix(columns.units.get(column, "")).rstrip() for cell in cells]
+def _has_decimal_points(cells: list[str]) -> bool:
+    """1.234 has, unless it stands below the likes of 987."""
+    has_dots = any("." in cell and is_either_way(cell) for cell in cells)
+    return has_dots and not any(cell.isdecimal() and len(cell) == 3 for cell in cells)
+
+
+def _numbers(columns: Columns, sep: str, options: ReadOptions) -> tuple[Numbers, dict[int, Numbers]]:
+    """How the file writes numbers, and the columns that differ. One that shows no mark takes the others'."""
+    numeric = {
+        column: [cell.removesuffix(columns.units.get(column, "")).rstrip() for cell in cells]
         for column, cells in enumerate(columns.cells)
         if columns.kinds[column] == NUMBER
-    ]
-    marks = decimal_marks(cell for column in numeric for cell in column)
-    if marks or sep == ";":
-        return marks
-    # Between tabs, 1.234 has decimals, unless it stands below the likes of 987.
-    dotted = [column for column in numeric if any("." in cell and is_either_way(cell) for cell in column)]
-    decimals = dotted and not any(cell.isdecimal() and len(cell) == 3 for column in dotted for cell in column)
-    return {"."} if sep == "," or decimals else set()
+    }
+    shown = {column: decimal_marks(cells) for column, cells in numeric.items()}
+    marks = {options.decimal} if options.decimal else set().union(*shown.values())
+    pointed = [column for column, cells in numeric.items() if not shown[column] and _has_decimal_points(cells)]
+    if not marks and (sep == "," or (pointed and sep != ";")):
+        marks = {"."}
+    if sep == "," and not options.decimal:
+        shown |= {column: {"."} for column in pointed}
+    own = {c: Numbers(options.missing, mark) for c, mark in shown.items() if len(mark) == 1 and mark != marks}
+    return Numbers(options.missing, marks, bool(options.decimal)), own
+
+
+def _rows(lines: Sequence[str], options: ReadOptions, expected: Expectation) -> tuple[str, list[Row]]:
+    sep, rows = sample(lines, options, expected)
+    if len(rows) > 2 and options.header is not False:
+        columns = Columns(body_of(rows), Numbers(options.missing))
+        rows = with_headings_joined(rows, columns, set(map(name_key, expected.names)))
+    return sep, rows
+
+
+def _too_few_names(above: list[Row], first: Row, columns: Columns, sep: str) -> Row | None:
+    for row in above[-1:]:
+        are_words = sep != SPACES and all(map(columns.numbers.is_word, row.cells[: row.width]))
+        if are_words and 1 < row.width < columns.width and row.last_line + 1 == first.line:
+            return row
+    return None
 
 
 def is_enough(lines: Sequence[str], source: str, options: ReadOptions, expected: Expectation) -> bool:
     """Whether a stream has got past its title, names and units."""
-    _, rows = sample(lines, options, expected)
-    if len(rows) == SAMPLE_ROWS:
+    _, rows = _rows(lines, options, expected)
+    if len(rows) >= SAMPLE_ROWS - 1:
         return True
     if not any(len(row.cells) >= expected.width for row in rows):
         return False
@@ -78,7 +106,7 @@ def _names_are_whole(line: str, sep: str) -> bool:
 
 
 def find_layout(lines: Sequence[str], source: str, options: ReadOptions, expected: Expectation) -> Layout:
-    sep, rows = sample(lines, options, expected)
+    sep, rows = _rows(lines, options, expected)
     require(rows, f"{source} holds no table" if any(map(str.strip, lines[options.skip :])) else f"{source} is empty")
     header = find_header(rows, source, options, expected)
     data = rows[header.data :]
@@ -99,8 +127,7 @@ def find_layout(lines: Sequence[str], source: str, options: ReadOptions, expecte
             rows[header.data - 1].last_line + 1,
             rows[header.names + 1 : header.data],
         )
-    marks = {options.decimal} if options.decimal else _decimal_marks(columns, sep)
-    numbers = Numbers(options.missing, marks, bool(options.decimal))
+    numbers, own_numbers = _numbers(columns, sep, options)
     padding = max(0, len(data[0].cells) - width) if data else 0
     fewest_cells = width
     if (
@@ -109,4 +136,18 @@ def find_layout(lines: Sequence[str], source: str, options: ReadOptions, expecte
         and _names_are_whole(lines[rows[header.names].line - 1], sep)
     ):
         fewest_cells = min(width, columns.n_cells)
-    return Layout(sep, names, width, fewest_cells, first_line, header.first, unit_rows, columns, numbers, padding)
+    too_few_names = None if names else _too_few_names(rows[: header.data], data[0], columns, sep)
+    return Layout(
+        sep,
+        names,
+        width,
+        fewest_cells,
+        first_line,
+        header.first,
+        unit_rows,
+        columns,
+        numbers,
+        own_numbers,
+        padding,
+        too_few_names,
+    )

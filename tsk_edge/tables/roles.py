@@ -280,6 +280,9 @@ def read_sorted(path: PathLike, roles: Roles, options: ReadOptions) -> SortedTab
         batch = join_batches(batches, table, "; --flag-bad-rows leaves such rows out")
     bad_rows.finish("left out")
 
+    if extras := [table.names[c] for c in sorted(table.extras & dropped - given - set(table.default_targets))]:
+        options.note(f"left out {listing(extras)}: the file sets that apart from the features; --keep takes it in")
+
     sorting = _Sorting(table, batch, numeric, kept, categorical)
     for column in text:
         sorting.sort_text(column, is_alone=len(candidates) == 1)

@@ -110,6 +110,8 @@ class Table(ABC):
     names: list[str]  # x1, x2, ... without a header
     has_header: bool
     numbers: Numbers
+    own_numbers: Mapping[int, Numbers] = {}  # of the columns that have a decimal mark of their own
+    why_no_header = ""
     place_word, column_word = "line", "column"
     categories: frozenset[int] = frozenset()  # the columns that the file declares to be such
     share_read: Callable[[], float] | None = None  # of the file, where that is known
@@ -117,7 +119,7 @@ class Table(ABC):
     units: Mapping[int, str] = {}  # of the columns whose every number is followed by one
     could_be_transposed = False
     is_live = False  # its lines come as they are made, and only once
-    extras: frozenset[int] = frozenset()  # arrays beside X in an .npz, which are not features
+    extras: frozenset[int] = frozenset()  # no features, as the file says: an index, or arrays beside X in an .npz
 
     @abstractmethod
     def looks_numeric(self, column: int) -> bool:
@@ -147,6 +149,7 @@ class Table(ABC):
             return int(rest) - 1
         require(way != "number", f"{self.source} has no column {quote(rest)}; they count from 1 to {len(self.names)}")
         if not self.has_header and rest not in self.names and rest.casefold() not in self.names:
+            require(not self.why_no_header, f"{self.source}: {self.why_no_header}; name each, or give column numbers")
             raise self.misread(
                 f"{self.source} has no header that names {quote(rest)}; give the column's number, from 1 to "
                 f"{len(self.names)}, or use --header, --skip or --sep if the file was misread"
@@ -171,14 +174,17 @@ class Table(ABC):
             f"{self.source}, {self.place_word} {place}, {self.column_word} {self.label(column)}: {problem}"
         )
 
+    def number(self, cell: str, column: int) -> float:
+        return self.own_numbers.get(column, self.numbers).parse(cell, self.units.get(column, ""))
+
     def parse(
         self, cells: Sequence[str], places: Sequence[int], column: int, problems: dict[int, str] | None = None
     ) -> list[float]:
         """A cell that is no number raises, unless there are `problems` to add it to."""
-        values, unit = [], self.units.get(column, "")
+        values = []
         for row, (cell, place) in enumerate(zip(cells, places, strict=True)):
             try:
-                values.append(self.numbers.parse(cell, unit))
+                values.append(self.number(cell, column))
             except TskEdgeError as error:
                 if problems is None:
                     raise self.error_at(place, column, error) from None

@@ -37,8 +37,15 @@ class TextTable(Table):
         self._cells_span_lines = not (expected.is_live and options.flag_bad_rows)
         if options.transpose:
             self.place_word, self.column_word = "column", "row"
-        if layout.titles:
-            options.note(f"{source}: skipped {counted(layout.titles, 'title line')} above the table")
+        self.own_numbers = layout.own_numbers
+        if n_titles := layout.titles - bool(layout.too_few_names):
+            options.note(f"{source}: skipped {counted(n_titles, 'title line')} above the table")
+        if short := layout.too_few_names:
+            self.why_no_header = f"line {short.line} has {short.width} names above {layout.width} columns"
+            options.note(f"{source}: {self.why_no_header}, so it is skipped")
+        for mark, word in ((".", "point"), (",", "comma")):
+            if own := [self.names[c] for c, numbers in self.own_numbers.items() if numbers.marks == {mark}]:
+                options.note(f"{source}: read {listing(own)} with a decimal {word}")
         for row in layout.unit_rows:
             options.note(f"{source}: skipped line {row.line} as units: {listing([cell for cell in row.cells if cell])}")
         self.units, self.could_be_transposed = (
@@ -74,6 +81,7 @@ class TextTable(Table):
             return None
         if (
             not numeric
+            or self.own_numbers
             or set(numeric) & {*text, *self.units}
             or not lines[0].strip()
             or whole.count('"') % 2
@@ -163,7 +171,7 @@ class TextTable(Table):
         values = []
         for column in numeric:
             try:
-                values.append(self.numbers.parse(cells[column], self.units.get(column, "")))
+                values.append(self.number(cells[column], column))
             except TskEdgeError as error:
                 raise self.error_at(line, column, error) from None
         return values

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,6 +10,12 @@ from tsk_edge.errors import TskEdgeError, needs_extra
 from tsk_edge.tables.formats.contents import Contents, enforce_cells, of_columns
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""", re.I)
+_NAME = re.compile(r"""'[^']*'|"[^"]*"|[^\s,]+""")
+_QUOTED = r"""(?<![^\s,{])('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
+_COMMENT = re.compile(rf"{_QUOTED}|%.*")
+_TABS = re.compile(rf"{_QUOTED}|(?<=[^\s,])[ \t]*\t[ \t]*(?=[^\s,])")
+_WEIGHT = re.compile(r"(.*[^\s,])[\s,]+\{\s*([\d.eE+-]+)\s*\}")
+_WEIGHT_NAME = "instance_weight"
 _NUMBER_TYPES = ("numeric", "real", "integer")
 _OBJECTS_FOR_A_CELL = 4  # the library makes a Python number of each
 
@@ -18,14 +25,34 @@ def is_arff(lines: Sequence[str]) -> bool:
     return first.lower().startswith("@relation")
 
 
-def _as_plain_arff(lines: Iterable[str], outputs: list[str]) -> Iterator[str]:
-    """One line for each that is given. The names in KEEL's @outputs go into `outputs`."""
-    for line in map(str.strip, lines):
+@dataclass
+class _Notes:
+    """What the library has no place for."""
+
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    weights: list[float] = field(default_factory=list)
+
+
+def _plain_row(line: str, notes: _Notes) -> str:
+    weighted = _WEIGHT.fullmatch(line) if line.endswith("}") else None
+    notes.weights.append(float(weighted[2]) if weighted else 1.0)
+    line = weighted[1] if weighted else line
+    if "\t" in line:
+        line = _TABS.sub(lambda match: match[1] or (" " if line.startswith("{") else ","), line)
+    return line.replace("<null>", "?").rstrip(",")
+
+
+def _as_plain_arff(lines: Iterable[str], notes: _Notes) -> Iterator[str]:
+    """One line for each that is given."""
+    for line in lines:
+        line = (_COMMENT.sub(lambda match: match[1] or "", line) if "%" in line else line).strip()
         keyword = line.split(None, 1)[0].lower() if line.startswith("@") else ""
         if keyword == "@relation":
             yield "@relation table"
         elif keyword.startswith(("@input", "@output")):
-            outputs += line[len(keyword) :].replace(",", " ").split() if keyword.startswith("@output") else []
+            names = notes.inputs if keyword.startswith("@input") else notes.outputs
+            names += [name.strip("'\"") for name in _NAME.findall(line[len(keyword) :])]
             yield "%"
         elif match := _ATTRIBUTE.fullmatch(line):
             name, kind = match.groups()
@@ -33,17 +60,16 @@ def _as_plain_arff(lines: Iterable[str], outputs: list[str]) -> Iterator[str]:
                 kind = "numeric"
             yield f"@attribute {name} {'string' if kind.lower().startswith('date') else kind}"
         else:
-            yield line.replace("<null>", "?").rstrip(",")
+            yield line if keyword or not line else _plain_row(line, notes)
 
 
 def read_arff(lines: Iterable[str], source: str) -> Contents:
     with needs_extra("formats"):
         import arff
 
-    outputs: list[str] = []
-    rows = []
+    notes, rows = _Notes(), []
     try:
-        relation = arff.load(_as_plain_arff(lines, outputs), return_type=arff.DENSE_GEN)
+        relation = arff.load(_as_plain_arff(lines, notes), return_type=arff.DENSE_GEN)
         for row in relation["data"]:
             rows.append(row)
             enforce_cells(_OBJECTS_FOR_A_CELL * len(rows) * len(row), source)
@@ -58,4 +84,10 @@ def read_arff(lines: Iterable[str], source: str) -> Contents:
         else:
             columns.append((name, np.array([row[column] or "" for row in rows], object)))
     nominal = frozenset(name for name, kind in relation["attributes"] if isinstance(kind, list))
-    return of_columns(columns, tuple(outputs), nominal)
+    names = [name for name, _ in columns]
+    extras = {name for name in names if notes.inputs and name not in notes.inputs}
+    targets = notes.outputs or [name for name in names if name in extras]  # KEEL takes the rest for outputs
+    if set(notes.weights) - {1.0}:
+        columns.append((_WEIGHT_NAME, np.array(notes.weights)))
+        extras.add(_WEIGHT_NAME)
+    return of_columns(columns, tuple(targets), nominal, extras)

@@ -1,6 +1,6 @@
 """What a file of arrays or of typed columns holds, whatever its format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -21,10 +21,14 @@ class Contents:
     others: list[tuple[str, Array]]
     targets: tuple[str, ...] = ()  # unless the user names others
     categories: frozenset[str] = field(default_factory=frozenset)  # columns that the file declares to be such
+    extras: frozenset[str] = frozenset()  # and those that it declares to be no features
+    could_be_transposed: bool = False
 
 
-def of_columns(columns: list[tuple[str, Array]], targets: tuple[str, ...], categories: frozenset[str]) -> Contents:
-    return Contents(np.empty((len(columns[0][1]), 0)), [], columns, targets, categories)
+def of_columns(
+    columns: list[tuple[str, Array]], targets: tuple[str, ...], categories: frozenset[str], extras: Iterable[str] = ()
+) -> Contents:
+    return Contents(np.empty((len(columns[0][1]), 0)), [], columns, targets, categories, frozenset(extras))
 
 
 def texts_of(values: Array) -> list[str]:
@@ -81,10 +85,13 @@ def of_arrays(arrays: dict[str, Array], source: str, options: ReadOptions) -> Co
         each = {f"{target}{place + 1}": column for place, column in enumerate(arrays.pop(target).T)}
         arrays, targets = arrays | each, tuple(each)
     elif target is not None and (shape := arrays[target].shape) != (n_rows,):
-        advice = "; if samples are in columns, give --transpose" if shape == (width,) else ""
+        advice = "; if samples are in columns, give --transpose" if width in shape else ""
         raise TskEdgeError(f"{source}: {target} has shape {shape} for {n_rows} rows{advice}")
     others = [(name, array) for name, array in arrays.items() if array.shape == (n_rows,)]
     for array in (matrix, *(array for _, array in others)):
         require(array.dtype.kind in "biufUSM", f"{source} holds values of type {array.dtype}, not numbers or text")
     require(names is None or names.shape == (width,), f"{source}: feature_names must be one for each column of X")
-    return Contents(matrix, None if names is None else texts_of(names), others, targets)
+    fits_columns = width != n_rows and any(array.shape == (width,) for array in arrays.values())
+    return Contents(
+        matrix, None if names is None else texts_of(names), others, targets, could_be_transposed=fits_columns
+    )

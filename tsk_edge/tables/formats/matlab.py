@@ -11,6 +11,12 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.tables.formats.contents import enforce_cells
 
 
+def _as_saved(array: Array) -> Array:
+    """MATLAB keeps labels as doubles. They should read 0 and 1, as it shows them."""
+    is_whole = array.ndim == 1 and array.dtype.kind == "f" and (abs(array) < 2**53).all() and not (array % 1).any()
+    return array.astype(np.int64) if is_whole else array
+
+
 def _arrays_in(variables: dict[str, Any], source: str, prefix: str = "") -> Iterator[tuple[str, Array]]:
     """A struct's fields are named as MATLAB writes them: data.X."""
     for name, value in variables.items():
@@ -22,7 +28,7 @@ def _arrays_in(variables: dict[str, Any], source: str, prefix: str = "") -> Iter
         elif isinstance(value, np.ndarray) and value.size:
             is_text_cells = value.dtype == object and all(isinstance(cell, str) for cell in value.flat)
             if is_text_cells or value.dtype.kind in "biufU":
-                yield prefix + name, value.astype(str) if is_text_cells else value
+                yield prefix + name, value.astype(str) if is_text_cells else _as_saved(value)
 
 
 def _read_version_7(stream: IO[bytes], source: str) -> dict[str, Any]:
@@ -34,23 +40,38 @@ def _read_version_7(stream: IO[bytes], source: str) -> dict[str, Any]:
     return loadmat(stream, simplify_cells=True)
 
 
+def _sparse(group: Any, source: str) -> Any:
+    from scipy.sparse import csc_matrix
+
+    shape = int(group.attrs["MATLAB_sparse"]), group["jc"].size - 1
+    enforce_cells(max(math.prod(shape), *(part.size for part in group.values())), source)
+    if "data" not in group:
+        return csc_matrix(shape)
+    matrix = csc_matrix((group["data"][()], group["ir"][()], group["jc"][()]), shape)
+    matrix.check_format()
+    return matrix
+
+
 def _read_hdf5(stream: IO[bytes], source: str) -> dict[str, Any]:
     """Only the arrays of numbers. MATLAB stores them by columns."""
     with needs_extra("formats"):
         import h5py
 
-    datasets = {}
+    datasets, sparse = {}, {}
 
     def collect(name: str, item: Any) -> None:
         if not isinstance(item, h5py.Dataset) or item.external or item.is_virtual:  # those would read other files
             return
-        if item.dtype.kind in "biuf" and not name.startswith("#") and item.attrs.get("MATLAB_class") != b"char":
+        if "MATLAB_sparse" in item.parent.attrs:
+            sparse[item.parent.name[1:].replace("/", ".")] = item.parent
+        elif item.dtype.kind in "biuf" and not name.startswith("#") and item.attrs.get("MATLAB_class") != b"char":
             datasets[name.replace("/", ".")] = item
 
     with h5py.File(stream) as file:
         file.visititems(collect)
         enforce_cells(sum(dataset.size for dataset in datasets.values()), source)
-        return {name: np.squeeze(dataset[()].T) for name, dataset in datasets.items()}
+        arrays = {name: np.squeeze(dataset[()].T) for name, dataset in datasets.items()}
+        return arrays | {name: _sparse(group, source) for name, group in sparse.items()}
 
 
 def read_matlab(stream: IO[bytes], source: str) -> dict[str, Array]:
