@@ -15,6 +15,7 @@ _DRAWN_ROWS, _RANKS_TRIED = 64, [4, 12, 21, 31, 42, 51, 59]  # thresholds are tr
 _LEAST_ROWS = 4.0  # on either side of a split
 _SLOPE_WORTH = 0.15  # of a change in slope beside one in level: there are many slopes, and so more luck among them
 _MOST_SLOPES = 32
+_CHUNK_NUMBERS = 1 << 22  # hundreds of classes are taken a few at a time
 _SOFTNESS = 0.5  # a new spread, in typical distances of the leaf's rows from the threshold
 _SOFTNESS_WITHOUT_TERMS = 0.15  # a rule's plain answer should be true of its rows, and not only far from its edges
 _LOPSIDED, _LEAST_SPREAD = 10.0, 1e-7
@@ -65,17 +66,24 @@ def _gains(leaves: _Leaves, thresholds: Tensor, with_terms: bool) -> Tensor:
         below, both = is_below @ values, values.sum(dim=2, keepdim=True)
         return below, both - below, both
 
-    pulls = leaves.errors[..., None]
+    directions = torch.ones_like(leaves.firing)
     if with_terms:
         centred = leaves.white_x - leaves.shares[:, :, None] @ leaves.white_x
         variances = leaves.shares[:, :, None] @ centred.square()
-        pulls = pulls * pad(centred * (_SLOPE_WORTH / (variances + 0.1)).sqrt(), (0, 1), value=1.0)[:, :, :, None]
-    below, above, both = (
-        (pull.unflatten(3, pulls.shape[3:]).square().sum(dim=4) / (curvature + 1)).sum(dim=3)
-        for pull, curvature in zip(by_side(pulls.flatten(3)), by_side(leaves.curvatures), strict=True)
-    )
+        directions = pad(centred * (_SLOPE_WORTH / (variances + 0.1)).sqrt(), (0, 1), value=1.0)
+    gains = torch.zeros(is_below.shape[:3])
+    n_equations = 1 + _CHUNK_NUMBERS // (max(gains.numel(), leaves.shares.numel()) * directions.shape[3])
+    for errors, curvatures in zip(
+        leaves.errors.split(n_equations, 3), leaves.curvatures.split(n_equations, 3), strict=True
+    ):
+        pulls = errors[..., None] * directions[:, :, :, None]
+        below, above, both = (
+            (pull.unflatten(3, pulls.shape[3:]).square().sum(dim=4) / (curvature + 1)).sum(dim=3)
+            for pull, curvature in zip(by_side(pulls.flatten(3)), by_side(curvatures), strict=True)
+        )
+        gains += below + above - both
     rows_below, rows_above, _ = by_side(leaves.firing)
-    return torch.where(rows_below.minimum(rows_above)[..., 0] >= _LEAST_ROWS, below + above - both, -1.0)
+    return torch.where(rows_below.minimum(rows_above)[..., 0] >= _LEAST_ROWS, gains, -1.0)
 
 
 def _place(

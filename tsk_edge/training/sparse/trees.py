@@ -9,7 +9,7 @@ from torch.nn.functional import logsigmoid
 from tsk_edge.training.sparse.problem import Problem
 
 UNUSED_RULE = -60.0  # the log strength of a rule that a member found no split for
-_CHUNK_ROWS = 1024
+_CHUNK_ROWS, _CHUNK_NUMBERS = 1024, 1 << 22
 
 
 class Trees(NamedTuple):
@@ -40,7 +40,8 @@ class Trees(NamedTuple):
 
     def scores(self, x: Tensor) -> Tensor:
         """Members x equations x rows."""
-        chunks = [((self.weights @ rows.T) * self.firing(rows)[:, None]).sum(dim=2) for rows in x.split(_CHUNK_ROWS)]
+        n_rows = min(_CHUNK_ROWS, 1 + _CHUNK_NUMBERS // self.weights[..., 0].numel())
+        chunks = [((self.weights @ rows.T) * self.firing(rows)[:, None]).sum(dim=2) for rows in x.split(n_rows)]
         return torch.cat(chunks, dim=2)
 
 
