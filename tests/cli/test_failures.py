@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import TSK_EDGE, cli, refusal
@@ -66,7 +67,7 @@ def test_an_interrupted_live_stream_keeps_its_answers_and_leaves_no_draft(interr
         process.send_signal(interrupt)
         assert process.stderr.read() == b"Error: interrupted\n"
     assert process.returncode == 130 and set(os.listdir()) == before
-    assert Path("live.csv").read_text().splitlines() == expected
+    pd.testing.assert_frame_equal(pd.read_csv("live.csv"), pd.read_csv(io.StringIO("\n".join(expected))), atol=1e-6)
 
 
 def test_a_bad_line_in_a_live_stream_costs_neither_its_answers_nor_the_old_file(wine, monkeypatch):

@@ -18,7 +18,7 @@ from tsk_edge.checkpoint import Checkpoint, write_checkpoint
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.budget import summary_size
-from tsk_edge.estimators.encoding import CodedTable, SignalFeatures, coded_frame, encoded, measurements
+from tsk_edge.estimators.encoding import FRONT_END, CodedTable, SignalFeatures, coded_frame, encoded, measurements
 from tsk_edge.estimators.finishing import as_on_a_device, fingerprint, sample_rows, with_blanks_judged, with_familiarity
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.parameters import check_parameters, with_parameters
@@ -113,7 +113,9 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         self.__dict__.pop("rule_base_", None)  # a fit that fails must not leave the last model under new names
         target_names = X.target_names if isinstance(X, CodedTable) else _names_of(y)
         table = X if isinstance(X, CodedTable) else coded_frame(X)
-        front_end = X.front_end if isinstance(X, CodedTable | SignalFeatures) else None
+        front_end = (
+            X.front_end if isinstance(X, CodedTable | SignalFeatures) else getattr(X, "attrs", {}).get(FRONT_END)
+        )
         X, y = validate_data(
             self,
             _dense(X) if table is None else table.X,

@@ -17,6 +17,8 @@ from tsk_edge.tables.cells import is_number
 
 _NUMBER_TYPE = re.compile(r"(float|u?int)\d|double|sparse")  # as pandas and Polars name them
 
+FRONT_END = "tsk_edge_front_end"  # in the `attrs` of a DataFrame, it says what `SignalFeatures` says
+
 
 class SignalFeatures(np.ndarray[Any, Any]):
     """A transformer's output. It tells the next step of a Pipeline what made it, which a flash budget must count."""

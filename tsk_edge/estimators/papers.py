@@ -280,7 +280,7 @@ class PaperRegressor(Regressor, PaperEstimator):
 
 def _device(name: Any) -> torch.device:
     try:
-        probe = torch.zeros(1, device=name)
+        probe = torch.zeros(1, dtype=torch.float64, device=name)  # the solvers need it, and Apple's mps has none
         probe.item()
         return probe.device
     except (RuntimeError, AssertionError, TypeError, ValueError, ImportError) as error:

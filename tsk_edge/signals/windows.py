@@ -4,16 +4,18 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.encoding import SignalFeatures
+from tsk_edge.estimators.encoding import FRONT_END, SignalFeatures
 from tsk_edge.estimators.folds import FOLDS, Scheme, Split
 from tsk_edge.estimators.parameters import check_parameters
 from tsk_edge.guards import guarded
@@ -162,13 +164,19 @@ class WindowTransformer(SignalTransformer):
         return self.fit_windows(windows, np.arange(len(windows)), channels.names)
 
     @guarded
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Any:
         """One row for each window. `X` is as for `fit`."""
         check_is_fitted(self)
         windows = checked_windows(X, self.front_end_.channels, self.framing())
         features = self.front_end_.transform(windows).view(SignalFeatures)
         features.front_end = self.front_end_
-        return features
+        asked = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        if asked != "pandas":
+            return features
+        # Left to itself, set_output would give the windows the index of the samples.
+        frame = import_module("pandas").DataFrame(np.asarray(features))
+        frame.attrs[FRONT_END] = self.front_end_
+        return frame
 
 
 class Windows(WindowTransformer):
