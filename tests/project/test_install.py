@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 from helpers import ROOT, TOOLS, assert_same_answers, indices_and_values, run, tool
 from signal_zoo import FRONT_ENDS, assert_answers_as
+from sklearn.pipeline import make_pipeline
 from zoo import CORE, fitted
 
 import tsk_edge
+from tsk_edge.signals import Windows
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("install")]
 PIP = [sys.executable, "-m", "pip"]
@@ -118,8 +120,8 @@ def test_a_plain_install_from_a_git_url(checkout, tmp_path, wine):
     ] == wine[0].score(*wine[1:])
     assert str(wine[0].rules()) in run(command, "inspect", "wine.onnx", "--rules")
     assert "Contributions" in run(command, "explain", "wine.onnx", "wine.csv")
-    assert "adapted to all 178 rows" in run(
-        command, "adapt", "wine.onnx", "wine.csv", "--target", "cultivar", "-o", "new"
+    assert "adapted to 178 rows" in run(
+        command, "adapt", "wine.onnx", "wine.csv", "--target", "cultivar", "--force", "-o", "new"
     )
     for extra, arguments in [
         ("train", ["train", "wine.csv", "--target", "cultivar"]),
@@ -139,6 +141,13 @@ def test_the_oldest_python_and_the_oldest_runtimes(wheel, tmp_path):
     programs = new_environment(tmp_path / "old", wheel, *oldest, python=tool(TOOLS / "python3.10/bin/python"))
     assert run(programs / "python", "-c", "import numpy; print(numpy.__version__)").startswith("2.")
     assert check_everything(programs / "python")[1] == "1.19.0"
+    far_from_zero = 1e9 + np.random.default_rng(0).normal(size=(60, 16, 1))
+    model = make_pipeline(Windows(16), tsk_edge.HTSKRegressor(epochs=1, intervals=False))
+    report = tsk_edge.export(
+        model.fit(far_from_zero, far_from_zero.std(axis=(1, 2))), "float64_windows.model", format="onnx"
+    )
+    assert report.precision.scaling == "float64"
+    run(programs / "tsk-edge", "verify", "float64_windows.model")
     run(*PIP, "--python", programs / "python", "install", "--quiet", "onnxruntime==1.15.0", "numpy==1.24.2")
     assert check_everything(programs / "python")[1] == "1.15.0"
     first = f"{CASES[0]}.onnx", f"{CASES[0]}.npy"
