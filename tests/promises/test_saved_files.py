@@ -57,10 +57,14 @@ def test_a_labview_file_keeps_its_names(target):
     assert trained_on(write(head, [["", *row] for row in ROWS], "\t"), "--target", target) == NAMES
 
 
-@pytest.mark.parametrize("upper", ["volt,,amp,,y", "volt,volt,amp,amp,y"])
-def test_headings_that_span_columns_join_their_names(upper):
-    names = trained_on(write(f"Bench 4\n{upper}\nin,out,in,out,\n"), "--target", "y")
+@pytest.mark.parametrize("upper, last", [("volt,,amp,,y", ""), ("volt,volt,amp,amp,y", ""), ("volt,,amp,,", "y")])
+def test_headings_that_span_columns_join_their_names(upper, last):
+    names = trained_on(write(f"Bench 4\n{upper}\nin,out,in,out,{last}\n"), "--target", "y")
     assert names == ["volt in", "volt out", "amp in", "amp out"]
+
+
+def test_a_setting_may_name_the_target():
+    assert trained_on(write("Measures,y,Rig,B,new\n\na,b,c,d,y\n"), "--target", "y") == NAMES
 
 
 def test_too_few_names_are_not_called_a_title():

@@ -21,19 +21,21 @@ def _are_distinct(names: list[str]) -> bool:
 
 def end_of_settings(rows: list[Row], columns: Columns, wanted: set[str]) -> int:
     """Settings can look like data. They end at new names that are set apart from them, or that the caller knows."""
-    end, n_settings, seen = 0, 0, list[list[str]]()
+    end, n_settings, seen, is_known = 0, 0, list[list[str]](), False
     for index, row in enumerate(rows[:-1]):
         values, words = columns.values_and_words(row.cells)
+        holds_wanted = is_full(row, columns.width) and row.holds_most_of(wanted)
         if values or not words or not is_full(row, columns.width):
             n_settings += bool(values)
-            if n_settings > _MOST_SETTINGS or (is_full(row, columns.width) and row.holds_most_of(wanted)):
+            if n_settings > _MOST_SETTINGS or holds_wanted:
                 break
             continue
-        if row.holds_most_of(wanted):
-            return index
         above = rows[index - 1]
         is_set_apart = above.last_line + 1 < row.line or not is_full(above, columns.width)
-        if n_settings and seen and is_set_apart and row.cells not in seen and _are_distinct(row.cells):
+        are_new_names = seen and is_set_apart and row.cells not in seen and _are_distinct(row.cells)
+        if holds_wanted and (are_new_names or not is_known):
+            end, is_known = index, True
+        elif n_settings and are_new_names and not is_known:
             end = index
         seen.append(row.cells)
     return end
@@ -51,6 +53,9 @@ def _joined_names(upper: Row, lower: Row, columns: Columns, wanted: set[str]) ->
         or not all(parts[1:])
         or (wanted - set(map(name_key, parts))) & set(map(name_key, names))
     )
+    # A heading does not show where it ends. It has ended before a name that the caller knows alone.
+    alone = wanted - set(map(name_key, names))
+    names = [part if name_key(part) in alone else name for part, name in zip(parts, names, strict=True)]
     are_all_named = all(heading or part for heading, part in zip(headings[1:], parts[1:], strict=True))
     is_spanning = len(set(spread)) > 1 and not _are_distinct(spread)
     return names if is_needed and are_all_named and is_spanning and _are_distinct(names) else None
