@@ -49,7 +49,7 @@ FIXED_PARTS = {
     **dict.fromkeys(("step", "crossings", "kurtosis"), Part(80, 350)),
     "correlation": Part(80, 350, 28),
     **dict.fromkeys(("rms", "crest"), Part(130, 600)),
-    "power": Part(560, 1700, 64),
+    "power": Part(576, 1780, 64),
     "self-test": Part(450, 700, 96),
     "float wrapper": Part(4200, 2000, 64),
 }

@@ -127,7 +127,8 @@ static int32_t band_power(const channel_t *channel, size_t first_bin, size_t las
         for (size_t bin = first_bin; bin <= last_bin; bin++) {
             find_wave(channel, segment, bin + 1, above);
             for (int part = 0; part < 2; part++) {
-                int32_t size = size_of((here[part] >> 1) - (below[part] >> 2) - (above[part] >> 2)) >> halvings;
+                int32_t size = size_of((here[part] >> 1) - (below[part] >> 2) - (above[part] >> 2));
+                size = (size + ((int32_t)1 << halvings >> 1)) >> halvings; /* rounded, or many bins add up a loss */
                 for (; size >= ONE || power > MOST; halvings++) {
                     size >>= 1;
                     power >>= 2;
