@@ -12,6 +12,8 @@ from onnx import helper, numpy_helper
 from tsk_edge.exporters.precision import smallest_integers
 from tsk_edge.rulebase.arrays import Array
 
+_BYTES_OF_NODES = 1000
+
 
 def element_type(dtype: Any) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -24,6 +26,7 @@ class Graph:
         self.arrays, self.real = arrays, real
         self.nodes: list[onnx.NodeProto] = []
         self._numbers = count()
+        self._masks: dict[bytes, str] = {}
 
     def op(self, op_type: str, *inputs: str | float | list[int], name: str = "", **attributes: Any) -> str:
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
@@ -41,6 +44,23 @@ class Graph:
     def indices(self, values: Array) -> str:
         """As int32, from a constant of the smallest type that holds them."""
         return self.cast(self.constant(values.tolist(), smallest_integers(values).dtype), np.int32)
+
+    def mask(self, is_set: Array) -> str:
+        """Each is stored once."""
+        if (key := is_set.tobytes()) not in self._masks:
+            self._masks[key] = self._new_mask(is_set)
+        return self._masks[key]
+
+    def _new_mask(self, is_set: Array) -> str:
+        """A long one that is mostly false takes less room as the places that are not."""
+        places = np.flatnonzero(is_set)
+        if 4 * len(places) + _BYTES_OF_NODES > len(is_set):
+            return self.constant(is_set.tolist(), bool)
+        none = self.op(
+            "ConstantOfShape", self.constant([len(is_set)]), value=numpy_helper.from_array(np.zeros(1, bool))
+        )
+        indices = self.indices(places)
+        return self.op("ScatterElements", none, indices, self.op("Equal", indices, indices))
 
     def convert(self, value: str, dtype: str, wanted: str) -> str:
         """A cast only where the types differ."""

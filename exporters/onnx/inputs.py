@@ -85,7 +85,7 @@ def _read_columns(graph: Graph, inputs: Inputs, precision: Precision, columns: s
         columns if inputs.columns is None else graph.op("Gather", columns, graph.stored("columns", "int32"), axis=1)
     )
     if inputs.is_ignored.any():
-        is_ignored = graph.constant(inputs.is_ignored.tolist(), bool)
+        is_ignored = graph.mask(inputs.is_ignored)
         values = graph.op("Where", is_ignored, graph.constant(np.pi, column_type), values)  # no marker is that
     must_be_finite, values = (
         graph.convert(values, column_type, precision.input),
