@@ -157,11 +157,14 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
 
     def _checked_rows(self, X: Any, inputs: Inputs) -> Array:
         """New rows, which must have the columns of training."""
-        is_folded = inputs.columns is not None and hasattr(X, "columns")
+        is_named = hasattr(X, "columns")
+        is_folded = inputs.columns is not None and is_named
         if inputs.categories or is_folded or (inputs.unread and not _is_numeric(X)):
             X = as_matrix(X, inputs)  # scikit-learn's validation knows only numbers, and no spare columns
         else:
             X = validate_data(self, _dense(X), reset=False, **_NUMBERS)
+            if not is_named and inputs.fill is None:
+                inputs = replace(inputs, unread=frozenset())  # scikit-learn's contract: no NaN in a bare matrix
         check_cells(X, inputs)
         return X
 
