@@ -92,7 +92,7 @@ def seconds_of(cells: Sequence[str], order: str | None) -> Array:
     texts = [_in_iso_form(cell, order) for cell in cells]
     if (found := _iso_seconds(texts)) is not None:
         return found
-    seconds = {text: _parsed(text) for text in set(texts)}
+    seconds = {text: _parsed(text) for text in dict.fromkeys(texts)}
     return np.array([seconds[text] for text in texts])
 
 

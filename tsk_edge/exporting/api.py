@@ -124,14 +124,14 @@ def export(
         The files' sizes, the number types, and how closely the answers agree.
     """
     path = Path(path)
-    format = format_of(path, format)
+    format, is_asked_for = format_of(path, format), format is not None
     extras = Extras(self_test or format == "arduino", learn, float_wrapper)
     _check_options(format, arithmetic, weights, extras)
     require(board in BOARDS, f"board must be one of {', '.join(BOARDS)}, not {board!r}")
     require(0 <= min_agreement <= 1, "min_agreement must be from 0 to 1")
     source = rule_base_from(model, scale_from, prescaled)
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
-    check_destination(path, format, read)
+    check_destination(path, format, is_asked_for, read)
     compiler = None if format == "onnx" else find_compiler()
     require(
         format == "onnx" or unchecked or compiler,

@@ -16,13 +16,7 @@ from tsk_edge.rulebase import RuleBase
 
 
 def format_of(path: Path, asked: str | None) -> str:
-    format = asked or next((name for name, suffix in FORMATS.items() if suffix == path.suffix.lower()), None)
-    if format is None:
-        require(
-            is_stream(path) or not path.suffix,
-            f"there is no format with the suffix {quote(path.suffix)}; use .onnx, .c or .zip, or give --format",
-        )
-        format = "onnx"
+    format = asked or next((name for name, suffix in FORMATS.items() if suffix == path.suffix.lower()), "onnx")
     require(format in FORMATS, f"format must be 'onnx', 'c' or 'arduino', not {format!r}")
     name = f"the name of the output, {path},"
     require((format == "c") == (path.suffix == ".c"), f"{name} must end in .c for C and only then")
@@ -32,9 +26,14 @@ def format_of(path: Path, asked: str | None) -> str:
     return format
 
 
-def check_destination(path: Path, format: str, inputs: Sequence[PathLike]) -> None:
+def check_destination(path: Path, format: str, is_asked_for: bool, inputs: Sequence[PathLike]) -> None:
     if format == "onnx":
-        return check_output(path, ONNX, inputs)
+        check_output(path, ONNX, inputs)
+        require(
+            is_asked_for or is_stream(path) or path.suffix.lower() in ("", ".onnx"),
+            f"there is no format with the suffix {quote(path.suffix)}; use .onnx, .c or .zip, or give --format",
+        )
+        return
     prefix_of(path.stem)  # it checks the name
     check_header_name(path.stem, is_arduino=format == "arduino")
     if format == "c":
