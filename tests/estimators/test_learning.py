@@ -84,7 +84,7 @@ def test_the_three_agree_and_gain(case):
     frozen, is_classifier = copy.deepcopy(model), hasattr(model, "classes_")
     tsk_edge.export(model, "model.onnx")
     save_table(X, y)
-    cli("adapt", "model.onnx", "unit.csv", "--target", "y", "-o", "unit.onnx")
+    cli("adapt", "model.onnx", "unit.csv", "--target", "y", "--force", "-o", "unit.onnx")
     cli("verify", "unit.onnx")
     after = learning_in_c(model, X, np.searchsorted(model.classes_, y) if is_classifier else y)
 

@@ -156,7 +156,7 @@ def test_older_files_go_by_their_ranges():
 @pytest.mark.slow
 def test_intervals_cover_new_rows_in_every_back_end(regressor):
     covered = []
-    for seed in range(4):  # one fit can be luckier than those that set its widths, so the promise is on average
+    for seed in range(12):  # a fit's coverage has a deviation of 4 points, and the promise is on average
         X, y = make_friedman1(4000, 6, noise=1, random_state=seed)
         model = with_known(regressor, random_state=seed, max_rules=4, epochs=40).fit(X[:700], y[:700])
         intervals = [model.predict_interval(X[700:], coverage).T for coverage in (0.83, 0.9, 0.95)]

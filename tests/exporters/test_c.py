@@ -23,7 +23,7 @@ def test_the_grid_on_the_host_armv7_and_cortex_m4(case):
     report = tsk_edge.export(model, "model.c")
     groups = reaches(X[:12] if X.shape[1] > 1000 else X)
     bad = np.array(X[:3], float)
-    bad[:, -1] = np.nan, np.inf, -np.inf
+    bad[:, np.flatnonzero(model.rule_base_.inputs.is_read)[-1]] = np.nan, np.inf, -np.inf
     for target in TARGETS if case in CORE or case.endswith("classifier-d10000") else ("host", "armv7", "cortex-m4"):
         given = np.vstack([*(rows for rows, _ in groups), bad]) - report.input_offsets
         indices, values = build(target, report.precision)(given)

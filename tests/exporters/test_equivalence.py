@@ -18,6 +18,9 @@ def by_the_equations(model, X):
     base = model.rule_base_
     rules, width = base.antecedents, base.inputs.high - base.inputs.low
     x = np.where(width > 0, (X - base.inputs.low) / np.where(width > 0, width, 1), 0)
+    if base.inputs.scaled_in_float32:  # such a model is defined with a device's rounding of this one step
+        raw, low, high = (values.astype(np.float32) for values in (X, base.inputs.low, base.inputs.high))
+        x = ((raw - low) * (1 / np.where(width > 0, high - low, np.float32(np.inf)))).astype(float)
     if model.family == "sparse":
         x = x.clip(-0.5, 1.5)
     membership, aggregation, parameters = formulas_of(model, rules.n_conditions)

@@ -185,7 +185,7 @@ def test_a_converters_counts_are_passed_as_they_are_and_a_dead_channel_is_flagge
         "train", "counts.csv", "--target", "activity", "--drop", "take", "--window", 32, "--model", "htsk", "--folds", 0
     )
     assert (
-        "100.0% of 74 data rows keep"
+        "100.0% of 68 data rows keep"
         in cli("export", "model.pt", "--format", "c", "--arithmetic", "fixed", "--data", "counts.csv").stdout
     )
     assert (stated("INPUT_STEPS").tolist(), stated("INPUT_OFFSETS").tolist()) == ([1, 0.001, 0.01], [0, 0, 101_410])

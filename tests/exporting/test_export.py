@@ -36,7 +36,8 @@ def test_the_file_keeps_its_contract(case, capfd):
     assert capfd.readouterr().err == ""
     assert [(i.name, i.type, i.shape) for i in session.get_inputs()] == [("X", "tensor(float)", ["rows", X.shape[1]])]
     rows = X[:4].astype(np.float32)
-    rows[1, 0], rows[2, -1], rows[3, 2] = np.nan, np.inf, -np.inf
+    read = np.flatnonzero(model.rule_base_.inputs.is_read)
+    rows[1, read[0]], rows[2, read[-1]], rows[3, read[len(read) // 2]] = np.nan, np.inf, -np.inf
     outputs = dict(zip([o.name for o in session.get_outputs()], session.run(None, {"X": rows}), strict=True))
     if "classifier" in case:
         assert outputs.pop("class_index").tolist() == [model.predict_proba(X[:1]).argmax(), -1, -1, -1]

@@ -97,7 +97,7 @@ def test_a_row_of_blanks_is_never_familiar_nor_is_a_blank_that_says_something(ar
     cli("export", "model.pt")
     for model in (tsk_edge.load("model.pt"), Predictor("model.onnx")):
         assert model.unfamiliar(rows).tolist() == [False, are_telling, False, True]
-    assert tsk_edge.export("model.pt", "float.c", data=rows).parity.failed_rows == 0
+    assert tsk_edge.export("model.pt", "floats.c", data=rows).parity.failed_rows == 0
     assert tsk_edge.export("model.pt", "fixed.c", arithmetic="fixed", data=rows).change.flag_agreement == 1
 
 

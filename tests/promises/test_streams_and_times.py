@@ -170,7 +170,7 @@ def test_mirrored_segments_export(rng):
     X = rng.normal(size=(80, 300, 1)) * rng.uniform(1, 3, (80, 1, 1))
     model = make_pipeline(Windows(300, statistics="power"), tsk_edge.SparseTSKRegressor(max_rules=1, random_state=0))
     model.fit(X, X.std(axis=(1, 2)))
-    for name, options in [("model.onnx", {}), ("float.c", {}), ("fixed.c", {"arithmetic": "fixed"})]:
+    for name, options in [("model.onnx", {}), ("floats.c", {}), ("fixed.c", {"arithmetic": "fixed"})]:
         tsk_edge.export(model, name, data=X, **options)
     np.testing.assert_allclose(Predictor("model.onnx").predict(X), model.predict(X), atol=1e-4)
 

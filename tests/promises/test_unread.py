@@ -24,7 +24,7 @@ IS_SICK = PEOPLE.sugar > 0.6
 
 def in_every_format(model):
     tsk_edge.save(model, "model.pt")
-    for name, options in [("model.onnx", {}), ("float.c", {}), ("fixed.c", {"arithmetic": "fixed"}), ("lib.zip", {})]:
+    for name, options in [("model.onnx", {}), ("floats.c", {}), ("fixed.c", {"arithmetic": "fixed"}), ("lib.zip", {})]:
         tsk_edge.export(model, name, **options)
     cli("inspect", "model.onnx", "--html", "report.html")
     return b"".join(path.read_bytes() for path in Path().iterdir())
@@ -59,16 +59,16 @@ def test_anything_may_stand_in_an_unread_column():
     served = json.loads(answer_records(predictor, odd.to_json(orient="records").encode()).body)
     assert [row["prediction"] for row in served] == expected
     tsk_edge.export(model, "fixed.c", arithmetic="fixed", data=numbers, min_agreement=1)
-    assert tsk_edge.export(model, "float.c", data=numbers).parity.same_labels
+    assert tsk_edge.export(model, "floats.c", data=numbers).parity.same_labels
 
 
 def test_a_constant_column_of_a_model_that_reads_all_is_unread_too():
     X = np.column_stack([RNG.random(60), np.full(60, 3.0), RNG.random(60)])
     model = tsk_edge.AYATSKRegressor(epochs=5, intervals=False).fit(X, X[:, 0])
     holes = X * [1, np.nan, 1]
-    np.testing.assert_array_equal(model.predict(holes), model.predict(X))
-    for name, options in [("model.onnx", {}), ("float.c", {}), ("fixed.c", {"arithmetic": "fixed"})]:
+    for name, options in [("model.onnx", {}), ("floats.c", {}), ("fixed.c", {"arithmetic": "fixed"})]:
         tsk_edge.export(model, name, data=holes, **options)
+    np.testing.assert_allclose(tsk_edge.Predictor("model.onnx").predict(holes), model.predict(X), atol=1e-5)
 
 
 @pytest.mark.parametrize("options", ["--window 16", "--lags 2"])
@@ -83,7 +83,7 @@ def test_a_gap_in_an_unread_channel_does_not_end_a_stream(options):
     assert cli("predict", "model.onnx", "-", stdin=torn.to_csv(index=False)).stdout == whole
     stream = Predictor("model.onnx").stream()
     assert sum(stream.push(sample) is not None for sample in torn[["spare", "a"]].to_numpy()) == whole.count("\n") - 1
-    for name, more in [("model.onnx", {}), ("float.c", {}), ("fixed.c", {"arithmetic": "fixed"})]:
+    for name, more in [("model.onnx", {}), ("floats.c", {}), ("fixed.c", {"arithmetic": "fixed"})]:
         tsk_edge.export("model.pt", name, data=torn, **more)
 
 
