@@ -24,12 +24,9 @@ def _to_nearest_centre(graph: Graph, z: str) -> str:
 
 
 def _to_middle_of_ranges(graph: Graph, rule_base: RuleBase, z: str) -> str:
-    """The file lists the features that do not count, as they are the fewer."""
     n_features, offsets = rule_base.inputs.n_features, graph.op("Abs", graph.op("Sub", z, 0.5))
-    if len(skipped := np.setdiff1d(np.arange(n_features), rule_base.features_that_count)):
-        places = graph.indices(skipped)
-        counts = graph.op("ScatterElements", graph.filled([n_features], 1), places, graph.filled([len(skipped)], 0))
-        offsets = graph.op("Mul", offsets, counts)
+    if (is_skipped := ~np.isin(np.arange(n_features), rule_base.features_that_count)).any():
+        offsets = graph.op("Mul", offsets, graph.op("Sub", 1.0, graph.cast(graph.mask(is_skipped), graph.real)))
     return graph.op("ReduceMax", offsets, axes=[1])
 
 
