@@ -38,7 +38,8 @@ def test_an_empty_line_in_one_column_is_a_missing_value_unless_it_is_padding(bat
     monkeypatch.setattr(lines, "BATCH_BYTES", batch_bytes)
     median, values = FRAME.level.median(), "2.5\n" * 15
     found = predictions(f"\nlevel\n\n{values}\n\n3.5\n\n\n")
-    assert found.prediction.equals(predictions(f"level\n{median}\n{values}{median}\n{median}\n3.5\n").prediction)
+    filled_in = predictions(f"level\n{median}\n{values}{median}\n{median}\n3.5\n")
+    assert found.drop(columns="unfamiliar").equals(filled_in.drop(columns="unfamiliar"))
     assert np.flatnonzero(found.unfamiliar).tolist() == [0, 16, 17]
     train(FRAME[["level", "y"]])
     assert "line 3, column 'level': the value is missing" in refusal(
