@@ -155,9 +155,10 @@ def _codes_like(words: Category, old: Category) -> dict[int, int]:
 
 def with_codes_of(old: Interface, rule_base: RuleBase, X: Array | None) -> tuple[RuleBase, Array | None]:
     """The same model, and rows, with the old header's codes. An ordered category's codes are its ranks, and stay."""
-    inputs, X = rule_base.inputs, None if X is None else X.copy()
+    inputs = rule_base.inputs
     if inputs.levels is None:
         return rule_base, X
+    X = None if X is None else X.copy()
     categories, levels = dict(inputs.categories), inputs.levels.copy()
     fill = None if inputs.fill is None else inputs.fill.copy()
     for column, words in inputs.categories.items():

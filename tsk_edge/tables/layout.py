@@ -71,11 +71,11 @@ def _rows(lines: Sequence[str], options: ReadOptions, expected: Expectation) -> 
 
 
 def _too_few_names(above: list[Row], first: Row, columns: Columns, sep: str) -> Row | None:
-    for row in above[-1:]:
-        are_words = sep != SPACES and all(map(columns.numbers.is_word, row.cells[: row.width]))
-        if are_words and 1 < row.width < columns.width and row.last_line + 1 == first.line:
-            return row
-    return None
+    if not above or sep == SPACES:
+        return None
+    row = above[-1]
+    are_words = all(map(columns.numbers.is_word, row.cells[: row.width]))
+    return row if are_words and 1 < row.width < columns.width and row.last_line + 1 == first.line else None
 
 
 def is_enough(lines: Sequence[str], source: str, options: ReadOptions, expected: Expectation) -> bool:

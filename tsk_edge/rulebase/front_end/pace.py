@@ -35,10 +35,13 @@ def longest_step(times: Array) -> float:
     return float(max(longest, 1.25 * steps[middles[is_late]].max(initial=0)))
 
 
-def gaps(times: Array, longest: float) -> Array:
+def _is_gap(steps: Array, longest: float) -> Array:
     """A missing time could hide one, so it counts as one."""
-    steps = np.diff(times, prepend=times[:1])
     return ~((steps >= 0) & (steps <= longest))
+
+
+def gaps(times: Array, longest: float) -> Array:
+    return _is_gap(np.diff(times, prepend=times[:1]), longest)
 
 
 def _n_judged(usual: float, longest: float) -> int:
@@ -99,7 +102,7 @@ class Pace:
         usual, longest = self.framing.usual_step, self.framing.longest_step
         if longest is None:
             return np.zeros(len(times), bool)
-        is_gap = ~((steps >= 0) & (steps <= longest))
+        is_gap = _is_gap(steps, longest)
 
         is_odd = (steps > longest) | ((steps > 0) & (_OTHER_UNITS * steps < longest) & (usual is None))
         places = np.arange(len(steps))

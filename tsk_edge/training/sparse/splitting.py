@@ -8,14 +8,13 @@ from torch.nn.functional import pad
 
 from tsk_edge.rulebase.antecedents import CRISP_SPREAD
 from tsk_edge.training.sparse.problem import Problem
-from tsk_edge.training.sparse.trees import UNUSED_RULE, Trees
+from tsk_edge.training.sparse.trees import CHUNK_NUMBERS, UNUSED_RULE, Trees
 
 _SAMPLE_ROWS = 4000
 _DRAWN_ROWS, _RANKS_TRIED = 64, [4, 12, 21, 31, 42, 51, 59]  # thresholds are tried at these ranks among drawn rows
 _LEAST_ROWS = 4.0  # on either side of a split
 _SLOPE_WORTH = 0.15  # of a change in slope beside one in level: there are many slopes, and so more luck among them
 _MOST_SLOPES = 32
-_CHUNK_NUMBERS = 1 << 22  # hundreds of classes are taken a few at a time
 _SOFTNESS = 0.5  # a new spread, in typical distances of the leaf's rows from the threshold
 _SOFTNESS_WITHOUT_TERMS = 0.15  # a rule's plain answer should be true of its rows, and not only far from its edges
 _LOPSIDED, _LEAST_SPREAD = 10.0, 1e-7
@@ -72,7 +71,7 @@ def _gains(leaves: _Leaves, thresholds: Tensor, with_terms: bool) -> Tensor:
         variances = leaves.shares[:, :, None] @ centred.square()
         directions = pad(centred * (_SLOPE_WORTH / (variances + 0.1)).sqrt(), (0, 1), value=1.0)
     gains = torch.zeros(is_below.shape[:3])
-    n_equations = 1 + _CHUNK_NUMBERS // (max(gains.numel(), leaves.shares.numel()) * directions.shape[3])
+    n_equations = 1 + CHUNK_NUMBERS // (max(gains.numel(), leaves.shares.numel()) * directions.shape[3])
     for errors, curvatures in zip(
         leaves.errors.split(n_equations, 3), leaves.curvatures.split(n_equations, 3), strict=True
     ):

@@ -9,7 +9,8 @@ from torch.nn.functional import logsigmoid
 from tsk_edge.training.sparse.problem import Problem
 
 UNUSED_RULE = -60.0  # the log strength of a rule that a member found no split for
-_CHUNK_ROWS, _CHUNK_NUMBERS = 1024, 1 << 22
+_CHUNK_ROWS = 1024
+CHUNK_NUMBERS = 1 << 22  # in one array, so that hundreds of classes need little memory
 
 
 class Trees(NamedTuple):
@@ -40,7 +41,7 @@ class Trees(NamedTuple):
 
     def scores(self, x: Tensor) -> Tensor:
         """Members x equations x rows."""
-        n_rows = min(_CHUNK_ROWS, 1 + _CHUNK_NUMBERS // self.weights[..., 0].numel())
+        n_rows = min(_CHUNK_ROWS, 1 + CHUNK_NUMBERS // self.weights[..., 0].numel())
         chunks = [((self.weights @ rows.T) * self.firing(rows)[:, None]).sum(dim=2) for rows in x.split(n_rows)]
         return torch.cat(chunks, dim=2)
 
