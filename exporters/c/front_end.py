@@ -6,10 +6,11 @@ from tsk_edge.exporters.c.ops import sum_type
 from tsk_edge.exporters.c.parameters import add_flags, add_markers
 from tsk_edge.exporters.c.text import Source
 from tsk_edge.exporters.precision import Precision, smallest_integers
+from tsk_edge.formulas.statistics import CROSSING_BAND
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.steps import NORMS, TINY, LinearMap, RowScale
-from tsk_edge.rulebase.front_end.windows import CROSSING_BAND, POWER, STATISTICS, WindowFeatures
+from tsk_edge.rulebase.front_end.windows import POWER, STATISTICS, WindowFeatures
 
 
 def add_statistics(source: Source, step: WindowFeatures) -> None:

@@ -8,9 +8,8 @@ from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array, float32_resolves
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.steps import RowScale
-from tsk_edge.rulebase.front_end.windows import STATISTICS, WindowFeatures
+from tsk_edge.rulebase.front_end.windows import WindowFeatures
 
-_FROM_ZERO = [STATISTICS.index(name) for name in ("rms", "crest")]
 _FAR_FROM_ZERO = 10  # ranges
 
 
@@ -24,7 +23,7 @@ def needs_true_zero(front_end: FrontEnd) -> Array:
     """For each channel, whether an offset would do more to its features than shift them."""
     needs = np.full(front_end.channels.n_columns, any(isinstance(step, RowScale) for step in front_end.steps))
     if isinstance(step := front_end.steps[0], WindowFeatures):
-        needs[step.channels[np.isin(step.statistics, _FROM_ZERO)]] = True
+        needs[step.channels[np.isnan(step.drifts)]] = True
     return needs
 
 

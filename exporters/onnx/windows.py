@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from tsk_edge.exporters.onnx.graph import Graph
+from tsk_edge.formulas.statistics import CROSSING_BAND
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.steps import TINY
-from tsk_edge.rulebase.front_end.windows import CORRELATION, CROSSING_BAND, POWER, STATISTICS, WindowFeatures
+from tsk_edge.rulebase.front_end.windows import CORRELATION, POWER, STATISTICS, WindowFeatures
 
 _STEPPED = [STATISTICS.index(name) for name in ("step", "crossings")]  # they come last, and share their nodes
 

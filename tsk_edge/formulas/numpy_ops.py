@@ -21,6 +21,12 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "mean": lambda x: x.mean(axis=-1, keepdims=True),
     "max": lambda x: x.max(axis=-1, keepdims=True),
     "min": lambda x: x.min(axis=-1, keepdims=True),
+    "absolute": np.abs,
+    "square": np.square,
+    "sqrt": np.sqrt,
+    "within": lambda x, limit: np.clip(x, -limit, limit),
+    "differences": np.diff,
+    "larger": np.maximum,
 }
 
 

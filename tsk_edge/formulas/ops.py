@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 Value = Any  # an array, a tensor or a Symbol, whichever the back end works on
+TINY = 1e-30  # added to a divisor, so that zero over zero is zero
 
 
 class Ops(ABC):
@@ -55,6 +56,32 @@ class Ops(ABC):
     def softmax(self, x: Value) -> Value:
         powers = self.exp(x - self.max(x))
         return powers / self.sum(powers)
+
+    # The rest is for the statistics of a window, which need no gradient.
+
+    def absolute(self, x: Value) -> Value:
+        return self.apply("absolute", x)
+
+    def square(self, x: Value) -> Value:
+        return self.apply("square", x)
+
+    def within(self, x: Value, limit: float) -> Value:
+        """x, stopped at the limit on either side of 0."""
+        return self.apply("within", x, limit)
+
+    def differences(self, x: Value) -> Value:
+        """Between neighbours along the last axis, which becomes one shorter."""
+        return self.apply("differences", x)
+
+    def larger(self, a: Value, b: Value) -> Value:
+        return self.apply("larger", a, b)
+
+    def hypot(self, a: Value, b: Value) -> Value:
+        return self.apply("sqrt", self.square(a) + self.square(b))
+
+    def ratio(self, a: Value, b: Value) -> Value:
+        """For b from 0. Nothing over nothing is 0."""
+        return a / (b + TINY)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,11 @@ from tsk_edge.exporters.c.front_end import add_statistics
 from tsk_edge.exporters.c.parameters import add_flags
 from tsk_edge.exporters.c.text import Source
 from tsk_edge.exporters.precision import smallest_integers
+from tsk_edge.formulas.statistics import CROSSING_BAND
 from tsk_edge.rulebase import Inputs, RuleBase, heads
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.steps import LinearMap
-from tsk_edge.rulebase.front_end.windows import CROSSING_BAND, LEVELS, POWER, STATISTICS, WindowFeatures
+from tsk_edge.rulebase.front_end.windows import POWER, STATISTICS, WindowFeatures
 
 _AMPLITUDES = [STATISTICS.index(name) for name in ("deviation", "step", "rms")]
 _DECIBELS_IN_A_DOUBLING = 10 * math.log10(2)
@@ -58,8 +59,10 @@ def _add_windows(source: Source, step: WindowFeatures, units: Units) -> _Meaning
     source.define("PER_SAMPLE", long_text(factors(1 / step.length)))
     source.define("PER_STEP", long_text(factors(1 / (step.length - 1))))
     source.define("TO_MEAN_PRODUCT", long_text(factors(2**bits / step.length)))
-    steps = np.where(np.isin(step.statistics, LEVELS + _AMPLITUDES), units.steps[step.channels] / FINE, 1 / ONE)
-    offsets = np.where(np.isin(step.statistics, LEVELS), units.offsets[step.channels], 0)
+    steps = np.where(
+        (step.drifts == 1) | np.isin(step.statistics, _AMPLITUDES), units.steps[step.channels] / FINE, 1 / ONE
+    )
+    offsets = np.nan_to_num(step.drifts) * units.offsets[step.channels]
     if (is_power := step.statistics == POWER).any():
         steps[is_power] = _DECIBELS_IN_A_DOUBLING / ONE
         offsets[is_power] = _add_powers(source, step, units)[step.channels[is_power]]

@@ -7,9 +7,9 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import require
+from tsk_edge.formulas.ops import TINY
 from tsk_edge.rulebase.arrays import Array, freeze
 
-TINY = 1e-30  # added to a divisor, so that zero over zero is zero
 NORMS = ("snv", "l1", "l2", "max")
 
 

@@ -1,4 +1,4 @@
-"""Statistics of a window's channels. docs/signals.md defines each."""
+"""The step from a window to its features. formulas/statistics.py has all but correlations and band powers."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,18 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from tsk_edge.errors import require
+from tsk_edge.formulas.numpy_ops import NUMPY
+from tsk_edge.formulas.statistics import DEFINITIONS, NumpyChannel, Statistic
 from tsk_edge.rulebase.arrays import Array, freeze
-from tsk_edge.rulebase.front_end.steps import TINY
 
-# Files hold a statistic as its place here.
-STATISTICS = (
-    "mean", "deviation", "minimum", "maximum", "step", "crossings", "rms", "crest", "kurtosis", "correlation", "power"
-)  # fmt: skip
+STATISTICS = tuple(DEFINITIONS)  # files hold a statistic as its place here
 CORRELATION, POWER = STATISTICS.index("correlation"), STATISTICS.index("power")
-LEVELS = [STATISTICS.index(name) for name in ("mean", "minimum", "maximum")]  # these move with their channel's zero
-# A sample nearer to the mean than this many deviations counts partly for each side. Were it not so, rounding could
-# decide a whole crossing, and a device would not answer as the validated model does.
-CROSSING_BAND = 0.05
 FLOOR = 1e-8  # of a channel's usual variance: weaker powers are mostly rounding
 _LONGEST_SEGMENT = 256  # as in SciPy's welch
 
@@ -55,7 +49,9 @@ class WindowFeatures:
             freeze(self, name, np.int64, (np.size(self.statistics),))
         is_band = (self.firsts > 0) & (self.firsts <= self.lasts) & (self.lasts <= self.segment // 2)
         is_valid = np.where(self.statistics == POWER, is_band, np.isin(self.firsts, range(self.n_channels)))
-        is_valid &= np.isin(self.statistics, range(len(STATISTICS))) & np.isin(self.channels, range(self.n_channels))
+        is_valid &= np.isin(self.channels, range(self.n_channels))
+        is_known = np.isin(self.statistics, range(len(STATISTICS)))
+        require(is_known.all(), "a window has a statistic that this release does not know; upgrade tsk-edge")
         require(is_valid.all() and (self.floors > 0).all(), "a window's feature is invalid")
 
     @property
@@ -116,33 +112,29 @@ class WindowFeatures:
         powers = [by_bin[:, self.channels[f], self.firsts[f] : self.lasts[f] + 1].sum(axis=1) for f in features]
         return 10 * np.log10(np.column_stack(powers) + self.floors[self.channels[features]])
 
+    @cached_property
+    def by_statistic(self) -> list[tuple[int, Statistic, Array]]:
+        """Each statistic that is used: its place in STATISTICS, its definition and its features."""
+        codes = np.unique(self.statistics).tolist()
+        return [(code, DEFINITIONS[STATISTICS[code]], np.flatnonzero(self.statistics == code)) for code in codes]
+
+    @cached_property
+    def drifts(self) -> Array:
+        """For each feature, its statistic's `drift`, or NaN."""
+        return np.array([statistic.drift for statistic in DEFINITIONS.values()], float)[self.statistics]
+
     def transform(self, X: Array) -> Array:
-        x = X.reshape(len(X), self.length, self.n_channels).transpose(0, 2, 1)
-        shifted = x - x[..., :1]  # a channel that stands still is then exactly zero, in any precision
-        centred = shifted - shifted.mean(axis=2, keepdims=True)
-        deviation = centred.std(axis=2)
-        standard, rms = centred / (deviation[..., None] + TINY), np.sqrt(np.square(x).mean(axis=2))
-        by_channel = {
-            "mean": x.mean(axis=2),
-            "deviation": deviation,
-            "minimum": x.min(axis=2),
-            "maximum": x.max(axis=2),
-            "step": np.abs(np.diff(x)).mean(axis=2),
-            "crossings": np.abs(np.diff(np.clip(standard / CROSSING_BAND, -1, 1))).sum(axis=2) / 2,
-            "rms": rms,
-            "crest": np.abs(x).max(axis=2) / (rms + TINY),
-            "kurtosis": np.square(np.square(standard)).mean(axis=2),
-        }
+        x = NumpyChannel(X.reshape(len(X), self.length, self.n_channels).transpose(0, 2, 1))
         values = np.empty((len(X), self.n_outputs))
-        for statistic in np.unique(self.statistics):
-            features = np.flatnonzero(self.statistics == statistic)
-            if statistic == POWER:
-                values[:, features] = self._band_powers(centred, features)
-            elif statistic == CORRELATION:
-                correlations = standard @ standard.transpose(0, 2, 1) / self.length
-                values[:, features] = correlations[:, self.channels[features], self.firsts[features]]
+        for code, statistic, features in self.by_statistic:
+            if statistic.formula is not None:
+                values[:, features] = statistic.formula(NUMPY, x)[:, self.channels[features], 0]
+            elif code == POWER:
+                values[:, features] = self._band_powers(x.centred, features)
             else:
-                values[:, features] = by_channel[STATISTICS[statistic]][:, self.channels[features]]
+                assert code == CORRELATION
+                correlations = x.standard @ x.standard.transpose(0, 2, 1) / self.length
+                values[:, features] = correlations[:, self.channels[features], self.firsts[features]]
         return values
 
     def channels_read(self, outputs: Array | slice) -> Array:
