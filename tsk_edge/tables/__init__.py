@@ -16,9 +16,8 @@ from typing import cast
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.files import ZIP_MAGIC, PathLike, unpacked_size
-from tsk_edge.tables.arrays import ArrayTable
 from tsk_edge.tables.formats import arff, libsvm, matlab, npy, parquet, workbook
-from tsk_edge.tables.formats.contents import Contents, blaming, of_arrays, texts_of
+from tsk_edge.tables.formats.contents import ArrayTable, Contents, blaming, of_arrays, texts_of
 from tsk_edge.tables.lines import line_batches
 from tsk_edge.tables.reshaping import as_line_batches, transposed
 from tsk_edge.tables.table import Expectation, ReadOptions, Table

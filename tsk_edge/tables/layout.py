@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from tsk_edge.errors import require
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.tables.cells import Numbers, decimal_marks, is_either_way, is_number, unit_of
-from tsk_edge.tables.columns import NUMBER, TEXT, Columns
-from tsk_edge.tables.header import find_header, has_row_names
+from tsk_edge.tables.header import Header, find_header, has_row_names
 from tsk_edge.tables.preamble import with_headings_joined
-from tsk_edge.tables.sample import SAMPLE_ROWS, SPACES, Row, body_of, sample
+from tsk_edge.tables.sample import NUMBER, SAMPLE_ROWS, SPACES, TEXT, Columns, Row, body_of, sample
 from tsk_edge.tables.table import Expectation, ReadOptions
 
 _ROWS_TO_BE_SURE = 5
@@ -62,12 +61,14 @@ def _numbers(columns: Columns, sep: str, options: ReadOptions) -> tuple[Numbers,
     return Numbers(options.missing, marks, bool(options.decimal)), own
 
 
-def _rows(lines: Sequence[str], options: ReadOptions, expected: Expectation) -> tuple[str, list[Row]]:
-    sep, rows = sample(lines, options, expected)
+def _find_header(rows: list[Row], source: str, options: ReadOptions, expected: Expectation) -> tuple[list[Row], Header]:
+    """The rows, with headings that span columns joined to the names below them, and the header among those."""
+    columns = Columns(body_of(rows), Numbers(options.missing))
     if len(rows) > 2 and options.header is not False:
-        columns = Columns(body_of(rows), Numbers(options.missing))
-        rows = with_headings_joined(rows, columns, set(map(name_key, expected.names)))
-    return sep, rows
+        joined = with_headings_joined(rows, columns, set(map(name_key, expected.names)))
+        if len(joined) < len(rows):
+            rows, columns = joined, Columns(body_of(joined), columns.numbers)
+    return rows, find_header(rows, columns, source, options, expected)
 
 
 def _too_few_names(above: list[Row], first: Row, columns: Columns, sep: str) -> Row | None:
@@ -80,14 +81,13 @@ def _too_few_names(above: list[Row], first: Row, columns: Columns, sep: str) -> 
 
 def is_enough(lines: Sequence[str], source: str, options: ReadOptions, expected: Expectation) -> bool:
     """Whether a stream has got past its title, names and units."""
-    _, rows = _rows(lines, options, expected)
+    _, rows = sample(lines, options, expected)
     if len(rows) >= SAMPLE_ROWS - 1:
         return True
     if not any(len(row.cells) >= expected.width for row in rows):
         return False
-    data = [
-        row for row in rows[find_header(rows, source, options, expected).data :] if len(row.cells) >= expected.width
-    ]
+    rows, header = _find_header(rows, source, options, expected)
+    data = [row for row in rows[header.data :] if len(row.cells) >= expected.width]
     has_numbers = any(is_number(cell) or unit_of(cell) for row in data for cell in row.cells)
     return len(data) >= (1 if has_numbers or not expected.has_numbers else _ROWS_OF_WORDS)
 
@@ -106,9 +106,9 @@ def _names_are_whole(line: str, sep: str) -> bool:
 
 
 def find_layout(lines: Sequence[str], source: str, options: ReadOptions, expected: Expectation) -> Layout:
-    sep, rows = _rows(lines, options, expected)
+    sep, rows = sample(lines, options, expected)
     require(rows, f"{source} holds no table" if any(map(str.strip, lines[options.skip :])) else f"{source} is empty")
-    header = find_header(rows, source, options, expected)
+    rows, header = _find_header(rows, source, options, expected)
     data = rows[header.data :]
     columns = Columns(data or rows[-1:], Numbers(options.missing))
     if header.names is None:
@@ -122,11 +122,8 @@ def find_layout(lines: Sequence[str], source: str, options: ReadOptions, expecte
             names = ["", *names[: first.width]]
         elif options.row_names is False:
             names += [""] * (max((row.width for row in data), default=0) - width)
-        width, first_line, unit_rows = (
-            len(names),
-            rows[header.data - 1].last_line + 1,
-            rows[header.names + 1 : header.data],
-        )
+        width, first_line = len(names), rows[header.data - 1].last_line + 1
+        unit_rows = rows[header.names + 1 : header.data]
     numbers, own_numbers = _numbers(columns, sep, options)
     padding = max(0, len(data[0].cells) - width) if data else 0
     fewest_cells = width
