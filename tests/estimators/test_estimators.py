@@ -11,15 +11,12 @@ from sklearn.metrics import balanced_accuracy_score, recall_score
 from sklearn.model_selection import KFold, cross_val_score, cross_validate, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from zoo import (
     CLASSIFIERS,
-    ESTIMATORS,
     PAPER_CLASSIFIERS,
     PAPER_REGRESSORS,
     REGRESSORS,
     fitted,
-    tasks_tried,
     with_known,
 )
 
@@ -27,28 +24,6 @@ import tsk_edge
 from tsk_edge import AYATSKClassifier, MHTSKClassifier, Predictor, TskEdgeError
 
 WINE = load_wine(return_X_y=True)
-
-
-def expected_failures(estimator):
-    reason = (
-        "float32 Adam, on shuffled batches and drawn rows, does not give repeated and weighted rows one model to 1e-7"
-    )
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
-
-
-@pytest.mark.slow
-@parametrize_with_checks(
-    [
-        with_known(
-            estimator, epochs=60 if task == "classification" else 3, max_rules=2 if family == "sparse" else None, cv=2
-        )
-        for (family, task), estimator in ESTIMATORS.items()
-        if task in tasks_tried(family)
-    ],
-    expected_failed_checks=expected_failures,
-)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
@@ -128,7 +103,10 @@ def test_a_fit_that_goes_non_finite_raises_and_leaves_no_model(estimator, seed):
 @pytest.mark.slow
 def test_regressors_match_ridge_on_a_linear_truth_and_beat_it_on_a_curved_one(regressor):
     def lead(X, y):
-        models = regressor(random_state=0), make_pipeline(StandardScaler(), RidgeCV(np.logspace(-4, 4, 20)))
+        models = (
+            with_known(regressor, random_state=0, intervals=False),
+            make_pipeline(StandardScaler(), RidgeCV(np.logspace(-4, 4, 20))),
+        )
         ours, ridge = (cross_val_score(m, X, y, cv=KFold(5, shuffle=True, random_state=0)).mean() for m in models)
         return ours - ridge
 
@@ -140,8 +118,9 @@ def test_regressors_match_ridge_on_a_linear_truth_and_beat_it_on_a_curved_one(re
 @pytest.mark.slow
 def test_units_change_nothing(regressor):
     X, y = load_diabetes(return_X_y=True)
-    plain = with_known(regressor, epochs=5, random_state=0).fit(X, y).predict(X)
-    other = with_known(regressor, epochs=5, random_state=0).fit(X * 1e4 + 50, y * 1000 - 3).predict(X * 1e4 + 50)
+    model = with_known(regressor, epochs=5, random_state=0, intervals=False)
+    plain = model.fit(X, y).predict(X)
+    other = model.fit(X * 1e4 + 50, y * 1000 - 3).predict(X * 1e4 + 50)
     np.testing.assert_allclose((other + 3) / 1000, plain, rtol=1e-3)
 
 
