@@ -20,6 +20,7 @@ class HandDerivedTreeStep(Step):
         self.on_mean_by_rule = self.on_mean / start.n_rules
         self.furthest = _FURTHEST[start.weights.dtype]
 
+    @torch.inference_mode()
     def __call__(self, rows: Tensor, learning_rate: float) -> None:
         problem, trees = self.problem, self.trees()
         x = problem.features.x[rows]
