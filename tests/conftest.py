@@ -1,4 +1,6 @@
+import gc
 import os
+import shutil
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -9,6 +11,8 @@ from shortfalls import SHORTFALLS
 from zoo import fitted
 
 import tsk_edge
+
+WINE, AYATSK_WINE = "ayatsk-classifier-named", "ayatsk-classifier-named"
 
 # HYPOTHESIS_PROFILE=fuzz runs the property tests at random, and for much longer.
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -25,25 +29,43 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.xfail(reason=reason))
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection goes through all of torch and thousands of tests
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(scope="session")
-def wine_files(tmp_path_factory):
-    """A folder with wine.pt, wine.onnx and wine.csv, whose target is `cultivar`."""
-    folder = tmp_path_factory.mktemp("wine")
-    model, X, y = fitted("ayatsk-classifier-named")
+def _files_of(case, folder):
+    model, X, y = fitted(case)
     model.save(folder / "wine.pt")
     tsk_edge.export(model, folder / "wine.onnx")
     X.assign(cultivar=y).to_csv(folder / "wine.csv", index=False)
     return folder
 
 
+@pytest.fixture(scope="session")
+def wine_files(tmp_path_factory):
+    """A folder with wine.pt, wine.onnx and wine.csv, whose target is `cultivar`."""
+    return _files_of(WINE, tmp_path_factory.mktemp("wine"))
+
+
 @pytest.fixture
 def wine(wine_files, tmp_path):
     """The same files in the working folder; gives the model, X and y."""
-    for path in wine_files.iterdir():
-        (tmp_path / path.name).write_bytes(path.read_bytes())
-    return fitted("ayatsk-classifier-named")
+    shutil.copytree(wine_files, tmp_path, dirs_exist_ok=True)
+    return fitted(WINE)
+
+
+@pytest.fixture(scope="session")
+def ayatsk_wine_files(tmp_path_factory):
+    """For tests that need three rules which each read all 13 columns."""
+    return _files_of(AYATSK_WINE, tmp_path_factory.mktemp("ayatsk_wine"))
+
+
+@pytest.fixture
+def ayatsk_wine(ayatsk_wine_files, tmp_path):
+    shutil.copytree(ayatsk_wine_files, tmp_path, dirs_exist_ok=True)
+    return fitted(AYATSK_WINE)
