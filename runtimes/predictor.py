@@ -1,7 +1,7 @@
 """Predictions from an exported file, with numpy and onnxruntime alone."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,23 +9,18 @@ import numpy as np
 
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.files import PathLike
-from tsk_edge.insight.readable import Readable
-from tsk_edge.rulebase import Classes, RuleBase, Targets
-from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
-from tsk_edge.rulebase.inputs import RANGE_MARGIN
-from tsk_edge.rulebase.intervals import COVERAGE
-from tsk_edge.rulebase.outputs import PROBABILITIES, Results, interval_offsets
-from tsk_edge.rulebase.raw_rows import as_windows, check_raw_cells
-from tsk_edge.rulebase.rows import Rows
+from tsk_edge.rulebase.model import Model
+from tsk_edge.rulebase.outputs import Results
+from tsk_edge.rulebase.raw_rows import check_raw_cells, raw_chunks
 from tsk_edge.runtimes.onnx_file import parse_onnx, read_onnx
 from tsk_edge.runtimes.session import Session
 from tsk_edge.runtimes.stream import Stream
 
-_CONVERTED_CELLS = 1 << 20  # of a user's table, at a time
 
-
-class Predictor(Readable):
+class Predictor(Model):
     """Runs a file written by `tsk-edge export`. One may be shared between threads, and pickled.
 
     Parameters
@@ -60,48 +55,21 @@ class Predictor(Readable):
         inputs, outputs = self.rule_base_.raw_inputs, self.rule_base_.outputs
         self._source, self._threads, self._spin = source, threads, spin
         self._session = Session(self.file, source, threads, spin, [outputs.main_result])
-        self._no_values = np.empty((0, *outputs.shapes[outputs.main_result]), self._session.output_dtype)
+        self.input_dtype, self._output_dtype = self._session.input_dtype, self._session.output_dtype
         self._one_row = (1, *self.rule_base_.row_shape)
         self._plain_row_shapes = () if inputs.categories else (self._one_row, self._one_row[1:])
 
-        self.task = outputs.task
-        self.classes_ = outputs.labels if isinstance(outputs, Classes) else None
-        self.target_names_ = list(outputs.names) if isinstance(outputs, Targets) else self.rule_base_.card.target_names
+        self.classes_ = getattr(self.rule_base_, "classes_", None)
         self.feature_names_in_ = inputs.names
-        self.n_features_in_ = inputs.n_columns
-        self.input_dtype = self._session.input_dtype
-        self.result_dtypes = {name: empty.dtype for name, empty in outputs.results(self._no_values).items()}
+        no_results = outputs.results(np.empty((0, outputs.size), self._output_dtype))
+        self.result_dtypes = {name: empty.dtype for name, empty in no_results.items()}
         self.result_dtypes |= {NOVELTY: np.dtype(np.float32), UNFAMILIAR: np.dtype(bool)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Predictor, threads=self._threads, spin=self._spin), (self.file.content,)
 
-    def _fitted_rule_base(self) -> RuleBase:
-        return self.rule_base_
-
     def _file_bytes(self) -> int:
         return len(self.file.content)
-
-    def predict(self, X: Any) -> Array:
-        """A label, or a value in the target's units, for each row. One row alone gives an array of one.
-
-        Parameters
-        ----------
-        X : array, list, dict, list of dicts, dict of columns or DataFrame
-            One row or many, in raw units. Named columns are matched by name, and others are ignored.
-            A model of windows takes windows x samples x channels, or a recording's samples, which it cuts.
-        """
-        return self._answers(X, self.rule_base_.outputs.predictions)
-
-    def predict_proba(self, X: Any) -> Array:
-        """Probabilities, rows x classes, in the order of `classes_`. `X` is as for `predict`."""
-        if self.rule_base_.outputs.main_result != PROBABILITIES:
-            raise TskEdgeError("this is a regression model, which has no probabilities; use predict")
-        return self._answers(X, np.asarray)
-
-    def predict_interval(self, X: Any, coverage: float = COVERAGE) -> Array:
-        """Rows x 2, or rows x targets x 2: bounds that hold the truth for this share of rows like those of training."""
-        return interval_offsets(self.rule_base_.outputs, coverage) + self.predict(X)[..., None]
 
     def novelty(self, X: Any) -> Array:
         """How unlike the training rows each row is, in the columns that the rules read. The limit is 1."""
@@ -111,9 +79,10 @@ class Predictor(Readable):
         """Each of the file's outputs, by name, from one pass. `X` is as for `predict`."""
         if self._is_one_plain_row(X):
             return self._checked_results(X.reshape(self._one_row), first_row=0)
-        table, shapes = self._table(X), self.rule_base_.result_shapes
-        results = {name: np.empty((len(table), *shapes[name]), dtype) for name, dtype in self.result_dtypes.items()}
-        for rows, matrix in self._chunks(table):
+        n_rows, chunks = raw_chunks(X, self.rule_base_, self.input_dtype)
+        shapes = self.rule_base_.result_shapes
+        results = {name: np.empty((n_rows, *shapes[name]), dtype) for name, dtype in self.result_dtypes.items()}
+        for rows, matrix in chunks:
             for name, values in self._checked_results(matrix, rows.start).items():
                 results[name][rows] = values
         return results
@@ -121,14 +90,6 @@ class Predictor(Readable):
     def stream(self) -> Stream:
         """For one source of samples: `push(sample)` gives None, or the answer for the window that it completes."""
         return Stream(self.rule_base_, self.results, self.input_dtype)
-
-    def out_of_range(self, X: Any, margin: float = RANGE_MARGIN) -> Array:
-        """Rows x columns of `X`: whether a cell lies more than `margin` training ranges beyond either end."""
-        table = self._table(X)
-        flagged = np.empty((len(table), self.n_features_in_), bool)
-        for rows, matrix in self._chunks(table):
-            flagged[rows] = self.rule_base_.out_of_range(matrix, margin)
-        return flagged
 
     def run(self, X: Array) -> Results:
         """The graph's own outputs for a matrix `X`, by name and unchecked: a bad row gives NaN, not an error."""
@@ -168,33 +129,17 @@ class Predictor(Readable):
 
     def _checked_results(self, X: Array, first_row: int) -> Results:
         values, *from_graph = self._checked_run(self._with_novelty, X, first_row)
-        novelty = from_graph[0] if from_graph else self.rule_base_.novelty(X).astype(np.float32)
+        novelty = from_graph[0] if from_graph else self.rule_base_.raw_novelty(X).astype(np.float32)
         return self.rule_base_.outputs.results(values) | {NOVELTY: novelty, UNFAMILIAR: novelty > 1}
 
     def _is_one_plain_row(self, X: Any) -> bool:
         """The call whose latency counts, which needs no conversion."""
         return type(X) is np.ndarray and X.shape in self._plain_row_shapes and X.dtype.kind in "fiu"
 
-    def _table(self, X: Any) -> Rows | Array:
-        inputs, framing = self.rule_base_.raw_inputs, self.rule_base_.framing
-        return Rows(X, inputs) if framing is None else as_windows(X, inputs, framing, self.input_dtype)
-
-    def _chunks(self, table: Rows | Array) -> Iterator[tuple[slice, Array]]:
-        """A few rows at a time, so that memory stays flat."""
-        cells = self.rule_base_.row_size + self.rule_base_.outputs.size
-        if isinstance(table, Rows):
-            chunks = table.chunks(cells, _CONVERTED_CELLS)
-        else:
-            chunks = ((rows, table[rows]) for rows in row_chunks(len(table), cells, _CONVERTED_CELLS))
-        return ((rows, matrix) for rows, matrix in chunks if len(matrix))
+    def _main_result(self, X: Array, first_row: int) -> Array:
+        return self._checked_run(self._session, X, first_row)[0]
 
     def _answers(self, X: Any, from_values: Callable[[Array], Array]) -> Array:
-        """What `from_values` makes of the main result."""
         if self._is_one_plain_row(X):
             return from_values(self._checked_run(self._session, X if X.shape == self._one_row else X[None], 0)[0])
-        table = self._table(X)
-        no_answers = from_values(self._no_values)
-        answers = np.empty((len(table), *no_answers.shape[1:]), no_answers.dtype)
-        for rows, matrix in self._chunks(table):
-            answers[rows] = from_values(self._checked_run(self._session, matrix, rows.start)[0])
-        return answers
+        return super()._answers(X, from_values)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.front_end.cutter import Context, Cutter, context_of
 from tsk_edge.rulebase.front_end.framing import Framing
-from tsk_edge.rulebase.outputs import PROBABILITIES, Results, interval_offsets, usual_coverage, values_in
+from tsk_edge.rulebase.outputs import PROBABILITIES, Results
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import check_cells
 
@@ -64,11 +64,11 @@ class Stream:
 
     def _answer(self, results: Results, first_row: int, last_row: int) -> Answer:
         outputs = self._rule_base.outputs
-        predictions, coverage = outputs.predictions(values_in(results, outputs)), usual_coverage(outputs)
+        predictions, coverage = outputs.predictions(outputs.values_in(results)), outputs.usual_coverage
         return Answer(
             prediction=predictions.tolist()[0],
-            probabilities=results[PROBABILITIES][0] if isinstance(outputs, Classes) else None,
-            interval=None if coverage is None else predictions[0][..., None] + interval_offsets(outputs, coverage),
+            probabilities=results[PROBABILITIES][0] if PROBABILITIES in results else None,
+            interval=None if coverage is None else predictions[0][..., None] + outputs.interval_offsets(coverage),
             novelty=float(results[NOVELTY][0]),
             unfamiliar=bool(results[UNFAMILIAR][0]),
             first_row=first_row,

@@ -42,11 +42,13 @@ if TYPE_CHECKING:  # for editors, which do not run __getattr__
     from tsk_edge.families.tsk import TSKRegressor as TSKRegressor
     from tsk_edge.persistence import load as load
     from tsk_edge.persistence import save as save
+    from tsk_edge.rulebase import RuleBase as RuleBase
     from tsk_edge.runtimes.predictor import Predictor as Predictor
 
 # Names are imported on first use, so that a board never pays for torch.
 _HOMES = {
     "Predictor": "tsk_edge.runtimes.predictor",
+    "RuleBase": "tsk_edge.rulebase",
     "export": "tsk_edge.exporting.api",
     "load": "tsk_edge.persistence",
     "save": "tsk_edge.persistence",

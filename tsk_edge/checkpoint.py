@@ -6,7 +6,7 @@ import json
 import pickle
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,9 @@ _SAFE_TORCH = "2.10"  # a plain install beside a board's own torch does not heed
 @dataclass(frozen=True)
 class Checkpoint:
     rule_base: RuleBase
-    parameters: dict[str, Any]  # the estimator's
-    history: dict[str, list[float]]
-    ridge_alpha: float | None
+    parameters: dict[str, Any] = field(default_factory=dict)  # the estimator's; a rule base alone has none
+    history: dict[str, list[float]] = field(default_factory=dict)
+    ridge_alpha: float | None = None
 
 
 def _plain(value: Any) -> Any:

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 _EXTRAS = {
-    "train": {"torch", "sklearn", "scipy", "onnx", "typing_extensions"},
+    "train": {"torch", "sklearn", "scipy", "onnx", "jinja2", "typing_extensions"},
     "serve": {"starlette", "uvicorn", "h11", "prometheus_client"},
-    "inspect": {"matplotlib"},
+    "inspect": {"matplotlib", "jinja2"},
     "formats": {"python_calamine", "pyarrow", "arff", "scipy", "h5py", "sklearn"},
 }
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
-from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Targets
+from tsk_edge.rulebase import Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.intervals import INTERVAL
-from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, Results, interval_offsets, usual_coverage
+from tsk_edge.rulebase.outputs import PREDICTION, Results
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import CellError
 from tsk_edge.runtimes.predictor import Predictor
@@ -103,41 +103,27 @@ def _run_in_batches(predictor: Predictor, records: list[dict[str, Any]]) -> list
                 if rule_base.framing is None
                 else _windows(records[rows], rule_base)
             )
-            batches.append(_Batch(predictor.results(X), rule_base.out_of_range(X).nonzero()))
+            batches.append(_Batch(predictor.results(X), rule_base.raw_out_of_range(X).nonzero()))
     return batches
 
 
-def _by_name(answer: Any, outputs: Outputs) -> Any:
-    return dict(zip(outputs.names, answer, strict=True)) if isinstance(outputs, Targets) else answer
-
-
 def _records_of(results: Results, outputs: Outputs, coverage: float | None) -> list[dict[str, Any]]:
-    flags = zip(results[UNFAMILIAR].tolist(), results[NOVELTY].tolist(), strict=True)
-    records: list[dict[str, Any]] = [
-        {PREDICTION: None, UNFAMILIAR: flag, NOVELTY: novelty, "out_of_range": []} for flag, novelty in flags
-    ]
-    if isinstance(outputs, Classes):
-        labels = outputs.labels.tolist()
-        for record, best, row in zip(
-            records, results[CLASS_INDEX].tolist(), results[PROBABILITIES].tolist(), strict=True
-        ):
-            record[PREDICTION], record[PROBABILITIES] = labels[best], dict(zip(labels, row, strict=True))
-    else:
-        for record, value in zip(records, results[PREDICTION].tolist(), strict=True):
-            record[PREDICTION] = _by_name(value, outputs)
+    records = outputs.records(results)
+    for record, flag, novelty in zip(records, results[UNFAMILIAR].tolist(), results[NOVELTY].tolist(), strict=True):
+        record[UNFAMILIAR], record[NOVELTY], record["out_of_range"] = flag, novelty, []
     if coverage is not None:
         for record, ends in zip(records, intervals_of(results, outputs, coverage).tolist(), strict=True):
-            record[INTERVAL] = _by_name(ends, outputs)
+            record[INTERVAL] = outputs.by_name(ends)
     return records
 
 
 def intervals_of(results: Results, outputs: Outputs, coverage: float) -> Array:
-    return interval_offsets(outputs, coverage) + results[PREDICTION][..., None]
+    return outputs.interval_offsets(coverage) + results[PREDICTION][..., None]
 
 
 def _coverage(asked: str | None, outputs: Outputs) -> float | None:
     if asked is None:
-        return usual_coverage(outputs)
+        return outputs.usual_coverage
     try:
         return float(asked)
     except ValueError:

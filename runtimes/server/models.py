@@ -8,7 +8,7 @@ from pathlib import Path
 from time import monotonic
 
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.rulebase import RuleBase, Target
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.selftest import self_test
@@ -32,9 +32,8 @@ def _require_same_job(old: RuleBase, new: RuleBase) -> None:
     differs = {
         "target": None not in (old.card.target, new.card.target)
         and name_key(old.card.target) != name_key(new.card.target),
-        "number of targets": old.outputs.task == new.outputs.task == Target.task
-        and old.outputs.size != new.outputs.size,
-        "task": old.outputs.task != new.outputs.task,
+        "number of targets": len(old.outputs.each_target) != len(new.outputs.each_target) and old.task == new.task,
+        "task": old.task != new.task,
         "features": old.raw_inputs.column_names != new.raw_inputs.column_names,
         "length of a window": old.row_shape[:-1] != new.row_shape[:-1],
         "category codes": any(
@@ -42,7 +41,7 @@ def _require_same_job(old: RuleBase, new: RuleBase) -> None:
             or (column in old.inputs.categories) != (column in new.inputs.categories)
             for column in {*old.inputs.categories, *new.inputs.categories} - old.inputs.unread - new.inputs.unread
         ),
-        "classes": old.outputs.metadata().get("classes") != new.outputs.metadata().get("classes"),
+        "classes": old.outputs.classes != new.outputs.classes,
     }
     changed = [what for what, does_differ in differs.items() if does_differ]
     require(not changed, f"it changes the {' and '.join(changed)}; restart the server to serve it")

@@ -12,7 +12,7 @@ from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.intervals import INTERVAL
-from tsk_edge.rulebase.outputs import PREDICTION, Results, usual_coverage
+from tsk_edge.rulebase.outputs import PREDICTION, Results
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.server.answers import Answer, check_rows, intervals_of
 from tsk_edge.runtimes.server.json_text import parse_json, to_json
@@ -46,7 +46,7 @@ def _describe(name: str, dtype: Any, *shape: int) -> dict[str, Any]:
 def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
     shapes, framing = predictor.rule_base_.result_shapes, predictor.rule_base_.framing
     outputs = [_describe(result, predictor.result_dtypes[result], -1, *shape) for result, shape in shapes.items()]
-    if usual_coverage(predictor.rule_base_.outputs):
+    if predictor.rule_base_.outputs.usual_coverage:
         outputs.append(_describe(INTERVAL, np.dtype(np.float64), -1, *shapes[PREDICTION], 2))
     keys = ("categories", "classes", "threshold")
     properties = {key: to_json(predictor.file.metadata.get(key)).decode() for key in keys}
@@ -137,7 +137,7 @@ def _read_request(predictor: Predictor, body: bytes, json_length: str | None) ->
     )
     require(isinstance(request.get("id"), str | None), "id must be a string")
     X = _read_tensor(request["inputs"][0], body[split:], predictor)
-    coverage = _parameters(request).get("coverage", usual_coverage(predictor.rule_base_.outputs))
+    coverage = _parameters(request).get("coverage", predictor.rule_base_.outputs.usual_coverage)
     require(isinstance(coverage, int | float | None), "coverage must be a number such as 0.9")
     available = list(predictor.result_dtypes)
     if coverage is not None:
@@ -179,7 +179,7 @@ def _write_json(body: io.BytesIO, name: str, request: _Request, results: Results
 def _count_out_of_range_rows(X: Array, predictor: Predictor) -> int:
     count = 0
     for rows in row_chunks(len(X), predictor.rule_base_.row_size, _CELLS_AT_ONCE):
-        count += int(np.count_nonzero(predictor.rule_base_.out_of_range(X[rows]).any(axis=1)))
+        count += int(np.count_nonzero(predictor.rule_base_.raw_out_of_range(X[rows]).any(axis=1)))
     return count
 
 

@@ -64,7 +64,8 @@ def test_a_search_saves_with_its_numpy_parameters():
     search = GridSearchCV(make_pipeline(StandardScaler(), model), grid, cv=2).fit(X, y)
     tsk_edge.save(search, "model.pt")
     loaded = tsk_edge.load("model.pt")
-    assert (loaded.k, loaded.class_weight) == (search.best_params_["ayatskclassifier__k"], {0: 2})
+    assert loaded.get_params()["k"] == search.best_params_["ayatskclassifier__k"]
+    assert loaded.get_params()["class_weight"] == {0: 2}
     np.testing.assert_allclose(loaded.predict_proba(X), search.predict_proba(X))
     assert loaded.fit(X, y).score(X, y) > 0
 

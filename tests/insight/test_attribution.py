@@ -13,7 +13,7 @@ from zoo import CLASSIFIERS, REGRESSORS, TRIED, clinic, fitted, synthetic, with_
 
 import tsk_edge
 from tsk_edge import Predictor
-from tsk_edge.insight import importance, shapley
+from tsk_edge.insight import attribution, importance
 
 
 def exact_shapley(model, row, reference):
@@ -49,7 +49,7 @@ def test_small_models_get_exact_shapley_values_from_one_base(estimator):
 @pytest.mark.slow
 def test_the_ways_for_wider_models_come_close(case, by_path, monkeypatch):
     model, X, _ = fitted(case)
-    monkeypatch.setattr(shapley, "is_wide_and_smooth", lambda rule_base: by_path)
+    monkeypatch.setattr(attribution, "is_wide_and_smooth", lambda rule_base: by_path)
     found = model.explain(X[:1])
     exact = exact_shapley(model, X[0], found.reference)
     assert np.abs(found.contributions[0] - exact).sum() < (0.1 if by_path else 0.03) * np.abs(exact).sum()

@@ -12,10 +12,8 @@ from tsk_edge.cli.trial import try_on
 from tsk_edge.errors import require
 from tsk_edge.files import ONNX, atomic_write, check_output
 from tsk_edge.insight.quality import Trial
-from tsk_edge.rulebase import Classes
 from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.learning import MOST_PASSES, PASSES
-from tsk_edge.rulebase.outputs import intervals_in
 from tsk_edge.tables.table import ReadOptions
 from tsk_edge.wording import counted, number_text
 
@@ -28,7 +26,7 @@ _MOST_NAMED = 5
 def _figures(adaptation: "Adaptation") -> list[tuple[str, str, bool]]:
     """Each one's name, its change, and whether that is for the worse."""
     before, after = adaptation.before, adaptation.after
-    if isinstance(adaptation.rule_base.outputs, Classes):
+    if "accuracy" in after:
         accuracies, losses = ([quality[name] for quality in (before, after)] for name in ("accuracy", "log_loss"))
         return [
             ("accuracy", "{:.1%} before, {:.1%} after".format(*accuracies), accuracies[1] < accuracies[0]),
@@ -44,12 +42,12 @@ def _figures(adaptation: "Adaptation") -> list[tuple[str, str, bool]]:
 def _what_is_left(adaptation: "Adaptation") -> dict[str, str]:
     outputs, card = adaptation.rule_base.outputs, adaptation.rule_base.card
     left = {"card": f"it has the quality on {card.validation}" if card.validation else "this model was not measured"}
-    if not isinstance(outputs, Classes):
+    if intervals := outputs.all_intervals:
+        how = "made anew from" if adaptation.n_learnt else "as they were, or widened to fit"
+        left["intervals"] = f"{how} the held-out rows, for a coverage up to {intervals[0].coverages[-1]:g}"
+    elif not outputs.classes:
         left["intervals"] = "none: the earlier ones no longer hold, and too few rows were held out for new ones"
-        if intervals := intervals_in(outputs):
-            how = "made anew from" if adaptation.n_learnt else "as they were, or widened to fit"
-            left["intervals"] = f"{how} the held-out rows, for a coverage up to {intervals[0].coverages[-1]:g}"
-    elif outputs.threshold is not None:
+    if "decision" in outputs.card_entries:
         left["threshold"] = "as it was, but its recall is no longer promised; check it with evaluate"
     return left
 
@@ -106,7 +104,7 @@ def adapt(
         stream.write(content)
 
     figures, left = _figures(adaptation), _what_is_left(adaptation)
-    left["unfamiliar"] = f"{(adaptation.rule_base.novelty(trial.X) > 1).mean():.1%} of these rows, from "
+    left["unfamiliar"] = f"{(adaptation.rule_base.raw_novelty(trial.X) > 1).mean():.1%} of these rows, from "
     left["unfamiliar"] += f"{trial.quality['unfamiliar_share']:.1%}"
     if force and adaptation.harm:
         note(f"Warning: {adaptation.harm}")

@@ -12,7 +12,6 @@ from tsk_edge.errors import needs_extra
 from tsk_edge.files import is_checkpoint
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.outputs import values_in
 
 if TYPE_CHECKING:
     from tsk_edge.runtimes.predictor import Predictor
@@ -29,7 +28,7 @@ class OpenModel:
     @classmethod
     def of(cls, predictor: "Predictor") -> "OpenModel":
         def answer(X: Array) -> Array:
-            return values_in(predictor.results(X), predictor.rule_base_.outputs)
+            return predictor.rule_base_.outputs.values_in(predictor.results(X))
 
         return cls(predictor.rule_base_, answer, None, len(predictor.file.content), predictor.input_dtype)
 

@@ -10,9 +10,9 @@ from typing import Any, TextIO
 
 import click
 
-from tsk_edge.insight.quality import Quality
-from tsk_edge.insight.quality_text import class_entries, decision_text, quality_entries, verdict
+from tsk_edge.insight.quality import class_entries, quality_entries, verdict
 from tsk_edge.rulebase import Outputs
+from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.wording import aligned, printable
 
 
@@ -56,7 +56,7 @@ def show_quality(heading: str, quality: Quality, outputs: Outputs) -> None:
     show(heading)
     show_entries(quality_entries(quality))
     if by_class := class_entries(quality, outputs):
-        decision = decision_text(outputs)
+        decision = outputs.card_entries.get("decision")
         show(f"By class, {decision}:" if decision else "By class:")
         show_entries(by_class)
     if sentence := verdict(quality):

@@ -16,11 +16,10 @@ from tsk_edge.cli.output import note, unless_nobody_reads
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.files import PREDICTIONS, atomic_write, check_output, is_stream
 from tsk_edge.insight.drift import DriftWatch
-from tsk_edge.rulebase import Classes, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.front_end.cutter import ContextColumns
-from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION, PROBABILITIES, interval_offsets
+from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION
 from tsk_edge.tables.csv_output import csv_lines, text_cells
 from tsk_edge.tables.model_input import open_for_model
 from tsk_edge.tables.table import UNREADABLE, BadRows, Batch, ReadOptions
@@ -36,9 +35,9 @@ class _AnswerWriter:
     def __init__(self, predictor: "Predictor", ids: dict[int, str], interval: Array | None, flags: bool) -> None:
         self.predictor, self.ids, self.interval, self.flags = predictor, ids, interval, flags
         outputs = predictor.rule_base_.outputs
-        classes = [str(label) for label in outputs.labels.tolist()] if isinstance(outputs, Classes) else []
+        classes = list(map(str, outputs.classes))
         self.class_cells = text_cells(classes)
-        suffixes = [f"_{name}" for name in outputs.names] if isinstance(outputs, Targets) else [""]
+        suffixes = [f"_{name}" for name in outputs.each_target] or [""]
         ends = [] if interval is None else [end + suffix for suffix in suffixes for end in ("lower", "upper")]
         self.answer_names = [
             *(PREDICTION + suffix for suffix in suffixes),
@@ -49,15 +48,14 @@ class _AnswerWriter:
         self.header = ",".join(text_cells(names)) + "\n"
 
     def _answers(self, batch: Batch) -> str:
-        id_cells, results = [text_cells(batch.texts[c]) for c in self.ids], self.predictor.results(batch.numbers)
-        end = ",\n" if self.flags else "\n"
+        texts, results = [text_cells(batch.texts[c]) for c in self.ids], self.predictor.results(batch.numbers)
+        values = results[self.predictor.rule_base_.outputs.main_result]
+        digits = 8 if values.dtype == np.float32 else 15
         if CLASS_INDEX in results:
-            texts = [*id_cells, self.class_cells[results[CLASS_INDEX]]]
-            return csv_lines(texts, np.column_stack([results[PROBABILITIES], results[UNFAMILIAR]]), 6, end)
-        predictions = results[PREDICTION]
-        ends = [] if self.interval is None else [(predictions[..., None] + self.interval).reshape(len(predictions), -1)]
-        numbers = np.column_stack([predictions, *ends, results[UNFAMILIAR]])
-        return csv_lines(id_cells, numbers, 8 if predictions.dtype == np.float32 else 15, end)
+            texts, digits = [*texts, self.class_cells[results[CLASS_INDEX]]], 6
+        ends = [] if self.interval is None else [(values[..., None] + self.interval).reshape(len(values), -1)]
+        numbers = np.column_stack([values, *ends, results[UNFAMILIAR]])
+        return csv_lines(texts, numbers, digits, ",\n" if self.flags else "\n")
 
     def _refusal(self, batch: Batch, row: int) -> str:
         ids = [batch.texts[column][row].replace(UNREADABLE, "") for column in self.ids]
@@ -141,7 +139,7 @@ def predict(
     predictor = Predictor(model)
     inputs, framing = predictor.rule_base_.raw_inputs, predictor.rule_base_.framing
     require(framing or not groups, "--group is for models of windows or lags")
-    interval = None if coverage is None else interval_offsets(predictor.rule_base_.outputs, coverage)
+    interval = None if coverage is None else predictor.rule_base_.outputs.interval_offsets(coverage)
     drift, bad_rows = DriftWatch(inputs, note), BadRows(note)
     with (
         open_for_model(data, inputs, reading, id_columns) as table,

@@ -22,10 +22,11 @@ from tsk_edge.insight.importance import with_importances
 from tsk_edge.registry import FAMILIES, TASKS
 from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, Outputs, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.classification import labels_from
 from tsk_edge.rulebase.heads import all_features, by_rule
-from tsk_edge.rulebase.outputs import labels_from
 from tsk_edge.rulebase.simplify import snap_centres
 from tsk_edge.rulebase.storage import reading
+from tsk_edge.tables.model_input import load_named_rows
 from tsk_edge.training.network import network_of
 from tsk_edge.training.statistics import scores_and_profile
 
@@ -115,7 +116,7 @@ def _check_gates(archive: Mapping[str, Any], state: Mapping[str, Array]) -> None
 _CLASSES = {FAMILIES[family].class_name(task): (family, task) for family in ("mhtsk", *FORMULAS) for task in TASKS}
 
 
-def read_highfis(archive: Mapping[str, Any], path: object) -> RuleBase:
+def _read(archive: Mapping[str, Any], path: object) -> RuleBase:
     """The model as highFIS runs it: on input that is scaled already."""
     name, version = str(archive.get("estimator_class")), archive.get("format_version")
     require(name in _CLASSES, f"{path} holds highFIS's {quote(name)}, a family that this release does not know")
@@ -148,7 +149,7 @@ def read_highfis(archive: Mapping[str, Any], path: object) -> RuleBase:
         )
 
 
-def with_scaling(rule_base: RuleBase, X: Array, names: tuple[str, ...] | None) -> RuleBase:
+def _with_scaling(rule_base: RuleBase, X: Array, names: tuple[str, ...] | None) -> RuleBase:
     """Put MinMaxScaler, as fitted on X, in front. It gives a constant column a range of 1."""
     inputs = Inputs.fit(X, names)
     inputs = replace(inputs, high=np.where(inputs.scale > 0, inputs.high, inputs.low + 1))
@@ -157,3 +158,18 @@ def with_scaling(rule_base: RuleBase, X: Array, names: tuple[str, ...] | None) -
     answers = rule_base.outputs.predictions(rule_base.values(X))  # they stand in for the targets
     rule_base = with_familiarity(rule_base, X, answers, Scheme("rows", originals(X)))
     return with_importances(rule_base, inputs.transform(X[sample_rows(X)]))
+
+
+def import_highfis(archive: Mapping[str, Any], path: object, scale_from: Any, prescaled: bool) -> RuleBase:
+    imported = _read(archive, path)
+    require(
+        (scale_from is not None) != prescaled,
+        f"{path} is a highFIS checkpoint, which holds no scaler: give either --scale-from DATA (scale_from=), the "
+        "training data that was scaled to [0, 1], or --prescaled (prescaled=True) if inputs arrive as the model "
+        "saw them",
+    )
+    if prescaled:
+        return imported
+    X, names = load_named_rows(scale_from, imported.inputs)
+    require(len(X) > 1, "the data to scale from needs more than one row")
+    return _with_scaling(imported, X, names)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
+from tsk_edge.checkpoint import Checkpoint
 from tsk_edge.errors import TskEdgeError, quote, require
-from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.importers.folded_inputs import with_steps
 from tsk_edge.importers.front_end import split_steps, with_front_end
 from tsk_edge.importers.steps import steps_of
@@ -29,8 +29,8 @@ def _threshold_of(wrapper: Any, labels: Array) -> Threshold:
     return Threshold(1 if positive is None else labels.tolist().index(positive), float(probability))
 
 
-def fold_pipeline(model: Any) -> TSKEstimator:
-    """One estimator that answers as `model` does on raw input."""
+def fold_pipeline(model: Any) -> Checkpoint:
+    """Its rule base answers as `model` does on raw input."""
     *steps, (_, estimator) = steps_of(model)
     wrapper = estimator if isinstance(estimator, _THRESHOLD_CLASSIFIERS) else None
     if wrapper is not None:
@@ -38,16 +38,16 @@ def fold_pipeline(model: Any) -> TSKEstimator:
         require(is_fitted, f"this {type(wrapper).__name__} is not fitted; call fit first")
         *inner_steps, (_, estimator) = steps_of(getattr(wrapper, "estimator_", wrapper.estimator))
         steps += inner_steps
-    if not isinstance(estimator, TSKEstimator):
+    if not hasattr(estimator, "_checkpoint"):
         raise TskEdgeError(
-            "expected a tsk-edge estimator, or a Pipeline, refitted search or threshold classifier of one; "
+            "expected a tsk-edge model, or a Pipeline, refitted search or threshold classifier of one; "
             f"got {type(estimator).__name__}"
         )
-    require(hasattr(estimator, "rule_base_"), f"this {type(estimator).__name__} is not fitted; call fit first")
-    rule_base = estimator.rule_base_
+    checkpoint = estimator._checkpoint()
+    rule_base = checkpoint.rule_base
     front_steps, steps = split_steps(steps)
     if steps:
-        was_float32 = getattr(estimator, "training_dtype_", None) == np.float32  # a loaded estimator has none
+        was_float32 = getattr(estimator, "training_dtype_", None) == np.float32  # a rule base has none
         rule_base = with_steps(rule_base, steps, was_float32, is_first=not front_steps)
     if front_steps:
         rule_base = with_front_end(rule_base, front_steps)
@@ -55,4 +55,4 @@ def fold_pipeline(model: Any) -> TSKEstimator:
         threshold = _threshold_of(wrapper, rule_base.outputs.labels)
         outputs = replace(rule_base.outputs, threshold=threshold, positive=threshold.class_index)
         rule_base = replace(rule_base, outputs=outputs, card=replace(rule_base.card, validation=None, quality=None))
-    return estimator.with_rule_base(rule_base)
+    return replace(checkpoint, rule_base=rule_base)

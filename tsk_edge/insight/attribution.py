@@ -1,6 +1,12 @@
-"""Why a row got its answer."""
+"""Why a row got its answer: the difference between its scores and a reference row's, shared out among the columns.
 
+A column's Shapley value is the mean of what it adds, over all orders in which the columns can change from the
+reference's values to the row's. Every way of working it out here adds up to the whole difference.
+"""
+
+import math
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,11 +14,15 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.guards import guarded
+from tsk_edge.insight.gradients import add_up, is_wide_and_smooth, score_gradients
 from tsk_edge.insight.importance import typical_point
-from tsk_edge.insight.shapley import shapley_values
-from tsk_edge.rulebase import Classes, RuleBase, Targets
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
+
+MOST_EXACT_COLUMNS = 10
+_SAMPLED_ROWS, _FEWEST_ORDERS = 1024, 8
+_PATH_POINTS, _SMALL_GAP = (4, 16, 64), 0.01
 
 
 @dataclass(frozen=True)
@@ -45,27 +55,14 @@ class Explanation:
         For a classifier, the score is the log-odds of the prediction rather than the likeliest other class.
         With several targets, each one's answer stands under "targets", by its name.
         """
-        if isinstance(self.rule_base.outputs, Targets):
+        if names := self.rule_base.outputs.each_target:
             answers = [self._of_target(place, part).row(index) for place, part in enumerate(self.rule_base.by_target())]
             shared = {key: answers[0][key] for key in ("reference", "unfamiliar", "rules")}
             own = [{key: value for key, value in answer.items() if key not in shared} for answer in answers]
-            return shared | {BY_TARGET: dict(zip(self.rule_base.outputs.names, own, strict=True))}
-        inputs, outputs, scores = self.rule_base.inputs, self.rule_base.outputs, self.scores[index]
-        score, base, contributions = scores[0], self.base[index, 0], self.contributions[index, 0]
-        answer: dict[str, Any] = {"prediction": float(score)}
-        if isinstance(outputs, Classes):  # one class's score says nothing on its own
-            probabilities, labels = outputs.link.values(scores), outputs.labels.tolist()
-            best = int(outputs.choose(probabilities[None])[0])
-            rival = next(other for other in np.argsort(-scores, kind="stable") if other != best)
-            answer = {
-                "prediction": labels[best],
-                "probability": float(probabilities[best]),
-                "rather_than": labels[rival],
-            }
-            score, base, contributions = (
-                outputs.link.gain * (part[best] - part[rival])
-                for part in (scores, self.base[index], self.contributions[index])
-            )
+            return shared | {BY_TARGET: dict(zip(names, own, strict=True))}
+        inputs = self.rule_base.inputs
+        answer, weights = self.rule_base.outputs.verdict(self.scores[index])
+        score, base, contributions = (weights @ part[index] for part in (self.scores, self.base, self.contributions))
 
         def feature(column: int) -> dict[str, Any]:
             value, reference = self.X[index, column], self.reference[column]
@@ -87,14 +84,14 @@ class Explanation:
             "score": float(score),
             "base": float(base),
             "reference": self.reference_name,
-            "unfamiliar": bool(self.rule_base.novelty(self.raw_X[index][None])[0] > 1),
+            "unfamiliar": bool(self.rule_base.raw_novelty(self.raw_X[index][None])[0] > 1),
             "rules": [{"rule": int(r) + 1, "share": float(shares[r])} for r in np.argsort(-shares, kind="stable")],
             "features": [feature(column) for column in by_size if column not in inputs.unread],
         }
 
 
 def explain(rule_base: RuleBase, X: Array, reference: Array | None = None) -> Explanation:
-    inputs, outputs = rule_base.inputs, rule_base.outputs
+    inputs, units = rule_base.inputs, rule_base.outputs.score_units
     require(len(X), "there is no row to explain")
     require(reference is None or len(reference) == 1, "the reference must be one row")
     if reference is not None:
@@ -105,8 +102,7 @@ def explain(rule_base: RuleBase, X: Array, reference: Array | None = None) -> Ex
     contributions = np.stack(
         [shapley_values(rule_base, z, origin) for part in rule_base.scaled_chunks(X) for z in part]
     )
-    if not isinstance(outputs, Classes):
-        base, contributions = outputs.link.values(base), contributions * np.reshape(outputs.link.gain, (-1, 1))
+    base, contributions = units.values(base), contributions * np.reshape(units.gain, (-1, 1))
     raw = np.full(inputs.n_columns, np.nan)
     raw[inputs.sources] = np.where(inputs.is_numeric, inputs.low + origin * (inputs.high - inputs.low), np.nan)
     return Explanation(
@@ -128,3 +124,63 @@ def explained_score(rule_base: RuleBase, answer: dict[str, Any]) -> str:
         return "the prediction"
     scale = "log-odds" if isinstance(rule_base.outputs.link, Softmax) else "lead"
     return f"the {scale} of {answer['prediction']} rather than {answer['rather_than']}"
+
+
+@cache
+def _all_subsets(n_columns: int) -> tuple[Array, Array]:
+    """Subsets x columns: whether each column is in it, and the weight of its scores in that column's value."""
+    has_column = (np.arange(2**n_columns)[:, None] >> np.arange(n_columns) & 1).astype(bool)
+    n_others = has_column.sum(axis=1, keepdims=True) - has_column
+    chances = np.array([1 / (n_columns * math.comb(n_columns - 1, n)) for n in range(n_columns)])
+    return has_column, np.where(has_column, 1, -1) * chances[n_others]
+
+
+@cache
+def _sampled_orders(n_columns: int) -> Array:
+    """Orders x columns: each column's turn. With each order comes its reverse, which makes pairs of columns exact."""
+    rng = np.random.RandomState(0)
+    turns = np.array([rng.permutation(n_columns) for _ in range(max(_FEWEST_ORDERS, _SAMPLED_ROWS // n_columns) // 2)])
+    return np.concatenate([turns, n_columns - 1 - turns])
+
+
+def _by_changing_columns(rule_base: RuleBase, z: Array, origin: Array) -> Array:
+    inputs = rule_base.inputs
+    columns = rule_base.columns_that_count
+    place_of_feature = np.searchsorted(columns, inputs.sources).clip(max=len(columns) - 1)  # any, for unread ones
+
+    def scores_with(has_column: Array) -> Array:
+        return rule_base.scores_of_scaled(np.where(has_column[:, place_of_feature], z, origin))
+
+    if len(columns) <= MOST_EXACT_COLUMNS:
+        has_column, weights = _all_subsets(len(columns))
+        values = weights.T @ scores_with(has_column)
+    else:
+        turns = _sampled_orders(len(columns))
+        has_column = turns[:, None] < np.arange(len(columns) + 1)[:, None]
+        steps = np.diff(scores_with(has_column.reshape(-1, len(columns))).reshape(*has_column.shape[:2], -1), axis=1)
+        values = np.take_along_axis(steps, turns[..., None], axis=1).mean(axis=0)
+    changed = add_up((z != origin).astype(float), inputs.sources, inputs.n_columns)[columns] > 0
+    return add_up(values.T * changed, columns, inputs.n_columns)  # an unchanged column gets 0, and not rounding
+
+
+def _along_the_path(rule_base: RuleBase, z: Array, origin: Array) -> Array:
+    """Integrated gradients, which Shapley values approach as the columns become many."""
+    start, end = rule_base.scores_of_scaled(np.stack([origin, z]))
+    for n_points in _PATH_POINTS:
+        points, weights = np.polynomial.legendre.leggauss(n_points)
+        gradients = score_gradients(rule_base, origin + (points[:, None] + 1) / 2 * (z - origin))
+        by_feature = np.tensordot(weights / 2, gradients, 1) * (z - origin)
+        values = add_up(by_feature, rule_base.inputs.sources, rule_base.inputs.n_columns)
+        gap, sizes = end - start - values.sum(axis=1), np.abs(values).sum(axis=1)
+        if (np.abs(gap) <= _SMALL_GAP * sizes).all():
+            break
+    shares = np.abs(values) + 1e-300 * add_up(np.abs(z - origin), rule_base.inputs.sources, rule_base.inputs.n_columns)
+    return values + gap[:, None] * shares / shares.sum(axis=1, keepdims=True).clip(min=1e-308)
+
+
+def shapley_values(rule_base: RuleBase, z: Array, origin: Array) -> Array:
+    """Outputs x columns, for one scaled row."""
+    if not len(rule_base.features_that_count):
+        return np.zeros((rule_base.outputs.size, rule_base.inputs.n_columns))
+    method = _along_the_path if is_wide_and_smooth(rule_base) else _by_changing_columns
+    return method(rule_base, z, origin)

@@ -9,17 +9,17 @@ from matplotlib.ticker import MaxNLocator
 from tsk_edge.errors import require
 from tsk_edge.insight.figures import (
     MOST_PANELS,
-    class_text,
     label_text,
     panels,
     shown_of,
 )
 from tsk_edge.insight.importance import feature_importances, typical_rows
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.outputs import PROBABILITIES
 from tsk_edge.wording import value_text
 
-_POINTS, _MOST_WORDS, _MOST_CLASSES = 40, 8, 6
+_POINTS, _MOST_WORDS, _MOST_CURVES = 40, 8, 6
 _WORK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 400_000, 8, 300
 
 
@@ -55,15 +55,13 @@ def effects(rule_base: RuleBase, X: Array | None) -> Figure:
         if X is None
         else inputs.transform(rule_base.columns_of(X[:: math.ceil(len(X) / n_rows)]))
     )
-    what, names = label_text(rule_base.card.target or "prediction"), {0: ""}
-    if isinstance(outputs, Classes):
-        names = {index: label_text(label, 12) for index, label in enumerate(outputs.labels[:_MOST_CLASSES])}
-        what = "probability"
-        if outputs.event is not None:
-            what, names = f"probability of {class_text(rule_base, outputs.event)}", {outputs.event: ""}
+    what, curves = outputs.curves(rule_base.card.target)
+    names = {output: label_text(name, 12) for output, name in list(curves.items())[:_MOST_CURVES]}
     columns = np.argsort(-importances, kind="stable")[: min(MOST_PANELS, n_used)].tolist()
     figure, all_axes = panels(
-        f"Mean {what}, as one column varies" + shown_of(len(columns), n_used, "columns"), len(columns), 2.3
+        f"Mean {label_text(what, 40)}, as one column varies" + shown_of(len(columns), n_used, "columns"),
+        len(columns),
+        2.3,
     )
     for column, axes in zip(columns, all_axes, strict=True):
         features, settings, words = _settings(rule_base, z, column)
@@ -85,7 +83,7 @@ def effects(rule_base: RuleBase, X: Array | None) -> Figure:
             axes.sharey(all_axes[0])
     all_axes[0].autoscale(axis="y")
     all_axes[0].yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    if isinstance(outputs, Classes):
+    if outputs.main_result == PROBABILITIES:
         all_axes[0].yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     if len(names) > 1:
         figure.legend(all_axes[0].lines, names.values(), loc="outside lower center", ncols=len(names), frameon=False)

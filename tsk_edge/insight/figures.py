@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
-from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import printable
 
@@ -22,14 +21,6 @@ def label_text(text: object, most: int = 30) -> str:
     text = printable(str(text))
     text = text if len(text) <= most else f"{text[: most // 2]}\u2026{text[-(most // 2 - 1) :]}"
     return text.replace("$", r"\$")
-
-
-def class_text(rule_base: RuleBase, index: int) -> str:
-    """A label such as 1 or yes says nothing without the target's name."""
-    assert isinstance(rule_base.outputs, Classes)
-    label, target = str(rule_base.outputs.labels[index]), rule_base.card.target
-    is_bare = label.lower() in ("0", "1", "true", "false", "yes", "no")
-    return label_text(f"{target} = {label}" if target and is_bare else label, 16)
 
 
 def one_axes(title: str, height: float) -> tuple[Figure, Axes]:

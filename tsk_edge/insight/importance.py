@@ -10,7 +10,7 @@ import numpy as np
 
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.insight.gradients import add_up, is_wide_and_smooth, score_gradients
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.simplify import merge_rules
 
@@ -41,8 +41,8 @@ def typical_rows(rule_base: RuleBase, n_rows: int) -> Array:
     return z
 
 
-def _answers(rule_base: RuleBase, scores: Array) -> Array:
-    return rule_base.outputs.link.values(scores) if isinstance(rule_base.outputs, Classes) else scores
+def _answers(rule_base: RuleBase, z: Array) -> Array:
+    return rule_base.outputs.relative_values(rule_base.scores_of_scaled(z))
 
 
 def _by_shuffling(rule_base: RuleBase, z: Array, columns: Array) -> Array:
@@ -52,10 +52,10 @@ def _by_shuffling(rule_base: RuleBase, z: Array, columns: Array) -> Array:
     n_rows = min(int(np.clip(_WORK_CELLS // (cells * (len(columns) + 1)), _FEWEST_ROWS, _MOST_ROWS)), 5 * len(z))
     rng = np.random.RandomState(0)
     rows, others = (z[rng.permutation(np.resize(rng.permutation(len(z)), n_rows))] for _ in range(2))
-    answers, moves = _answers(rule_base, rule_base.scores_of_scaled(rows)), []
+    answers, moves = _answers(rule_base, rows), []
     for column in columns:
         shuffled = np.where(rule_base.inputs.sources == column, others, rows)
-        moves.append(np.square(_answers(rule_base, rule_base.scores_of_scaled(shuffled)) - answers).sum() / n_rows)
+        moves.append(np.square(_answers(rule_base, shuffled) - answers).sum() / n_rows)
     return np.array(moves)
 
 
@@ -65,7 +65,7 @@ def _by_slopes(rule_base: RuleBase, z: Array) -> Array:
     n_rows = max(_FEWEST_ROWS_FOR_SLOPES, _WORK_CELLS_FOR_SLOPES // (rule_base.cells_for_rules * outputs.size))
     rows = z[:: max(1, len(z) // n_rows)]
     slopes = score_gradients(rule_base, rows)
-    if isinstance(outputs, Classes) and isinstance(outputs.link, Softmax):
+    if isinstance(outputs.link, Softmax):
         probabilities = outputs.link.values(rule_base.scores_of_scaled(rows))[..., None]
         slopes = outputs.link.gain * probabilities * (slopes - (probabilities * slopes).sum(axis=1, keepdims=True))
     squared_steps = 2 * z.var(axis=0)  # between two rows drawn at random

@@ -24,9 +24,8 @@ from tsk_edge.insight.figures import (
     shown_of,
 )
 from tsk_edge.insight.importance import feature_importances
-from tsk_edge.insight.quality import quality_of
 from tsk_edge.insight.short_rules import rules_of
-from tsk_edge.rulebase import Classes, RuleBase, Targets
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import number_text, value_text
 
@@ -126,16 +125,7 @@ def history(losses: dict[str, list[float]] | None) -> Figure:
 
 def activation(rule_base: RuleBase, X: Array, truth: Array) -> Figure:
     """`truth` holds class indices or target values."""
-    if isinstance(rule_base.outputs, Classes):
-        groups, names, by = truth, [label_text(label, 20) for label in rule_base.outputs.labels.tolist()], "class"
-    else:
-        edges = np.quantile(truth, [0, 0.25, 0.5, 0.75, 1])
-        texts = [number_text(edge, np.ptp(truth)) for edge in edges]
-        groups, names, by = (
-            np.searchsorted(edges[1:-1], truth),
-            [f"{texts[i]} to {texts[i + 1]}" for i in range(4)],
-            "target",
-        )
+    by, names, groups = rule_base.outputs.groups(truth)
     present = np.unique(groups[groups >= 0])[:MOST_CELLS]
     means = 100 * np.stack([rule_base.firing(X[groups == group]).mean(axis=0) for group in present], axis=1)
     rules = np.sort(np.argsort(-np.ptp(means, axis=1), kind="stable")[:MOST_BARS])
@@ -143,9 +133,8 @@ def activation(rule_base: RuleBase, X: Array, truth: Array) -> Figure:
         len(rules), rule_base.n_rules, "rules: those that vary most"
     )
     cells = np.vectorize(lambda share: number_text(share, max(share, 0.1), 2))(means[rules].round(2))
-    return grid(
-        title, means[rules], cells, [f"rule {rule + 1}" for rule in rules], [names[group] for group in present]
-    )[0]
+    columns = [label_text(names[group], 24) for group in present]
+    return grid(title, means[rules], cells, [f"rule {rule + 1}" for rule in rules], columns)[0]
 
 
 def contributions(rule_base: RuleBase, row: Array) -> Figure:
@@ -177,7 +166,7 @@ def plot(
         return history(losses)
     if kind in ("memberships", "importance"):
         return memberships(rule_base) if kind == "memberships" else importance(rule_base)
-    if isinstance(rule_base.outputs, Targets):
+    if rule_base.outputs.each_target:
         rule_base, y = _of_target(rule_base, y, target)
     if kind == "effects":
         return effects(rule_base, X)
@@ -186,18 +175,15 @@ def plot(
     if kind == "contributions":
         return contributions(rule_base, X)
     require(y is not None and np.shape(y) == (len(X),), f"the {kind} plot needs y, with one value for each row of X")
-    truth = np.asarray(y)
-    if isinstance(rule_base.outputs, Classes):
-        index = {label: place for place, label in enumerate(rule_base.outputs.labels.tolist())}
-        truth = np.array([index.get(label, -1) for label in truth.tolist()])
-        require(truth.max() >= 0, "y holds none of the model's classes")
+    outputs, truth = rule_base.outputs, rule_base.outputs.truth_of(y)
+    require(outputs.is_known(truth).any(), "y holds none of the model's classes")
     if kind == "activation":
         return activation(rule_base, X, truth)
     answers = rule_base.values(X)
-    if not isinstance(rule_base.outputs, Classes):
-        require(kind == "quality", "the calibration plot is for classifiers")
-        return quality_plots.residuals(truth, answers[:, 0])
-    quality = quality_of(rule_base.outputs, truth, answers)
-    if kind == "quality":
-        return quality_plots.confusion(rule_base.outputs, quality)
-    return quality_plots.calibration_and_roc(rule_base, quality)
+    quality = outputs.quality(truth, answers)
+    if kind == "calibration":
+        require("calibration" in quality, "the calibration plot is for classifiers")
+        return quality_plots.calibration_and_roc(rule_base, quality)
+    if "confusion" in quality:
+        return quality_plots.confusion(outputs.classes, quality)
+    return quality_plots.residuals(truth, answers[:, 0])

@@ -1,15 +1,17 @@
 """Plots of how well a model does."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tsk_edge.insight.figures import BLUE, GREY, MOST_CELLS, class_text, grid, label_text, one_axes, panels, shown_of
-from tsk_edge.insight.quality import Quality
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.insight.figures import BLUE, GREY, MOST_CELLS, grid, label_text, one_axes, panels, shown_of
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.intervals import Intervals
+from tsk_edge.rulebase.outputs import Quality
 
 
 def residuals(truth: Array, predictions: Array) -> Figure:
@@ -30,10 +32,10 @@ def error_sizes(intervals: Intervals, target: str) -> Figure:
     return figure
 
 
-def confusion(outputs: Classes, quality: Quality) -> Figure:
-    table = np.array(quality["confusion"])[: outputs.size, : outputs.size]
+def confusion(classes: list[Any], quality: Quality) -> Figure:
+    table = np.array(quality["confusion"])[: len(classes), : len(classes)]
     shown = np.sort(np.argsort(-table.sum(axis=1), kind="stable")[:MOST_CELLS])
-    names, counts = [label_text(outputs.labels[index], 20) for index in shown], table[np.ix_(shown, shown)]
+    names, counts = [label_text(classes[index], 20) for index in shown], table[np.ix_(shown, shown)]
     title = "Confusion matrix" + shown_of(len(shown), len(table), "classes")
     figure, axes = grid(title, counts, counts.astype(str), names, names)
     axes.set(xlabel="predicted", ylabel="true")
@@ -54,10 +56,8 @@ def _draw_calibration(axes: Axes, bins: Array, judged: str) -> None:
 
 def calibration_and_roc(rule_base: RuleBase, quality: Quality) -> Figure:
     """There is a ROC curve where one class is the positive one."""
-    outputs = rule_base.outputs
-    assert isinstance(outputs, Classes)
-    has_roc = "roc" in quality
-    judged = "the likeliest class" if outputs.event is None else class_text(rule_base, outputs.event)
+    has_roc, (what, curves) = "roc" in quality, rule_base.outputs.curves(rule_base.card.target)
+    judged = "the likeliest class" if len(curves) > 1 else label_text(what.removeprefix("probability of "), 16)
     figure, all_axes = panels("Calibration and ROC curve" if has_roc else "Calibration", 1 + has_roc, height=3.2)
     _draw_calibration(all_axes[0], np.array(quality["calibration"]), judged)
     if has_roc:

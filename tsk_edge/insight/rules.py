@@ -7,7 +7,7 @@ import numpy as np
 
 from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.guards import guarded
-from tsk_edge.rulebase import Classes, RuleBase, Targets
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted, number_text, printable
 
@@ -29,14 +29,9 @@ class Rules:
         self._centres, self._spreads, self._counts = antecedents.centres, antecedents.rule_spreads, antecedents.counts
         self._is_condition = antecedents.is_condition
         self._widths = inputs.high - inputs.low
-        self._slopes = consequents.weights * inputs.scale[self._term_features][:, None]
-        self._intercepts = consequents.biases - (self._slopes * inputs.low[self._term_features][:, None]).sum(axis=2)
-        if not isinstance(rule_base.outputs, Classes):
-            link = rule_base.outputs.link
-            self._slopes, self._intercepts = (
-                self._slopes * np.reshape(link.gain, (-1, 1)),
-                link.values(self._intercepts),
-            )
+        slopes, units = consequents.weights * inputs.scale[self._term_features][:, None], rule_base.outputs.score_units
+        intercepts = consequents.biases - (slopes * inputs.low[self._term_features][:, None]).sum(axis=2)
+        self._slopes, self._intercepts = slopes * np.reshape(units.gain, (-1, 1)), units.values(intercepts)
 
     def __len__(self) -> int:
         return self.rule_base.n_rules
@@ -191,11 +186,7 @@ class Rules:
         antecedents, outputs = self.rule_base.antecedents, self.rule_base.outputs
         data: dict[str, Any] = {"family": self.rule_base.card.family, "task": outputs.task}
         data |= antecedents.membership.metadata() | antecedents.aggregation.metadata()
-        if isinstance(outputs, Classes):
-            data |= {"classes": outputs.labels.tolist()} | outputs.link.metadata()
-            data["threshold"] = outputs.metadata().get("threshold")
-        if isinstance(outputs, Targets):
-            data["targets"] = list(outputs.names)
+        data |= outputs.recipe()
         data["missing_markers"] = list(self.rule_base.inputs.markers)
         data["features"] = [self._feature_data(feature) for feature in range(self.rule_base.inputs.n_features)]
         data["reach"] = self.rule_base.inputs.reach

@@ -7,23 +7,15 @@ import numpy as np
 from tsk_edge.formulas.memberships import Shoulder
 from tsk_edge.guards import guarded
 from tsk_edge.insight.rules import Rules
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted, number_text, printable
 
 _READS_AS_A_NAME = re.compile(r"[^\W\d]")
-_LEAST_LISTED = 0.005  # classes that are less likely would show as 0%
 
 
 def rules_of(rule_base: RuleBase) -> Rules:
     return ShortRules(rule_base) if isinstance(rule_base.antecedents.membership, Shoulder) else Rules(rule_base)
-
-
-def _percent(share: float) -> str:
-    """With enough digits that a small risk does not show as none, nor a large one as certain."""
-    if not 0.001 <= share <= 0.999:
-        return "under 0.1%" if share < 0.5 else "over 99.9%"
-    return number_text(100 * share, 100 * min(share, 10 * (1 - share)), digits=2) + "%"
 
 
 class ShortRules(Rules):
@@ -72,24 +64,14 @@ class ShortRules(Rules):
             parts.append(describe(rule, places[columns == column]))
         return " AND ".join(parts) or "always"
 
-    def _plain_answer(self, rule: int) -> str:
-        outputs = self.rule_base.outputs
-        values = outputs.link.values(self.rule_base.consequents.biases[rule].astype(float))
-        if not isinstance(outputs, Classes):
-            each = zip(outputs.score_names, values, np.atleast_1d(outputs.link.gain), strict=True)
-            return ", ".join(f"{name} {number_text(value, scale)}" for name, value, scale in each)
-        if outputs.size == 2:
-            return f"risk {_percent(values[outputs.event])}"
-        likely = [index for index in np.argsort(-values, kind="stable") if values[index] >= _LEAST_LISTED]
-        return ", ".join(f"{outputs.labels[index]} {_percent(values[index])}" for index in likely or [values.argmax()])
-
     def consequents(self, rule: int, most: int | None = None) -> list[str]:
+        outputs, consequents = self.rule_base.outputs, self.rule_base.consequents
         if not self._slopes[rule].any():
-            return [self._plain_answer(rule)]
-        most, outputs = most or self.rule_base.consequents.n_terms, self.rule_base.outputs
-        if isinstance(outputs, Classes) and outputs.size == 2:  # the first class's score is 0
-            return [f"log-odds = {self._equation(rule, 1, most, sign=1 if outputs.event else -1)}"]
-        return super().consequents(rule, most)
+            return [outputs.answer_text(outputs.link.values(consequents.biases[rule].astype(float)))]
+        most = most or consequents.n_terms
+        return [
+            f"{name} = {self._equation(rule, output, most, sign)}" for name, output, sign in outputs.short_equations
+        ]
 
     def _support(self, rule: int) -> str:
         profile, n_rows = self.rule_base.profile, self.rule_base.card.training_rows
@@ -101,11 +83,7 @@ class ShortRules(Rules):
         return f"Rule {rule + 1}{self._support(rule)}"
 
     def footnotes(self) -> list[str]:
-        outputs = self.rule_base.outputs
-        if isinstance(outputs, Classes) and outputs.size == 2:
-            event, other = outputs.labels[:: -1 if outputs.event else 1]
-            return [f"Risk and log-odds are those of {event} rather than {other}."]
-        return []
+        return self.rule_base.outputs.footnotes
 
     def shown(self, most: int | None = None) -> list[int]:
         return super().shown(most or len(self))

@@ -8,15 +8,16 @@ import numpy as np
 
 from tsk_edge.formulas.formula import Formula
 from tsk_edge.guards import guarded
-from tsk_edge.insight.diagnostics import diagnose
-from tsk_edge.insight.quality_text import decision_text, quality_entries, verdict
-from tsk_edge.rulebase import Classes, RuleBase, Targets
+from tsk_edge.insight.quality import quality_entries, verdict
+from tsk_edge.registry import FAMILIES
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end import storage as front_ends
-from tsk_edge.rulebase.outputs import interval_offsets, usual_coverage
 from tsk_edge.wording import aligned, counted, number_text, size_text
 
 MOST_LISTED = 15
+IN_EFFECT_LINEAR = 0.2  # of the scores' deviation: a linear model then has 96% of their variance
+NEVER_FIRES = 0.01  # of an even share
 
 
 def _some(texts: list[str]) -> str:
@@ -47,6 +48,33 @@ def _formula_text(formula: Formula) -> str:
     return text.replace("_", " ")
 
 
+def diagnose(rule_base: RuleBase) -> dict[str, str]:
+    """Where a model whose coinciding rules are merged is less of a rule system than it looks, by kind of finding."""
+    findings, family = {}, FAMILIES[rule_base.card.family]
+    counts = rule_base.antecedents.counts
+    if counts.sum() > rule_base.n_rules:
+        findings["coinciding_rules"] = (
+            f"Only {rule_base.n_rules:,} of {counts.sum():,} rules are distinct: the others' centres lie on the same "
+            f"points. They are shown and exported merged. To keep them apart, try {family.to_separate_rules}."
+        )
+    # A model that chose its own size was validated as it is, and has no setting to advise.
+    if rule_base.profile is None or family.chooses_its_size:
+        return findings
+    if idle := int((rule_base.profile.peak_firing < NEVER_FIRES / rule_base.n_rules).sum()):
+        findings["idle_rules"] = (
+            f"{counted(idle, 'rule')} of {rule_base.n_rules:,} never fired on the training rows, so training says "
+            f"little about them. Try {family.to_widen_sets}."
+        )
+    if rule_base.profile.nonlinearity < IN_EFFECT_LINEAR:
+        advice = family.to_specialise_rules if counts.sum() > 1 else "a larger n_mfs"
+        findings["in_effect_linear"] = (
+            f"The model is in effect linear: with every rule's share fixed at its mean, the scores would move by "
+            f"{rule_base.profile.nonlinearity:.1%} of their spread. Read the THEN parts, not the IF parts. "
+            f"For rules that specialise, try {advice}; accuracy need not rise."
+        )
+    return findings
+
+
 @dataclass(frozen=True, repr=False)
 class Summary:
     rule_base: RuleBase
@@ -71,7 +99,7 @@ class Summary:
             "features_seen": inputs.n_columns,
             "features_used": inputs.n_columns - len(inputs.unread),
             "unread_columns": [raw.column_names[column] for column in sorted(raw.unread)],
-            "classes": outputs.labels.tolist() if isinstance(outputs, Classes) else None,
+            "classes": outputs.classes or None,
             "rules": int(antecedents.counts.sum()),
             "distinct_rules": rule_base.n_rules,
             "conditions_per_rule": int(antecedents.is_condition.sum(axis=1).max()),
@@ -93,10 +121,7 @@ class Summary:
         card, outputs = self.rule_base.card, self.rule_base.outputs
         entries = {
             "predicts": card.target,
-            "positive class": isinstance(outputs, Classes)
-            and outputs.event is not None
-            and f"{outputs.labels[outputs.event]}",
-            "decision": decision_text(outputs),
+            **outputs.card_entries,
             "trained on": card.training_rows and counted(card.training_rows, "row"),
             "outliers": card.outliers and f"{counted(card.outliers, 'lone cell')}, outside the ranges below",
             "data fingerprint": card.data_fingerprint,
@@ -108,7 +133,7 @@ class Summary:
         return [(name, str(text)) for name, text in entries.items() if text]
 
     def overview(self) -> list[tuple[str, str]]:
-        data, antecedents = self.as_data(), self.rule_base.antecedents
+        data, antecedents, outputs = self.as_data(), self.rule_base.antecedents, self.rule_base.outputs
         entries = {
             "model": f"{self.rule_base.card.title} for {data['task']}",
             "features": f"{data['features_seen']:,} seen, {data['features_used']:,} used",
@@ -141,10 +166,9 @@ class Summary:
             entries["missing values"] += f"; {telling}"
         by_what = "their ranges alone" if self.rule_base.familiarity is None else "a summary of the training rows"
         entries["unfamiliar rows"] = f"judged by {by_what}"
-        if coverage := usual_coverage(self.rule_base.outputs):
-            outputs = self.rule_base.outputs
-            names = outputs.names if isinstance(outputs, Targets) else ["the prediction"]
-            each = zip(names, interval_offsets(outputs, coverage)[..., 1].ravel(), strict=True)
+        if coverage := outputs.usual_coverage:
+            half_widths = outputs.interval_offsets(coverage)[..., 1].ravel()
+            each = zip(outputs.each_target or ["the prediction"], half_widths, strict=True)
             entries[f"{coverage:.0%} interval"] = _some([f"{name} +/- {number_text(half)}" for name, half in each])
         if losses := (self.history or {}).get("train_loss"):
             entries["training"] = f"{counted(len(losses), 'epoch')}, loss from {losses[0]:.3g} to {losses[-1]:.3g}"

@@ -1,14 +1,18 @@
 """Learning in the field: normalised gradient steps on the THEN parts. library/learn.c takes the very same steps."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tsk_edge.errors import require
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.outputs import Classes, without_intervals
-from tsk_edge.rulebase.rule_base import RuleBase
+
+if TYPE_CHECKING:
+    from tsk_edge.rulebase.rule_base import RuleBase
 
 PASSES, MOST_PASSES = 10, 1000
 MOST_STEPS = 2**31 - 1  # the count stops here, as it must in C
@@ -34,7 +38,7 @@ class Learner:
     halving_steps: int
 
     @classmethod
-    def of(cls, rule_base: RuleBase) -> "Learner":
+    def of(cls, rule_base: RuleBase) -> Learner:
         consequents, profile, n_features = rule_base.consequents, rule_base.profile, rule_base.inputs.n_features
         is_term = consequents.weights.any(axis=1) & (rule_base.inputs.scale > 0)[consequents.rule_features]
         means, deviations = np.full(n_features, 0.5), np.full(n_features, 0.25)
@@ -64,7 +68,7 @@ def learnt(rule_base: RuleBase, X: Array, aims: Array, passes: int | None = None
     means, scales = learner.means[features], learner.scales[features] * learner.is_term
     weights, biases = rule_base.consequents.weights.astype(float), rule_base.consequents.biases.astype(float)
     rows, firings = np.concatenate(list(rule_base.scaled_chunks(X))), rule_base.firing(X)
-    error_unit = 1.0 if isinstance(rule_base.outputs, Classes) else link.gain
+    error_unit = rule_base.outputs.error_unit
     for _ in range(passes):
         for z, firing, aim in zip(rows, firings, aims, strict=True):
             scores = firing @ (np.einsum("rot,rt->ro", weights, z[features]) + biases)
@@ -80,6 +84,6 @@ def learnt(rule_base: RuleBase, X: Array, aims: Array, passes: int | None = None
     return replace(
         rule_base,
         consequents=replace(rule_base.consequents, weights=weights, biases=biases),
-        outputs=without_intervals(rule_base.outputs),
+        outputs=rule_base.outputs.without_intervals(),
         card=replace(rule_base.card, validation=None, quality=None, learning_steps=n_steps),
     )

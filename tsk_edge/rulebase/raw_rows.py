@@ -1,6 +1,7 @@
 """From what users pass to a model's raw rows, which are windows where its front end cuts any."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,9 +10,11 @@ from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.front_end.cutter import Cutter, context_of
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.inputs import Inputs
-from tsk_edge.rulebase.rows import as_array, as_matrix
-from tsk_edge.rulebase.rule_base import RuleBase
+from tsk_edge.rulebase.rows import Rows, as_array, as_matrix
 from tsk_edge.rulebase.values import CellError, check_cells
+
+if TYPE_CHECKING:
+    from tsk_edge.rulebase.rule_base import RuleBase
 
 
 def _is_list_of_windows(X: Any) -> bool:
@@ -60,9 +63,21 @@ def checked_windows(X: Any, channels: Inputs, framing: Framing) -> Array:
     return windows
 
 
-def checked_raw_rows(X: Any, rule_base: RuleBase) -> Array:
+def checked_raw_rows(X: Any, rule_base: "RuleBase") -> Array:
     if rule_base.framing is not None:
         return checked_windows(X, rule_base.raw_inputs, rule_base.framing)
     matrix = as_matrix(X, rule_base.raw_inputs)
     check_cells(matrix, rule_base.raw_inputs)
     return matrix
+
+
+def raw_chunks(X: Any, rule_base: "RuleBase", dtype: Any) -> tuple[int, Iterator[tuple[slice, Array]]]:
+    """The number of raw rows, and a few of them at a time, unchecked, so that memory stays flat."""
+    cells = rule_base.row_size + rule_base.outputs.size
+    if rule_base.framing is None:
+        table = Rows(X, rule_base.raw_inputs)
+        n_rows, chunks = len(table), table.chunks(cells)
+    else:
+        windows = as_windows(X, rule_base.raw_inputs, rule_base.framing, dtype)
+        n_rows, chunks = len(windows), ((rows, windows[rows]) for rows in row_chunks(len(windows), cells))
+    return n_rows, ((rows, matrix) for rows, matrix in chunks if len(matrix))

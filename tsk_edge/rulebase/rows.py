@@ -117,6 +117,8 @@ class Rows:
             }
             require(len(lengths) == 1, "the columns differ in length")
             self._table = [columns] if lengths == {None} else _Columns(columns)
+        elif hasattr(X, "tocsr"):  # a sparse matrix
+            self._table = X.tocsr()
         elif not isinstance(X, list | tuple) or not (X and isinstance(X[0], Mapping | list | tuple | np.ndarray)):
             array = as_array(X)
             if array.ndim == 1:
@@ -125,7 +127,7 @@ class Rows:
             self._table = array
 
     def __len__(self) -> int:
-        return len(self._table)
+        return self._table.shape[0] if hasattr(self._table, "tocsr") else len(self._table)
 
     def _slice(self, rows: slice) -> Array:
         if self._positions is not None:
@@ -134,10 +136,10 @@ class Rows:
         part = self._table[rows]
         if isinstance(part, list | tuple) and isinstance(part[0], Mapping):
             return _from_records(part, self.inputs)
-        return as_array(part)
+        return as_array(part.toarray() if hasattr(part, "tocsr") else part)
 
-    def chunks(self, cells_per_row: int, cells: int = 1 << 20) -> Iterator[tuple[slice, Array]]:
-        for rows in row_chunks(len(self), cells_per_row, cells):
+    def chunks(self, cells_per_row: int) -> Iterator[tuple[slice, Array]]:
+        for rows in row_chunks(len(self), cells_per_row):
             try:
                 matrix = _numeric(with_stand_ins(self._slice(rows), self._present, self.inputs), self.inputs)
             except CellError as error:

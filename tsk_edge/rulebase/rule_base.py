@@ -4,22 +4,35 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tsk_edge import limits
-from tsk_edge.errors import require
+from tsk_edge.errors import TskEdgeError, needs_extra, require
+from tsk_edge.files import PathLike
+from tsk_edge.guards import guarded
 from tsk_edge.rulebase.antecedents import Antecedents
 from tsk_edge.rulebase.arrays import Array, Shape, row_chunks
-from tsk_edge.rulebase.card import BY_TARGET, Card
+from tsk_edge.rulebase.card import BY_TARGET, Card, for_card
+from tsk_edge.rulebase.classification import Classes
 from tsk_edge.rulebase.consequents import Consequents
 from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, NOVELTY, NOVELTY_REACH, UNFAMILIAR, Familiarity
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.inputs import RANGE_MARGIN, Inputs
-from tsk_edge.rulebase.outputs import Outputs, Targets
+from tsk_edge.rulebase.learning import learnt
+from tsk_edge.rulebase.model import Model
+from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.rulebase.profile import Profile
+from tsk_edge.rulebase.raw_rows import check_raw_cells
+from tsk_edge.rulebase.regression import Target, Targets
+from tsk_edge.wording import counted
 
+if TYPE_CHECKING:
+    from tsk_edge.checkpoint import Checkpoint
+
+Outputs = Classes | Target | Targets
 _CACHE_CELLS = 1 << 16
 
 
@@ -28,16 +41,38 @@ def enforce_size(n_rules: int, rule_size: int, n_outputs: int) -> None:
     limits.enforce(n_rules * rule_size * (n_outputs + 2), limits.MODEL_NUMBERS, "parameters")
 
 
-@dataclass(frozen=True, eq=False)
-class RuleBase:
+@dataclass(frozen=True, eq=False, repr=False)
+class RuleBase(Model):
+    """A whole model, in NumPy alone. `tsk_edge.load` gives one, and estimators and predictors have it as `rule_base_`.
+
+    Parameters
+    ----------
+    inputs : Inputs
+        From columns in raw units to scaled features.
+    antecedents : Antecedents
+        The IF parts.
+    consequents : Consequents
+        The THEN parts.
+    outputs : Classes, Target or Targets
+        The task: from scores to answers.
+    card : Card
+        Where the model comes from, and its held-out quality.
+    profile : Profile, optional
+        Statistics of the training rows, for explanations. A model that was imported without data has none.
+    familiarity : Familiarity, optional
+        A summary of the training rows, for `novelty`. Without it, rows are judged by their ranges alone.
+    front_end : FrontEnd, optional
+        From raw samples or spectra to the columns of `inputs`.
+    """
+
     inputs: Inputs
     antecedents: Antecedents
     consequents: Consequents
     outputs: Outputs
     card: Card
-    profile: Profile | None = None  # a model that was imported without data has none
-    familiarity: Familiarity | None = None  # nor has it this, and neither have older files
-    front_end: FrontEnd | None = None  # with one, the columns of `inputs` are its outputs
+    profile: Profile | None = None
+    familiarity: Familiarity | None = None
+    front_end: FrontEnd | None = None
 
     def __post_init__(self) -> None:
         enforce_size(self.n_rules, self.rule_size, self.outputs.size)
@@ -59,6 +94,69 @@ class RuleBase:
                 self.front_end.channels, unread=self.front_end.unread_channels(self.inputs.is_read.nonzero()[0])
             )
             object.__setattr__(self, "front_end", replace(self.front_end, channels=channels))
+
+    # For users, besides what `Model` has.
+
+    def __repr__(self) -> str:
+        return f"<RuleBase: {self.card.title} for {self.task}, with {counted(self.n_rules, 'rule')}>"
+
+    @property
+    def rule_base_(self) -> "RuleBase":  # type: ignore[override]
+        return self
+
+    @property
+    def family(self) -> str:
+        return self.card.family
+
+    @property
+    def classes_(self) -> Array:
+        """As in scikit-learn, only a classifier has this attribute."""
+        return self.outputs.labels  # type: ignore[union-attr]
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if self.raw_inputs.names is None:
+            raise AttributeError("the training data did not name its columns")
+        return np.array(self.raw_inputs.names, dtype=object)
+
+    @guarded
+    def adapted(self, X: Any, y: Any, passes: int | None = None) -> "RuleBase":
+        """A new rule base whose THEN parts have learnt from these rows too. It has no intervals and no quality.
+
+        Parameters
+        ----------
+        X : table
+            As for `predict`.
+        y : array or DataFrame
+            The truth for those rows. No class can be added.
+        passes : int, optional
+            How often to go over the rows. By default ten times, or as often as there are rows.
+        """
+        rows = self._checked(X)
+        truth = self._truth(y, len(rows))
+        if not (is_known := self.outputs.is_known(truth)).all():
+            label = np.asarray(y, dtype=object).flat[is_known.argmin()]
+            raise TskEdgeError(f"y has {label!r:.60}, and the model's classes are {self.classes_.tolist()!r:.200}")
+        return learnt(self.rule_base_, rows, self.outputs.aims(truth), passes)
+
+    def save(self, path: PathLike) -> None:
+        """Write a checkpoint to `path`, for `tsk_edge.load` and `tsk-edge export`. It needs the [train] extra."""
+        with needs_extra("train"):
+            from tsk_edge.checkpoint import write_checkpoint
+
+        write_checkpoint(self._checkpoint(), path)
+
+    def _checkpoint(self) -> "Checkpoint":
+        from tsk_edge.checkpoint import Checkpoint
+
+        return Checkpoint(self)
+
+    @guarded
+    def _main_result(self, X: Array, first_row: int) -> Array:
+        check_raw_cells(X, self.raw_inputs, first_row=first_row)
+        return self.values(X)
+
+    # For the rest of the library, on raw rows that are checked already.
 
     @property
     def raw_inputs(self) -> Inputs:
@@ -82,7 +180,7 @@ class RuleBase:
         """From raw rows to what `inputs` takes."""
         return X if self.front_end is None else self.front_end.transform(X)
 
-    def out_of_range(self, X: Array, margin: float = RANGE_MARGIN) -> Array:
+    def raw_out_of_range(self, X: Array, margin: float = RANGE_MARGIN) -> Array:
         """Rows x raw columns. A window's channel counts if any of its samples does."""
         outside = self.raw_inputs.out_of_range(X, margin)
         return outside if X.ndim == 2 else np.asarray(outside.any(axis=1))
@@ -155,25 +253,31 @@ class RuleBase:
 
     def with_blank_weights(self, telling: Array) -> "RuleBase":
         """A row is then unfamiliar if all that the rules read is filled in, or any one of the `telling` features."""
-        counted = np.union1d(self.features_that_count, telling)
-        if self.inputs.fill is None or not len(counted):
+        judged = np.union1d(self.features_that_count, telling)
+        if self.inputs.fill is None or not len(judged):
             return self
         weights = np.zeros(self.inputs.n_features, int)
-        weights[counted], weights[telling] = 1, len(counted) + 1
+        weights[judged], weights[telling] = 1, len(judged) + 1
         return replace(self, inputs=replace(self.inputs, blank_weights=weights))
+
+    def with_quality(self, method: str, quality: Quality) -> "RuleBase":
+        """On its card, with how it was measured."""
+        return replace(self, card=replace(self.card, validation=method, quality=for_card(quality)))
+
+    def with_held_out(self, method: str, quality: Quality, truth: Array, values: Array) -> "RuleBase":
+        """With the quality on its card and, where the task has them, intervals from these held-out answers."""
+        return replace(self.with_quality(method, quality), outputs=self.outputs.with_intervals(truth, values))
 
     def by_target(self) -> list["RuleBase"]:
         """The model of each target alone, for what shows one at a time. Any other model is its only one."""
-        if not isinstance(self.outputs, Targets):
-            return [self]
         parts, weights, biases = [], self.consequents.weights, self.consequents.biases
-        for place, (name, target) in enumerate(zip(self.outputs.names, self.outputs.targets, strict=True)):
+        for place, (name, target) in enumerate(self.outputs.each_target.items()):
             consequents = replace(self.consequents, weights=weights[:, [place]], biases=biases[:, [place]])
             quality = (self.card.quality or {}).get(BY_TARGET, {}).get(name)
             card, profile = replace(self.card, target_names=[name], quality=quality), self.profile
             profile = profile and replace(profile, importances=None)  # those are of all targets together
             parts.append(replace(self, consequents=consequents, outputs=target, card=card, profile=profile))
-        return parts
+        return parts or [self]
 
     def scaled_chunks(self, X: Array) -> Iterator[Array]:
         """Raw rows as scaled features, few enough at a time to keep working arrays small."""
@@ -195,20 +299,24 @@ class RuleBase:
         """Rows x outputs, for raw rows."""
         return np.concatenate([self.scores_of_scaled(z) for z in self.scaled_chunks(X)])
 
-    def novelty(self, X: Array) -> Array:
-        """For raw rows."""
+    def unclipped(self, X: Array) -> Array:
+        """Raw rows as scaled features that do not stop where the rules do."""
+        return self.inputs.transform(self.columns_of(X), NOVELTY_REACH)
+
+    def furthest_outside(self, z: Array) -> Array:
+        """For each scaled row, by how many ranges a feature that counts lies beyond its own."""
+        return np.abs(z[:, self.features_that_count] - 0.5).max(axis=1, initial=0) - 0.5
+
+    def raw_novelty(self, X: Array) -> Array:
         novelty = np.zeros(len(X))
+        is_void = self.inputs.has_telling_blanks if self.front_end is None else self.front_end.has_dead_channel
         for rows in row_chunks(len(X), self.row_size):
-            z = self.inputs.transform(self.columns_of(X[rows]), NOVELTY_REACH)
+            z = self.unclipped(X[rows])
             if self.familiarity is not None:
                 novelty[rows] = self.familiarity.novelty(z)
             if self.range_limit is not None:
-                furthest = np.abs(z[:, self.features_that_count] - 0.5).max(axis=1, initial=0)
-                novelty[rows] = np.maximum(novelty[rows], (furthest - 0.5) / self.range_limit)
-            is_void = (self.inputs.has_telling_blanks if self.front_end is None else self.front_end.has_dead_channel)(
-                X[rows]
-            )
-            novelty[rows] = np.maximum(novelty[rows], DEAD_NOVELTY * is_void)
+                novelty[rows] = np.maximum(novelty[rows], self.furthest_outside(z) / self.range_limit)
+            novelty[rows] = np.maximum(novelty[rows], DEAD_NOVELTY * is_void(X[rows]))
         return novelty
 
     def values(self, X: Array) -> Array:

@@ -13,14 +13,15 @@ from tsk_edge.rulebase import heads
 from tsk_edge.rulebase.antecedents import Antecedents
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import Card
+from tsk_edge.rulebase.classification import Classes
 from tsk_edge.rulebase.consequents import Consequents
 from tsk_edge.rulebase.familiarity import FAMILIARITY_ARRAYS, Familiarity
 from tsk_edge.rulebase.front_end import storage as front_ends
 from tsk_edge.rulebase.inputs import WIDEST_REACH, Inputs
 from tsk_edge.rulebase.migrations import FORMAT_VERSION, migrate
-from tsk_edge.rulebase.outputs import outputs_in
 from tsk_edge.rulebase.profile import Profile
-from tsk_edge.rulebase.rule_base import RuleBase
+from tsk_edge.rulebase.regression import Target, Targets
+from tsk_edge.rulebase.rule_base import Outputs, RuleBase
 
 _INPUT_STEPS = ("columns", "clip_low", "clip_high", "fill", "unfilled", "blank_weights", "levels")  # each optional
 PROFILE_ARRAYS = ("feature_means", "feature_deviations", "mean_firing", "peak_firing")
@@ -116,6 +117,13 @@ def _inputs(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Inputs:
     )
 
 
+def _outputs(metadata: Mapping[str, Any]) -> Outputs:
+    if metadata["task"] == Classes.task:
+        return Classes.from_metadata(metadata)
+    require(metadata["task"] == Target.task, "unknown task")
+    return Targets.from_metadata(metadata) if "targets" in metadata else Target.from_metadata(metadata)
+
+
 def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBase:
     """From what any format version stored."""
     metadata, arrays = migrate(metadata, arrays)
@@ -132,7 +140,7 @@ def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBas
     if "weight_steps" in arrays:  # int8 or float16 weights count in steps
         weights = weights.astype(np.float32) * arrays["weight_steps"]
     consequents = Consequents(arrays.get("term_features", antecedents.features), weights, arrays["biases"])
-    outputs = outputs_in(metadata)
+    outputs = _outputs(metadata)
     profile = None
     if metadata["nonlinearity"] is not None:
         statistics = {name: arrays[name] for name in PROFILE_ARRAYS}
