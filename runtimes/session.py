@@ -71,7 +71,8 @@ class Session:
 
     def _start(self) -> Any:
         self._runtime = self._open()
-        # The Python wrapper checks the names again on each call, which takes a fifth of the time for one row.
+        # The Python wrapper checks the names again on each call, which adds a fifth to the time for one row, and
+        # IO binding adds more. Should this private attribute ever go, the wrapper gives the same answers.
         self._run = getattr(self._runtime, "_sess", self._runtime).run
         return self._runtime
 

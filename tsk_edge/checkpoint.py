@@ -106,7 +106,9 @@ def as_array(tensor: torch.Tensor) -> Array:
 
 
 def checkpoint_in(archive: Mapping[str, Any], path: PathLike) -> Checkpoint:
-    require(archive["format"] == FORMAT, f"{path} is a highFIS checkpoint; convert it with tsk-edge export")
+    require(
+        archive["format"] == FORMAT, f"{path} is a highFIS checkpoint; convert it with tsk-edge export or tsk_edge.load"
+    )
     check_version(archive.get("format_version"), path)
     with reading(path):
         arrays = {name: as_array(tensor) for name, tensor in archive["arrays"].items()}
@@ -114,11 +116,10 @@ def checkpoint_in(archive: Mapping[str, Any], path: PathLike) -> Checkpoint:
         require(unchanged, "it fails its checksum, so it changed after saving")
         header = json.loads(archive["header"])
         require(header["format_version"] == archive["format_version"], "its two format versions differ")
-        parameters = header["parameters"]
+        rule_base, parameters = restore(header, arrays), header["parameters"]
         if isinstance(parameters.get("class_weight"), list):
             parameters["class_weight"] = dict(parameters["class_weight"])
-        history = {str(name): [float(loss) for loss in losses] for name, losses in header["history"].items()}
-        return Checkpoint(restore(header, arrays), parameters, history, header["ridge_alpha"])
+        return Checkpoint(rule_base, parameters, header["history"], header["ridge_alpha"])
 
 
 def read_checkpoint(path: PathLike) -> Checkpoint:

@@ -42,8 +42,10 @@ def rewrite(name, metadata=(), **changes):
         tensor.CopyFrom(
             numpy_helper.from_array(changes.get(tensor.name, np.copy)(numpy_helper.to_array(tensor)), tensor.name)
         )
-    for entry in proto.metadata_props:
-        entry.value = json.dumps(dict(metadata)[entry.key]) if entry.key in dict(metadata) else entry.value
+    entries = {entry.key: entry.value for entry in proto.metadata_props}
+    checksum = entries.pop("sha256")
+    entries |= {key: json.dumps(value) for key, value in dict(metadata).items()}
+    onnx.helper.set_model_props(proto, entries | {"sha256": checksum})
     Path(name).write_bytes(seal(proto.SerializeToString()))
 
 
@@ -59,7 +61,15 @@ def rewrite(name, metadata=(), **changes):
         ({}, {"spreads": np.zeros_like}, "spread"),
         ({"classes": ["a", "b"]}, {}, "weights has shape"),
         ({"n_columns": 10**12}, {}, "too many features"),
-        ({"categories": [[None, ""]]}, {}, "a category has no words"),
+        ({"categories": [[0, []]]}, {}, "a category has no words"),
+        ({"categories": [[0, [[1, 2]]]]}, {}, r"'categories\[0\]\[1\]\[0\]\[1\]' must be str, not int"),
+        ({"categories": [[0]]}, {}, "must have 2 entries"),
+        ({"ranges_known": "no"}, {}, "'ranges_known' must be bool, not str"),
+        ({"n_columns": True}, {}, "must be int, not bool"),
+        ({"feature_names": "abcdefghijklm"}, {}, "must be list or NoneType, not str"),
+        ({"task": "ranking"}, {}, "no task 'ranking'; upgrade"),
+        ({"monotone": [1]}, {}, "no entry 'monotone'; upgrade"),
+        ({"threshold": {"class_index": 0, "probability": 0.5, "above": 1}}, {}, "no entry 'threshold.above'"),
         ({"family": "other"}, {}, "unknown model family"),
     ],
 )
@@ -109,7 +119,7 @@ _KEYS = (
     "task n_columns feature_names categories missing_markers k lambda family membership aggregation link strength_floor"
 )
 _KEYS += " classes class_type temperature nonlinearity history parameters probe_scores"
-_KEYS += " target_names library_version validation quality threshold novelty_limit training_rows"
+_KEYS += " target_names library_version validation quality threshold novelty_limit training_rows ridge_alpha front_end"
 
 
 @pytest.mark.parametrize("name", OPEN)

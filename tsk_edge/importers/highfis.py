@@ -24,6 +24,7 @@ from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, O
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.classification import labels_from
 from tsk_edge.rulebase.heads import all_features, by_rule
+from tsk_edge.rulebase.schema import check_type
 from tsk_edge.rulebase.simplify import snap_centres
 from tsk_edge.rulebase.storage import reading
 from tsk_edge.tables.model_input import load_named_rows
@@ -130,6 +131,8 @@ def _read(archive: Mapping[str, Any], path: object) -> RuleBase:
         state = {key: as_array(tensor) for key, tensor in archive["model_state_dict"].items()}
         _check_gates(archive, state)
         listed, n_columns = archive["model_init"]["rules"], fitted["n_features_in"]
+        check_type(n_columns, int, "n_features_in")
+        check_type(fitted["feature_names_in"], list[str] | None, "feature_names_in")
         limits.enforce(n_columns, limits.FEATURES, "features")
         limits.enforce(len(listed) * len(config), limits.MODEL_NUMBERS, "parameters")
         rules = np.array(listed, np.int64)

@@ -34,10 +34,7 @@ class Card:
         require(self.family in FAMILIES, f"unknown model family {quote(self.family)}; upgrade tsk-edge")
         counts = {"training rows": self.training_rows, "bytes": self.max_flash, "learning steps": self.learning_steps}
         for what, count in (counts | {"outliers": self.outliers}).items():
-            require(count is None or (type(count) is int and 0 < count < 2**63), f"the number of {what} is invalid")
-        require(isinstance(self.target_names, list | None), "the target's names are not a list")
-        texts = [*(self.target_names or []), self.library_version, self.data_fingerprint, self.validation]
-        require(all(isinstance(text, str | None) for text in texts), "an entry of the model card is not text")
+            require(count is None or 0 < count < 2**63, f"the number of {what} is invalid")
         require(all(_is_valid(*entry) for entry in (self.quality or {}).items()), "the card's quality is invalid")
 
     @property

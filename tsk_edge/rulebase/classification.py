@@ -54,9 +54,7 @@ class Classes(Task):
         require(all(type(v) in (bool, int, float, str) for v in values), "labels must be numbers, text or booleans")
         require(len(set(values)) == len(values), "a class is listed twice")
         require(self.threshold is None or 0 <= self.threshold.class_index < self.size, "the threshold has no class")
-        require(
-            self.positive is None or (type(self.positive) is int and 0 <= self.positive < self.size), "no such class"
-        )
+        require(self.positive is None or 0 <= self.positive < self.size, "no such class")
 
     @property
     def size(self) -> int:

@@ -34,8 +34,7 @@ class Familiarity:
     range_limit: float  # besides, no feature that is read may be further than this outside its range
 
     def __post_init__(self) -> None:
-        limits = self.limit, self.range_limit
-        require(all(type(limit) is float and 1e-9 < limit < 1e30 for limit in limits), "a limit of novelty is invalid")
+        require(1e-9 < self.limit < 1e30 and 1e-9 < self.range_limit < 1e30, "a limit of novelty is invalid")
         width = np.size(self.features)
         freeze(self, "features", np.int64, (width,))
         require(self.features[0] >= 0 and (np.diff(self.features) > 0).all(), "the features of novelty are invalid")

@@ -42,7 +42,7 @@ class Inputs:
     unread: frozenset[int] = frozenset()  # columns that no rule reads, and so may hold anything; set by the rule base
 
     def __post_init__(self) -> None:
-        require(type(self.n_columns) is int and self.n_columns > 0, "the number of columns is not a positive integer")
+        require(self.n_columns > 0, "the number of columns is not positive")
         limits.enforce(max(self.n_columns, np.size(self.low)), limits.FEATURES, "features")
         shape = (self.n_columns if self.columns is None else len(self.columns),)
         for name in ("low", "high", "clip_low", "clip_high", "fill"):
@@ -54,18 +54,13 @@ class Inputs:
         require((self.clip_low is None) == (self.clip_high is None), "a clipping bound is missing")
         needs_fill = self.unfilled is not None or self.blank_weights is not None
         require(self.fill is not None or not needs_fill, "the values to fill with are missing")
-        require(all(type(m) is float and abs(m) < 3e38 for m in self.markers), "a missing-value marker is invalid")
-        require(type(self.reach) is float and 0 <= self.reach <= WIDEST_REACH, "the reach is invalid")
+        require(all(abs(marker) < _LARGE for marker in self.markers), "a missing-value marker is invalid")
+        require(0 <= self.reach <= WIDEST_REACH, "the reach is invalid")
         places = range(self.n_columns + len(self.left_out))
-        require(all(type(place) is int and place in places for place in self.left_out), "a left-out column is invalid")
+        require(all(place in places for place in self.left_out), "a left-out column is invalid")
         if self.names is not None:
-            require(all(type(name) is str for name in self.names), "a feature name is not text")
             require(len(set(self.names)) == len(self.names) == self.n_columns, "feature names must be one per column")
-        require(
-            all(type(w) is str for words in self.categories.values() for w in words.values()), "a category is not text"
-        )
         require(all(self.categories.values()), "a category has no words")
-        require(all(type(n) is int for c, words in self.categories.items() for n in (c, *words)), "a code is invalid")
         codes = [(column, code) for column, words in self.categories.items() for code in words]
         coded = [] if self.levels is None else zip(self.sources.tolist(), self.levels.tolist(), strict=True)
         require(sorted(pair for pair in coded if pair[1] >= 0) == sorted(codes), "categories and levels disagree")

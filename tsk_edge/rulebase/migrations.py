@@ -23,7 +23,9 @@ def _from_version_1(metadata: dict[str, Any], arrays: dict[str, Array]) -> Store
         metadata["link"] = "rescale"
     else:
         metadata["link"] = "top_up" if metadata["temperature"] is None else "softmax"
-    return metadata, arrays
+    return {
+        key: value for key, value in metadata.items() if value is not None or key not in ("k", "temperature")
+    }, arrays
 
 
 def _from_version_2(metadata: dict[str, Any], arrays: dict[str, Array]) -> Stored:

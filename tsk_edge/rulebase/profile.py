@@ -23,7 +23,7 @@ class Profile:
         freeze(self, "importances", np.int8, (np.size(self.feature_means),))
         for name in ("mean_firing", "peak_firing"):
             freeze(self, name, np.float32, (np.size(self.mean_firing),))
-        require(type(self.nonlinearity) is float and 0 <= self.nonlinearity < np.inf, "nonlinearity is invalid")
+        require(0 <= self.nonlinearity < np.inf, "nonlinearity is invalid")
 
     def with_features(self, chosen: Array) -> "Profile":
         return replace(

@@ -175,7 +175,6 @@ class Targets(Regression):
 
     def __post_init__(self) -> None:
         limits.enforce(len(self.names), limits.TARGETS, "targets")
-        require(all(type(name) is str for name in self.names), "a target's name is not text")
         require(len(set(self.names)) == len(self.names) == len(self.targets) > 1, "each target needs a name of its own")
         coverages = {target.intervals and tuple(target.intervals.coverages) for target in self.targets}
         require(len(coverages) == 1, "the targets' intervals differ in their coverages")

@@ -22,6 +22,7 @@ from tsk_edge.rulebase.migrations import FORMAT_VERSION, migrate
 from tsk_edge.rulebase.profile import Profile
 from tsk_edge.rulebase.regression import Target, Targets
 from tsk_edge.rulebase.rule_base import Outputs, RuleBase
+from tsk_edge.rulebase.schema import check_metadata
 
 _INPUT_STEPS = ("columns", "clip_low", "clip_high", "fill", "unfilled", "blank_weights", "levels")  # each optional
 PROFILE_ARRAYS = ("feature_means", "feature_deviations", "mean_firing", "peak_firing")
@@ -96,37 +97,33 @@ def reading(source: object) -> Iterator[None]:
 
 def _inputs(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Inputs:
     names = metadata["feature_names"]
+    steps: dict[str, Any] = {name: arrays.get(name) for name in _INPUT_STEPS}
     return Inputs(
         metadata["n_columns"],
         arrays["low"],
         arrays["high"],
         names=None if names is None else tuple(names),
-        columns=arrays.get("columns"),
-        scaled_in_float32=bool(metadata["scaled_in_float32"]),
+        scaled_in_float32=metadata["scaled_in_float32"],
         markers=tuple(metadata["missing_markers"]),
-        clip_low=arrays.get("clip_low"),
-        clip_high=arrays.get("clip_high"),
-        fill=arrays.get("fill"),
-        unfilled=arrays.get("unfilled"),
-        blank_weights=arrays.get("blank_weights"),
-        levels=arrays.get("levels"),
         categories={column: dict(words) for column, words in metadata["categories"]},
-        ranges_known=bool(metadata["ranges_known"]),
+        ranges_known=metadata["ranges_known"],
         reach=metadata.get("reach", WIDEST_REACH),
         left_out=tuple(metadata.get("left_out_columns", ())),
+        **steps,
     )
 
 
 def _outputs(metadata: Mapping[str, Any]) -> Outputs:
     if metadata["task"] == Classes.task:
         return Classes.from_metadata(metadata)
-    require(metadata["task"] == Target.task, "unknown task")
+    require(metadata["task"] == Target.task, f"this release has no task {quote(metadata['task'])}; upgrade tsk-edge")
     return Targets.from_metadata(metadata) if "targets" in metadata else Target.from_metadata(metadata)
 
 
 def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBase:
     """From what any format version stored."""
     metadata, arrays = migrate(metadata, arrays)
+    check_metadata(metadata)
     card, inputs = Card.from_metadata(metadata), _inputs(metadata, arrays)
     antecedents = Antecedents(
         Membership.from_metadata(metadata),
