@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.errors import require
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.outputs import Results
-from tsk_edge.rulebase.raw_rows import check_raw_cells, raw_chunks
+from tsk_edge.rulebase.rows import check_raw_cells, raw_chunks, with_stand_ins
 from tsk_edge.runtimes.onnx_file import parse_onnx, read_onnx
 from tsk_edge.runtimes.session import Session
 from tsk_edge.runtimes.stream import Stream
@@ -107,25 +107,18 @@ class Predictor(Model):
     def _checked_run(self, session: Session, X: Array, first_row: int) -> list[Array]:
         """The main result first. An error names the first row without an answer, counting from `first_row`."""
         outputs = session.run(X)
-        values = outputs[0]
         # The graph answers a bad row with NaN throughout, which is far cheaper to look for than the bad cell.
-        all_answered = math.isfinite(values.item(0)) if len(values) == 1 else np.isfinite(values).all()
-        if not all_answered:
-            if (tidy := self._with_stand_ins(X)) is not X:
-                return self._checked_run(session, tidy, first_row)
-            check_raw_cells(X, self.rule_base_.raw_inputs, self.input_dtype, first_row)
-            row = first_row + int(np.isfinite(values).reshape(len(values), -1).all(axis=1).argmin())
-            raise TskEdgeError(f"row {row} is so far outside the training range that its answer overflows")
+        if math.isfinite(outputs[0].item(0)) if len(X) == 1 else np.isfinite(outputs[0]).all():
+            return outputs
+        inputs = self.rule_base_.raw_inputs
+        check_raw_cells(X, inputs, self.input_dtype, first_row)
+        # The graphs of format versions 1 and 2 also refuse a bad value in a column that no rule reads.
+        read = np.flatnonzero(inputs.is_read).tolist()
+        outputs = session.run(with_stand_ins(X[..., read], read, inputs))
+        is_answered = np.isfinite(outputs[0]).reshape(len(X), -1).all(axis=1)
+        row = first_row + is_answered.argmin()
+        require(is_answered.all(), f"row {row} is so far outside the training range that its answer overflows")
         return outputs
-
-    def _with_stand_ins(self, X: Array) -> Array:
-        """The graphs of format versions 1 and 2 refuse a bad value even in a column that no rule reads."""
-        stand_ins = self.rule_base_.raw_inputs.stand_ins
-        if (X[..., list(stand_ins)] == list(stand_ins.values())).all():
-            return X
-        tidy = X.astype(np.float64)
-        tidy[..., list(stand_ins)] = list(stand_ins.values())
-        return tidy
 
     def _checked_results(self, X: Array, first_row: int) -> Results:
         values, *from_graph = self._checked_run(self._with_novelty, X, first_row)

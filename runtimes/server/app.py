@@ -19,10 +19,16 @@ from tsk_edge.errors import TskEdgeError, listing, quote
 from tsk_edge.runtimes.server import protocol
 from tsk_edge.runtimes.server.access import Access
 from tsk_edge.runtimes.server.answers import answer_records
-from tsk_edge.runtimes.server.bodies import BudgetedResponse, discard_body, read_body
 from tsk_edge.runtimes.server.connections import connection_of
 from tsk_edge.runtimes.server.json_text import to_json
-from tsk_edge.runtimes.server.memory import SMALL_BYTES, upload_budget, work_budget
+from tsk_edge.runtimes.server.memory import (
+    SMALL_BYTES,
+    BudgetedResponse,
+    discard_body,
+    read_body,
+    upload_budget,
+    work_budget,
+)
 from tsk_edge.runtimes.server.metrics import Metrics
 from tsk_edge.runtimes.server.models import ServedModel
 from tsk_edge.runtimes.server.workers import Job, Work, Workers

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from tsk_edge.cli import adapt, board, compare, evaluate, export, inspect, predict, serve, train
+from tsk_edge.cli import adapt, board, compare, evaluate, export, inspect, predict, train
 from tsk_edge.cli.output import note, silence, unless_nobody_reads
 from tsk_edge.errors import MissingExtraError, TskEdgeError
 from tsk_edge.guards import guarded
@@ -82,5 +82,5 @@ def main() -> None:
 
 
 _MAIN_JOB = train.train, compare.compare, export.export, predict.predict, evaluate.evaluate
-for _command in (*_MAIN_JOB, inspect.inspect, inspect.explain, adapt.adapt, board.verify, board.bench, serve.serve):
+for _command in (*_MAIN_JOB, inspect.inspect, inspect.explain, adapt.adapt, board.verify, board.bench, board.serve):
     main.add_command(_command)

@@ -14,8 +14,7 @@ from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.files import REPORT, atomic_write, check_output
 from tsk_edge.insight import attribution
 from tsk_edge.insight.drift import warn_of_drift
-from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS
-from tsk_edge.insight.short_rules import rules_of
+from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS, rules_of
 from tsk_edge.insight.summary import Summary
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, quote, require, without_warnings
-from tsk_edge.importers.steps import Folding, Steps, check_foldable
-from tsk_edge.importers.trace import UNBOUNDED, Trace
+from tsk_edge.importers.steps import UNBOUNDED, Folding, Steps, Trace, check_foldable
 from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array, float32_resolves
 from tsk_edge.rulebase.rows import as_matrix

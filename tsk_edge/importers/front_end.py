@@ -10,8 +10,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.preprocessing import Normalizer
 
 from tsk_edge.errors import TskEdgeError, require, without_warnings
-from tsk_edge.importers.steps import SCALERS, Folding, Steps
-from tsk_edge.importers.trace import Trace
+from tsk_edge.importers.steps import SCALERS, Folding, Steps, Trace
 from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.front_end import FrontEnd, Step
 from tsk_edge.rulebase.front_end.steps import LinearMap, RowScale

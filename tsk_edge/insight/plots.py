@@ -24,7 +24,7 @@ from tsk_edge.insight.figures import (
     shown_of,
 )
 from tsk_edge.insight.importance import feature_importances
-from tsk_edge.insight.short_rules import rules_of
+from tsk_edge.insight.rules import rules_of
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import number_text, value_text

@@ -14,8 +14,7 @@ from tsk_edge.insight import plots, quality_plots
 from tsk_edge.insight.effects import effects
 from tsk_edge.insight.importance import feature_importances
 from tsk_edge.insight.quality import Trial, class_entries, quality_entries, verdict
-from tsk_edge.insight.rules import MOST_TERMS, Rules
-from tsk_edge.insight.short_rules import rules_of
+from tsk_edge.insight.rules import MOST_TERMS, Rules, rules_of
 from tsk_edge.insight.summary import Summary, front_end_text
 from tsk_edge.wording import counted, printable
 

@@ -75,7 +75,9 @@ class Antecedents:
 
     def distances(self, z: Array) -> Array:
         """Rows x rules x conditions, in spreads."""
-        return (z[:, self.rule_features] - self.centres) / self.spreads
+        # Indexing puts the rows next to each other in memory, and `take` the conditions. NumPy wants the longer run.
+        read = z[:, self.rule_features] if len(z) > self.n_conditions else z.take(self.rule_features, axis=1)
+        return (read - self.centres) / self.spreads
 
     def log_strength(self, ops: Ops, distances: Value) -> Value:
         """In any back end. It reduces the last axis, the conditions."""

@@ -10,8 +10,7 @@ import numpy as np
 from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array, float32_resolves, freeze
-from tsk_edge.rulebase.categories import Category
-from tsk_edge.rulebase.names import match_columns, name_key
+from tsk_edge.rulebase.names import Category, match_columns, name_key
 
 WIDEST_REACH = 1e9  # squares of scaled values must stay finite in float32
 RANGE_MARGIN = 0.5  # "well outside" is this share of a training range beyond either end

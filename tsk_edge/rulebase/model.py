@@ -16,7 +16,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
 from tsk_edge.rulebase.intervals import COVERAGE
 from tsk_edge.rulebase.outputs import PROBABILITIES
-from tsk_edge.rulebase.raw_rows import checked_raw_rows, raw_chunks
+from tsk_edge.rulebase.rows import checked_raw_rows, raw_chunks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,7 +55,7 @@ class Readable:
     @guarded
     def rules(self) -> Rules:
         """The IF-THEN rules in the data's own names and units. Print them, or take `.as_data()`."""
-        from tsk_edge.insight.short_rules import rules_of
+        from tsk_edge.insight.rules import rules_of
 
         return rules_of(self._distinct())
 

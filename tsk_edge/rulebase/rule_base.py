@@ -25,8 +25,8 @@ from tsk_edge.rulebase.learning import learnt
 from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.rulebase.profile import Profile
-from tsk_edge.rulebase.raw_rows import check_raw_cells
 from tsk_edge.rulebase.regression import Target, Targets
+from tsk_edge.rulebase.rows import check_raw_cells
 from tsk_edge.wording import counted
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@
 
 from dataclasses import fields, is_dataclass
 from types import UnionType
-from typing import Any, TypedDict, Union, get_args, get_origin, get_type_hints
+from typing import Any, TypedDict, Union, get_args, get_origin
 
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.formulas.formula import Formula
@@ -104,7 +104,7 @@ def check_type(value: Any, expected: Any, path: str) -> None:
     if kind is dict:
         _check_entries(value, dict.fromkeys(value, inner[1]), f"{path}.")
     elif isinstance(value, dict):
-        _check_entries(value, get_type_hints(fitting[0]), f"{path}.")
+        _check_entries(value, fitting[0].__annotations__, f"{path}.")
     elif kind is tuple and ... not in inner:
         require(len(value) == len(inner), f"{quote(path)} must have {len(inner)} entries")
         for place, item in enumerate(value):
@@ -117,4 +117,4 @@ def check_type(value: Any, expected: Any, path: str) -> None:
 def check_metadata(metadata: dict[str, Any]) -> None:
     formulas = [formula for role in Formula.__subclasses__() for formula in role.__subclasses__()]
     parameters = {field.name.removesuffix("_"): float for formula in formulas for field in fields(formula)}
-    _check_entries(metadata, parameters | get_type_hints(Card) | get_type_hints(Metadata), "")
+    _check_entries(metadata, parameters | Card.__annotations__ | Metadata.__annotations__, "")

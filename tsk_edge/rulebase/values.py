@@ -7,8 +7,8 @@ import numpy as np
 
 from tsk_edge.errors import TskEdgeError, listing, quote
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.rulebase.categories import Category, code_finder
 from tsk_edge.rulebase.inputs import Inputs
+from tsk_edge.rulebase.names import Category, code_finder
 
 _IMPUTING = "--impute median or impute='median' (not for signals)"
 
