@@ -23,8 +23,6 @@ from tsk_edge.wording import counted
 
 _HELD_OUT_SHARE = 1 / 3
 _STANDARD_ERRORS = 2.0
-_FAR_ERROR, _LEAST_ERROR = 8.0, 0.1  # in the errors' robust deviations, and in the target's range
-_UNLIKELY, _NEIGHBOURS = 0.05, 5
 _MOST_SLIPS = 0.1  # of the rows; more are a change, and no slips
 
 
@@ -43,34 +41,15 @@ def _learnt_from(rule_base: RuleBase, trial: Trial, rows: Array, passes: int | N
     return learnt(rule_base, trial.X[rows], rule_base.outputs.aims(trial.truth[rows]), passes)
 
 
-def _wild_errors(errors: Array, ranges: Array | float) -> Array:
-    offsets = np.abs(errors - np.median(errors, axis=0))
-    far = np.maximum(_FAR_ERROR * 1.4826 * np.median(offsets, axis=0), _LEAST_ERROR * ranges)
-    return np.asarray((offsets > far).any(axis=1))
-
-
-def _lone_labels(rule_base: RuleBase, data: Trial, passes: int | None) -> Array:
-    """That the model finds unlikely, and that none of the nearest rows has."""
-    z = np.concatenate(list(rule_base.scaled_chunks(data.X)))[:, rule_base.features_that_count]
-    is_lone = (data.truth < 0) | (data.answers[np.arange(len(z)), data.truth] < _UNLIKELY)
-    for row in np.flatnonzero(is_lone & (data.truth >= 0)):
-        others = np.delete(np.arange(len(z)), row)
-        nearest = others[np.argsort(np.linalg.norm(z[others] - z[row], axis=1))[:_NEIGHBOURS]]
-        is_lone[row] = data.truth[row] not in data.truth[nearest]
-    return is_lone
-
-
-def _wild_values(rule_base: RuleBase, data: Trial, passes: int | None) -> Array:
-    """Where much has drifted, a mistyped value shows only against a model that has learnt the rest."""
-    aims, ranges = rule_base.outputs.aims(data.truth), rule_base.outputs.error_unit
-    is_wild = _wild_errors(aims - data.answers, ranges)
-    drifted = rule_base if is_wild.all() else _learnt_from(rule_base, data, np.flatnonzero(~is_wild), passes)
-    return _wild_errors(aims - drifted.values(data.X), ranges)
-
-
 def _slips(rule_base: RuleBase, data: Trial, passes: int | None) -> Array:
     """A mask of the rows whose truth looks mistyped."""
-    is_slip = (_lone_labels if rule_base.outputs.classes else _wild_values)(rule_base, data, passes)
+    outputs = rule_base.outputs
+    z = np.concatenate(list(rule_base.scaled_chunks(data.X)))[:, rule_base.features_that_count]
+    is_slip = outputs.looks_mistyped(data.truth, data.answers, z)
+    # Where much has drifted, a mistyped value shows only against a model that has learnt the rest.
+    if not (outputs.has_bounded_losses or is_slip.all()):
+        drifted = _learnt_from(rule_base, data, np.flatnonzero(~is_slip), passes)
+        is_slip = outputs.looks_mistyped(data.truth, drifted.values(data.X), z)
     return is_slip & (is_slip.sum() <= max(1, _MOST_SLIPS * len(is_slip)) < len(is_slip))
 
 

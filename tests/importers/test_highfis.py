@@ -105,6 +105,18 @@ def test_the_command_asks_for_the_scaling_and_needs_no_highfis():
     assert "Rule 3" in cli("inspect", "theirs.onnx", "--rules", "--html", "report.html").stdout
 
 
+def test_load_gives_a_rule_base_that_can_be_saved():
+    theirs = briefly_trained("HTSKClassifier").fit(SCALED, CLASSES)
+    theirs.save("theirs.pt")
+    with pytest.raises(tsk_edge.TskEdgeError, match="scale_from="):
+        tsk_edge.load("theirs.pt")
+    tsk_edge.load("theirs.pt", scale_from=RAW).save("ours.pt")
+    for model, X in ((tsk_edge.load("ours.pt"), RAW), (tsk_edge.load("theirs.pt", prescaled=True), SCALED)):
+        np.testing.assert_allclose(model.predict_proba(X), theirs.predict_proba(SCALED), atol=1e-4, rtol=0)
+    with pytest.raises(tsk_edge.TskEdgeError, match="holds its own scaling"):
+        tsk_edge.load("ours.pt", prescaled=True)
+
+
 def test_a_gated_import_reads_only_what_it_kept():
     theirs = briefly_trained("DGTSKClassifier").fit(SCALED, CLASSES)
     theirs.save("theirs.pt")

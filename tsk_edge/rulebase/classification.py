@@ -26,6 +26,7 @@ _LABEL_TYPES = {"bool", "str", "object", "float16", "float32", "float64"} | {
     f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
 }
 _LEAST_LISTED = 0.005  # classes that are less likely would show as 0%
+_UNLIKELY, _NEIGHBOURS = 0.05, 5
 _ROC_POINTS, _MOST_BINS, _BIN_ROWS = 24, 10, 20
 
 
@@ -129,6 +130,15 @@ class Classes(Task):
 
     def losses(self, truth: Array, values: Array) -> Array:
         return 1.0 * (self.choose(values) != truth)[:, None]
+
+    def looks_mistyped(self, truth: Array, values: Array, z: Array) -> Array:
+        """A label that the model finds unlikely, and that none of the nearest rows has."""
+        is_lone = (truth < 0) | (values[np.arange(len(z)), truth] < _UNLIKELY)
+        for row in np.flatnonzero(is_lone & (truth >= 0)):
+            others = np.delete(np.arange(len(z)), row)
+            nearest = others[np.argsort(np.linalg.norm(z[others] - z[row], axis=1))[:_NEIGHBOURS]]
+            is_lone[row] = truth[row] not in truth[nearest]
+        return is_lone
 
     def score(self, truth: Array, values: Array, row_weights: Any = None) -> float:
         return float(np.average(self.choose(values) == truth, weights=row_weights))

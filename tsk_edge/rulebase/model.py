@@ -182,12 +182,15 @@ class Model(Readable):
         """Rows x 2, or rows x targets x 2: bounds that hold the truth for this share of rows like those of training."""
         return self.rule_base_.outputs.interval_offsets(coverage) + self.predict(X)[..., None]
 
+    def link_values(self, X: Any) -> Array:
+        """Rows x outputs, whatever the task: the probabilities, or each target's prediction."""
+        return self._answers(X, lambda result: result.reshape(-1, self.rule_base_.outputs.size))
+
     @guarded
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy or R2, as scikit-learn's `score` gives it."""
-        outputs = self.rule_base_.outputs
-        values = self._answers(X, lambda result: result.reshape(-1, outputs.size))
-        return outputs.score(self._truth(y, len(values)), values, sample_weight)
+        values = self.link_values(X)
+        return self.rule_base_.outputs.score(self._truth(y, len(values)), values, sample_weight)
 
     def out_of_range(self, X: Any, margin: float = RANGE_MARGIN) -> Array:
         """Rows x columns of `X`: whether a cell lies more than `margin` training ranges beyond either end."""

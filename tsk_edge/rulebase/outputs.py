@@ -131,6 +131,10 @@ class Task(ABC):
         return self.squared_errors(truth, values)
 
     @abstractmethod
+    def looks_mistyped(self, truth: Array, values: Array, z: Array) -> Array:
+        """For each row, whether its truth is far from what the model and the other scaled rows say."""
+
+    @abstractmethod
     def score(self, truth: Array, values: Array, row_weights: Any = None) -> float:
         """scikit-learn's usual one for the task."""
 

@@ -18,6 +18,7 @@ from tsk_edge.rulebase.intervals import NO_INTERVALS, Intervals
 from tsk_edge.rulebase.outputs import PREDICTION, Quality, Results, Task
 from tsk_edge.wording import number_text
 
+_FAR_ERROR, _LEAST_ERROR = 8.0, 0.1  # in the errors' robust deviations, and in the target's range
 Self = TypeVar("Self", bound="Regression")
 
 
@@ -58,6 +59,12 @@ class Regression(Task):
 
     def relative_values(self, scores: Array) -> Array:
         return scores
+
+    def looks_mistyped(self, truth: Array, values: Array, z: Array) -> Array:
+        errors = self.aims(truth) - values
+        offsets = np.abs(errors - np.median(errors, axis=0))
+        far = np.maximum(_FAR_ERROR * 1.4826 * np.median(offsets, axis=0), _LEAST_ERROR * self.error_unit)
+        return np.asarray((offsets > far).any(axis=1))
 
     def score(self, truth: Array, values: Array, row_weights: Any = None) -> float:
         aims = self.aims(truth)

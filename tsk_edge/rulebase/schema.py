@@ -73,7 +73,7 @@ class Metadata(TypedDict):
     # Only in checkpoints
     parameters: dict[str, Any]
     history: dict[str, list[float]]
-    ridge_alpha: float | None
+    ridge_alpha: float | int | None
 
 
 def _check_entries(entries: dict[str, Any], types: dict[str, Any], path: str) -> None:

@@ -114,10 +114,9 @@ def _inputs(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Inputs:
 
 
 def _outputs(metadata: Mapping[str, Any]) -> Outputs:
-    if metadata["task"] == Classes.task:
-        return Classes.from_metadata(metadata)
-    require(metadata["task"] == Target.task, f"this release has no task {quote(metadata['task'])}; upgrade tsk-edge")
-    return Targets.from_metadata(metadata) if "targets" in metadata else Target.from_metadata(metadata)
+    tasks: dict[str, type[Outputs]] = {Classes.task: Classes, Target.task: Targets if "targets" in metadata else Target}
+    require(metadata["task"] in tasks, f"this release has no task {quote(metadata['task'])}; upgrade tsk-edge")
+    return tasks[metadata["task"]].from_metadata(metadata)
 
 
 def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBase:
