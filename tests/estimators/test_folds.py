@@ -5,8 +5,10 @@ import pytest
 from sklearn.datasets import load_iris, load_wine
 from sklearn.model_selection import TimeSeriesSplit
 
-from tsk_edge.estimators.folds import Scheme, given_folds
-from tsk_edge.estimators.kinship import originals
+from tsk_edge import SparseTSKRegressor
+from tsk_edge.tables.folds import Scheme
+from tsk_edge.tables.relations import originals
+from tsk_edge.tables.tasks import CLASSIFICATION, REGRESSION
 
 RNG = np.random.default_rng(0)
 WALKS = RNG.standard_normal((2000, 4)).cumsum(axis=0)
@@ -31,7 +33,7 @@ TABLES = {
 @pytest.mark.parametrize("name", TABLES)
 def test_ordered_rows_are_told_from_shuffled_and_from_sorted_ones(name):
     X, y, kind = TABLES[name]
-    assert Scheme.from_values(X, y, classify=y.dtype.kind == "i").kind == kind
+    assert Scheme.from_values(X, y, CLASSIFICATION if y.dtype.kind == "i" else REGRESSION).kind == kind
 
 
 def test_equal_rows_are_copies_only_where_chance_would_not_repeat_them():
@@ -45,7 +47,7 @@ def test_equal_rows_are_copies_only_where_chance_would_not_repeat_them():
 def test_units_stay_whole_and_no_row_is_held_out_twice(kind, seed):
     rng = np.random.default_rng(seed)
     units = rng.integers(0, 4 + 10 * seed, 100)
-    folds = Scheme(kind, units).folds(rng.integers(0, 3, 100), True, rng)
+    folds = Scheme(kind, units).folds(rng.integers(0, 3, 100), CLASSIFICATION, rng)
     held_out = np.concatenate([test for _, test in folds])
     assert len(set(held_out)) == len(held_out) and not any(set(units[a]) & set(units[b]) for a, b in folds)
     if kind == "periods":
@@ -55,13 +57,13 @@ def test_units_stay_whole_and_no_row_is_held_out_twice(kind, seed):
 
 
 def test_classes_that_were_recorded_in_turn_each_have_their_later_rows_held_out():
-    for train, test in Scheme("periods", np.arange(400)).folds(LEVELS, True, RNG):
+    for train, test in Scheme("periods", np.arange(400)).folds(LEVELS, CLASSIFICATION, RNG):
         assert all(train[LEVELS[train] == level].max() < test[LEVELS[test] == level].min() for level in range(8))
 
 
-def test_given_folds_number_the_kept_rows():
-    found = given_folds(TimeSeriesSplit(2), np.zeros((9, 1)), np.zeros(9), None, kept=np.arange(9) != 1)
-    assert [(train.tolist(), test.tolist()) for train, test in found] == [
-        ([0, 1], [2, 3, 4]),
-        ([0, 1, 2, 3, 4], [5, 6, 7]),
-    ]
+def test_given_folds_number_the_rows_that_were_given():
+    X, y, is_kept = WALKS[:90, :3], WALKS[:90, 3], np.arange(90) >= 10
+    weighted = SparseTSKRegressor(max_rules=2, cv=TimeSeriesSplit(2), random_state=0).fit(X, y, 1.0 * is_kept)
+    splits = [(np.arange(20), np.arange(20, 50)), (np.arange(50), np.arange(50, 80))]
+    without = SparseTSKRegressor(max_rules=2, cv=splits, random_state=0).fit(X[is_kept], y[is_kept])
+    assert weighted.candidates_ == without.candidates_

@@ -46,8 +46,9 @@ def test_holes_get_the_median_or_the_commonest_word():
     assert model.predict([[np.nan]]) == model.predict([[np.nanmedian(numbers)]])
 
 
-def test_a_flag_that_was_never_set_in_training_is_still_known():
-    model = AYATSKRegressor(epochs=2).fit(FRAME.assign(wet=False), Y)
+def test_a_flag_that_was_never_set_in_training_may_be_set_later():
+    with pytest.warns(UserWarning, match="'wet' \\(one value"):
+        model = AYATSKRegressor(epochs=2).fit(FRAME.assign(wet=False), Y)
     np.testing.assert_allclose(model.predict(FRAME), model.predict(FRAME.assign(wet=False)))
 
 
@@ -62,11 +63,10 @@ def test_numbers_in_other_wrappings_stay_numbers():
     "frame, message",
     [
         (HOLED, r"row \d+, column '\w+': the value is missing.*impute='median'"),
-        (FRAME.assign(name=[f"unit {n}" for n in range(90)]), "column 'name' holds 90 different words; drop it"),
-        (FRAME.assign(day=pd.date_range("2031-02-03", periods=90)), "column 'day' holds times"),
+        (FRAME.assign(level=[np.inf, *FRAME.level[1:]]), "row 0, column 'level': the value is infinite"),
         (FRAME.assign(level=["<LOD", *FRAME.level[1:]]), "row 0, column 'level': '<LOD' is not a number"),
     ],
-    ids=["holes", "free text", "dates", "a word among numbers"],
+    ids=["holes", "infinity", "a word among numbers"],
 )
 def test_what_cannot_be_a_feature_is_named(frame, message):
     with pytest.raises(TskEdgeError, match=message):

@@ -141,7 +141,7 @@ def test_what_arff_declares_is_kept():
     header += f"@attribute y {{{','.join(map(str, range(30)))}}}\n@data\n"
     rows = "".join(f"{{0 2031-01-{n % 28 + 1:02}, 1 {n}.5, {'2 2, ' * (n % 2)}3 {n % 30}}}\n" for n in range(60))
     table = read(gzip.compress((header + rows).encode()), "y")
-    assert (table.task, table.names, table.categories) == ("classification", ("a", "snp"), {1: {0: "0", 2: "2"}})
+    assert (table.task.name, table.names, table.categories) == ("classification", ("a", "snp"), {1: {0: "0", 2: "2"}})
     assert read(FILES["KEEL"], None).target_names == ["State"]
     with pytest.raises(TskEdgeError, match=r"not valid ARFF or KEEL: row 25 of its data.*hot"):
         read(FILES["ARFF"] + "1,2,3,south,hot\n")

@@ -180,7 +180,7 @@ def test_words_among_a_numeric_target_are_named(share):
     text = pd.DataFrame({"a": X[:, 0], "y": y}).to_csv(index=False)
     with pytest.raises(TskEdgeError, match="line 2, column 'y': '<LOD' is not a number"):
         read(text, "y")
-    assert read(text, "y", missing=("<LOD",)).task == "regression"
+    assert read(text, "y", missing=("<LOD",)).task.name == "regression"
     assert "<LOD" in read(text, "y", task="classification").y
 
 

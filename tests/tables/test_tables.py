@@ -155,7 +155,7 @@ def test_what_is_left_out_is_said():
 )
 def test_labels_keep_their_spelling(cells, task, labels):
     table = read("x,State\n" + "".join(f"{n}.5,{cell}\n" for n, cell in enumerate(cells * 3)))
-    assert (table.task, table.y.tolist()) == (task, labels * 3)
+    assert (table.task.name, table.y.tolist()) == (task, labels * 3)
 
 
 @pytest.mark.parametrize("cell", ["", "NA", "NaN", "?", "n/a", "-200", "-200.0", "ERR"])

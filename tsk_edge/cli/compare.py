@@ -1,18 +1,22 @@
 """tsk-edge compare"""
 
 import tempfile
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
+from statistics import median
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import tsk_edge
 from tsk_edge.cli.options import json_option
 from tsk_edge.cli.output import note, show, show_json
 from tsk_edge.cli.training import (
     FAMILY_HELP,
     TOO_FEW_TO_MEASURE,
     Training,
+    dataset_report,
     family_named,
     training_options,
     unknown_parameter,
@@ -20,6 +24,8 @@ from tsk_edge.cli.training import (
 from tsk_edge.errors import TskEdgeError, needs_extra, quote, require
 from tsk_edge.progress import progress_bar
 from tsk_edge.registry import FAMILIES
+from tsk_edge.tables.dataset import Dataset
+from tsk_edge.tables.folds import Split
 from tsk_edge.wording import counted, size_text
 
 if TYPE_CHECKING:
@@ -27,6 +33,7 @@ if TYPE_CHECKING:
 
 _USUAL = ["sparse", "ayatsk", "htsk", "mhtsk", "dg-aletsk"]  # one of each kind
 _LINEAR = "linear"
+_ROUNDS, _SECONDS = 5, 0.04  # of timing
 Row = dict[str, Any]  # a model's entry in the JSON report
 
 
@@ -40,30 +47,55 @@ def _families(options: tuple[str, ...]) -> list[str]:
     return list(dict.fromkeys(families))
 
 
-def _templates(families: list[str], task: str, parameters: dict[str, Any]) -> dict[str, "TSKEstimator"]:
+def _estimators(families: list[str], task: str, parameters: dict[str, Any]) -> dict[str, "TSKEstimator"]:
     """Each model takes those of the parameters that it has."""
-    from tsk_edge.estimators.linear import LinearClassifier, LinearRegressor
+    from tsk_edge.estimators.linear import LINEAR
     from tsk_edge.families import estimator_for
 
-    templates = {family: estimator_for(family, task)(random_state=0) for family in families}
-    linear = LinearClassifier if task == "classification" else LinearRegressor
-    known = list(dict.fromkeys(name for template in (linear(), *templates.values()) for name in template.get_params()))
+    estimators = {family: estimator_for(family, task)(random_state=0) for family in families}
+    linear = LINEAR[task]
+    known = list(
+        dict.fromkeys(name for estimator in (linear(), *estimators.values()) for name in estimator.get_params())
+    )
     for name, value in parameters.items():
         if name not in known:
             raise TskEdgeError(
                 f"none of these models has a parameter {quote(name)}; {unknown_parameter(name, task, known)}"
             )
-        owners = [family for family, template in templates.items() if name in template.get_params()]
-        if len(owners) < len(templates):
+        owners = [family for family, estimator in estimators.items() if name in estimator.get_params()]
+        if len(owners) < len(estimators):
             note(f"Only {', '.join(owners)} will have {name}={value}")
         for family in owners:
-            templates[family].set_params(**{name: value})
-    for family, template in templates.items():
+            estimators[family].set_params(**{name: value})
+    for family, estimator in estimators.items():
         try:
-            template.check_parameters()
+            estimator.check_parameters()
         except TskEdgeError as error:
             raise TskEdgeError(f"{family}: {error}") from None
-    return templates | {_LINEAR: linear(impute=parameters.get("impute"))}
+    return estimators | {_LINEAR: linear(impute=parameters.get("impute"))}
+
+
+def _measure(data: Dataset, estimator: "TSKEstimator", splits: list[Split], path: Path) -> Row:
+    """The quality is from the folds. The rest is of the model that `train` would save, which is left at `path`."""
+    from tsk_edge.estimators.cross_validation import cross_validate
+    from tsk_edge.estimators.train import train
+
+    with progress_bar(" ", len(splits) + 1, wanted=True) as after_fit:
+        held_out, start = cross_validate(data, estimator, splits, after_fit), perf_counter()
+        rule_base, _, quality = train(data, estimator, held_out)
+        seconds = perf_counter() - start
+        report = tsk_edge.export(replace(rule_base, front_end=data.front_end), path)
+        after_fit()
+    size = {"rules": report.distinct_rules, "features": len(rule_base.columns_that_count)}
+    return {"quality": quality, **size, "file_bytes": path.stat().st_size, "fit_seconds": seconds}
+
+
+def _latencies(paths: list[Path]) -> list[float]:
+    """Microseconds for one row. The files take turns, so that a busy spell hits them all."""
+    from tsk_edge.runtimes.bench import measure
+
+    rounds = [[measure(path, _SECONDS, threads=1).p50_us for path in paths] for _ in range(_ROUNDS)]
+    return list(map(median, zip(*rounds, strict=True)))
 
 
 def _headline(row: Row) -> float:
@@ -121,34 +153,30 @@ def compare(data: str, models: tuple[str, ...], training: Training, folds: int |
     Rules, features, size and latency (of one row, on this machine) are those of each model fitted on all rows.
     Nothing is saved.
     """
-    families, table = _families(models), training.read(data)
+    families, dataset = _families(models), training.read(data)
     with needs_extra("train"):
-        from tsk_edge.estimators.validation import splits_of
-        from tsk_edge.exporting.comparison import latencies, try_model
+        from tsk_edge.estimators.cross_validation import splits_of
 
-    templates = _templates(families, table.task, training.parameters)
-    scheme, reason = training.announce(f"Comparing {counted(len(templates), 'model')}", table)
-    splits = splits_of(table, scheme, folds)
+    estimators = _estimators(families, dataset.task.name, training.parameters)
+    training.announce(f"Comparing {counted(len(estimators), 'model')}", dataset)
+    splits = splits_of(dataset, folds)
     require(splits, TOO_FEW_TO_MEASURE)
     rows: list[Row] = []
     failures = {}
     with tempfile.TemporaryDirectory() as folder:
-        paths = {name: Path(folder) / f"{name}.onnx" for name in templates}
-        for place, (name, template) in enumerate(templates.items(), start=1):
-            note(f"{place} of {len(templates)}: {name}")
+        paths = {name: Path(folder) / f"{name}.onnx" for name in estimators}
+        for place, (name, estimator) in enumerate(estimators.items(), start=1):
+            note(f"{place} of {len(estimators)}: {name}")
             try:
-                with progress_bar(" ", len(splits) + 1, wanted=True) as after_fit:
-                    finding = try_model(template, table, scheme, splits, paths[name], after_fit)
-                rows.append({"family": name, **asdict(finding)})
+                rows.append({"family": name, **_measure(dataset, estimator, splits, paths[name])})
             except TskEdgeError as error:  # the others' work must not be lost
                 failures[name] = str(error)
-        for row, latency in zip(rows, latencies([paths[row["family"]] for row in rows]), strict=True):
+        for row, latency in zip(rows, _latencies([paths[row["family"]] for row in rows]), strict=True):
             row["latency_us"] = latency
     rows.sort(key=lambda row: (-_headline(row), row["file_bytes"]))
-    method = scheme.method(len(splits), table.y, table.task == "classification")
+    method = dataset.scheme.method(len(splits), dataset.y, dataset.task)
     if as_json:
-        report = {"task": table.task, "held_out": scheme.kind, "held_out_because": reason, "measured_by": method}
-        show_json(report | {"models": rows, "failures": failures})
+        show_json(dataset_report(dataset) | {"measured_by": method, "models": rows, "failures": failures})
     elif rows:
         show(f"Quality from {method}:")
         _show_table(rows)

@@ -10,9 +10,10 @@ import click
 from tsk_edge.cli.options import Command
 from tsk_edge.errors import require
 from tsk_edge.files import PathLike
-from tsk_edge.tables.roles import Roles, read_sorted
+from tsk_edge.tables.dataset import Dataset
+from tsk_edge.tables.roles import Roles
 from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.training_set import TrainingSet, read_training_set
+from tsk_edge.tables.training_set import read_dataset, read_training_set
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,7 @@ def signal_options(command: Command) -> Command:
     return with_signal
 
 
-def read_features(
-    path: PathLike, roles: Roles, reading: ReadOptions, signal: SignalOptions, impute: bool
-) -> TrainingSet:
+def read_features(path: PathLike, roles: Roles, reading: ReadOptions, signal: SignalOptions, impute: bool) -> Dataset:
     n_front_ends = sum(value is not None for value in (signal.window, signal.lags, signal.spectrum))
     require(n_front_ends < 2, "give only one of --window, --lags and --spectrum")
     for name in ("hop", "rate", "statistics", "bands"):
@@ -72,11 +71,11 @@ def read_features(
         return read_training_set(path, roles, reading, impute)
     require(not impute, "--impute is not for signals: no window spans a missing sample, and a spectrum must be whole")
     from tsk_edge.signals import Lags, Windows
-    from tsk_edge.signals.from_table import spectral_set, spectral_steps, windowed_set
+    from tsk_edge.signals.from_table import spectral_dataset, spectral_steps, windowed_dataset
 
     if signal.spectrum is not None:
         steps = spectral_steps(signal.spectrum)
-        return spectral_set(read_sorted(path, roles, reading), steps, reading.note)
+        return spectral_dataset(read_dataset(path, roles, reading), steps, reading.note)
     statistics = [word.strip().lower() for word in (signal.statistics or "motion").split(",")]
     cutter = (
         Lags(signal.lags)
@@ -84,4 +83,4 @@ def read_features(
         else Windows(signal.window or 0, signal.hop, signal.rate, statistics, signal.bands)
     )
     cutter.framing()  # it checks the numbers, before the file is read
-    return windowed_set(read_sorted(path, replace(roles, are_samples=True), reading), cutter, reading.note)
+    return windowed_dataset(read_dataset(path, replace(roles, are_samples=True), reading), cutter, reading.note)

@@ -12,6 +12,7 @@ from tsk_edge.cli.training import (
     FAMILY_HELP,
     TOO_FEW_TO_MEASURE,
     Training,
+    dataset_report,
     family_named,
     training_options,
     unknown_parameter,
@@ -19,30 +20,30 @@ from tsk_edge.cli.training import (
 from tsk_edge.errors import TskEdgeError, needs_extra, quote, require, suggest
 from tsk_edge.files import CHECKPOINT, check_output
 from tsk_edge.insight.summary import telling_blanks_text
-from tsk_edge.rulebase import Classes
-from tsk_edge.rulebase.categories import code_finder
-from tsk_edge.tables.training_set import TrainingSet
+from tsk_edge.rulebase.names import code_finder
+from tsk_edge.tables.dataset import Dataset
 from tsk_edge.wording import counted
 
 if TYPE_CHECKING:
     from tsk_edge.estimators.base import TSKEstimator
 
 
-def _template(family: str, task: str, parameters: dict[str, Any]) -> "TSKEstimator":
+def _estimator(family: str, task: str, parameters: dict[str, Any]) -> "TSKEstimator":
     from tsk_edge.families import estimator_for
 
-    template = estimator_for(family, task)(random_state=0, verbose=True)
+    estimator = estimator_for(family, task)(random_state=0, verbose=True)
     for name in parameters:
-        if name not in template.get_params():
-            advice = unknown_parameter(name, task, list(template.get_params()))
+        if name not in estimator.get_params():
+            advice = unknown_parameter(name, task, list(estimator.get_params()))
             raise TskEdgeError(f"the {family} model has no parameter {quote(name)}; {advice}")
-    template.set_params(**parameters).check_parameters()
-    return template
+    estimator.set_params(**parameters).check_parameters()
+    return estimator
 
 
-def _positive_label(table: TrainingSet, label: str | None) -> Any:
-    require(table.task == "classification", "--recall and --positive are for classes, and the task is regression")
-    labels, counts = np.unique(table.y, return_counts=True)
+def _positive_label(data: Dataset, label: str | None) -> Any:
+    is_labelled = data.task.labels(data.y) is not None
+    require(is_labelled, f"--recall and --positive are for classes, and the task is {data.task.name}")
+    labels, counts = np.unique(data.y, return_counts=True)
     if label is None:
         return labels[counts == counts.min()].tolist()[-1]
     index = code_finder(dict(enumerate(map(str, labels))))(label)
@@ -106,43 +107,30 @@ def train(
         not output.endswith((".onnx", ".c")), "train writes a checkpoint, such as model.pt; tsk-edge export converts it"
     )
     require(recall is None or folds != 0, "--recall is set on held-out rows, so it needs folds")
-    table = training.read(data)
-    positive = positive or (None if (given := training.parameters.get("positive")) is None else str(given))
-    label = _positive_label(table, positive) if recall or positive else None
+    dataset, parameters = training.read(data), dict(training.parameters)
+    given = parameters.pop("positive", None)
+    positive = positive or (None if given is None else str(given))
+    if recall or positive:
+        parameters["positive"] = _positive_label(dataset, positive)
     with needs_extra("train"):
-        from tsk_edge.estimators.from_table import fit_table
-        from tsk_edge.estimators.validation import hold_out, splits_of
+        from tsk_edge.checkpoint import write_checkpoint
+        from tsk_edge.estimators.cross_validation import cross_validate, splits_of
+        from tsk_edge.estimators.train import train
 
-    # A fold may lack the positive class, so only the last fit is told of it.
-    template = _template(family, table.task, {n: v for n, v in training.parameters.items() if n != "positive"})
-    scheme, reason = training.announce(f"Training {type(template).__name__}", table)
-    held_out, (n_rows, n_features) = None, table.X.shape
+    estimator, held_out = _estimator(family, dataset.task.name, parameters), None
+    training.announce(f"Training {type(estimator).__name__}", dataset)
     if folds != 0:
-        splits = splits_of(table, scheme, folds)
+        splits = splits_of(dataset, folds)
         require(splits, f"{TOO_FEW_TO_MEASURE}; give --folds 0 to train without")
-        held_out = hold_out(template, table, scheme, splits)
-    if label is not None:
-        template.set_params(positive=label)
-    model, quality, method = fit_table(template, table, scheme), None, None
-    rule_base = model.rule_base_
-    if held_out is not None:
-        if recall and isinstance(rule_base.outputs, Classes) and rule_base.outputs.positive is not None:
-            threshold = held_out.threshold_for(recall, rule_base.outputs.positive)
-            rule_base = replace(rule_base, outputs=replace(rule_base.outputs, threshold=threshold))
-        quality, method = held_out.quality(rule_base.outputs), held_out.method
-        quality |= {name: count for name, count in table.omissions.items() if count}
-        rule_base = held_out.recorded_in(rule_base, quality, table)
-    model.with_rule_base(replace(rule_base, front_end=table.front_end)).save(output)
+        held_out = replace(cross_validate(dataset, estimator, splits), recall=recall)
+    rule_base, _, quality = train(dataset, estimator, held_out)
+    write_checkpoint(estimator._checkpoint_of(replace(rule_base, front_end=dataset.front_end)), output)
     if telling := telling_blanks_text(rule_base):
         note(f"Warning: {telling}; to learn from them, add a column that says which are blank")
-    candidates = getattr(model, "candidates_", [])
+    candidates, method = getattr(estimator, "candidates_", []), held_out and held_out.method
     if as_json:
-        report = {"file": output, "family": family, "task": table.task, "rows": n_rows, "features": n_features}
-        report |= {
-            "held_out": scheme.kind,
-            "held_out_because": reason,
-            "threshold": rule_base.outputs.metadata().get("threshold"),
-        }
+        report = {"file": output, "family": family, "rows": len(dataset.X), "features": dataset.X.shape[1]}
+        report |= dataset_report(dataset) | {"threshold": rule_base.outputs.metadata().get("threshold")}
         show_json(report | {"measured_by": method, "quality": quality, "candidates": candidates})
         return
     if candidates:

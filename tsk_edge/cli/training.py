@@ -3,35 +3,26 @@
 import ast
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from tsk_edge.cli.options import Command, bad_rows_option, table_options
 from tsk_edge.cli.output import note
 from tsk_edge.cli.signals import SignalOptions, read_features, signal_options
-from tsk_edge.errors import TskEdgeError, listing, quote, require, suggest
+from tsk_edge.errors import listing, quote, require, suggest
 from tsk_edge.registry import FAMILIES, TASKS
+from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.roles import Roles
 from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.training_set import TrainingSet
 from tsk_edge.wording import counted
-
-if TYPE_CHECKING:
-    from tsk_edge.estimators.folds import Scheme
 
 _FAMILY_NAMES = ", ".join(FAMILIES)
 FAMILY_HELP = "\b\nThe families:\n" + textwrap.indent(textwrap.fill(_FAMILY_NAMES, 70, break_on_hyphens=False), "  ")
 TOO_FEW_TO_MEASURE = "too few rows, groups or periods of each class to measure quality"
 _PARAMETER_OPTIONS = "max_rules", "max_conditions", "max_terms", "max_features", "max_flash", "impute"
-_SPLITS = {
-    "rows": "rows at random",
-    "groups": "whole groups",
-    "blocks": "blocks of neighbouring rows",
-    "periods": "later periods",
-}
 
 
 def family_named(text: str) -> str:
@@ -54,40 +45,35 @@ def _setting(text: str) -> tuple[str, Any]:
 @dataclass(frozen=True)
 class Training:
     roles: Roles
-    independent: bool
     parameters: dict[str, Any]
     signal: SignalOptions
     reading: ReadOptions
 
-    def read(self, path: str) -> TrainingSet:
-        require(
-            not (self.independent and (self.roles.group or self.roles.time)),
-            "--independent excludes --group and --time",
-        )
-        impute = self.parameters.get("impute") is not None
-        table = read_features(path, self.roles, self.reading, self.signal, impute)
-        if table.task == "classification" and len(set(table.y.tolist())) < 2:
-            raise TskEdgeError(
-                f"the target has only one class, {listing(table.y[:1].tolist())}; a classifier needs two"
-            )
-        return table
+    def read(self, path: str) -> Dataset:
+        roles, parameters = self.roles, self.parameters
+        require(not (roles.independent and (roles.group or roles.time)), "--independent excludes --group and --time")
+        require("roles" not in parameters, "here, roles are given by --keep, --category, --drop, --group and --time")
+        require(isinstance(parameters.get("cv"), int | None), "here, cv must be a number of folds")
+        data = read_features(path, roles, self.reading, self.signal, impute=parameters.get("impute") is not None)
+        only = listing(data.y[:1].tolist())
+        require(data.task.can_learn(data.y), f"the target has only one class, {only}; a classifier needs two")
+        return replace(data, settled_scheme=data.scheme)
 
-    def announce(self, doing: str, table: TrainingSet) -> tuple["Scheme", str]:
-        """Says what was made of the table. Gives how its rows are held out, and why."""
-        from tsk_edge.estimators.from_table import scheme_for
+    def announce(self, doing: str, data: Dataset) -> None:
+        """Says what was made of the table."""
+        roles, (n_rows, n_features) = self.roles, data.X.shape
+        override = "" if roles.task or data.y.ndim > 1 else "; --task overrides"
+        note(f"Task: {data.task.name} ({data.task_reason}{override})")
+        rows = counted(n_rows, "row" if data.starts is None else "window")
+        note(f"{doing} on {rows} and {counted(n_features, 'feature')}")
+        is_given = roles.independent or roles.group or roles.time
+        note(f"Holding out {data.scheme}{'' if is_given else ' (--group, --time and --independent override)'}")
 
-        framing, roles = None if table.front_end is None else table.front_end.framing, self.roles
-        note(
-            f"Task: {table.task} ({table.task_reason}{'' if roles.task or table.y.ndim > 1 else '; --task overrides'})"
-        )
-        rows = counted(len(table.X), "row" if framing is None else "window")
-        note(f"{doing} on {rows} and {counted(table.X.shape[1], 'feature')}")
-        scheme, reason = scheme_for(table, self.independent, framing)
-        override = (
-            "" if self.independent or roles.group or roles.time else " (--group, --time and --independent override)"
-        )
-        note(f"Holding out {_SPLITS[scheme.kind]}, because {reason}{override}")
-        return scheme, reason
+
+def dataset_report(data: Dataset) -> dict[str, Any]:
+    """For --json."""
+    held_out = {"held_out": data.scheme.kind, "held_out_because": data.scheme.reason}
+    return {"task": data.task.name, "roles": data.roles, **held_out}
 
 
 def unknown_parameter(name: str, task: str, known: list[str]) -> str:
@@ -152,8 +138,8 @@ def training_options(command: Command) -> Command:
         for name in _PARAMETER_OPTIONS:
             if (value := others.pop(name)) is not None:
                 parameters[name] = value
-        roles = Roles(targets, task, keep, category, group, time)
-        command(training=Training(roles, independent, parameters, signal, reading), **others)
+        roles = Roles(targets, task, keep, category, group, time, independent)
+        command(training=Training(roles, parameters, signal, reading), **others)
 
     with_all = signal_options(table_options(with_training))
     bad_rows_option(with_all)

@@ -2,27 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.cli.models import OpenModel
 from tsk_edge.cli.output import note
-from tsk_edge.errors import listing, require
+from tsk_edge.errors import require
 from tsk_edge.insight.drift import warn_of_drift
-from tsk_edge.insight.quality import Quality, Trial, quality_of
-from tsk_edge.rulebase import Classes, RuleBase, Target, Targets
+from tsk_edge.insight.quality import Trial
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.front_end.cutter import Breaks
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.names import name_key
-from tsk_edge.rulebase.outputs import usual_coverage
+from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.tables import open_table
 from tsk_edge.tables.model_input import ModelTable, expectation_of, join_batches
 from tsk_edge.tables.recordings import window_starts
 from tsk_edge.tables.table import BadRows, Batch, ReadOptions, Table
-from tsk_edge.tables.targets import NEVER_LABELS, TargetColumn, numbers_of, report_missing
+from tsk_edge.tables.targets import TargetColumn, report_missing
+from tsk_edge.tables.tasks import task_named
 from tsk_edge.tables.windowed import ContextReader
 from tsk_edge.wording import counted
 
@@ -46,10 +48,10 @@ def _target_columns(table: Table, asked: Sequence[str], rule_base: RuleBase) -> 
 
 def _rows_to_judge(table: ModelTable, model: OpenModel, bad_rows: BadRows | None) -> Iterator[Batch]:
     """A row with no target needs no answer, so what else it holds does not matter."""
-    numbers, is_regressor = table.table.numbers, not isinstance(model.rule_base.outputs, Classes)
-    no_target = numbers.missing_words if is_regressor else NEVER_LABELS | numbers.user_words
+    has_labels = bool(model.rule_base.outputs.classes)
+    no_target = table.table.missing_words(in_labels=has_labels)
     for batch in table.batches(model.input_dtype):
-        for goal in table.aside if is_regressor and bad_rows is not None else []:
+        for goal in table.aside if bad_rows is not None and not has_labels else []:
             table.table.parse(batch.texts[goal], batch.places, goal, batch.problems)
         problems = {
             row: problem
@@ -82,23 +84,15 @@ def _windows(
 ) -> tuple[Array, Array, Array, dict[str, int]]:
     """Cut as in training, with their truth, their first samples, and a count of what gave none."""
     by_sample = truth[np.cumsum(present) - 1]
-    labels = by_sample if isinstance(rule_base.outputs, Classes) else None
+    labels = task_named(rule_base.outputs.task).labels(by_sample)
     starts, counts = window_starts(framing, batch.numbers, begins_anew, present, labels)
     limits.enforce(8 * len(starts) * rule_base.row_size, limits.TABLE_BYTES, "bytes in all windows")
     return framing.windows(batch.numbers)[starts], by_sample[starts + framing.length - 1], starts, counts
 
 
-def _class_indices(column: TargetColumn, outputs: Classes) -> Array:
-    truth = column.class_indices(outputs.labels)
-    if unknown := sorted({cell for cell, index in zip(column.cells, truth, strict=True) if index < 0}):
-        classes = listing(outputs.labels.tolist())
-        require(truth.max() >= 0, f"the target holds {listing(unknown)}, and the model's classes are {classes}")
-        note(f"Warning: the model has no class {listing(unknown)}; those {(truth < 0).sum():,} rows count as wrong")
-    return truth
-
-
-def _with_coverage(quality: Quality, outputs: Target | Targets, truth: Array, answers: Array) -> Quality:
-    if coverage := usual_coverage(outputs):
+def _with_coverage(quality: Quality, outputs: Any, truth: Array, answers: Array) -> Quality:
+    """Where the model has intervals."""
+    if coverage := outputs.usual_coverage:
         shares = (np.abs(truth.reshape(answers.shape) - answers) <= outputs.half_width(coverage)).mean(axis=0)
         for its_own, share in zip(quality.get(BY_TARGET, {"": quality}).values(), shares.tolist(), strict=True):
             its_own["interval_coverage"] = share
@@ -121,12 +115,9 @@ def try_on(model: OpenModel, data: str, targets: Sequence[str], reading: ReadOpt
     if reader is not None:
         batch, begins_anew = _recordings(batch, reader, tolerated)
     bad_rows.finish("left out")
-    classes = list(map(str, outputs.labels.tolist())) if isinstance(outputs, Classes) else []
+    task, classes = task_named(outputs.task), list(map(str, outputs.classes))
     columns = [TargetColumn(opened, goal, batch.texts[goal], batch.places, classes) for goal in goals]
-    if isinstance(outputs, Classes):
-        truth, present = _class_indices(columns[0], outputs), columns[0].present
-    else:
-        truth, present = numbers_of(columns)
+    truth, present = task.read_truth(columns, outputs, note)
     if framing is None:
         report_missing(present, note)
         X, starts, places = batch.numbers[present], None, np.asarray(batch.places)[present]
@@ -136,9 +127,9 @@ def try_on(model: OpenModel, data: str, targets: Sequence[str], reading: ReadOpt
         places = np.asarray(batch.places)[starts + framing.length - 1]
     answers = model.answer(X)
     warn_of_drift(inputs, X, note)
-    quality = quality_of(outputs, truth, answers) | {"unfamiliar_share": float((rule_base.novelty(X) > 1).mean())}
+    quality = outputs.quality(truth, answers) | {"unfamiliar_share": float((rule_base.raw_novelty(X) > 1).mean())}
     quality |= omissions
     if reading.flag_bad_rows:
         quality["bad_rows"] = bad_rows.count
-    quality = quality if isinstance(outputs, Classes) else _with_coverage(quality, outputs, truth, answers)
+    quality = _with_coverage(quality, outputs, truth, answers)
     return Trial(X, truth, answers, quality, starts, places)

@@ -1,81 +1,68 @@
-"""What all estimators share: how a fit begins, and predictions from the fitted rule base."""
+"""What all estimators share: from what `fit` is given to `train`, and predictions from the fitted rule base."""
 
 import copy
 import math
+import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint, write_checkpoint
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.budget import summary_size
-from tsk_edge.estimators.encoding import FRONT_END, CodedTable, SignalFeatures, coded_frame, encoded, measurements
-from tsk_edge.estimators.finishing import as_on_a_device, fingerprint, sample_rows, with_blanks_judged, with_familiarity
-from tsk_edge.estimators.folds import FOLDS, Scheme, Split
+from tsk_edge.estimators.frames import (
+    AS_NUMBERS,
+    ROLES,
+    FrameTable,
+    frame_dataset,
+    front_end_of,
+    is_frame,
+    matrix_dataset,
+    with_numbers,
+)
 from tsk_edge.estimators.parameters import check_parameters, with_parameters
+from tsk_edge.estimators.train import train
 from tsk_edge.files import PathLike
 from tsk_edge.guards import guarded
-from tsk_edge.insight.importance import with_importances
-from tsk_edge.insight.readable import Readable
-from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Targets
+from tsk_edge.rulebase import Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.rulebase.front_end import FrontEnd
-from tsk_edge.rulebase.learning import learnt
-from tsk_edge.rulebase.raw_rows import checked_raw_rows
+from tsk_edge.rulebase.model import Readable
 from tsk_edge.rulebase.rows import as_array, as_matrix
 from tsk_edge.rulebase.values import check_cells
+from tsk_edge.tables.columns import FEATURE, ID, Column
+from tsk_edge.tables.dataset import Dataset
+from tsk_edge.tables.folds import Scheme
+from tsk_edge.tables.tasks import Task
 from tsk_edge.training.adam import History
 from tsk_edge.training.network import torch_scores
-from tsk_edge.training.novelty import FULL_SIZE
-from tsk_edge.version import __version__
 
-_NUMBERS = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}  # `check_cells` names the cell
-
-
-class TrainingData(NamedTuple):
-    """Checked, and without the rows of weight zero."""
-
-    X: Array  # with missing cells filled in, and a column for each word of a category
-    raw_X: Array  # as the fitted model takes it
-    encoding: Inputs  # from raw_X to X
-    y: Array
-    row_weights: Array
-    sample_weights: Array  # before the classes' weights
-    kept: Array  # which of the given rows these are
-    outputs: Outputs
-    scheme: Scheme
-    target_names: list[str] | None
-    front_end: FrontEnd | None  # that made the features, if that is known
-
-    def take(self, rows: Array) -> "TrainingData":
-        """For a model that is only fitted to be measured, and so needs no raw rows."""
-        return self._replace(
-            X=self.X[rows],
-            y=self.y[rows],
-            row_weights=self.row_weights[rows],
-            sample_weights=self.sample_weights[rows],
-            scheme=self.scheme.take(rows),
-        )
-
-    def folds(self, rng: np.random.Generator, n_folds: int = FOLDS) -> list[Split]:
-        return self.scheme.folds(self.y, isinstance(self.outputs, Classes), rng, n_folds)
+_MOST_NOTES = 10
+_ROLES = allowed.Allowed(
+    f"a dict from names of columns to {allowed.one_of(*ROLES).wording}",
+    lambda roles: (
+        isinstance(roles, Mapping) and all(isinstance(role, str) and role in ROLES for role in roles.values())
+    ),
+)
 
 
 @with_parameters
 class TSKEstimator(Readable, BaseEstimator, ABC):
     family: ClassVar[str]  # its key in the registry
+    _task: ClassVar[Task]
 
     impute: str | None = None
     """With "median", missing cells get the training median or a category's most common word, in exports too."""
+    roles: Mapping[str, str] | str | None = None
+    """For a DataFrame's columns, by name: "keep", "category", "drop", "group" or "time". Just "keep" is for all."""
     random_state: int | np.random.RandomState | None = None
     """One seed gives one model, on a given machine and thread count."""
     verbose: bool = False
@@ -83,86 +70,114 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
 
     _allowed: ClassVar[allowed.Table] = {
         "impute": [allowed.one_of(None, "median")],
+        "roles": [allowed.one_of(None, "keep"), _ROLES],
         "random_state": [allowed.SEED, allowed.NONE, allowed.instance("a RandomState", np.random.RandomState)],
     }
 
-    _only_answers = False  # true of a copy that is fitted on one fold, and then dropped
+    _is_used = cast(Array | None, None)  # for each column that `fit` was given, if it left any out
+    _numbers_as_text = cast(tuple[str, ...], ())  # the names of such columns
+
+    # What a family says.
 
     @abstractmethod
     def fit(self, X: Any, y: Any) -> Self:
         """Each family adds arguments of its own."""
 
+    @abstractmethod
+    def _fit_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
+        """On encoded rows."""
+
+    def _measured(self, rule_base: RuleBase, data: Dataset) -> RuleBase:
+        """With its quality and intervals, where finding those takes work of its own."""
+        return rule_base
+
     # What a task says.
 
     @abstractmethod
-    def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Outputs, Array]:
+    def _checked_y(self, y: Any) -> Array: ...
+
+    @abstractmethod
+    def _start_outputs(self, data: Dataset) -> tuple[Outputs, Array]:
         """The outputs before training, and the rows' final weights."""
 
     @abstractmethod
     def _targets(self, outputs: Any, y: Array) -> Array:
         """The scores to aim for, rows x outputs."""
 
-    # How every fit begins.
+    def _for_a_fold(self) -> Self:
+        return clone(self)
+
+    # The course of `fit`.
+
+    def _forget_training(self) -> None:
+        self.history_: History = {"train_loss": []}
+        self.ridge_alpha_: float | None = None
 
     def check_parameters(self) -> None:
         """Raise for a parameter that is out of range. `fit` does this first."""
         check_parameters(type(self), self.get_params())
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
+    def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
         self.check_parameters()
         self.__dict__.pop("rule_base_", None)  # a fit that fails must not leave the last model under new names
-        target_names = X.target_names if isinstance(X, CodedTable) else _names_of(y)
-        table = X if isinstance(X, CodedTable) else coded_frame(X)
-        front_end = (
-            X.front_end if isinstance(X, CodedTable | SignalFeatures) else getattr(X, "attrs", {}).get(FRONT_END)
+        target_names, y = _names_of(y), self._checked_y(y)
+        data = self._with_roles(X, y, front_end_of(X) is not None)
+        data = replace(data, weights=_row_weights(sample_weight, len(y)), target_names=target_names)
+        if isinstance(groups, Scheme):
+            return replace(data, settled_scheme=groups)
+        if groups is not None:
+            require(np.shape(groups) == (len(y),), "groups must have one entry for each row")
+            require("group" not in data.roles.values(), "give groups, or a column the role 'group', not both")
+            given = Column(-1, "", "groups", ID, "groups", "group", np.asarray(groups).astype(str))
+            data = replace(data, left_out=(*data.left_out, given))
+        self.training_dtype_ = data.X.dtype
+        return replace(data, front_end=front_end_of(X))
+
+    def _with_roles(self, X: Any, y: Array, are_features: bool) -> Dataset:
+        """Only columns with names are judged, and not those that a front end has made."""
+        table, self._is_used, self._numbers_as_text = FrameTable(X), None, ()
+        roles = {str(name): role for name, role in self.roles.items()} if isinstance(self.roles, Mapping) else {}
+        require(table.has_header or not roles, "roles names columns, so X must be a DataFrame with names")
+        keeps_all = self.roles == "keep" or not table.has_header or (are_features and not roles)
+        if (keeps_all and table.holds_only_numbers) or not len(X):
+            X = validate_data(self, _dense(X), **AS_NUMBERS)
+            check_consistent_length(X, y)
+            return matrix_dataset(X, y, self._task, table)
+        check_consistent_length(validate_data(self, X, skip_check_array=True), y)
+        roles = dict.fromkeys(table.names, "keep") if keeps_all else roles
+        data = frame_dataset(table, y, self._task, roles)
+        self._numbers_as_text = tuple(
+            c.name for c in data.features if c.role == FEATURE and not table.looks_numeric(c.place)
         )
-        X, y = validate_data(
-            self,
-            _dense(X) if table is None else table.X,
-            y,
-            y_numeric=is_regressor(self),
-            multi_output=is_regressor(self),
-            **_NUMBERS,
-        )
-        y = _dense(y)
-        y = y[:, 0] if y.shape[1:] == (1,) else y
-        if table is None:
-            names = getattr(self, "feature_names_in_", None)
-            table = CodedTable(X, None if names is None else tuple(map(str, names)))
-        self.training_dtype_ = X.dtype
-        self.history_: History = {"train_loss": []}
-        self.ridge_alpha_: float | None = None
-        limits.enforce(X.shape[1], limits.FEATURES, "features")
-        sample_weights = _row_weights(sample_weight, len(y))
-        outputs, row_weights = self._start_outputs(y, sample_weights)
-        require(row_weights.any(), "every row has a weight of zero")
-        kept = row_weights > 0
-        encoding = replace(table, X=X if kept.all() else X[kept]).encoding(impute=self.impute is not None)
-        check_cells(X, encoding)
-        if not kept.all():
-            X, y, row_weights, sample_weights = X[kept], y[kept], row_weights[kept], sample_weights[kept]
-        features = encoded(encoding, X)
-        if groups is None:
-            scheme = Scheme.from_values(measurements(features, encoding), y, not is_regressor(self), features)
-        elif isinstance(groups, Scheme):  # from `tsk-edge train`, which knows the columns that were left out
-            scheme = groups.take(kept)
-        else:
-            require(np.shape(groups) == kept.shape, "groups must have one entry for each row")
-            scheme = Scheme.of_groups(groups).take(kept)
-        if isinstance(outputs, Targets) and target_names:
-            outputs = replace(outputs, names=tuple(target_names))
-        return TrainingData(
-            features, X, encoding, y, row_weights, sample_weights, kept, outputs, scheme, target_names, front_end
-        )
+        if data.left_out:
+            self._is_used = np.isin(np.arange(len(table.names)), [column.place for column in data.features])
+        return data
+
+    def _fit(self, data: Dataset) -> Self:
+        trained, notes = train(data, self), data.notes
+        self._adopt(trained.rule_base)
+        self.roles_, self.validation_ = data.roles, str(trained.scheme)
+        if notes:
+            more = [f"{len(notes) - _MOST_NOTES:,} more are in roles_"] if notes[_MOST_NOTES:] else []
+            warnings.warn(". ".join([*notes[:_MOST_NOTES], *more, f"Holding out {trained.scheme}"]), stacklevel=4)
+        return self
+
+    def _as_in_fit(self, X: Any) -> Any:
+        """Rows without names lose the columns that `fit` left out."""
+        if is_frame(X):
+            return with_numbers(X, self._numbers_as_text)
+        if self._is_used is None:
+            return X
+        rows = as_array(_dense(X))
+        return rows[..., self._is_used] if rows.shape[-1:] == self._is_used.shape else X
 
     def _checked_rows(self, X: Any, inputs: Inputs) -> Array:
         """New rows, which must have the columns of training."""
         is_named = hasattr(X, "columns")
-        is_folded = inputs.columns is not None and is_named
-        if inputs.categories or is_folded or (inputs.unread and not _is_numeric(X)):
-            X = as_matrix(X, inputs)  # scikit-learn's validation knows only numbers, and no spare columns
+        if self._is_used is not None or inputs.categories or (inputs.unread and not _is_numeric(X)):
+            X = as_matrix(self._as_in_fit(X), inputs)  # scikit-learn knows only numbers, and no spare columns
         else:
-            X = validate_data(self, _dense(X), reset=False, **_NUMBERS)
+            X = validate_data(self, _dense(X), reset=False, **AS_NUMBERS)
             if not is_named and inputs.fill is None:
                 inputs = replace(inputs, unread=frozenset())  # scikit-learn's contract: no NaN in a bare matrix
         check_cells(X, inputs)
@@ -177,40 +192,24 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         seed = self.random_state
         return np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
 
-    # How every fit ends.
-
-    def _finish(self, rule_base: RuleBase, data: TrainingData) -> Self:
-        scaling = rule_base.inputs
-        rule_base = replace(
-            rule_base, inputs=replace(data.encoding, low=scaling.low, high=scaling.high, reach=scaling.reach)
-        )
-        if self._only_answers:
-            return self._adopt(rule_base)
-        card = replace(
-            rule_base.card,
-            target_names=data.target_names,
-            library_version=__version__,
-            data_fingerprint=fingerprint(data.X, data.y),
-        )
-        rule_base = as_on_a_device(replace(rule_base, card=card))
-        if self.impute is not None:
-            rule_base = with_blanks_judged(rule_base, data.raw_X, self._targets(data.outputs, data.y))
-        size = FULL_SIZE if card.max_flash is None else summary_size(rule_base, data.front_end, card.max_flash)
-        rule_base = with_familiarity(rule_base, data.raw_X, data.y, data.scheme, size)
-        return self._adopt(with_importances(rule_base, rule_base.inputs.transform(data.raw_X[sample_rows(data.X)])))
-
     # The fitted model.
 
     def _adopt(self, rule_base: RuleBase) -> Self:
-        """Become the fitted estimator of this rule base."""
         self.rule_base_ = rule_base
-        self.n_features_in_ = rule_base.raw_inputs.n_columns
-        self.__dict__.pop("feature_names_in_", None)
-        if rule_base.raw_inputs.names is not None:
-            self.feature_names_in_ = np.array(rule_base.raw_inputs.names, dtype=object)
-        if isinstance(rule_base.outputs, Classes):
-            self.classes_ = rule_base.outputs.labels
         return self
+
+    def _checked(self, X: Any) -> Array:
+        return super()._checked(self._as_in_fit(X))
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the permutation importance on the training rows. One that was left out has 0."""
+        shares = super().feature_importances_
+        if self._is_used is None:
+            return shares
+        of_all = np.zeros(len(self._is_used))
+        of_all[self._is_used] = shares
+        return of_all
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rule_base_")
@@ -220,33 +219,26 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         return self.rule_base_
 
     def _raw_rows(self, X: Any) -> Array:
-        rule_base = self._fitted_rule_base()
-        if rule_base.front_end is not None:
-            return checked_raw_rows(X, rule_base)
-        return self._checked_rows(X, rule_base.inputs)
+        return self._checked_rows(X, self._fitted_rule_base().inputs)
 
     def _scores(self, X: Any) -> Array:
+        """By the network that training uses, which every other back end is held to."""
         return torch_scores(self._fitted_rule_base(), self._raw_rows(X))
 
-    def _learn(self, X: Any, aims: Array, passes: int | None) -> Self:
-        rows = self._raw_rows(X)
-        require(len(aims) == len(rows) > 0, f"y has {len(aims):,} entries for {len(rows):,} rows")
-        return self._adopt(learnt(self.rule_base_, rows, aims, passes))
+    def _learn(self, X: Any, y: Any, passes: int | None) -> Self:
+        return self._adopt(self.rule_base_.adapted(self._raw_rows(X), y, passes))
 
     @guarded
     def _values(self, X: Any) -> Array:
-        return self._fitted_rule_base().outputs.link.values(self._scores(X))
+        return self._fitted_rule_base().values(self._raw_rows(X))
 
     def _checkpoint(self) -> Checkpoint:
         require(hasattr(self, "rule_base_"), f"this {type(self).__name__} is not fitted; call fit first")
-        return Checkpoint(self.rule_base_, self.get_params(), self.history_, self.ridge_alpha_)
+        return self._checkpoint_of(self.rule_base_)
 
-    @classmethod
-    def from_checkpoint(cls, checkpoint: Checkpoint) -> Self:
-        """The fitted estimator that `checkpoint` describes. `tsk_edge.load` picks the class and reads the file."""
-        estimator = cls(**checkpoint.parameters)
-        estimator.history_, estimator.ridge_alpha_ = checkpoint.history, checkpoint.ridge_alpha
-        return estimator._adopt(checkpoint.rule_base)
+    def _checkpoint_of(self, rule_base: RuleBase) -> Checkpoint:
+        """Of a rule base that `train` has made with this estimator."""
+        return Checkpoint(rule_base, self.get_params(), self.history_, self.ridge_alpha_)
 
     def with_rule_base(self, rule_base: RuleBase) -> Self:
         """A fitted copy whose rule base has, say, other inputs or a decision threshold."""

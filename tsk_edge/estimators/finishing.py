@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from tsk_edge.estimators.folds import Scheme
 from tsk_edge.formulas.memberships import Shoulder
-from tsk_edge.insight.quality import Quality, quality_of, within_periods
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.rulebase.card import for_card
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH
-from tsk_edge.rulebase.outputs import with_intervals, with_intervals_at_least
+from tsk_edge.rulebase.outputs import PROBABILITIES
+from tsk_edge.rulebase.regression import within_periods
 from tsk_edge.runtimes.parity import PROBABILITY_TOLERANCE, SCORE_TOLERANCE
 from tsk_edge.runtimes.probes import threshold_rows
+from tsk_edge.tables.folds import Scheme
+from tsk_edge.tables.tasks import task_named
 from tsk_edge.training.novelty import FULL_SIZE, SummarySize, fit_familiarity
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 10_000, 200, 2_000_000
@@ -46,7 +46,7 @@ def as_on_a_device(rule_base: RuleBase) -> RuleBase:
     )
     exact, rounded, link = rule_base.scores(X), rounding.scores(X), rule_base.outputs.link
     share_used = np.abs(rounded - exact).max() / (SCORE_TOLERANCE * max(1, np.abs(exact).max()))
-    if isinstance(rule_base.outputs, Classes):
+    if rule_base.outputs.main_result == PROBABILITIES:
         share_used = max(share_used, np.abs(link.values(rounded) - link.values(exact)).max() / PROBABILITY_TOLERANCE)
     return rounding if share_used > _HARMLESS_SHARE else rule_base
 
@@ -71,38 +71,29 @@ def with_familiarity(
     rule_base: RuleBase, X: Array, y: Array, scheme: Scheme, size: SummarySize | None = FULL_SIZE
 ) -> RuleBase:
     """Only what the rules read is judged: a device need not even have the other sensors."""
-    features, rows, classify = rule_base.features_that_count, sample_rows(X), isinstance(rule_base.outputs, Classes)
-    folds = scheme.take(rows).folds(y[rows], classify, np.random.default_rng(0))
+    features, rows, task = rule_base.features_that_count, sample_rows(X), task_named(rule_base.outputs.task)
+    folds = scheme.take(rows).folds(y[rows], task, np.random.default_rng(0))
     if size is None or not (len(features) and folds):
         return rule_base
     z = rule_base.inputs.transform(X[rows], NOVELTY_REACH)[:, features]
-    classes = np.unique(y[rows], return_inverse=True)[1] if classify else np.zeros(len(z), int)
-    familiarity = fit_familiarity(z, classes, folds, size)
+    familiarity = fit_familiarity(z, task.classes(y[rows]), folds, size)
     return replace(rule_base, familiarity=replace(familiarity, features=features[familiarity.features]))
 
 
-def with_held_out(rule_base: RuleBase, method: str, quality: Quality, truth: Array, values: Array) -> RuleBase:
-    """With the quality on its card and, in a regressor, intervals from these held-out answers."""
-    outputs = with_intervals(rule_base.outputs, truth, values)
-    return replace(
-        rule_base, outputs=outputs, card=replace(rule_base.card, validation=method, quality=for_card(quality))
-    )
-
-
 def validated(rule_base: RuleBase, method: str, y_by_fold: list[Array], values: Array, are_periods: bool) -> RuleBase:
-    """`with_held_out`, from labels or target values as users give them."""
-    outputs, y = rule_base.outputs, np.concatenate(y_by_fold)
-    truth = np.searchsorted(outputs.labels, y) if isinstance(outputs, Classes) else y.astype(np.float64)
-    quality = quality_of(outputs, truth, values)
+    """With the quality and any intervals of these held-out answers. y is as users give it."""
+    truth = rule_base.outputs.truth_of(np.concatenate(y_by_fold))
+    quality = rule_base.outputs.quality(truth, values)
     if are_periods:
         quality = within_periods(quality, truth, list(map(len, y_by_fold)))
-    return with_held_out(rule_base, method, quality, truth, values)
+    return rule_base.with_held_out(method, quality, truth, values)
 
 
 def covering_its_own_errors(rule_base: RuleBase, X: Array, y: Array) -> RuleBase:
     """Intervals come from the folds' models. One that chose other features than they did may be worse than them all."""
-    if isinstance(rule_base.outputs, Classes):
+    outputs, rows = rule_base.outputs, sample_rows(X)
+    if not outputs.all_intervals:
         return rule_base
-    rows = sample_rows(X)
-    in_training = with_intervals(rule_base.outputs, y[rows].astype(np.float64), rule_base.values(X[rows]))
-    return replace(rule_base, outputs=with_intervals_at_least(rule_base.outputs, in_training))
+    return replace(
+        rule_base, outputs=outputs.with_wider_intervals(outputs.truth_of(y[rows]), rule_base.values(X[rows]))
+    )

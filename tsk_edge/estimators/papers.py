@@ -2,32 +2,34 @@
 
 import copy
 import math
+import warnings
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from sklearn.base import is_regressor
-from sklearn.utils.validation import check_X_y
+from sklearn.utils.validation import assert_all_finite, check_consistent_length, column_or_1d
 from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.base import TrainingData, TSKEstimator, scaled_rows
-from tsk_edge.estimators.encoding import encoded
+from tsk_edge.estimators.base import TSKEstimator, scaled_rows
 from tsk_edge.estimators.finishing import covering_its_own_errors, validated
-from tsk_edge.estimators.folds import FOLDS, enough_folds
-from tsk_edge.estimators.kinship import originals
+from tsk_edge.estimators.frames import FrameTable, matrix_dataset
 from tsk_edge.estimators.parameters import with_parameters
-from tsk_edge.estimators.same_units import check_same_units
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.guards import guarded
+from tsk_edge.insight.drift import warn_of_drift
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Card, Classes, Consequents, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.values import check_cells
+from tsk_edge.tables.dataset import Dataset
+from tsk_edge.tables.folds import FOLDS, enough_folds
+from tsk_edge.tables.relations import originals
 from tsk_edge.training import ridge
 from tsk_edge.training.adam import fit_adam
 from tsk_edge.training.calibration import calibrate
@@ -41,6 +43,10 @@ from tsk_edge.training.step import Recipe
 WIDE = 1000  # the papers change their settings above this many features
 _RARE_SHARE, _FEWEST_EVENTS = 0.15, 20
 _FEWEST_FOR_INTERVALS, _ENOUGH_ERRORS, _MOST_INTERVAL_FOLDS = 15, 500, 3
+_OTHER_UNITS = (
+    "much of X_val lies far outside the range of X; is it in the same units? "
+    "A Pipeline passes it through its steps only with transform_input=['X_val']"
+)
 
 
 @with_parameters
@@ -104,12 +110,8 @@ class PaperEstimator(TSKEstimator):
     @abstractmethod
     def _loss(self) -> Loss: ...
 
-    def _validation_weights(self, y_val: Array, data: TrainingData) -> Array:
+    def _validation_weights(self, y_val: Array, data: Dataset) -> Array:
         return np.ones(len(y_val))
-
-    def _fit_all_rows(self, data: TrainingData) -> RuleBase:
-        """Where the user gave no validation data."""
-        return self._fit_rules(data, self._generator())
 
     def _calibrated(self, rule_base: RuleBase, scores: Array, train: Examples) -> RuleBase:
         return rule_base
@@ -125,7 +127,7 @@ class PaperEstimator(TSKEstimator):
         Parameters
         ----------
         X : array or DataFrame, rows x features
-            A DataFrame's names are kept, and its text, category and boolean columns become categories.
+            A DataFrame's names are kept, and its columns get roles as in `tsk-edge train`; see `roles`.
         y : array
             Each row's label or target value.
         sample_weight : array, optional
@@ -136,32 +138,41 @@ class PaperEstimator(TSKEstimator):
             Validation data. It stops training after `patience` epochs without progress, and restores the best epoch.
         """
         require((X_val is None) == (y_val is None), "give both X_val and y_val, or neither")
-        data = self._training_data(X, y, sample_weight, groups)
-        if X_val is None:
-            return self._finish(self._fit_all_rows(data), data)
-        X_val = encoded(data.encoding, self._checked_rows(X_val, data.encoding))
-        X_val, y_val = check_X_y(X_val, y_val, y_numeric=is_regressor(self), multi_output=data.y.ndim > 1)
-        check_same_units(data.X, X_val)
-        rule_base = self._fit_rules(data, self._generator(), (X_val, y_val))
-        method, values = "the validation rows that stopped training", torch_values(rule_base, X_val)
-        return self._finish(validated(rule_base, method, [y_val], values, are_periods=False), data)
+        data = self._dataset(X, y, sample_weight, groups)
+        return self._fit(data if X_val is None else replace(data, validation=self._validation(X_val, y_val, data)))
 
-    def _fit_rules(
-        self, data: TrainingData, rng: np.random.Generator, validation_rows: tuple[Array, Array] | None = None
-    ) -> RuleBase:
-        inputs, outputs = Inputs.fit(data.X), data.outputs
-        train, validation = self._examples(inputs, outputs, data.X, data.y, data.row_weights), None
-        if validation_rows is not None:
-            X_val, y_val = validation_rows
-            validation = self._examples(inputs, outputs, X_val, y_val, self._validation_weights(y_val, data))
+    def _validation(self, X_val: Any, y_val: Any, data: Dataset) -> Dataset:
+        inputs = data.inputs(impute=self.impute is not None)
+        check_cells(data.X, inputs)
+        X, y = self._checked_rows(X_val, inputs), column_or_1d(y_val) if data.y.ndim == 1 else np.asarray(y_val)
+        check_consistent_length(X, y)
+        assert_all_finite(self._task.amounts(y), input_name="y_val")
+        rows = matrix_dataset(X, y, self._task, FrameTable(X))
+        return replace(rows, weights=self._validation_weights(y, data))
+
+    def _fit_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
+        return self._fit_network(data, outputs, self._generator())
+
+    def _measured(self, rule_base: RuleBase, data: Dataset) -> RuleBase:
+        if data.validation is None:
+            return rule_base
+        X, y = data.validation.X, data.validation.y
+        warn_of_drift(rule_base.inputs, X, lambda drift: warnings.warn(_OTHER_UNITS, stacklevel=2))
+        method = "the validation rows that stopped training"
+        return validated(rule_base, method, [y], torch_values(rule_base, X), are_periods=False)
+
+    def _fit_network(self, data: Dataset, outputs: Outputs, rng: np.random.Generator) -> RuleBase:
+        inputs = Inputs.fit(data.X)
+        train = self._examples(inputs, outputs, data)
+        validation = None if data.validation is None else self._examples(inputs, outputs, data.validation)
         network = self._trained_network(train, data.y, validation, rng)
         scores, profile = scores_and_profile(network, train.z)
         antecedents, card = network.sets.antecedents(), Card(self.family, len(data.X))
         rule_base = RuleBase(inputs, antecedents, network.consequents(), outputs, card, profile)
         return self._calibrated(rule_base, scores, train)
 
-    def _examples(self, inputs: Inputs, outputs: Outputs, X: Array, y: Array, row_weights: Array) -> Examples:
-        parts = scaled_rows(inputs, X), self._targets(outputs, y), row_weights[:, None] / row_weights.mean()
+    def _examples(self, inputs: Inputs, outputs: Outputs, data: Dataset) -> Examples:
+        parts = scaled_rows(inputs, data.X), self._targets(outputs, data.y), data.weights[:, None] / data.weights.mean()
         device = _device(self.device)
         return Examples(*(torch.as_tensor(part, dtype=torch.float32, device=device) for part in parts))
 
@@ -213,29 +224,30 @@ class PaperClassifier(Classifier, PaperEstimator):
 
     _allowed: ClassVar[allowed.Table] = {"loss": [allowed.one_of(*LOSSES)], "protect_rare_events": [allowed.FLAG]}
 
-    def _fit_all_rows(self, data: TrainingData) -> RuleBase:
+    def _fit_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
         """A few events among many rows say little to the squared error, and long training learns them by heart."""
         _, classes, counts = np.unique(data.y, return_inverse=True, return_counts=True)
-        weights = np.bincount(classes, data.row_weights)
+        weights = np.bincount(classes, data.weights)
         is_rare = weights.max() > (1 - _RARE_SHARE) * weights.sum() and len(data.y) - counts.max() >= _FEWEST_EVENTS
-        folds = data.folds(np.random.default_rng(0), 3) if self.protect_rare_events and is_rare else []
+        needs_care = self.protect_rare_events and is_rare and data.validation is None
+        folds = data.folds(np.random.default_rng(0), 3) if needs_care else []
         is_event = classes != counts.argmax()
         folds = [fold for fold in folds if all(is_event[rows].any() for rows in fold)]  # events may come in bursts
         if not folds:
-            return super()._fit_all_rows(data)
-        (train, test), trial = folds[-1], copy.copy(self).set_params(loss="cross_entropy")
-        trial._fit_rules(data.take(train), np.random.default_rng(0), (data.X[test], data.y[test]))
-        if "val_loss" in trial.history_:  # ridge on fixed sets has no epochs
-            trial.set_params(epochs=int(np.argmin(trial.history_["val_loss"])) + 1)
-        rule_base = trial._fit_rules(data, self._generator())
-        self.history_, self.ridge_alpha_ = trial.history_, trial.ridge_alpha_
+            return super()._fit_rules(data, outputs)
+        (train, test), careful = folds[-1], copy.copy(self).set_params(loss="cross_entropy")
+        careful._fit_network(replace(data.fold(train), validation=data.take(test)), outputs, np.random.default_rng(0))
+        if "val_loss" in careful.history_:  # ridge on fixed sets has no epochs
+            careful.set_params(epochs=int(np.argmin(careful.history_["val_loss"])) + 1)
+        rule_base = careful._fit_network(data, outputs, self._generator())
+        self.history_, self.ridge_alpha_ = careful.history_, careful.ridge_alpha_
         return rule_base
 
     def _loss(self) -> Loss:
         return LOSSES[self.loss]
 
-    def _validation_weights(self, y_val: Array, data: TrainingData) -> Array:
-        return self._class_weights(data.y, data.sample_weights, y_val)
+    def _validation_weights(self, y_val: Array, data: Dataset) -> Array:
+        return self._class_weights(data.y, data.weights, y_val)
 
     def _calibrated(self, rule_base: RuleBase, scores: Array, train: Examples) -> RuleBase:
         classes, row_weights = train.targets.argmax(dim=1).numpy(force=True), train.row_weights[:, 0].numpy(force=True)
@@ -256,21 +268,19 @@ class PaperRegressor(Regressor, PaperEstimator):
 
     _allowed: ClassVar[allowed.Table] = {"intervals": [allowed.FLAG]}
 
-    def _fit_all_rows(self, data: TrainingData) -> RuleBase:
-        rule_base, rng = super()._fit_all_rows(data), np.random.default_rng(0)
-        if (
-            self._only_answers
-            or not self.intervals
-            or len(data.y) < max(_FEWEST_FOR_INTERVALS, 3 * self._fewest_rows())
-        ):
-            return rule_base
+    def _measured(self, rule_base: RuleBase, data: Dataset) -> RuleBase:
+        has_rows_to_spare = len(data.y) >= max(_FEWEST_FOR_INTERVALS, 3 * self._fewest_rows())
+        if data.validation is not None or not (self.intervals and has_rows_to_spare):
+            return super()._measured(rule_base, data)
+        rng, outputs = np.random.default_rng(0), rule_base.outputs
         folds = data.folds(rng)[-_MOST_INTERVAL_FOLDS:]
         if not (folds := folds if data.scheme.rows_are_related else enough_folds(folds, _ENOUGH_ERRORS)):
             return rule_base
         values = [
-            torch_values(copy.copy(self)._fit_rules(data.take(train), rng), data.X[test]) for train, test in folds
+            torch_values(copy.copy(self)._fit_network(data.fold(train), outputs, rng), data.X[test])
+            for train, test in folds
         ]
-        method, y = f"part of {data.scheme.method(FOLDS, data.y, classify=False)}", [data.y[test] for _, test in folds]
+        method, y = f"part of {data.scheme.method(FOLDS, data.y, data.task)}", [data.y[test] for _, test in folds]
         rule_base = validated(rule_base, method, y, np.concatenate(values), data.scheme.kind == "periods")
         return covering_its_own_errors(rule_base, data.X, data.y)
 

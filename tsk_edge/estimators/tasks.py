@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
+from sklearn.utils.validation import column_or_1d, validate_data
 from typing_extensions import Self
 
 from tsk_edge.errors import TskEdgeError, listing, quote, require
@@ -17,10 +18,11 @@ from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.formulas.links import Rescale, Softmax
 from tsk_edge.guards import guarded
-from tsk_edge.rulebase import Classes, Target, Targets
+from tsk_edge.rulebase import Classes, RuleBase, Target, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.intervals import COVERAGE
-from tsk_edge.rulebase.outputs import interval_offsets
+from tsk_edge.tables.dataset import Dataset
+from tsk_edge.tables.tasks import CLASSIFICATION, REGRESSION
 
 _NEXT_TO_NOTHING = 1e-9
 _AFFIRMATIVE = re.compile(r"y(es)?|t(rue)?|pos(itive)?|\+?1(\.0)?", re.I)
@@ -28,6 +30,8 @@ _AFFIRMATIVE = re.compile(r"y(es)?|t(rue)?|pos(itive)?|\+?1(\.0)?", re.I)
 
 @with_parameters
 class Classifier(ClassifierMixin, TSKEstimator):
+    _task = CLASSIFICATION
+
     class_weight: dict[Any, float] | str | None = None
     """A weight for each class, or "balanced". Probabilities then describe the weighted data."""
     positive: Any = None
@@ -50,9 +54,21 @@ class Classifier(ClassifierMixin, TSKEstimator):
         require(((weights >= 0) & (weights <= 1e30)).all(), "class_weight must be from 0 to 1e30")
         return weights[places]
 
-    def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Classes, Array]:
+    def _checked_y(self, y: Any) -> Array:
+        y = validate_data(self, y=y)
         check_classification_targets(y)
-        row_weights = row_weights * self._class_weights(y, row_weights, y)
+        return y
+
+    def _for_a_fold(self) -> Self:
+        return super()._for_a_fold().set_params(positive=None)  # a fold may lack that class
+
+    def _adopt(self, rule_base: RuleBase) -> Self:
+        assert isinstance(rule_base.outputs, Classes)
+        self.classes_ = rule_base.outputs.labels
+        return super()._adopt(rule_base)
+
+    def _start_outputs(self, data: Dataset) -> tuple[Classes, Array]:
+        y, row_weights = data.y, data.weights * self._class_weights(data.y, data.weights, data.y)
         present = np.unique(y[row_weights > 0])
         require(len(present) > 1, f"the target has only one class, {listing(present.tolist())}; a classifier needs two")
         labels = np.unique(y)
@@ -98,11 +114,7 @@ class Classifier(ClassifierMixin, TSKEstimator):
             classes is None or set(np.ravel(classes).tolist()) == set(labels.tolist()),
             f"classes must be those that the model was first given, {listing(labels.tolist())}",
         )
-        y = column_or_1d(y)
-        one_hot = y.astype(object)[:, None] == labels.astype(object)
-        unknown = y[~one_hot.any(axis=1)].tolist()
-        require(not unknown, f"y has {unknown[:1]!r:.60}, and the model's classes are {labels.tolist()!r:.200}")
-        return self._learn(X, one_hot, passes)
+        return self._learn(X, column_or_1d(y), passes)
 
     def _fit_with_classes(self, X: Any, y: Array, classes: Array) -> Self:
         """A class that the rows lack gets a copy of the first row, whose weight hardly counts."""
@@ -130,15 +142,19 @@ def _target_of(y: Array, row_weights: Array) -> Target:
 
 @with_parameters
 class Regressor(MultiOutputMixin, RegressorMixin, TSKEstimator):
-    def _start_outputs(self, y: Array, row_weights: Array) -> tuple[Target | Targets, Array]:
-        y = y.astype(np.float64)
-        if y.ndim == 1:
-            return _target_of(y, row_weights), row_weights
-        names = tuple(f"y{place + 1}" for place in range(y.shape[1]))
-        return Targets(names, tuple(_target_of(column, row_weights) for column in y.T)), row_weights
+    _task = REGRESSION
+
+    def _checked_y(self, y: Any) -> Array:
+        y = validate_data(self, y=y.toarray() if issparse(y) else y, y_numeric=True, multi_output=True)
+        return y[:, 0] if y.shape[1:] == (1,) else y
+
+    def _start_outputs(self, data: Dataset) -> tuple[Target | Targets, Array]:
+        each = tuple(_target_of(column, data.weights) for column in REGRESSION.amounts(data.y).T)
+        names = data.target_names or [f"y{place + 1}" for place in range(len(each))]
+        return each[0] if len(each) == 1 else Targets(tuple(names), each), data.weights
 
     def _targets(self, outputs: Target | Targets, y: Array) -> Array:
-        y = y.astype(np.float64).reshape(len(y), -1)
+        y = REGRESSION.amounts(y)
         require(y.shape[1] == outputs.size, f"y_val has {y.shape[1]} targets, and y has {outputs.size}")
         return (y - outputs.link.offset) / outputs.link.gain
 
@@ -155,19 +171,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, TSKEstimator):
         passes : int, optional
             How often to go over the rows. By default ten times, or as often as there are rows.
         """
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, y)
-        if isinstance(outputs := self.rule_base_.outputs, Targets) and set(outputs.names) == set(
-            getattr(y, "columns", ())
-        ):
-            y = y[list(outputs.names)]
-        aims, n_targets = (
-            check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"),
-            self.rule_base_.outputs.size,
-        )
-        aims = aims.reshape(len(aims), -1)
-        require(aims.shape[1] == n_targets, f"y has {aims.shape[1]} targets, and the model {n_targets}")
-        return self._learn(X, aims, passes)
+        return self._learn(X, y, passes) if self.__sklearn_is_fitted__() else self.fit(X, y)
 
     def predict(self, X: Any) -> Array:
         """A value in each target's own units, for each row of `X`: raw units, with the columns of training."""
@@ -175,4 +179,4 @@ class Regressor(MultiOutputMixin, RegressorMixin, TSKEstimator):
 
     def predict_interval(self, X: Any, coverage: float = COVERAGE) -> Array:
         """Rows x 2, or rows x targets x 2: bounds that hold the truth for this share of rows like those of training."""
-        return interval_offsets(self._fitted_rule_base().outputs, coverage) + self.predict(X)[..., None]
+        return self._fitted_rule_base().outputs.interval_offsets(coverage) + self.predict(X)[..., None]

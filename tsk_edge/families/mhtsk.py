@@ -1,10 +1,10 @@
 """MHTSK: hundreds of rules, in heads that each read a few features, with Gaussian sets under the product."""
 
 import math
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.feature_selection import f_classif, f_regression
 
 from tsk_edge.errors import require, without_warnings
@@ -24,12 +24,13 @@ from tsk_edge.training.network import Network
 from tsk_edge.training.sets import Sets, SoftplusSets
 
 _VERY_WIDE = 5000
-_LEAST_HEAD = 8  # in a classifier, which with fewer falls behind a linear model. The regressor does better with few
 
 
 @with_parameters
 class MHTSK(UngatedEstimator):
     family = "mhtsk"
+    _least_head: ClassVar[int] = 1  # features, by default
+    _f_test: ClassVar[Callable[[Array, Array], tuple[Array, Array]]]
 
     epochs: int = 100
     learning_rate: float | str = 0.01
@@ -76,7 +77,7 @@ class MHTSK(UngatedEstimator):
         require(self.head_size is None or self.head_size_ratio is None, "give head_size or head_size_ratio, not both")
         require(self.n_heads is None or self.fcr_target is None, "give n_heads or fcr_target, not both")
         ratio = self.head_size_ratio or (0.01 if n_features > _VERY_WIDE else 0.02)
-        least_size = _LEAST_HEAD if is_classifier(self) and self.head_size_ratio is None else 1
+        least_size = self._least_head if self.head_size_ratio is None else 1
         size = min(int(self.head_size or max(least_size, round(ratio * n_features))), n_features)
         if self.n_heads is not None:
             return int(self.n_heads), size
@@ -86,7 +87,7 @@ class MHTSK(UngatedEstimator):
 
     def _relevance(self, z: Array, y: Array) -> Array:
         """Each feature's share of all F statistics, kept positive and finite so that any feature can be drawn."""
-        f_test = f_classif if is_classifier(self) else f_regression
+        f_test = type(self)._f_test
         with without_warnings():  # constant features have none
             f = np.max([f_test(z.astype(np.float64), target)[0] for target in y.reshape(len(y), -1).T], axis=0)
         f = np.clip(np.nan_to_num(f, nan=0.0), 1e-6, 1e6)
@@ -119,6 +120,9 @@ class MHTSK(UngatedEstimator):
         start = Antecedents.of(Gaussian(), Product(), features, centres, spreads=float(self.rule_sigma))
         return SoftplusSets(start) if n_features <= WIDE else Sets(start)
 
+    def _best_rules(self, firing: Array, train: Examples) -> Array:
+        return strong_rules(firing, self.crcr_us)
+
     def _train(self, sets: Sets, train: Examples, validation: Examples | None, rng: np.random.Generator) -> Network:
         if not self.rule_extraction:
             return super()._train(sets, train, validation, rng)
@@ -126,10 +130,7 @@ class MHTSK(UngatedEstimator):
             network = super()._train(sets, train, validation, rng)
         else:  # training could not change the firing that the rules are judged by
             network = self._start_network(sets, train, rng)
-        firing = network.all_firing(train.z).numpy(force=True)
-        kept = strong_rules(firing, self.crcr_us)
-        if is_classifier(self):
-            kept = np.union1d(kept, telling_rules(firing, train.targets.argmax(dim=1).numpy(force=True), self.crcr_s))
+        kept = self._best_rules(network.all_firing(train.z).numpy(force=True), train)
         fewer = sets.antecedents().pick(kept)
         return super()._train(SoftplusSets(fewer) if sets.trainable else Sets(fewer), train, validation, rng)
 
@@ -138,10 +139,19 @@ class MHTSK(UngatedEstimator):
 class MHTSKClassifier(MHTSK, PaperClassifier):
     """Multihead TSK classifier (Bian, Chang, Wang and Pal 2025), meant for thousands of features."""
 
+    _least_head = 8  # with fewer it falls behind a linear model
+    _f_test = f_classif
+
+    def _best_rules(self, firing: Array, train: Examples) -> Array:
+        telling = telling_rules(firing, train.targets.argmax(dim=1).numpy(force=True), self.crcr_s)
+        return np.union1d(super()._best_rules(firing, train), telling)
+
 
 @with_parameters
 class MHTSKRegressor(MHTSK, PaperRegressor):
     """Multihead TSK regressor, meant for thousands of features, with consequents by least squares."""
+
+    _f_test = f_regression
 
     epochs: int = 10  # they only shape the sets, which overfit if trained for long
     consequents: str = "auto"

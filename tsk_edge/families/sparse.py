@@ -9,26 +9,29 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import torch
 from sklearn.base import is_classifier
+from sklearn.model_selection import check_cv
 from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint
+from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.base import TrainingData, TSKEstimator, scaled_rows
+from tsk_edge.estimators.base import TSKEstimator, scaled_rows
 from tsk_edge.estimators.budget import Budget, Plan, bytes_in
 from tsk_edge.estimators.finishing import validated
-from tsk_edge.estimators.folds import enough_folds, given_folds
-from tsk_edge.estimators.kinship import originals
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.exporters.c.fixed.flash import FlashBound
 from tsk_edge.guards import guarded
-from tsk_edge.insight.quality import within_periods
 from tsk_edge.progress import progress_bar
-from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, RuleBase, Targets
+from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
-from tsk_edge.tables.outliers import find_outliers, ordinary_ends
+from tsk_edge.rulebase.regression import within_periods
+from tsk_edge.tables.dataset import Dataset
+from tsk_edge.tables.folds import Split, enough_folds
+from tsk_edge.tables.outliers import outliers_and_ends
+from tsk_edge.tables.relations import originals
 from tsk_edge.training.network import network_of
 from tsk_edge.training.sparse.conversion import parts_of
 from tsk_edge.training.sparse.growth import Limits, rule_counts
@@ -38,6 +41,7 @@ from tsk_edge.training.statistics import scores_and_profile
 
 _ENOUGH_HELD_OUT = 1500  # rows
 _PROFILE_ROWS = 20_000
+Rules = tuple[Antecedents, Consequents]
 
 
 class _Outcome(NamedTuple):
@@ -64,14 +68,20 @@ def _best_within(budget: Budget, search_by: Callable[[Plan], _Outcome]) -> _Outc
     return best
 
 
-def _reversed(antecedents: Antecedents, equations: Consequents) -> tuple[Antecedents, Consequents]:
-    backwards = Consequents(equations.features[::-1], equations.weights[::-1], equations.biases[::-1])
-    return antecedents.pick(np.arange(antecedents.n_rules)[::-1]), backwards
-
-
-def _inputs_between(ends: Array) -> Inputs:
-    """Values stop where the predictor would call them out of range."""
-    return replace(Inputs.fit(ends), reach=RANGE_MARGIN)
+def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
+    """From a scikit-learn splitter or a list of splits."""
+    rows = np.arange(len(y))
+    try:
+        splits = [(rows[train], rows[test]) for train, test in check_cv(cv).split(X, y, groups)]
+    except IndexError as error:
+        raise TskEdgeError(
+            f"cv must give pairs of lists of rows: {error}; a list of splits does not fit a part of the rows, as "
+            "inside a search, where only the search can have it"
+        ) from None
+    except (TypeError, ValueError) as error:
+        raise TskEdgeError(f"cv must give pairs of lists of rows: {error}") from None
+    require(splits, "cv gave no splits")
+    return splits
 
 
 @with_parameters
@@ -109,12 +119,14 @@ class SparseTSK(TSKEstimator):
         ],
     }
 
-    @abstractmethod
-    def _without_outliers(self, data: TrainingData) -> tuple[Inputs, TrainingData, int]:
-        """Ranges that leave the outliers out, the rows with any in the target pulled in, and their number."""
+    # What a task says.
+
+    def _pulled_in(self, data: Dataset, outputs: Outputs, ends: Array) -> tuple[Array, Outputs]:
+        """y between the ordinary `ends` of each target that is an amount, and the outputs for that."""
+        return data.y, outputs
 
     @abstractmethod
-    def _standard_targets(self, data: TrainingData) -> tuple[Array, Array, Array]:
+    def _standard_targets(self, outputs: Outputs, y: Array) -> tuple[Array, Array, Array]:
         """What the search aims for, and the factors and the shifts that turn its scores into the rule base's."""
 
     @abstractmethod
@@ -125,6 +137,11 @@ class SparseTSK(TSKEstimator):
     def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
         """From the search's answers to the link's values."""
 
+    def _in_order(self, antecedents: Antecedents, equations: Consequents, outputs: Any) -> Rules:
+        return antecedents, equations
+
+    # The course of a fit.
+
     @guarded
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on raw units. `candidates_` then lists the sizes that were tried, with their held-out quality.
@@ -132,7 +149,7 @@ class SparseTSK(TSKEstimator):
         Parameters
         ----------
         X : array or DataFrame, rows x features
-            A DataFrame's names are kept, and its text, category and boolean columns become categories.
+            A DataFrame's names are kept, and its columns get roles as in `tsk-edge train`; see `roles`.
         y : array
             Each row's label or target value.
         sample_weight : array, optional
@@ -140,22 +157,33 @@ class SparseTSK(TSKEstimator):
         groups : array, optional
             Each row's subject, batch or the like. The search never splits one between training and validation.
         """
-        data, rng = self._training_data(X, y, sample_weight, groups), self._generator()
+        data = self._dataset(X, y, sample_weight, groups)
+        if self.cv is not None and not isinstance(self.cv, int | np.integer):
+            groups = data.relations.groups if groups is None else groups
+            data = replace(data, splits=_given_splits(self.cv, X, data.y, groups))
+        return self._fit(data)
+
+    def _splits(self, data: Dataset, rng: np.random.Generator) -> list[Split]:
+        if data.splits is not None:
+            require(
+                all(len(train) and len(test) for train, test in data.splits), "cv gave a split with no rows on one side"
+            )
+            return data.splits
+        if self.cv is not None:
+            return data.folds(rng, int(self.cv))
+        return data.folds(rng) if data.scheme.rows_are_related else enough_folds(data.folds(rng), _ENOUGH_HELD_OUT)
+
+    def _fit_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
         limits.enforce(self.max_rules, limits.RULES, "rules")
-        measured_y = data.y  # quality is judged against the targets as they were given
-        inputs, data, n_outliers = self._without_outliers(data)
-        z = scaled_rows(inputs, data.X)
-        original_of_row = originals(z)
-        if self.cv is None:
-            splits = data.folds(rng)
-            splits = splits if data.scheme.rows_are_related else enough_folds(splits, _ENOUGH_HELD_OUT)
-        elif isinstance(self.cv, int | np.integer):
-            splits = data.folds(rng, int(self.cv))
-        else:
-            splits = given_folds(self.cv, X, y, groups, data.kept)
+        is_outlier, ends = outliers_and_ends(data.X, data.y, data.task)
+        # Values stop where the predictor would call them out of range.
+        inputs = replace(Inputs.fit(ends[:, : data.X.shape[1]]), reach=RANGE_MARGIN)
+        y, outputs = self._pulled_in(data, outputs, ends[:, data.X.shape[1] :])
+        z, rng = scaled_rows(inputs, data.X), self._generator()
+        splits = self._splits(data, rng)
         # Copies are no new evidence, so all weights together count as the distinct rows.
-        row_weights = data.row_weights * (original_of_row.max() + 1) / data.row_weights.sum()
-        targets, factor, shift = self._standard_targets(data)
+        row_weights = data.weights * (originals(z).max() + 1) / data.weights.sum()
+        targets, factor, shift = self._standard_targets(outputs, y)
 
         n_features = min(int(self.max_features or MOST_FEATURES), MOST_FEATURES, z.shape[1])
         n_terms = n_features if self.max_terms is None else min(int(self.max_terms), n_features)
@@ -177,39 +205,32 @@ class SparseTSK(TSKEstimator):
             if (flash := bytes_in(self.max_flash)) is None:
                 search, chosen = search_by(wanted)
             else:
-                bound = FlashBound(data.encoding, data.outputs, data.front_end)
+                assert data.encoding is not None
+                bound = FlashBound(data.encoding, outputs, data.front_end)
                 search, chosen = _best_within(Budget(flash, bound, wanted), search_by)
             self._list_candidates(search, chosen, data.scheme.kind)
             choice = (
                 (chosen.n_rules, chosen.penalty, chosen.n_terms) if chosen else (1, max(PENALTIES), search.limits.terms)
             )
-            antecedents, equations = parts_of(search.fit(*choice))
-
-        if isinstance(data.outputs, Classes) and data.outputs.size == 2 and data.outputs.event == 0:
-            antecedents, equations = _reversed(antecedents, equations)  # rules go from the lowest risk to the highest
+            antecedents, equations = self._in_order(*parts_of(search.fit(*choice)), outputs)
 
         # Two classes have one equation: the first class keeps a score of 0.
-        before = data.outputs.size - targets.shape[1]
+        before = outputs.size - targets.shape[1]
         weights = np.pad(equations.weights * factor[:, None], [(0, 0), (before, 0), (0, 0)])
         biases = np.pad(equations.biases * factor + shift, [(0, 0), (before, 0)])
         consequents = Consequents(equations.features, weights, biases)
-        rule_base = RuleBase(
-            inputs,
-            antecedents,
-            consequents,
-            data.outputs,
-            Card(self.family, len(z), max_flash=bytes_in(self.max_flash), outliers=n_outliers or None),
-        )
+        card = Card(self.family, len(z), max_flash=flash, outliers=int(is_outlier.sum()) or None)
+        rule_base = RuleBase(inputs, antecedents, consequents, outputs, card)
         sample = z if len(z) <= _PROFILE_ROWS else z[rng.choice(len(z), _PROFILE_ROWS, replace=False)]
         _, profile = scores_and_profile(network_of(rule_base).float(), torch.from_numpy(sample))
         if chosen:
             values = self._held_out_values(chosen.expected.double().numpy() * factor + shift, rule_base)
-            y_by_fold = [measured_y[rows.numpy()] for rows in search.held_out_rows]
+            y_by_fold = [data.y[rows.numpy()] for rows in search.held_out_rows]  # as given, with any outliers
             if len(torch.cat(search.held_out_rows).unique()) < len(values):  # rows held out again are no new evidence
                 y_by_fold, values = y_by_fold[:1], values[: len(y_by_fold[0])]
             method = "the folds that chose its size, which flatter it a little"
             rule_base = validated(rule_base, method, y_by_fold, values, data.scheme.kind == "periods")
-        return self._finish(replace(rule_base, profile=profile), data._replace(y=measured_y))
+        return replace(rule_base, profile=profile)
 
     def _list_candidates(self, search: Search, chosen: Candidate | None, kind: str) -> None:
         self.candidates_: list[dict[str, Any]] = []
@@ -218,8 +239,8 @@ class SparseTSK(TSKEstimator):
             quality = self._quality(candidate, search, kind)
             self.candidates_.append(size | quality | {"chosen": candidate is chosen})
 
-    def _checkpoint(self) -> Checkpoint:
-        checkpoint = super()._checkpoint()
+    def _checkpoint_of(self, rule_base: RuleBase) -> Checkpoint:
+        checkpoint = super()._checkpoint_of(rule_base)
         if isinstance(self.cv, int | np.integer):
             return checkpoint
         return replace(checkpoint, parameters=checkpoint.parameters | {"cv": None})  # a splitter cannot be stored
@@ -229,13 +250,16 @@ class SparseTSK(TSKEstimator):
 class SparseTSKClassifier(SparseTSK, Classifier):
     """A classifier of a few short rules. It needs no tuning: validation chooses its size and its penalty."""
 
-    def _without_outliers(self, data: TrainingData) -> tuple[Inputs, TrainingData, int]:
-        is_outlier = find_outliers(data.X, data.y)
-        return _inputs_between(ordinary_ends(data.X, is_outlier)), data, int(is_outlier.sum())
+    def _standard_targets(self, outputs: Any, y: Array) -> tuple[Array, Array, Array]:
+        one_hot = self._targets(outputs, y)
+        return one_hot[:, 1:] if outputs.size == 2 else one_hot, np.ones(1), np.zeros(1)
 
-    def _standard_targets(self, data: TrainingData) -> tuple[Array, Array, Array]:
-        one_hot = self._targets(data.outputs, data.y)  # type: ignore[arg-type]
-        return one_hot[:, 1:] if data.outputs.size == 2 else one_hot, np.ones(1), np.zeros(1)
+    def _in_order(self, antecedents: Antecedents, equations: Consequents, outputs: Classes) -> Rules:
+        """From the lowest risk to the highest. The search takes the second class for the event."""
+        if outputs.size > 2 or outputs.event != 0:
+            return antecedents, equations
+        backwards = Consequents(equations.features[::-1], equations.weights[::-1], equations.biases[::-1])
+        return antecedents.pick(np.arange(antecedents.n_rules)[::-1]), backwards
 
     def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
         return np.hstack([1 - expected, expected]) if expected.shape[1] == 1 else expected
@@ -251,18 +275,12 @@ class SparseTSKClassifier(SparseTSK, Classifier):
 class SparseTSKRegressor(SparseTSK, Regressor):
     """A regressor of a few short rules. It needs no tuning: validation chooses its size and its penalty."""
 
-    def _without_outliers(self, data: TrainingData) -> tuple[Inputs, TrainingData, int]:
-        table, n_features = np.column_stack([data.X, data.y.astype(np.float64)]), data.X.shape[1]
-        is_outlier = find_outliers(table)
-        ends = ordinary_ends(table, is_outlier)
-        y = table[:, n_features:].clip(*ends[:, n_features:]).reshape(data.y.shape)
-        outputs, _ = self._start_outputs(y, data.row_weights)
-        if isinstance(outputs, Targets) and isinstance(data.outputs, Targets):
-            outputs = replace(outputs, names=data.outputs.names)
-        return _inputs_between(ends[:, :n_features]), data._replace(y=y, outputs=outputs), int(is_outlier.sum())
+    def _pulled_in(self, data: Dataset, outputs: Outputs, ends: Array) -> tuple[Array, Outputs]:
+        y = data.task.amounts(data.y).clip(*ends).reshape(data.y.shape)
+        return y, self._start_outputs(replace(data, y=y))[0]
 
-    def _standard_targets(self, data: TrainingData) -> tuple[Array, Array, Array]:
-        targets = self._targets(data.outputs, data.y)  # type: ignore[arg-type]
+    def _standard_targets(self, outputs: Any, y: Array) -> tuple[Array, Array, Array]:
+        targets = self._targets(outputs, y)
         means, deviations = targets.mean(axis=0), targets.std(axis=0)
         return (targets - means) / np.where(deviations > 0, deviations, 1), deviations, means
 

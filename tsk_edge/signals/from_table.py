@@ -1,26 +1,27 @@
-"""From a table of samples or spectra, as `train` has read it, to a table of features and its front end."""
+"""From a dataset of samples or spectra to one of features, with the front end that makes them."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import listing, quote, require, suggest
-from tsk_edge.insight.quality_text import unanswered_text
+from tsk_edge.insight.quality import unanswered_text
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.signals.spectra import NUMBER_IN_A_NAME, SNV, SavitzkyGolay, SpectralTransformer
 from tsk_edge.signals.windows import WindowTransformer
+from tsk_edge.tables.columns import FEATURE
+from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.outliers import warn_of_outliers
 from tsk_edge.tables.recordings import recordings_in, window_starts
-from tsk_edge.tables.roles import SortedTable
 from tsk_edge.tables.sources import by_source, without_clocks_and_ids
-from tsk_edge.tables.training_set import TrainingSet, feature_names, left_out_of, relations_of, training_set_of
+from tsk_edge.tables.table import Note
+from tsk_edge.tables.training_set import complete_rows
 from tsk_edge.wording import counted
 
-Note = Callable[[str], None]
 _DERIVATIVES = {"smooth": 0, "derivative": 1, "derivative2": 2}
 
 
@@ -39,64 +40,66 @@ def spectral_steps(text: str) -> list[SpectralTransformer]:
     return steps
 
 
-def _only(whole: SortedTable, columns: Sequence[int], because: str, note: Note) -> SortedTable:
-    if others := sorted(set(whole.features) - set(columns)):
-        note(f"Left out {listing([whole.table.names[column] for column in others])} ({because})")
-    require(columns, f"{whole.table.source} has no column of numbers besides the target")
-    return replace(whole, features={column: whole.features[column] for column in columns}, categories={})
+def _only(data: Dataset, is_kept: list[bool], because: str, note: Note) -> Dataset:
+    if others := [column.name for column, stays in zip(data.features, is_kept, strict=True) if not stays]:
+        note(f"Left out {listing(others)} ({because})")
+    require(any(is_kept), f"{data.table.source} has no column of numbers besides the target")
+    return data.with_features(is_kept)
 
 
-def _spectrum_in(whole: SortedTable) -> list[int]:
+def _is_in_spectrum(data: Dataset) -> list[bool]:
     """The columns whose names differ only in a number, such as nm900 and nm902, if they are most. Or else all."""
-    numeric = [column for column in whole.features if column not in whole.categories]
-    patterns = {column: NUMBER_IN_A_NAME.sub("0", whole.table.names[column]) for column in numeric}
-    for pattern, count in Counter(patterns.values()).most_common(1):
-        if 2 * count > len(numeric) > 1:
-            return [column for column in numeric if patterns[column] == pattern]
-    return numeric
+    patterns = [NUMBER_IN_A_NAME.sub("0", column.name) if column.role == FEATURE else None for column in data.features]
+    counts = Counter(pattern for pattern in patterns if pattern is not None)
+    for commonest, count in counts.most_common(1):
+        if 2 * count > counts.total() > 1:
+            return [pattern == commonest for pattern in patterns]
+    return [pattern is not None for pattern in patterns]
 
 
-def spectral_set(whole: SortedTable, steps: Sequence[SpectralTransformer], note: Note) -> TrainingSet:
-    data = training_set_of(_only(whole, _spectrum_in(whole), "not part of the spectrum", note), False, note)
+def spectral_dataset(data: Dataset, steps: Sequence[SpectralTransformer], note: Note) -> Dataset:
+    data = complete_rows(_only(data, _is_in_spectrum(data), "not part of the spectrum", note), False, note)
     require(data.X.shape[1] > 2, f"--spectrum needs more than {counted(data.X.shape[1], 'column')}")
     X, names = data.X, data.names
     for step in steps:
         X = step.fit_named(X, names).front_end_.transform(X)
         names = tuple(step.get_feature_names_out(names))
-    channels = replace(steps[0].front_end_.channels, names=data.names, markers=data.markers, left_out=data.left_out)
+    channels = replace(steps[0].front_end_.channels, markers=data.markers, left_out=data.skipped_places)
     front_end = FrontEnd(channels, tuple(each for step in steps for each in step.front_end_.steps))
-    return replace(data, X=X, names=names, markers=(), left_out=(), front_end=front_end)
+    return replace(data, X=X, names=names, markers=(), front_end=front_end)
 
 
-def windowed_set(whole: SortedTable, transformer: WindowTransformer, note: Note) -> TrainingSet:
-    whole = without_clocks_and_ids(by_source(whole, transformer.framing().length, note), note)
-    numeric = [column for column in whole.features if column not in whole.categories]
-    whole = _only(whole, numeric, "windows and lags take only numbers", note)
-    table, truth, framing = whole.table, whole.truth, transformer.framing()
-    samples = np.column_stack(list(whole.features.values()))
-    warn_of_outliers(whole, note)
-    if n_missing := int(np.isnan(samples).any(axis=1).sum()):
+def windowed_dataset(data: Dataset, transformer: WindowTransformer, note: Note) -> Dataset:
+    data, source = by_source(data, transformer.framing().length, note)
+    data = without_clocks_and_ids(data, note)
+    data = _only(data, [column.role == FEATURE for column in data.features], "windows and lags take only numbers", note)
+    warn_of_outliers(data.take(data.has_target), note)
+    if n_missing := int(np.isnan(data.X).any(axis=1).sum()):
         note(f"No window spans the {counted(n_missing, 'sample')} with a missing value")
-    begins_anew, framing = recordings_in(whole, framing, note)
-    place_in_y = np.cumsum(truth.present) - 1
-    labels = truth.y[place_in_y] if truth.task == "classification" else None
-    starts, counts = window_starts(framing, samples, begins_anew, truth.present, labels)
-    ends, windows = starts + framing.length - 1, framing.windows(samples)
+    begins_anew, framing = recordings_in(data, source, transformer.framing(), note)
+    labels = data.task.labels(data.y)
+    starts, counts = window_starts(framing, data.X, begins_anew, data.has_target, labels)
 
-    fitted = transformer.fit_windows(windows, starts, feature_names(table, numeric)).front_end_
+    windows = framing.windows(data.X)
+    fitted = transformer.fit_windows(windows, starts, data.names).front_end_
     assert fitted.framing is not None
-    channels = replace(fitted.channels, markers=table.numbers.markers, left_out=left_out_of(table, numeric))
+    channels = replace(fitted.channels, markers=data.markers, left_out=data.skipped_places)
     front_end = FrontEnd(channels, fitted.steps, replace(framing, lively=fitted.framing.lively))
     limits.enforce(8 * len(starts) * front_end.n_outputs, limits.TABLE_BYTES, "bytes in the windows' features")
-    X, y = front_end.transform(windows, starts), truth.y[place_in_y[ends]]
-    note(
-        f"Cut {counted(len(samples), 'sample')} of {counted(len(numeric), 'channel')} into {counted(len(X), 'window')}"
-    )
+    ends = starts + framing.length - 1  # a window has the target, the group and the time of its last sample
+
+    n_samples, n_channels = data.X.shape
+    note(f"Cut {counted(n_samples, 'sample')} of {counted(n_channels, 'channel')} into {counted(len(ends), 'window')}")
     if unanswered := unanswered_text(counts):
         note(f"Warning: {unanswered}")
-    if labels is not None and len(lost := np.setdiff1d(truth.y, y)):
+    if labels is not None and len(lost := np.setdiff1d(labels, labels[ends])):
         note(f"Warning: no run of {listing(lost.tolist())} is as long as a window, so the model lacks that class")
-    names = tuple(transformer.get_feature_names_out())
-    relations = relations_of(whole, ends, y)
-    data = TrainingSet(X, y, truth.task, truth.task_reason, names, {}, (), whole.target_names, relations, (), starts)
-    return replace(data, front_end=front_end, omissions=counts | {"bad_rows": whole.n_bad_rows})
+    return replace(
+        data.take(ends),
+        X=front_end.transform(windows, starts),
+        names=tuple(transformer.get_feature_names_out()),
+        markers=(),
+        front_end=front_end,
+        starts=starts,
+        omissions=counts | data.omissions,
+    )

@@ -15,11 +15,10 @@ from typing_extensions import Self
 from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.encoding import FRONT_END, SignalFeatures
-from tsk_edge.estimators.folds import FOLDS, Scheme, Split
+from tsk_edge.estimators.frames import remember_front_end
 from tsk_edge.estimators.parameters import check_parameters
 from tsk_edge.guards import guarded
-from tsk_edge.insight.quality_text import unanswered_text
+from tsk_edge.insight.quality import unanswered_text
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.front_end import FrontEnd, Step
@@ -27,12 +26,13 @@ from tsk_edge.rulebase.front_end.framing import Framing, changes
 from tsk_edge.rulebase.front_end.pace import gaps, longest_step
 from tsk_edge.rulebase.front_end.steps import TINY, LinearMap
 from tsk_edge.rulebase.front_end.windows import FLOOR, WindowFeatures, needs_mirroring
-from tsk_edge.rulebase.raw_rows import checked_windows
-from tsk_edge.rulebase.rows import as_matrix
+from tsk_edge.rulebase.rows import as_matrix, checked_windows
 from tsk_edge.rulebase.values import is_absent
 from tsk_edge.signals.base import SignalTransformer
 from tsk_edge.signals.features import window_features
+from tsk_edge.tables.folds import FOLDS, Scheme, Split
 from tsk_edge.tables.recordings import window_starts
+from tsk_edge.tables.tasks import CLASSIFICATION, REGRESSION, Task
 from tsk_edge.times import as_seconds
 
 _STILL_SHARE = 0.002  # a channel that stands still in more of the training windows may do so in use
@@ -49,11 +49,11 @@ class Cut:
     groups: Array | None
     starts: Array  # each window's first sample
     _scheme: Scheme
-    _classify: bool
+    _task: Task
 
     def folds(self, n_folds: int = FOLDS) -> list[Split]:
         """For `cv=`: whole groups, or else later periods or blocks. No sample is on both sides of a split."""
-        return self._scheme.folds(np.asarray(self.y), self._classify, np.random.default_rng(0), n_folds)
+        return self._scheme.folds(np.asarray(self.y), self._task, np.random.default_rng(0), n_folds)
 
 
 def _any_channels(n_channels: int, names: Sequence[str] | None) -> Inputs:
@@ -119,12 +119,12 @@ class WindowTransformer(SignalTransformer):
         given = [np.asarray(values) for values in (y, groups, times) if values is not None]
         require(all(len(values) == len(X) for values in given), "y, groups and times need one entry for each sample")
         by_column = [] if groups is None else list(_plain(groups).reshape(len(X), -1).T)
-        begins_anew, classify = changes(by_column, len(X)), _are_labels(y, framing)
+        begins_anew, task = changes(by_column, len(X)), CLASSIFICATION if _are_labels(y, framing) else REGRESSION
         if times is not None:
             clock = as_seconds(times)
             begins_anew |= gaps(clock, longest_step(clock))
         has_target = (y == y).reshape(len(y), -1).all(axis=1) & np.not_equal(y, None).reshape(len(y), -1).all(axis=1)  # type: ignore[call-overload]
-        starts, counts = window_starts(framing, X, begins_anew, has_target, y if classify else None)
+        starts, counts = window_starts(framing, X, begins_anew, has_target, task.labels(y))
         if unanswered := unanswered_text(counts):
             warnings.warn(unanswered, stacklevel=2)
         limits.enforce(8 * len(starts) * framing.length * X.shape[1], limits.TABLE_BYTES, "bytes in all windows")
@@ -133,7 +133,7 @@ class WindowTransformer(SignalTransformer):
             scheme = Scheme.of_groups(held_out)
         ends = starts + framing.length - 1
         targets = given_y.iloc[ends] if hasattr(given_y, "columns") else np.array(y[ends].tolist())  # names are kept
-        return Cut(framing.windows(X)[starts], targets, held_out, starts, scheme, classify)
+        return Cut(framing.windows(X)[starts], targets, held_out, starts, scheme, task)
 
     def fit_windows(self, windows: Array, starts: Array, names: tuple[str, ...] | None) -> Self:
         """On `windows[starts]`, which are never all copied."""
@@ -168,15 +168,12 @@ class WindowTransformer(SignalTransformer):
         """One row for each window. `X` is as for `fit`."""
         check_is_fitted(self)
         windows = checked_windows(X, self.front_end_.channels, self.framing())
-        features = self.front_end_.transform(windows).view(SignalFeatures)
-        features.front_end = self.front_end_
+        features = self.front_end_.transform(windows)
         asked = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        if asked != "pandas":
-            return features
-        # Left to itself, set_output would give the windows the index of the samples.
-        frame = import_module("pandas").DataFrame(np.asarray(features))
-        frame.attrs[FRONT_END] = self.front_end_
-        return frame
+        if asked == "pandas":  # left to itself, set_output would give the windows the index of the samples
+            features = import_module("pandas").DataFrame(features)
+        remember_front_end(features, self.front_end_)
+        return features
 
 
 class Windows(WindowTransformer):

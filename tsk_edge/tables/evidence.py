@@ -1,10 +1,12 @@
 """What the other columns and the target say about a column whose own values leave its role open."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.tables.tasks import Task
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_SCREENED, _MOST_CLASSES, _MOST_KNOTS = 5000, 50, 5000, 20, 24
 _ROWS_FOR_A_COLUMN = 8
@@ -20,9 +22,8 @@ def _standard(values: Array) -> Array:
     return np.ma.filled((known - known.mean(axis=0)) / known.std(axis=0), 0)
 
 
-def _one_hot(labels: Array) -> Array:
-    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    return 1.0 * (classes[:, None] == np.argsort(-counts, kind="stable")[:_MOST_CLASSES])
+def _one_hot(classes: Array) -> Array:
+    return 1.0 * (classes[:, None] == np.argsort(-np.bincount(classes), kind="stable")[:_MOST_CLASSES])
 
 
 def _errors(basis: Array, aims: Array) -> Array:
@@ -42,14 +43,15 @@ class Effect(NamedTuple):
 class Evidence:
     """Least squares on a sample of the rows, and on the columns that go most with the target."""
 
-    def __init__(self, columns: list[Array], y: Array, classify: bool) -> None:
+    def __init__(self, columns: Sequence[Array], y: Array, task: Task) -> None:
         self.rows = np.arange(0, len(y), 1 + len(y) // _MOST_ROWS)
-        self.y, self.classify = y[self.rows], classify
-        self.aims = _standard(_one_hot(self.y) if classify else self.y.reshape(len(self.y), -1))
+        self.classes, self.amounts = task.classes(y[self.rows]), task.amounts(y[self.rows])
+        self.one_hot = _one_hot(self.classes)
+        self.aims = _standard(np.column_stack([self.one_hot, self.amounts]))
         screened = [values[self.rows] for values in columns[:_MOST_SCREENED]]
-        others = _standard(np.column_stack([np.empty((len(self.y), 0)), *screened]))
+        others = _standard(np.column_stack([np.empty((len(self.rows), 0)), *screened]))
         best = np.argsort(-np.square(others.T @ self.aims).sum(axis=1))
-        self.others = others[:, best[: min(_MOST_COLUMNS, len(self.y) // _ROWS_FOR_A_COLUMN)]]
+        self.others = others[:, best[: min(_MOST_COLUMNS, len(self.rows) // _ROWS_FOR_A_COLUMN)]]
 
     def _matters(self, before: Array, after: Array, n_added: int) -> bool:
         gain, left = np.square(before).sum() - np.square(after).sum(), np.square(after).sum()
@@ -66,11 +68,9 @@ class Evidence:
         after = _errors(np.column_stack([self.others, np.maximum(values[:, None] - knots, 0)]), self.aims)
         order = np.argsort(values, kind="stable")
         drifts = (after[order][1:] * after[order][:-1]).sum() > _DRIFTS * np.square(after).sum()
-        steps = np.diff(self.aims[order], axis=0)
-        if self.classify:
-            is_sorted = np.count_nonzero(steps.any(axis=1)) < 2 * self.aims.shape[1]
-        else:
-            is_sorted = (steps[:, 0] >= 0).all() or (steps[:, 0] <= 0).all()
+        n_changes = np.count_nonzero(np.diff(self.one_hot[order], axis=0).any(axis=1))
+        steps = np.diff(self.amounts[order, :1], axis=0)
+        is_sorted = n_changes < 2 * self.one_hot.shape[1] and ((steps >= 0).all() or (steps <= 0).all())
         others_do_well = np.square(before).sum() < np.square(self.aims).sum() / 2
         return Effect(self._matters(before, after, len(knots)), bool(drifts), bool(is_sorted), bool(others_do_well))
 
@@ -84,7 +84,7 @@ class Evidence:
 
     def classes_are_in_order(self) -> bool | None:
         """Whether the columns line the classes up by their numbers. None if they do not tell them apart."""
-        ranks = _standard(np.unique(self.y, return_inverse=True)[1][:, None])
+        ranks = _standard(self.classes[:, None])
         n_columns, basis = self.others.shape[1], np.linalg.svd(self.aims, full_matrices=False)[0][:, :-1]
         best = np.linalg.norm(basis - _errors(self.others, basis), 2) ** 2  # the first canonical correlation, squared
         by_luck = (np.sqrt(n_columns) + np.sqrt(basis.shape[1]) + 1) ** 2 / len(ranks)

@@ -14,7 +14,7 @@ from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.categories import Category, code_finder
+from tsk_edge.rulebase.names import Category, code_finder
 from tsk_edge.rulebase.rows import as_matrix, with_stand_ins
 from tsk_edge.rulebase.values import cell_errors, check_cells, unknown_word
 from tsk_edge.tables import open_table

@@ -3,12 +3,14 @@
 An outlier lies beyond a wide gap in its column, and nothing else in its row bears it out.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.tables.roles import SortedTable
+from tsk_edge.tables.dataset import Dataset
+from tsk_edge.tables.table import Note
+from tsk_edge.tables.tasks import Task
 from tsk_edge.wording import counted, value_text
 
 _TAIL_SHARE, _FEWEST_ROWS = 0.1, 10
@@ -51,8 +53,7 @@ def _chances(witnesses: Array, rows: Array) -> Array:
     return np.where(np.isnan(least), 1, np.minimum(at_an_end, together))
 
 
-def find_outliers(X: Array, labels: Array | None = None) -> Array:
-    """A mask of X, which has a regressor's targets as its last columns. `labels` are a classifier's."""
+def _find_outliers(X: Array, classes: Array) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         far = list(_far_cells(X))
     is_far, is_outlier = np.zeros(X.shape, bool), np.zeros(X.shape, bool)
@@ -61,8 +62,8 @@ def find_outliers(X: Array, labels: Array | None = None) -> Array:
     for rows, column in far:
         is_far[rows, column] = True
     witnesses = X[:, -_MOST_WITNESSES:]
-    if labels is not None:
-        witnesses = np.column_stack([witnesses, np.unique(labels, return_inverse=True)[1]])
+    if classes.any():
+        witnesses = np.column_stack([witnesses, classes])
     for rows, column in far:
         # The same number in another column is the same mark, and no support.
         values = X[rows, column, None]
@@ -73,29 +74,30 @@ def find_outliers(X: Array, labels: Array | None = None) -> Array:
     return is_outlier
 
 
-def ordinary_ends(X: Array, is_outlier: Array) -> Array:
-    """2 x columns: each one's least and greatest value that is neither an outlier nor missing."""
+def outliers_and_ends(X: Array, y: Array, task: Task) -> tuple[Array, Array]:
+    """A mask of the outliers, and each column's least and greatest other value. Amounts in y are the last columns."""
+    amounts = task.amounts(y)
+    X = np.column_stack([X, amounts]) if amounts.size else X
+    is_outlier = _find_outliers(X, task.classes(y))
     counts = ~is_outlier & ~np.isnan(X)
-    return np.array([X.min(axis=0, where=counts, initial=np.inf), X.max(axis=0, where=counts, initial=-np.inf)])
+    least, most = X.min(axis=0, where=counts, initial=np.inf), X.max(axis=0, where=counts, initial=-np.inf)
+    return is_outlier, np.array([least, most])
 
 
-def warn_of_outliers(whole: SortedTable, note: Callable[[str], None]) -> None:
-    table, truth, places = whole.table, whole.truth, whole.places[whole.truth.present]
-    columns = {c: values[truth.present] for c, values in whole.features.items() if c not in whole.categories}
-    if truth.task == "regression":
-        columns |= dict(zip(whole.goals, truth.y.reshape(len(places), -1).T, strict=True))
-    if not columns:
-        return
-    X, in_table = np.column_stack(list(columns.values())), list(columns)
-    is_outlier = find_outliers(X, None if truth.task == "regression" else truth.y)
+def warn_of_outliers(data: Dataset, note: Note) -> None:
+    """Of a dataset as it was read, whose every row has a target."""
+    numeric = [column for column in range(data.X.shape[1]) if column not in data.categories]
+    is_outlier, ends = outliers_and_ends(data.X[:, numeric], data.y, data.task)
+    columns = [*(data.X[:, column] for column in numeric), *data.task.amounts(data.y).T]
+    in_table = [*(data.features[column].place for column in numeric), *data.target_places]
     affected = np.flatnonzero(is_outlier.any(axis=0))
     for column in affected[:_MOST_NAMED]:
         first, *others = np.flatnonzero(is_outlier[:, column]).tolist()
-        value, (least, most) = value_text(X[first, column]), ordinary_ends(X[:, column], is_outlier[:, column])
+        value, (least, most) = value_text(columns[column][first]), ends[:, column]
         problem = (
             f"{value}{f' and {len(others):,} more are' if others else ' is'} far from the other values, "
             f"{value_text(least)} to {value_text(most)}; correct it or, if it means missing, give --missing {value}"
         )
-        note(f"Warning: {table.error_at(places[first], in_table[column], problem)}")
+        note(f"Warning: {data.table.error_at(data.places[first], in_table[column], problem)}")
     if len(affected) > _MOST_NAMED:
         note(f"Warning: there are such values in {counted(len(affected) - _MOST_NAMED, 'more column')}")

@@ -1,6 +1,5 @@
 """Where one recording ends and the next begins, in a table of samples. No window spans such a place."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +8,9 @@ from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.framing import Framing, changes
 from tsk_edge.rulebase.front_end.pace import gaps, longest_step, step_at, with_pace
-from tsk_edge.tables.bookkeeping import ID, ROW_INDEX, TIME
-from tsk_edge.tables.relations import LeftOut
-from tsk_edge.tables.roles import SortedTable
+from tsk_edge.tables.columns import ID, ROW_INDEX, TIME, Column
+from tsk_edge.tables.dataset import Dataset
+from tsk_edge.tables.table import Note
 from tsk_edge.times import as_seconds, date_order
 from tsk_edge.wording import counted
 
@@ -44,7 +43,7 @@ def window_starts(
     return starts, counts | {"unanswered_rows": int(np.isin(recordings[has_target], unanswered).sum())}
 
 
-def _marks_recordings(column: LeftOut, framing: Framing) -> bool:
+def _marks_recordings(column: Column, framing: Framing) -> bool:
     """Words or whole numbers that stay the same for a window or longer, on average."""
     if column.role in (TIME, ROW_INDEX) or (column.values.dtype != object and (np.nan_to_num(column.values) % 1).any()):
         return False
@@ -52,23 +51,23 @@ def _marks_recordings(column: LeftOut, framing: Framing) -> bool:
     return bool(n_changes and len(column.values) / (n_changes + 1) >= framing.length / (4 if column.role == ID else 1))
 
 
-def clock_in(whole: SortedTable) -> tuple[LeftOut, Array] | None:
+def clock_in(data: Dataset) -> tuple[Column, Array] | None:
     """The one that the user names, or else the finest that is noticed. A count of the rows will do."""
-    noticed = [other for other in whole.aside.values() if other.role in (TIME, ROW_INDEX)]
+    given = [column for column in data.left_out if column.asked == "time"]
     clocks = []
-    for column in noticed if whole.time is None else [whole.aside[whole.time]]:
+    for column in given or [column for column in data.left_out if column.role in (TIME, ROW_INDEX)]:
         try:
             longest_step(times := as_seconds(column.values))
             clocks.append((column, times))
         except TskEdgeError as error:
-            require(whole.time is None and column.role != TIME, f"{whole.table.source}, column {column.label}: {error}")
+            require(not given and column.role != TIME, f"{data.table.source}, column {column.label}: {error}")
     return max(clocks, key=lambda clock: (clock[0].role == TIME, np.count_nonzero(np.diff(clock[1]))), default=None)
 
 
-def _check_one_rate(framing: Framing, column: LeftOut, steps: Array, recordings: Array) -> None:
+def _check_one_rate(framing: Framing, column: Column, steps: Array, recordings: Array) -> None:
     """Or a band of frequencies would not be what its name says, nor the same in all windows."""
     usual, counts = steps.mean(), np.bincount(recordings)
-    if not framing.labelled_whole or column.is_dropped or column.role != TIME or np.median(steps) == 0:
+    if not framing.labelled_whole or column.asked == "drop" or column.role != TIME or np.median(steps) == 0:
         return
     means = (np.bincount(recordings, steps) / counts.clip(1))[counts >= _STEPS_FOR_A_RATE]
     if len(means) and means.max() > _MIXED_RATES * means.min():
@@ -85,16 +84,16 @@ def _check_one_rate(framing: Framing, column: LeftOut, steps: Array, recordings:
         )
 
 
-def recordings_in(whole: SortedTable, framing: Framing, note: Callable[[str], None]) -> tuple[Array, Framing]:
-    """Which rows begin one, and the framing with the columns that say so."""
+def recordings_in(data: Dataset, source: Column | None, framing: Framing, note: Note) -> tuple[Array, Framing]:
+    """Which rows begin one, and the framing with the columns that say so. The rows are sorted by any `source`."""
     markers = [
-        other
-        for column, other in whole.aside.items()
-        if column in (whole.group, whole.source) or _marks_recordings(other, framing)
+        column
+        for column in data.left_out
+        if column.asked == "group" or (source and column.place == source.place) or _marks_recordings(column, framing)
     ]
-    begins_anew = changes([column.values for column in markers], len(whole.places))
-    source = None if whole.source is None else whole.aside[whole.source].name
-    framing = replace(framing, breaks=tuple(column.name for column in markers), source=source)
+    begins_anew = changes([column.values for column in markers], len(data.X))
+    names = tuple(dict.fromkeys(column.name for column in markers))
+    framing = replace(framing, breaks=names, source=None if source is None else source.name)
     if markers:
         require(
             len(begins_anew) < framing.length or _has_a_window(begins_anew, framing),
@@ -102,13 +101,13 @@ def recordings_in(whole: SortedTable, framing: Framing, note: Callable[[str], No
             "samples",
         )
         note(f"No window spans a change in {listing(framing.breaks)}")
-    if (clock := clock_in(whole)) is None:
+    if (clock := clock_in(data)) is None:
         return begins_anew, framing
     column, times = clock
     is_gap = gaps(times, longest := longest_step(times))
     if _has_a_window(begins_anew, framing) and not _has_a_window(begins_anew | is_gap, framing):
         require(
-            column.is_dropped,
+            column.asked == "drop",
             f"there is no whole window between the gaps in column {column.label}; if samples are stamped in packets "
             "and none are lost, give --drop for the column",
         )
@@ -120,7 +119,7 @@ def recordings_in(whole: SortedTable, framing: Framing, note: Callable[[str], No
     steps = np.diff(times)[~begins_anew[1:]]
     if len(steps):
         _check_one_rate(framing, column, steps, begins_anew.cumsum()[1:][~begins_anew[1:]])
-    if whole.table.has_header and column.name:
+    if data.table.has_header and column.name:
         order = date_order(column.values.tolist()) if column.values.dtype == object else None
         framing = replace(with_pace(framing, steps if column.role == TIME else steps[:0], longest), date_order=order)
         framing = replace(framing, clock=column.name)

@@ -14,7 +14,9 @@ from tsk_edge.tables.cells import Numbers
 from tsk_edge.wording import counted
 
 UNREADABLE = "\ufffd"  # stands for each cell of a line that cannot be split into the table's columns
+NEVER_LABELS = frozenset({"", "?", "nan", "#n/a", "<na>"})  # among labels, "NA" and "null" are words like any other
 _MOST_NAMED = 5
+Note = Callable[[str], None]  # tells the user
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class ReadOptions:
     flag_bad_rows: bool = False  # the caller goes on after one, so noise on a line must not end the reading
     missing: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
-    note: Callable[[str], None] = lambda message: None  # told about whatever is left out
+    note: Note = lambda message: None  # told about whatever is left out
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Batch:
 class BadRows:
     """Names the first few rows that have no answer, and counts them all."""
 
-    def __init__(self, note: Callable[[str], None]) -> None:
+    def __init__(self, note: Note) -> None:
         self.count, self._note = 0, note
 
     def see(self, batch: Batch) -> None:
@@ -168,6 +170,25 @@ class Table(ABC):
     def label(self, column: int) -> str:
         is_named = self.has_header or column in self.extras
         return quote(self.names[column]) if is_named and self.names[column] else str(column + 1)
+
+    def option(self, name: str, column: int) -> str:
+        """How the user gives a column a role, for messages."""
+        return f"--{name}"
+
+    def missing_words(self, in_labels: bool) -> frozenset[str]:
+        return NEVER_LABELS | self.numbers.user_words if in_labels else self.numbers.missing_words
+
+    def feature_names(self, columns: Sequence[int]) -> tuple[str, ...] | None:
+        if not self.has_header:
+            return None
+        seen = set()
+        for column in columns:
+            name, drop = self.names[column], f"--drop {column + 1}"
+            require(name, f"{self.source}: column {column + 1} has no name; give it one, or leave it out with {drop}")
+            if name in seen:
+                raise self.misread(f"{self.source}: more than one column is named {quote(name)}; rename one, or {drop}")
+            seen.add(name)
+        return tuple(self.names[column] for column in columns)
 
     def error_at(self, place: int, column: int, problem: object) -> TskEdgeError:
         return TskEdgeError(

@@ -3,26 +3,24 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.categories import code_finder
-from tsk_edge.rulebase.names import lookalikes
-from tsk_edge.tables.bookkeeping import has_unit
+from tsk_edge.rulebase.names import code_finder, lookalikes
 from tsk_edge.tables.cells import Numbers, is_number
+from tsk_edge.tables.columns import has_unit
 from tsk_edge.tables.evidence import Evidence
-from tsk_edge.tables.table import Table
+from tsk_edge.tables.table import Note, Table
+from tsk_edge.tables.tasks import CLASSIFICATION, REGRESSION, Task, task_named
 from tsk_edge.wording import counted
 
 _MOST_GRADES = 20  # whole numbers with more distinct values are counts or measurements, not classes
 _FEW_GRADES = 7
 _CLASS_NAME = re.compile(r"(.*[_ .-])?(class|label|category|code|type|id)(es|s)?", re.I)
-NEVER_LABELS = {"", "?", "nan", "#n/a", "<na>"}  # among words, "NA" and "null" are classes like any other
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 
 
@@ -61,9 +59,7 @@ class TargetColumn:
         cells = [unicodedata.normalize("NFC", cell) for cell in cells]  # macOS and Windows encode accents differently
         numbers, distinct = table.numbers, set(cells)
         self.numeric = column in table.units or _is_numeric(cells, numbers)
-        absent = (numbers.missing_words if self.numeric else NEVER_LABELS | numbers.user_words) - {
-            c.casefold() for c in classes
-        }
+        absent = table.missing_words(in_labels=not self.numeric) - {label.casefold() for label in classes}
         gone = {cell for cell in distinct if cell.casefold() in absent or numbers.is_marker(cell)} - set(classes)
         if len(distinct) == 2:  # with --missing 0, a target of 0 and 1 is still two classes
             gone = {cell for cell in gone if not is_number(cell)}
@@ -75,14 +71,14 @@ class TargetColumn:
     def values(self) -> Array:
         return np.array(self.table.parse(self.cells, self.places, self.column))
 
-    def guess_task(self, features: Sequence[Array]) -> tuple[str, str]:
+    def guess_task(self, features: Sequence[Array]) -> tuple[Task, str]:
         """The task, and the reason for it."""
         if not self.numeric:
-            return "classification", "the target is text"
+            return CLASSIFICATION, "the target is text"
         if self.column in self.table.categories:
-            return "classification", "the file declares the target's classes"
+            return CLASSIFICATION, "the file declares the target's classes"
         if len(set(self.cells)) == 2 and all(map(is_number, set(self.cells))):
-            return "classification", "the target has 2 distinct values"
+            return CLASSIFICATION, "the target has 2 distinct values"
         try:
             values = self.values()
         except TskEdgeError as error:
@@ -90,16 +86,16 @@ class TargetColumn:
         distinct, counts = np.unique(values, return_counts=True)
         n, name = len(distinct), self.table.names[self.column]
         if n > 2 and not (n <= len(values) / 2 and (values == values.round()).all()):
-            return "regression", f"the target has {n:,} distinct numbers"
+            return REGRESSION, f"the target has {n:,} distinct numbers"
         if n > 2 and not _CLASS_NAME.fullmatch(name):
             if n > _MOST_GRADES:
-                return "regression", f"the target has {n:,} distinct numbers"
-            evidence = Evidence([column[self.present] for column in features], values, classify=True)
+                return REGRESSION, f"the target has {n:,} distinct numbers"
+            evidence = Evidence([column[self.present] for column in features], values, CLASSIFICATION)
             if sign := _sign_of_amounts(name, distinct, counts, evidence):
-                return "regression", f"the target's {n} values are amounts: {sign}"
-        return "classification", f"the target has {counted(n, 'distinct value')}"
+                return REGRESSION, f"the target's {n} values are amounts: {sign}"
+        return CLASSIFICATION, f"the target has {counted(n, 'distinct value')}"
 
-    def labels(self, note: Callable[[str], None]) -> Array:
+    def labels(self, note: Note) -> Array:
         """Integers where that changes no label's spelling, else text."""
         distinct = sorted(set(self.cells))
         limits.enforce(len(distinct), limits.CLASSES, f"classes in column {self.table.label(self.column)}")
@@ -114,44 +110,23 @@ class TargetColumn:
         return np.array([-1 if place is None else place for place in map(find, self.cells)])
 
 
-def warn_of_lookalikes(words: Sequence[str], kind: str, note: Callable[[str], None]) -> None:
+def warn_of_lookalikes(words: Sequence[str], kind: str, note: Note) -> None:
     """They may be slips of typing, or genotypes such as AA and Aa: only the user knows."""
     if alike := lookalikes(words):
         note(f"Warning: {listing(alike)} look alike and are kept as separate {kind}")
 
 
-@dataclass(frozen=True)
-class Truth:
-    y: Array  # of the rows that have every target: labels, numbers, or rows x targets
-    present: Array  # which rows those are
-    task: str
-    task_reason: str
-
-
-def numbers_of(targets: Sequence[TargetColumn]) -> tuple[Array, Array]:
-    """`Truth.y` and `Truth.present`, for regression."""
-    present = np.logical_and.reduce([target.present for target in targets])
-    require(present.any(), f"{targets[0].table.source} has no row with all of the targets")
-    columns = [target.values()[present[target.present]] for target in targets]
-    return columns[0] if len(columns) == 1 else np.column_stack(columns), present
-
-
-def report_missing(present: Array, note: Callable[[str], None]) -> None:
+def report_missing(present: Array, note: Note) -> None:
     if n_missing := len(present) - int(present.sum()):
         note(f"Left out {counted(n_missing, 'row')} with no target")
 
 
-def truth_of(
-    targets: Sequence[TargetColumn], task: str | None, features: Sequence[Array], note: Callable[[str], None]
-) -> Truth:
-    first = targets[0]
+def choose_task(targets: Sequence[TargetColumn], asked: str | None, features: Sequence[Array]) -> tuple[Task, str]:
+    """The task, and the reason for it."""
     if len(targets) == 1:
-        task, reason = first.guess_task(features) if task is None else (task, "as asked")
-    else:
-        advice = "several targets must all be numbers; train a classifier for each column of classes"
-        require(task != "classification", advice)
-        for target in targets:
-            require(target.numeric, f"column {target.table.label(target.column)} holds classes, and {advice}")
-        task, reason = "regression", f"there are {len(targets):,} targets"
-    y, present = numbers_of(targets) if task == "regression" else (first.labels(note), first.present)
-    return Truth(y, present, task, reason)
+        return targets[0].guess_task(features) if asked is None else (task_named(asked), "as asked")
+    advice = "several targets must all be numbers; train a classifier for each column of classes"
+    require(asked in (None, REGRESSION.name), advice)
+    for target in targets:
+        require(target.numeric, f"column {target.table.label(target.column)} holds classes, and {advice}")
+    return REGRESSION, f"there are {len(targets):,} targets"

@@ -15,7 +15,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.cutter import Context, ContextColumns, Cutter
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.front_end.pace import RateError
-from tsk_edge.rulebase.raw_rows import checked_raw_rows
+from tsk_edge.rulebase.rows import checked_raw_rows
 from tsk_edge.tables.cells import is_number
 from tsk_edge.tables.model_input import ModelTable, join_batches, open_for_model
 from tsk_edge.tables.table import Batch, ReadOptions

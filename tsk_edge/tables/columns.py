@@ -1,4 +1,7 @@
-"""Columns that say which row this is, or when it was taken. A model would learn the table's order from them."""
+"""A column's role, and the signs in its name and values that it is an index, an ID or a time.
+
+A model would learn the table's order from such a column.
+"""
 
 import re
 from collections.abc import Collection
@@ -9,7 +12,8 @@ import numpy as np
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.times import is_time_name
 
-ROW_INDEX, ID, TIME = "row index", "ID", "time"
+FEATURE, CATEGORY = "feature", "category"  # what a model reads
+ROW_INDEX, ID, TIME, UNUSED = "row index", "ID", "time", "unused"  # what is left out
 
 _INDEX_NAME = re.compile(r"(.*[_ .])?(idx|index|row|no\.?|nr|#)", re.I)
 _COUNTER_NAME = re.compile(
@@ -31,7 +35,17 @@ _NAME_WITH_UNIT = re.compile(rf"({_UNIT})|.*[_ ./(\[]({_UNIT}|[cfkvawmg])[)\]]?"
 _NUMBERED_WORD = re.compile(r"(\D+)(\d{1,18})")
 _UNIX_SECONDS = (0.9e9, 2.2e9)  # the years 1998 to 2039
 _DAY_SERIALS = ((25_000, 60_000), (719_000, 750_000), (2_440_000, 2_470_000))  # Excel's, MATLAB's and Julian days
-_MANY, _MOST_DAYS = 10, 7300
+_MANY, _MOST_DAYS, _FIRST_ROWS = 10, 7300, 100
+
+
+class Column(NamedTuple):
+    place: int  # in its table
+    name: str
+    label: str  # for messages
+    role: str
+    reason: str = ""
+    asked: str = ""  # by the user: "keep", "category", "drop", "group" or "time"
+    values: Array = np.empty(0)  # only of one that is left out: numbers, or words as objects
 
 
 def _is_clock(values: Array, is_in_order: bool) -> bool:
@@ -59,6 +73,17 @@ def names_a_source(name: str) -> bool:
 class Guess(NamedTuple):
     role: str
     is_sure: bool  # or a measurement could have such values too, as an even sweep has
+
+
+def plain_measurements(numbers: Array) -> Array:
+    """A quick look at all columns, as a wide table has thousands. Only its name can give one of these another role.
+
+    Their values go up and down, some are small, and some are fractions or repeat.
+    """
+    rises, falls, first = numbers[1:] > numbers[:-1], numbers[1:] < numbers[:-1], np.sort(numbers[:_FIRST_ROWS], axis=0)
+    goes_both_ways = np.minimum(rises.sum(axis=0), falls.sum(axis=0)) > len(numbers) / 5
+    is_no_count = (np.floor(first) < first).any(axis=0) | (first[1:] == first[:-1]).any(axis=0)
+    return goes_both_ways & (first[0] < 1000) & is_no_count
 
 
 def role_of_numbers(name: str, values: Array) -> Guess | None:

@@ -1,0 +1,124 @@
+"""Measures a model on held-out rows, beside a linear model and beside guessing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tsk_edge.errors import require
+from tsk_edge.estimators.base import TSKEstimator
+from tsk_edge.estimators.linear import LINEAR
+from tsk_edge.estimators.train import fit_rules
+from tsk_edge.rulebase import Classes, Outputs
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.outputs import Quality, Threshold
+from tsk_edge.rulebase.regression import of_all_targets, within_periods
+from tsk_edge.tables.dataset import Dataset
+from tsk_edge.tables.folds import FOLDS, Split
+from tsk_edge.tables.tasks import Task
+from tsk_edge.training.network import torch_values
+
+_STANDARD_ERRORS = 2.5  # by which a model must beat guessing; it has two tries, and luck should pass 1 time in 100
+_PERIODS = 3  # few and long, as a model is used for a long time after its last training row
+_STRETCHES = 20  # of ordered rows, each of which counts as one piece of evidence
+_LINEAR_FIGURES = ("accuracy", "auc", "log_loss", "r2", "rmse")
+
+
+class _Answers(NamedTuple):
+    """Each is rows x outputs."""
+
+    model: Array
+    linear: Array
+    guess: Array  # the training rows' mean, or their classes' shares
+
+
+def _answers(data: Dataset, estimator: TSKEstimator, split: Split) -> _Answers:
+    train, X, task = data.fold(split[0]), data.X[split[1]], data.task
+    models = estimator._for_a_fold(), LINEAR[task.name](impute=estimator.impute)
+    answers = [torch_values(fit_rules(train, model), X) for model in models]
+    answers.append(np.tile(task.guess(train.y), (len(X), 1)))
+    return _Answers(*(task.aligned(values, train.y, data.y) for values in answers))
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The answers of all folds, one after another."""
+
+    task: Task
+    method: str
+    folds: list[slice]
+    are_periods: bool
+    truth: Array  # class indices or target values
+    answers: _Answers
+    evidence: Array  # rows with one number here do not count as independent
+    recall: float | None = None  # that the model's threshold is to reach
+
+    def with_threshold(self, outputs: Outputs) -> Outputs:
+        """The highest that reaches the recall on the held-out rows, less half the gap to the next row."""
+        if self.recall is None:
+            return outputs
+        assert isinstance(outputs, Classes) and outputs.positive is not None
+        given = self.answers.model[:, outputs.positive]
+        of_class = np.sort(given[self.truth == outputs.positive])[::-1]
+        require(len(of_class), "--recall: no held-out row has that class")
+        last_found = of_class[max(0, int(np.ceil(self.recall * len(of_class) - 1e-9)) - 1)]
+        probability = float(last_found + given[given < last_found].max(initial=0)) / 2
+        return replace(outputs, threshold=Threshold(outputs.positive, probability))
+
+    def _beats_guessing(self, outputs: Outputs) -> bool:
+        gains = self.task.gains(outputs, self.truth, self.answers.model, self.answers.guess)
+        units = np.unique(self.evidence, return_inverse=True)[1]
+        totals = [np.bincount(units, gain) for gain in gains]
+        return any(total.mean() > _STANDARD_ERRORS * total.std() / np.sqrt(max(len(total) - 1, 1)) for total in totals)
+
+    def _of_target(self, place: int) -> "HeldOut":
+        return replace(
+            self, truth=self.truth[:, place], answers=_Answers(*(values[:, [place]] for values in self.answers))
+        )
+
+    def quality(self, outputs: Outputs) -> Quality:
+        if targets := outputs.each_target:
+            each = [self._of_target(place).quality(target) for place, target in enumerate(targets.values())]
+            return of_all_targets(targets, each)
+        key, (model, linear, guess) = self.task.fold_figure, self.answers
+        quality = outputs.quality(self.truth, model, self.task.decisions(guess))
+        theirs = outputs.quality(self.truth, linear)
+        if self.are_periods:
+            sizes = [rows.stop - rows.start for rows in self.folds]
+            quality, theirs = within_periods(quality, self.truth, sizes), within_periods(theirs, self.truth, sizes)
+        by_fold = [outputs.quality(self.truth[rows], model[rows])[key] for rows in self.folds]
+        quality |= {"folds": by_fold, f"least_{key}": min(by_fold), f"most_{key}": max(by_fold)}
+        shown = [name for name in _LINEAR_FIGURES if name in theirs and not (self.recall and name == "accuracy")]
+        explains_nothing = (quality.get("r2", 1) or 0) <= 0  # even if the past's mean is worse still
+        beats_guessing = self._beats_guessing(outputs) and not explains_nothing
+        return quality | {f"linear_{name}": theirs[name] for name in shown} | {"beats_guessing": beats_guessing}
+
+
+def splits_of(data: Dataset, n_folds: int | None) -> list[Split]:
+    """A class may first appear late, or in one group alone, which leaves some splits nothing to learn."""
+    n_folds = n_folds or (_PERIODS if data.scheme.kind == "periods" else FOLDS)
+    splits = data.folds(np.random.default_rng(0), min(n_folds, len(data.y)))
+    return [(train, test) for train, test in splits if data.task.can_learn(data.y[train])]
+
+
+def cross_validate(
+    data: Dataset, estimator: TSKEstimator, splits: list[Split], after_fold: Callable[[], None] = lambda: None
+) -> HeldOut:
+    scheme, by_fold = data.scheme, []
+    for split in splits:
+        by_fold.append(_answers(data, estimator, split))
+        after_fold()
+    rows, ends = np.concatenate([test for _, test in splits]), np.cumsum([len(test) for _, test in splits])
+    evidence = scheme.units[rows]
+    if scheme.kind in ("blocks", "periods"):
+        evidence = np.searchsorted(np.sort(evidence), evidence) * _STRETCHES // len(rows)
+    return HeldOut(
+        data.task,
+        scheme.method(len(splits), data.y, data.task),
+        [slice(end - len(test), end) for end, (_, test) in zip(ends, splits, strict=True)],
+        scheme.kind == "periods",
+        estimator._start_outputs(data)[0].truth_of(data.y[rows]),
+        _Answers(*map(np.concatenate, zip(*by_fold, strict=True))),
+        evidence,
+    )

@@ -1,0 +1,91 @@
+"""From a dataset to a rule base. `fit`, `tsk-edge train` and `tsk-edge compare` all come through here."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from tsk_edge import limits
+from tsk_edge.errors import require
+from tsk_edge.estimators.budget import summary_size
+from tsk_edge.estimators.finishing import (
+    as_on_a_device,
+    covering_its_own_errors,
+    fingerprint,
+    sample_rows,
+    with_blanks_judged,
+    with_familiarity,
+)
+from tsk_edge.guards import guarded
+from tsk_edge.insight.importance import with_importances
+from tsk_edge.rulebase import Inputs, Outputs, RuleBase
+from tsk_edge.rulebase.outputs import Quality
+from tsk_edge.rulebase.values import check_cells
+from tsk_edge.tables.dataset import Dataset
+from tsk_edge.tables.folds import Scheme
+from tsk_edge.training.novelty import FULL_SIZE
+from tsk_edge.version import __version__
+
+if TYPE_CHECKING:
+    from tsk_edge.estimators.base import TSKEstimator
+    from tsk_edge.estimators.cross_validation import HeldOut
+
+
+class Trained(NamedTuple):
+    rule_base: RuleBase  # it takes the dataset's X, and so lacks any front end
+    scheme: Scheme
+    quality: Quality | None  # in full, where it was cross-validated
+
+
+def _prepare(data: Dataset, estimator: "TSKEstimator") -> tuple[Dataset, Inputs, Outputs]:
+    """The rows that count, with their classes' weights, and what the model takes and gives before any training."""
+    limits.enforce(data.X.shape[1], limits.FEATURES, "features")
+    outputs, weights = estimator._start_outputs(data)
+    require(weights.any(), "every row has a weight of zero")
+    weighted = replace(data, weights=weights)
+    weighted = weighted if weights.all() else weighted.take(weights > 0)
+    inputs = weighted.inputs(impute=estimator.impute is not None)
+    check_cells(data.X, inputs)
+    estimator._forget_training()
+    return weighted, inputs, outputs
+
+
+def _taking(inputs: Inputs, rule_base: RuleBase) -> RuleBase:
+    """Rules are fitted on encoded rows. The model encodes them itself."""
+    scaling = rule_base.inputs
+    return replace(rule_base, inputs=replace(inputs, low=scaling.low, high=scaling.high, reach=scaling.reach))
+
+
+@guarded
+def fit_rules(data: Dataset, estimator: "TSKEstimator") -> RuleBase:
+    """A model that can answer and no more, which is enough for a fold."""
+    data, inputs, outputs = _prepare(data, estimator)
+    return _taking(inputs, estimator._fit_rules(data.encoded(inputs), outputs))
+
+
+@guarded
+def train(data: Dataset, estimator: "TSKEstimator", held_out: "HeldOut | None" = None) -> Trained:
+    """The estimator is the recipe. Quality and intervals come from `held_out`, or else from its own validation."""
+    data, inputs, outputs = _prepare(data, estimator)
+    encoded = data.encoded(inputs)
+    rule_base = estimator._fit_rules(encoded, outputs)
+    if held_out is None:
+        rule_base = estimator._measured(rule_base, encoded)
+    card = replace(
+        rule_base.card,
+        target_names=data.target_names,
+        library_version=__version__,
+        data_fingerprint=fingerprint(encoded.X, data.y),
+    )
+    rule_base = as_on_a_device(replace(_taking(inputs, rule_base), card=card))
+    if estimator.impute is not None:
+        rule_base = with_blanks_judged(rule_base, data.X, estimator._targets(outputs, data.y))
+    size = FULL_SIZE if card.max_flash is None else summary_size(rule_base, data.front_end, card.max_flash)
+    rule_base = with_familiarity(rule_base, data.X, data.y, data.scheme, size)
+    rule_base = with_importances(rule_base, rule_base.inputs.transform(data.X[sample_rows(encoded.X)]))
+    if held_out is None:
+        return Trained(rule_base, data.scheme, None)
+
+    outputs = held_out.with_threshold(rule_base.outputs)
+    quality = held_out.quality(outputs) | {name: count for name, count in data.omissions.items() if count}
+    rule_base = replace(rule_base, outputs=outputs)
+    rule_base = rule_base.with_held_out(held_out.method, quality, held_out.truth, held_out.answers.model)
+    return Trained(covering_its_own_errors(rule_base, data.X, data.y), data.scheme, quality)
