@@ -1,9 +1,10 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import replace
 from functools import wraps
-from typing import Any
+from inspect import signature
+from typing import Any, TypeVar
 
 import click
 
@@ -11,6 +12,7 @@ from tsk_edge.cli.output import note
 from tsk_edge.tables.table import ReadOptions
 
 Command = Callable[..., None]
+Options = TypeVar("Options")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 truth_option = click.option(
     "--target", "targets", multiple=True, metavar="COL", help="The column with the truth. [the model's own target]"
@@ -46,13 +48,18 @@ _TABLE_OPTIONS = [
 ]
 
 
+def take_options(kind: type[Options], arguments: dict[str, Any]) -> Options:
+    """Moves the arguments that are fields of this dataclass into one."""
+    return kind(**{name: arguments.pop(name) for name in signature(kind).parameters if name in arguments})
+
+
 def table_options(command: Command) -> Command:
     """Adds the reader's options, which the command receives as `reading`."""
 
     @wraps(command)
     def with_reading(**arguments: Any) -> None:
-        given = {field.name: arguments.pop(field.name) for field in fields(ReadOptions) if field.name in arguments}
-        command(reading=ReadOptions(**given, note=note), **arguments)
+        reading = replace(take_options(ReadOptions, arguments), note=note)
+        command(reading=reading, **arguments)
 
     for option in reversed(_TABLE_OPTIONS):
         option(with_reading)

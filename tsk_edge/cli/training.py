@@ -1,4 +1,4 @@
-"""What train and compare share: their options, the table, and how its rows are held out."""
+"""What train and compare share: their options, and the dataset that those describe."""
 
 import ast
 import textwrap
@@ -9,20 +9,46 @@ from typing import Any
 
 import click
 
-from tsk_edge.cli.options import Command, bad_rows_option, table_options
+from tsk_edge.cli.options import Command, bad_rows_option, table_options, take_options
 from tsk_edge.cli.output import note
-from tsk_edge.cli.signals import SignalOptions, read_features, signal_options
 from tsk_edge.errors import listing, quote, require, suggest
 from tsk_edge.registry import FAMILIES, TASKS
 from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.roles import Roles
 from tsk_edge.tables.table import ReadOptions
+from tsk_edge.tables.training_set import read_dataset, read_training_set
 from tsk_edge.wording import counted
 
 _FAMILY_NAMES = ", ".join(FAMILIES)
 FAMILY_HELP = "\b\nThe families:\n" + textwrap.indent(textwrap.fill(_FAMILY_NAMES, 70, break_on_hyphens=False), "  ")
 TOO_FEW_TO_MEASURE = "too few rows, groups or periods of each class to measure quality"
 _PARAMETER_OPTIONS = "max_rules", "max_conditions", "max_terms", "max_features", "max_flash", "impute"
+
+
+@dataclass(frozen=True)
+class SignalOptions:
+    """Those that put a front end before the model."""
+
+    window: int | None
+    hop: int | None
+    rate: float | None
+    statistics: str | None
+    bands: list[float] | None
+    lags: int | None
+    spectrum: str | None
+
+    def __post_init__(self) -> None:
+        n_front_ends = sum(value is not None for value in (self.window, self.lags, self.spectrum))
+        require(n_front_ends < 2, "give only one of --window, --lags and --spectrum")
+        for name in ("hop", "rate", "statistics", "bands"):
+            require(self.window or getattr(self, name) is None, f"--{name} needs --window")
+
+
+def _edges(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(edge) for edge in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("give numbers, such as 0.5,2,8") from None
 
 
 def family_named(text: str) -> str:
@@ -49,12 +75,31 @@ class Training:
     signal: SignalOptions
     reading: ReadOptions
 
+    def _features(self, path: str, impute: bool) -> Dataset:
+        roles, signal, reading = self.roles, self.signal, self.reading
+        if not (signal.window or signal.lags) and signal.spectrum is None:
+            return read_training_set(path, roles, reading, impute)
+        require(
+            not impute, "--impute is not for signals: no window spans a missing sample, and a spectrum must be whole"
+        )
+        from tsk_edge.signals import Lags, Windows
+        from tsk_edge.signals.from_table import spectral_dataset, spectral_steps, windowed_dataset
+
+        if signal.spectrum is not None:
+            steps = spectral_steps(signal.spectrum)
+            return spectral_dataset(read_dataset(path, roles, reading), steps, reading.note)
+        statistics = [word.strip().lower() for word in (signal.statistics or "motion").split(",")]
+        windows = Windows(signal.window or 0, signal.hop, signal.rate, statistics, signal.bands)
+        cutter = Lags(signal.lags) if signal.lags else windows
+        cutter.framing()  # it checks the numbers, before the file is read
+        return windowed_dataset(read_dataset(path, replace(roles, are_samples=True), reading), cutter, reading.note)
+
     def read(self, path: str) -> Dataset:
         roles, parameters = self.roles, self.parameters
         require(not (roles.independent and (roles.group or roles.time)), "--independent excludes --group and --time")
         require("roles" not in parameters, "here, roles are given by --keep, --category, --drop, --group and --time")
         require(isinstance(parameters.get("cv"), int | None), "here, cv must be a number of folds")
-        data = read_features(path, roles, self.reading, self.signal, impute=parameters.get("impute") is not None)
+        data = self._features(path, impute=parameters.get("impute") is not None)
         only = listing(data.y[:1].tolist())
         require(data.task.can_learn(data.y), f"the target has only one class, {only}; a classifier needs two")
         return replace(data, settled_scheme=data.scheme)
@@ -113,35 +158,33 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     click.option("--group", metavar="COL", help="Hold out whole subjects, batches or the like. [noticed]"),
     click.option("--time", metavar="COL", help="Hold out later periods. [noticed]"),
     click.option("--independent", is_flag=True, help="Hold out rows at random, whatever is noticed."),
+    click.option("--window", type=click.IntRange(2), metavar="N", help="Rows are samples: train on windows of N."),
+    click.option(
+        "--hop", type=click.IntRange(1), metavar="N", help="Samples from one window to the next. [half of one]"
+    ),
+    click.option("--rate", type=float, metavar="HZ", help="Samples in a second, for the bands' names and edges."),
+    click.option("--statistics", metavar="LIST", help="Of a window: motion, vibration, or such as mean,rms. [motion]"),
+    click.option("--bands", callback=_edges, metavar="LIST", help="The edges of the bands of power, in Hz. [octaves]"),
+    click.option(
+        "--lags", type=click.IntRange(1), metavar="N", help="Rows are in time order: read N earlier ones too."
+    ),
+    click.option("--spectrum", metavar="LIST", help="Rows are spectra: any of snv, smooth, derivative, derivative2."),
 ]
 
 
 def training_options(command: Command) -> Command:
-    """Adds these options, the signals' and the reader's. The command receives them all as `training`."""
+    """Adds these options and the reader's. The command receives them all as `training`."""
 
     @wraps(command)
-    def with_training(
-        *,
-        targets: tuple[str, ...],
-        task: str | None,
-        keep: tuple[str, ...],
-        category: tuple[str, ...],
-        group: str | None,
-        time: str | None,
-        independent: bool,
-        settings: tuple[str, ...],
-        signal: SignalOptions,
-        reading: ReadOptions,
-        **others: Any,
-    ) -> None:
+    def with_training(*, settings: tuple[str, ...], reading: ReadOptions, **arguments: Any) -> None:
         parameters = dict(map(_setting, settings))
         for name in _PARAMETER_OPTIONS:
-            if (value := others.pop(name)) is not None:
+            if (value := arguments.pop(name)) is not None:
                 parameters[name] = value
-        roles = Roles(targets, task, keep, category, group, time, independent)
-        command(training=Training(roles, parameters, signal, reading), **others)
+        roles, signal = take_options(Roles, arguments), take_options(SignalOptions, arguments)
+        command(training=Training(roles, parameters, signal, reading), **arguments)
 
-    with_all = signal_options(table_options(with_training))
+    with_all = table_options(with_training)
     bad_rows_option(with_all)
     for option in reversed(_OPTIONS):
         option(with_all)

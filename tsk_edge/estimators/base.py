@@ -1,12 +1,11 @@
 """What all estimators share: from what `fit` is given to `train`, and predictions from the fitted rule base."""
 
 import copy
-import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -15,7 +14,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 from typing_extensions import Self
 
-from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint, write_checkpoint
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
@@ -23,11 +21,11 @@ from tsk_edge.estimators.frames import (
     AS_NUMBERS,
     ROLES,
     FrameTable,
+    Selection,
+    dense,
     frame_dataset,
     front_end_of,
-    is_frame,
     matrix_dataset,
-    with_numbers,
 )
 from tsk_edge.estimators.parameters import check_parameters, with_parameters
 from tsk_edge.estimators.train import train
@@ -38,7 +36,7 @@ from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.model import Readable
 from tsk_edge.rulebase.rows import as_array, as_matrix
 from tsk_edge.rulebase.values import check_cells
-from tsk_edge.tables.columns import FEATURE, ID, Column
+from tsk_edge.tables.columns import ID, Column
 from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.folds import Scheme
 from tsk_edge.tables.tasks import Task
@@ -74,8 +72,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         "random_state": [allowed.SEED, allowed.NONE, allowed.instance("a RandomState", np.random.RandomState)],
     }
 
-    _is_used = cast(Array | None, None)  # for each column that `fit` was given, if it left any out
-    _numbers_as_text = cast(tuple[str, ...], ())  # the names of such columns
+    _selection = Selection()
 
     # What a family says.
 
@@ -122,6 +119,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         self.__dict__.pop("rule_base_", None)  # a fit that fails must not leave the last model under new names
         target_names, y = _names_of(y), self._checked_y(y)
         data = self._with_roles(X, y, front_end_of(X) is not None)
+        self._selection, self.training_dtype_ = Selection.of(data), data.X.dtype
         data = replace(data, weights=_row_weights(sample_weight, len(y)), target_names=target_names)
         if isinstance(groups, Scheme):
             return replace(data, settled_scheme=groups)
@@ -130,28 +128,21 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
             require("group" not in data.roles.values(), "give groups, or a column the role 'group', not both")
             given = Column(-1, "", "groups", ID, "groups", "group", np.asarray(groups).astype(str))
             data = replace(data, left_out=(*data.left_out, given))
-        self.training_dtype_ = data.X.dtype
         return replace(data, front_end=front_end_of(X))
 
     def _with_roles(self, X: Any, y: Array, are_features: bool) -> Dataset:
         """Only columns with names are judged, and not those that a front end has made."""
-        table, self._is_used, self._numbers_as_text = FrameTable(X), None, ()
+        table = FrameTable(X)
         roles = {str(name): role for name, role in self.roles.items()} if isinstance(self.roles, Mapping) else {}
         require(table.has_header or not roles, "roles names columns, so X must be a DataFrame with names")
         keeps_all = self.roles == "keep" or not table.has_header or (are_features and not roles)
         if (keeps_all and table.holds_only_numbers) or not len(X):
-            X = validate_data(self, _dense(X), **AS_NUMBERS)
+            X = validate_data(self, dense(X), **AS_NUMBERS)
             check_consistent_length(X, y)
             return matrix_dataset(X, y, self._task, table)
         check_consistent_length(validate_data(self, X, skip_check_array=True), y)
         roles = dict.fromkeys(table.names, "keep") if keeps_all else roles
-        data = frame_dataset(table, y, self._task, roles)
-        self._numbers_as_text = tuple(
-            c.name for c in data.features if c.role == FEATURE and not table.looks_numeric(c.place)
-        )
-        if data.left_out:
-            self._is_used = np.isin(np.arange(len(table.names)), [column.place for column in data.features])
-        return data
+        return frame_dataset(table, y, self._task, roles)
 
     def _fit(self, data: Dataset) -> Self:
         trained, notes = train(data, self), data.notes
@@ -162,22 +153,14 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
             warnings.warn(". ".join([*notes[:_MOST_NOTES], *more, f"Holding out {trained.scheme}"]), stacklevel=4)
         return self
 
-    def _as_in_fit(self, X: Any) -> Any:
-        """Rows without names lose the columns that `fit` left out."""
-        if is_frame(X):
-            return with_numbers(X, self._numbers_as_text)
-        if self._is_used is None:
-            return X
-        rows = as_array(_dense(X))
-        return rows[..., self._is_used] if rows.shape[-1:] == self._is_used.shape else X
-
     def _checked_rows(self, X: Any, inputs: Inputs) -> Array:
         """New rows, which must have the columns of training."""
         is_named = hasattr(X, "columns")
-        if self._is_used is not None or inputs.categories or (inputs.unread and not _is_numeric(X)):
-            X = as_matrix(self._as_in_fit(X), inputs)  # scikit-learn knows only numbers, and no spare columns
+        has_spare_columns = self._selection.is_used is not None
+        if has_spare_columns or inputs.categories or (inputs.unread and not _is_numeric(X)):
+            X = as_matrix(self._selection.apply(X), inputs)  # scikit-learn knows only numbers, and no spare columns
         else:
-            X = validate_data(self, _dense(X), reset=False, **AS_NUMBERS)
+            X = validate_data(self, dense(X), reset=False, **AS_NUMBERS)
             if not is_named and inputs.fill is None:
                 inputs = replace(inputs, unread=frozenset())  # scikit-learn's contract: no NaN in a bare matrix
         check_cells(X, inputs)
@@ -199,16 +182,16 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         return self
 
     def _checked(self, X: Any) -> Array:
-        return super()._checked(self._as_in_fit(X))
+        return super()._checked(self._selection.apply(X))
 
     @property
     def feature_importances_(self) -> Array:
         """Each column's share of the permutation importance on the training rows. One that was left out has 0."""
-        shares = super().feature_importances_
-        if self._is_used is None:
+        shares, is_used = super().feature_importances_, self._selection.is_used
+        if is_used is None:
             return shares
-        of_all = np.zeros(len(self._is_used))
-        of_all[self._is_used] = shares
+        of_all = np.zeros(len(is_used))
+        of_all[is_used] = shares
         return of_all
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -262,14 +245,6 @@ def _names_of(y: Any) -> list[str] | None:
     if hasattr(y, "columns"):
         return None if list(y.columns) == list(range(len(y.columns))) else list(map(str, y.columns))
     return None if getattr(y, "name", None) is None else [str(y.name)]
-
-
-def _dense(X: Any) -> Any:
-    """OneHotEncoder gives a sparse matrix unless it is told otherwise."""
-    if not issparse(X):
-        return X
-    limits.enforce(8 * math.prod(X.shape), limits.TABLE_BYTES, "bytes in the sparse matrix once it is dense")
-    return X.toarray()
 
 
 def _is_numeric(X: Any) -> bool:

@@ -1,20 +1,25 @@
 """What `fit` is given, as a dataset. A DataFrame's columns get their roles as a file's do."""
 
+import math
 import re
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
+from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require, suggest
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.rulebase.rows import as_array
 from tsk_edge.rulebase.values import CellError, is_absent
 from tsk_edge.tables.cells import Numbers
+from tsk_edge.tables.columns import FEATURE
 from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.roles import RoleFinder, Roles
 from tsk_edge.tables.table import Batch, Table
@@ -42,12 +47,35 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and hasattr(X, "dtypes")
 
 
-def with_numbers(frame: Any, names: Sequence[str]) -> Any:
-    """These columns of a pandas DataFrame hold numbers as text or as objects."""
-    for name in names:
-        with suppress(AttributeError, KeyError, TypeError, ValueError):  # whatever reads the rows names the fault
-            frame = frame.assign(**{name: frame[name].map(float, na_action="ignore")})
-    return frame
+def dense(X: Any) -> Any:
+    """OneHotEncoder gives a sparse matrix unless it is told otherwise."""
+    if not issparse(X):
+        return X
+    limits.enforce(8 * math.prod(X.shape), limits.TABLE_BYTES, "bytes in the sparse matrix once it is dense")
+    return X.toarray()
+
+
+class Selection(NamedTuple):
+    """What `fit` did to a DataFrame's columns to get its features, so that new rows get the same."""
+
+    is_used: Array | None = None  # for each column, if any was left out
+    numbers_as_text: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Selection":
+        is_used = np.isin(np.arange(len(data.table.names)), [column.place for column in data.features])
+        as_text = [c.name for c in data.features if c.role == FEATURE and not data.table.looks_numeric(c.place)]
+        return cls(is_used if data.left_out else None, tuple(as_text))
+
+    def apply(self, X: Any) -> Any:
+        """Spare columns with names can stay, as a model ignores them."""
+        if is_frame(X):
+            for name in self.numbers_as_text:
+                with suppress(AttributeError, KeyError, TypeError, ValueError):  # reading the rows names the fault
+                    X = X.assign(**{name: X[name].map(float, na_action="ignore")})
+        elif self.is_used is not None and (rows := as_array(dense(X))).shape[-1:] == self.is_used.shape:
+            return rows[..., self.is_used]
+        return X
 
 
 class FrameTable(Table):
