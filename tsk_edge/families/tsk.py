@@ -11,6 +11,8 @@ class TSK(ClusteredEstimator):
     family = "tsk"
     aggregation = Product()
 
+    sigma_scale: float = 4.0  # the product of sets as narrow as their clusters gives each row to one rule
+
 
 @with_parameters
 class TSKClassifier(TSK, PaperClassifier):
