@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import cli, refusal
 from sklearn.datasets import load_wine
+from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import minmax_scale
 from zoo import ESTIMATORS, fitted, with_known
 
@@ -89,7 +90,7 @@ def test_every_family_learns_raw_units_and_can_be_saved_read_and_explained(famil
     model, X, y = fitted(f"{family}-{task}-wine")
     assert model.score(X, y) > 0.85
     model.save("model.pt")
-    assert type(tsk_edge.load("model.pt")) is type(model)
+    assert type(tsk_edge.load("model.pt").estimator()) is type(model)
     tsk_edge.export("model.pt", "model.onnx")
     predictor = Predictor("model.onnx")
     assert "Rule 1" in predictor.rules().text() and FAMILIES[family].title in repr(predictor.summary())
@@ -113,6 +114,20 @@ def test_gates_find_the_features_that_matter_and_files_hold_only_those(family, t
     assert stored.inputs.sources.tolist() == [3, 11] and len(report.unread_columns) == 18
     assert stored.consequents.weights.shape[::2] == stored.antecedents.centres.shape == (report.rules, 2)
     assert report.rules < getattr(model, "n_points", (2 * 2 + 1) * 5) / 2  # of the candidates
+
+
+@pytest.mark.parametrize("family", GATED)
+@pytest.mark.slow
+def test_a_weaker_feature_that_the_papers_cut_loses_is_put_back(family):
+    rng = np.random.default_rng(0)
+    rows = rng.random((600, 8))
+    y = rows[:, :3] @ [1, 1, 0.2] + 0.02 * rng.standard_normal(600)
+    ours, papers = (
+        ESTIMATORS[family, "regression"](random_state=0, intervals=False, feature_zeta=zeta).fit(rows[:200], y[:200])
+        for zeta in ("auto", 0.1)
+    )
+    assert 2 in ours.rule_base_.features_read and 2 not in papers.rule_base_.features_read
+    assert ours.score(rows[200:], y[200:]) > RidgeCV().fit(rows[:200], y[:200]).score(rows[200:], y[200:]) - 0.005
 
 
 @pytest.mark.parametrize("family", GATED)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from itertools import product
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -27,7 +27,16 @@ from tsk_edge.training.step import Recipe
 
 Zetas = list[float]
 _AS_GOOD = 1.1  # times the least error
+_MORE_RULES = (0.05, 0.1)  # zetas
 _NO_ERROR = 1e-3  # on targets of variance 1
+
+
+class _Cut(NamedTuple):
+    """What some zetas keep."""
+
+    rules: Array
+    features: Array
+    antecedents: Antecedents
 
 
 @with_parameters
@@ -57,38 +66,43 @@ class DoubleGatedEstimator(GatedEstimator):
     def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
         """For features and for rules."""
 
-    def _cuts(self, n_features: int) -> list[tuple[float, float]]:
-        for_features, for_rules = self._zetas_to_try(n_features)
-        if self.feature_zeta != "auto":
-            for_features = [float(self.feature_zeta)]
-        if self.rule_zeta != "auto":
-            for_rules = [float(self.rule_zeta)]
-        return list(product(for_features, for_rules))
-
-    def _choose(self, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
-        points = group_means(train.sample(FEWEST_IN_A_MEAN * self.n_points, rng), is_classifier(self))
-        spread = self.sigma_scale * self._spread(train)
+    def _choose(self, sample: Examples, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
+        points = group_means(sample.sample(FEWEST_IN_A_MEAN * self.n_points, rng), is_classifier(self))
+        spread = self.sigma_scale * self._spread(sample)
         centres = points.z.numpy(force=True)
-        enforce_size(len(centres), centres.shape[1], n_outputs=0)
+        n_rules, n_features = centres.shape
+        enforce_size(n_rules, n_features, n_outputs=0)
 
-        def rules_at(centres: Array) -> Antecedents:
-            return Antecedents.of(Gaussian(), self.aggregation, all_features(centres.shape[1]), centres, spread)
+        def part(rules: Array, features: Array) -> Antecedents:
+            kept = centres[np.ix_(rules, features)]
+            return Antecedents.of(Gaussian(), self.aggregation, all_features(len(features)), kept, spread)
 
-        rule_gates, feature_gates = map(self._gates, centres.shape)
-        network = DoubleGatedNetwork(GatedSets(rules_at(centres), feature_gates), points.targets, rule_gates)
-        self._open_gates(network, train, self._gate_recipe(*train.z.shape), rng)
-        candidates = {}
-        for feature_zeta, rule_zeta in self._cuts(centres.shape[1]):
-            features = feature_gates.widest(feature_zeta, FEWEST_FEATURES, self.max_features)
-            rules = rule_gates.widest(rule_zeta, self._fewest_rules(train), self.max_rules)
-            candidates[len(features), len(rules)] = features, TrainedSets(rules_at(centres[np.ix_(rules, features)]))
-        return best_by_least_squares(list(candidates.values()), train)
+        rule_gates, feature_gates = self._gates(n_rules), self._gates(n_features)
+        sets = GatedSets(part(np.arange(n_rules), np.arange(n_features)), feature_gates)
+        network = DoubleGatedNetwork(sets, points.targets, rule_gates)
+        self._open_gates(network, sample, self._gate_recipe(*sample.z.shape), rng)
+
+        def best_cut(feature_choices: list[Array], rule_zetas: Zetas) -> _Cut:
+            rule_zetas = rule_zetas if self.rule_zeta == "auto" else [float(self.rule_zeta)]
+            rule_choices = [rule_gates.widest(zeta, self._fewest_rules(sample), self.max_rules) for zeta in rule_zetas]
+            by_size = {(len(rules), len(kept)): (rules, kept) for kept, rules in product(feature_choices, rule_choices)}
+            return _smallest_good([_Cut(*cut, part(*cut)) for cut in by_size.values()], sample)
+
+        feature_zetas, rule_zetas = self._zetas_to_try(n_features)
+        if self.feature_zeta != "auto":
+            feature_zetas = [float(self.feature_zeta)]
+        by_zeta = [feature_gates.widest(zeta, FEWEST_FEATURES, self.max_features) for zeta in feature_zetas]
+        best = best_cut(by_zeta, rule_zetas)
+        needed = self._with_needed(best.features, train, rng)
+        if len(needed) > len(best.features):  # the rules were chosen without these, and may be too few to use them
+            best = best_cut([needed], sorted({*rule_zetas, *_MORE_RULES}))
+        return best.features, TrainedSets(best.antecedents)
 
 
-def best_by_least_squares(candidates: list[tuple[Array, Sets]], train: Examples) -> tuple[Array, Sets]:
-    """The one with the fewest conditions in all, of those that predict about as well as any."""
-    if len(candidates) == 1 or len(train.z) == 1:  # no row could be left out
-        return candidates[0]
-    errors = np.array([leave_one_out_error(sets.start, train.with_features(features)) for features, sets in candidates])
+def _smallest_good(cuts: list[_Cut], train: Examples) -> _Cut:
+    """The one with the fewest conditions in all, of those that predict about as well as any under least squares."""
+    if len(cuts) == 1 or len(train.z) == 1:  # no row could be left out
+        return cuts[0]
+    errors = np.array([leave_one_out_error(cut.antecedents, train.with_features(cut.features)) for cut in cuts])
     good = np.flatnonzero(errors <= _AS_GOOD * errors.min() + _NO_ERROR)
-    return candidates[min(good, key=lambda place: (candidates[place][1].start.centres.size, errors[place]))]
+    return cuts[min(good, key=lambda place: (cuts[place].antecedents.centres.size, errors[place]))]

@@ -5,13 +5,16 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+import torch
 from sklearn.base import is_regressor
 
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.papers import PaperEstimator
+from tsk_edge.estimators.kinship import originals
+from tsk_edge.estimators.papers import WIDE, PaperEstimator
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.training import stepwise
 from tsk_edge.training.adam import fit_adam
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.network import Network
@@ -33,9 +36,10 @@ class GatedEstimator(PaperEstimator):
     max_rules: int | None = None
     """The same for rules."""
     feature_zeta: float | str = "auto"
-    """Gates within this share of all gates' range from the widest keep their features. "auto" goes by the family."""
+    """Gates within this share of all gates' range from the widest keep their features. "auto" goes by the family,
+    and up to 1,000 features then puts back those that a significance test calls for."""
     rule_zeta: float | str = "auto"
-    """The same for rules."""
+    """The same share for rules. "auto" goes by the family."""
 
     _allowed: ClassVar[allowed.Table] = {
         "gate_epochs": [allowed.whole(1)],
@@ -46,8 +50,14 @@ class GatedEstimator(PaperEstimator):
     }
 
     @abstractmethod
-    def _choose(self, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
-        """The features to keep, and rules that read those as if there were no others."""
+    def _choose(self, sample: Examples, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
+        """The features to keep, and rules that read those as if there were no others. Gates see only the sample."""
+
+    def _with_needed(self, features: Array, train: Examples, rng: np.random.Generator) -> Array:
+        if self.feature_zeta != "auto" or train.z.shape[1] > WIDE:  # a few dozen rows cannot test thousands of genes
+            return features
+        model = stepwise.least_squares if is_regressor(self) else stepwise.logistic
+        return stepwise.with_needed_features(features, train, model, self.max_features, rng)
 
     def _open_gates(self, network: Network, train: Examples, recipe: Recipe, rng: np.random.Generator) -> None:
         with progress_bar("Opening gates", recipe.epochs, self.verbose) as after_epoch:
@@ -62,11 +72,13 @@ class GatedEstimator(PaperEstimator):
     def _trained_network(
         self, train: Examples, y: Array, validation: Examples | None, rng: np.random.Generator
     ) -> Network:
-        sample = train.sample(_MOST_ROWS, rng)
+        # Copies are no new evidence for a feature or a rule.
+        distinct = train.merged(torch.from_numpy(originals(train.z.numpy(force=True))).to(train.z.device))
+        sample = distinct.sample(_MOST_ROWS, rng)
         if is_regressor(self):  # gates hardly open on targets that are scaled to their range
             deviations = sample.targets.std(dim=0, correction=0).clamp_min(1e-6)
             sample = sample._replace(targets=sample.targets / deviations)
-        features, sets = self._choose(sample, rng)
+        features, sets = self._choose(sample, distinct, rng)
         small = self._train(sets, train.with_features(features), validation and validation.with_features(features), rng)
         antecedents = replace(small.sets.antecedents(), features=features[None])
         return Network(Sets(antecedents), replace(small.consequents(), features=features[None])).to(train.z.device)

@@ -1,4 +1,4 @@
-"""ADATSK: Gaussian sets of a fixed width under an adaptive softmin, trained by plain descent."""
+"""ADATSK: Gaussian sets of a fixed width under an adaptive softmin. The paper trains it by plain descent."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from tsk_edge.training.sets import ROOT_2, MovingSets, Sets
 
 
 @with_parameters
-class ADATSK(DescentEstimator, GridEstimator):
+class ADATSK(GridEstimator):
     family = "adatsk"
 
     def _formulas(self, n_features: int) -> Formulas:
@@ -25,12 +25,14 @@ class ADATSK(DescentEstimator, GridEstimator):
 
 
 @with_parameters
-class ADATSKClassifier(ADATSK, PaperClassifier):
+class ADATSKClassifier(DescentEstimator, ADATSK, PaperClassifier):
     """Adaptive softmin TSK classifier (Xue, Chang, Wang, Zhang and Pal 2023): `n_mfs` rules over all features."""
 
 
 @with_parameters
 class ADATSKRegressor(ADATSK, PaperRegressor):
-    """Adaptive softmin TSK regressor: `n_mfs` rules over all features, with consequents by least squares."""
+    """Adaptive softmin TSK regressor: `n_mfs` rules over all features, tuned by Adam, with solved consequents."""
 
+    epochs: int = 100
+    batch_size: int | str | None = 1024
     consequents: str = "auto"

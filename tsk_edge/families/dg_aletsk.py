@@ -35,8 +35,10 @@ class DGALETSK(DoubleGatedEstimator):
 
     def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
         papers = [0.05, 0.1, 0.15, 0.2, 0.25, 0.3]
-        # Narrow tables are outside the paper. There its cuts often leave out a feature that is needed.
-        return papers if n_features > WIDE else [0.1, 0.2, 0.3, 0.5, 0.8, 1.0], papers
+        if n_features > WIDE:
+            return papers, papers
+        # Narrow tables are outside the paper. There its cuts often leave too few features, and too many rules.
+        return [0.1, 0.2, 0.3, 0.5, 0.8, 1.0], [0.0, 0.05, 0.1, 0.2, 0.3]
 
     def _auto_batch_size(self, n_rows: int) -> int:
         return math.ceil(n_rows / 10)

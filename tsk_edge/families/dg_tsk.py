@@ -14,7 +14,7 @@ from tsk_edge.training.step import Recipe
 
 
 @with_parameters
-class DGTSK(DescentEstimator, DoubleGatedEstimator):
+class DGTSK(DoubleGatedEstimator):
     family = "dg-tsk"
     aggregation = Product()
 
@@ -27,21 +27,24 @@ class DGTSK(DescentEstimator, DoubleGatedEstimator):
     def _spread(self, train: Examples) -> float:
         return means_and_deviations(train)[1].mean().item()
 
-    def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
-        zetas = [0.01, 0.1, 0.5, 0.8, 0.95, 1.0]
-        return zetas, zetas
-
 
 @with_parameters
-class DGTSKClassifier(DGTSK, PaperClassifier):
+class DGTSKClassifier(DescentEstimator, DGTSK, PaperClassifier):
     """Double-gated TSK classifier (Xue, Wang, Zhang, Yuan and Dai 2023). It chooses its features and rules."""
 
-    feature_zeta: float | str = 0.5
-    rule_zeta: float | str = 0.01
+    def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
+        return [0.5], [0.01]
 
 
 @with_parameters
 class DGTSKRegressor(DGTSK, PaperRegressor):
-    """Double-gated TSK regressor. It chooses its features and rules, and has consequents by least squares."""
+    """Double-gated TSK regressor. It chooses its features and rules, tunes them by Adam, and solves the consequents."""
 
+    epochs: int = 100
+    learning_rate: float | str = 0.001  # its sets are narrow, and overfit if they move far
+    batch_size: int | str | None = 1024
     consequents: str = "auto"
+
+    def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
+        zetas = [0.01, 0.1, 0.5, 0.8, 0.95, 1.0]
+        return zetas, zetas

@@ -36,14 +36,13 @@ def _gates(size: int) -> Gates:
 
 
 @with_parameters
-class FSREADATSK(DescentEstimator, GatedEstimator):
+class FSREADATSK(GatedEstimator):
     family = "fsre-adatsk"
 
     n_mfs: int = 5
     """Fuzzy sets on each feature that is kept, from which the rules are chosen."""
     selection_mfs: int = 10
     """Fuzzy sets on each feature, and so rules, while features are chosen."""
-    epochs: int = 1000
     gate_epochs: int = 1000
     rule_epochs: int = 600
     """As `gate_epochs`, which choose the features, but to choose the rules. More of them keep more rules."""
@@ -64,36 +63,43 @@ class FSREADATSK(DescentEstimator, GatedEstimator):
             FlooredGaussian(FLOAT32_STEP), AdaSoftmin(), features, centres, np.broadcast_to(spreads, centres.shape)
         )
 
-    def _choose(self, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
-        (n_rows, n_features), n_outputs = train.z.shape, train.targets.shape[1]
-        paper_zetas = (0.5, 0.3) if n_features <= WIDE else (0.4, 0.5)
+    def _choose(self, sample: Examples, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:
+        paper_zetas = (0.5, 0.3) if sample.z.shape[1] <= WIDE else (0.4, 0.5)
         feature_zeta = paper_zetas[0] if self.feature_zeta == "auto" else float(self.feature_zeta)
         rule_zeta = paper_zetas[1] if self.rule_zeta == "auto" else float(self.rule_zeta)
+        features = self._with_needed(self._select_features(sample, feature_zeta, rng), train, rng)
+        return features, MovingSets(self._extract_rules(sample.with_features(features), rule_zeta, rng))
 
-        enforce_size(self.selection_mfs, n_features, n_outputs)
+    def _select_features(self, train: Examples, zeta: float, rng: np.random.Generator) -> Array:
+        n_rows, n_features = train.z.shape
+        enforce_size(self.selection_mfs, n_features, train.targets.shape[1])
         start, gates = self._rules_at(grid_centres(self.selection_mfs, n_features), train), _gates(n_features)
         recipe = full_batch_descent(self.gate_epochs, _GATE_RATE, n_rows)
         self._open_gates(TermGatedNetwork(start, train, gates), train, recipe, rng)
-        features = gates.widest(feature_zeta, FEWEST_FEATURES, self.max_features)
+        return gates.widest(zeta, FEWEST_FEATURES, self.max_features)
 
-        train, n_kept = train.with_features(features), len(features)
-        enforce_size((2 * n_kept + 1) * self.n_mfs, n_kept, n_outputs)
-        start = self._rules_at(grid_centres(self.n_mfs, 1)[enlarged_choices(self.n_mfs, n_kept), 0], train)
-        gates, recipe = (
-            _gates(start.n_rules),
-            full_batch_descent(self.rule_epochs, self._auto_learning_rate(n_kept), n_rows),
-        )
+    def _extract_rules(self, train: Examples, zeta: float, rng: np.random.Generator) -> Antecedents:
+        n_rows, n_features = train.z.shape
+        enforce_size((2 * n_features + 1) * self.n_mfs, n_features, train.targets.shape[1])
+        start = self._rules_at(grid_centres(self.n_mfs, 1)[enlarged_choices(self.n_mfs, n_features), 0], train)
+        gates = _gates(start.n_rules)
+        recipe = full_batch_descent(self.rule_epochs, min(_GATE_RATE, 1 / (n_features + 1)), n_rows)
         self._open_gates(RuleGatedNetwork(start, train, gates), train, recipe, rng)
-        return features, MovingSets(start.pick(gates.widest(rule_zeta, self._fewest_rules(train), self.max_rules)))
+        return start.pick(gates.widest(zeta, self._fewest_rules(train), self.max_rules))
 
 
 @with_parameters
-class FSREADATSKClassifier(FSREADATSK, PaperClassifier):
+class FSREADATSKClassifier(DescentEstimator, FSREADATSK, PaperClassifier):
     """ADATSK classifier that selects its features and extracts its rules (Xue, Chang, Wang, Zhang and Pal 2023)."""
+
+    epochs: int = 1000
 
 
 @with_parameters
 class FSREADATSKRegressor(FSREADATSK, PaperRegressor):
-    """ADATSK regressor that selects its features and extracts its rules, with consequents by least squares."""
+    """ADATSK regressor that selects its features and extracts its rules, which Adam and least squares then tune."""
 
+    sigma_scale: float = 2.0  # narrower sets give each row to one rule, and the prediction jumps between them
+    epochs: int = 100
+    batch_size: int | str | None = 1024
     consequents: str = "auto"
