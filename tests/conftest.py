@@ -26,7 +26,7 @@ def pytest_collection_modifyitems(items):
         name, _, parameter = item.name.partition("[")
         for ending, reason in SHORTFALLS.get(name, {}).items():
             if f"-{parameter}".endswith(f"-{ending}]"):
-                item.add_marker(pytest.mark.xfail(reason=reason))
+                item.add_marker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
 
 
 def pytest_collection_finish():

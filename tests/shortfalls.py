@@ -1,45 +1,26 @@
-"""What some published families cannot do as well as the others. These tests are expected to fail for them.
+"""What some published methods cannot do, and why. These tests must fail for them.
 
-The keys are a test's name and the end of its parameter. Most of them run only with TSK_EDGE_WHOLE_GRID=1.
+The keys are a test's name and the end of its parameter. They run only with TSK_EDGE_WHOLE_GRID=1.
 """
 
-_HARD_BORDERS = "TSK's product gives each row to one rule, which overfits"
-_NEARLY_LINEAR = "wide sets that hardly move give a nearly linear model"
-_CUT = "the gates cut a feature that matters"
-_UNREAD = "only the columns that the rules read are judged, and the gates cut those that show the fault"
-_NO_TRAINING = "fixed sets and least squares have no seed and no learning rate"
+_FIXED_SETS = "the minimum of sets that are never trained follows a row's most extreme features, and no one feature"
+_SLOW_CENTRES = "300 steps of plain descent hardly move the centres, so the model stays linear and misses a square"
+_SHORT_TRAINING = "50 epochs end before the log-odds are steep enough; the risk of the young is right after 100"
+_SOFTMIN_OF_NOISE = "under a softmin the 35 idle features move the answers, which shuffling them does not show"
+_UNREAD = "only the wavelengths that the rules read are judged, and within the bands that are kept, flat can be usual"
+_SKEWED_GENES = "the seven genes that are kept are skewed, and two of the twelve ordinary rows are flagged"
+_BETWEEN_A_FLAGS_VALUES = "explanations start from a flag's mean, where no row lies and its narrowed sets are erratic"
 
 SHORTFALLS = {
-    "test_defaults_are_accurate_and_calibrated_on_raw_units": {"load_wine-TSKClassifier": _HARD_BORDERS},
-    "test_one_seed_gives_one_model_and_leaves_global_state_alone": {"HDFISMinRegressor": _NO_TRAINING},
-    "test_a_fit_that_goes_non_finite_raises_and_leaves_no_model": {"HDFISMinRegressor": _NO_TRAINING},
-    "test_regressors_match_ridge_on_a_linear_truth_and_beat_it_on_a_curved_one": {
-        "TSKRegressor": _HARD_BORDERS,
-        **dict.fromkeys(["HDFISMinRegressor", "ADATSKRegressor"], _NEARLY_LINEAR),
-        **dict.fromkeys(["FSREADATSKRegressor", "DGTSKRegressor", "DGALETSKRegressor"], _CUT),
-    },
-    "test_the_automatic_penalty_survives_repeated_rows": {"TSKRegressor": _HARD_BORDERS},
-    "test_importance_is_the_share_of_permutation_importance": {"40-TSKRegressor": "slopes miss TSK's hard borders"},
+    "test_regressors_match_ridge_on_a_linear_truth_and_beat_it_on_a_curved_one": {"HDFISMinRegressor": _FIXED_SETS},
     "test_importances_find_the_planted_features": {
-        **dict.fromkeys(
-            ["HDFISMinClassifier", "HDFISMinRegressor", "ADATSKClassifier", "ADATSKRegressor"], _NEARLY_LINEAR
-        ),
-        **dict.fromkeys(["DGTSKClassifier", "DGALETSKClassifier", "DGALETSKRegressor"], _CUT),
+        "HDFISMinClassifier": _FIXED_SETS,
+        "HDFISMinRegressor": _FIXED_SETS,
+        "ADATSKClassifier": _SLOW_CENTRES,
     },
-    "test_on_a_clinical_table_the_causes_come_first_and_have_the_right_sign": {
-        "tsk": _HARD_BORDERS,
-        **dict.fromkeys(["dg-tsk", "dg-aletsk"], _CUT),
-    },
-    "test_rare_events_get_about_the_log_loss_of_logistic_regression": {
-        "TSKClassifier": _HARD_BORDERS,
-        "ADMTSKClassifier": "its mean probability is off by 0.0104, where 0.01 is allowed",
-        "DGTSKClassifier": _CUT,
-    },
-    "test_faults_are_flagged_and_ordinary_rows_are_not": dict.fromkeys(
-        ["FSREADATSKClassifier", "FSREADATSKRegressor", "DGTSKClassifier"], _UNREAD
-    ),
+    "test_importance_is_the_share_of_permutation_importance": {"40-ADATSKRegressor": _SOFTMIN_OF_NOISE},
     "test_flat_and_reversed_spectra_are_flagged": dict.fromkeys(["DGTSKRegressor", "DGALETSKRegressor"], _UNREAD),
-    "test_every_family_answers_for_each_target_in_every_format": dict.fromkeys(
-        ["FSREADATSKRegressor", "DGTSKRegressor", "DGALETSKRegressor"], _CUT
-    ),
+    "test_among_thousands_of_genes_one_wild_value_is_flagged": {"DGALETSKClassifier": _SKEWED_GENES},
+    "test_on_a_clinical_table_the_causes_come_first_and_have_the_right_sign": {"dg-aletsk": _BETWEEN_A_FLAGS_VALUES},
+    "test_rare_events_get_about_the_log_loss_of_logistic_regression": {"ADMTSKClassifier": _SHORT_TRAINING},
 }

@@ -26,6 +26,11 @@ from tsk_edge import AYATSKClassifier, MHTSKClassifier, Predictor, TskEdgeError
 WINE = load_wine(return_X_y=True)
 
 
+def trained(estimators):
+    """Least squares on fixed sets has no seed and no learning rate."""
+    return [estimator for estimator in estimators if estimator is not tsk_edge.HDFISMinRegressor]
+
+
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
 @pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
 @pytest.mark.slow
@@ -67,7 +72,7 @@ def test_labels_keep_their_type_through_saving_and_export(labels):
         assert (predicted == y).mean() > 0.9
 
 
-@pytest.mark.parametrize("estimator", [*CLASSIFIERS, *REGRESSORS])
+@pytest.mark.parametrize("estimator", trained([*CLASSIFIERS, *REGRESSORS]))
 def test_one_seed_gives_one_model_and_leaves_global_state_alone(estimator):
     def states():
         return (
@@ -89,7 +94,7 @@ def test_one_seed_gives_one_model_and_leaves_global_state_alone(estimator):
     assert not np.array_equal(first, other)
 
 
-@pytest.mark.parametrize("estimator", [*PAPER_CLASSIFIERS, *PAPER_REGRESSORS])
+@pytest.mark.parametrize("estimator", trained([*PAPER_CLASSIFIERS, *PAPER_REGRESSORS]))
 @pytest.mark.parametrize("seed", range(4))
 def test_a_fit_that_goes_non_finite_raises_and_leaves_no_model(estimator, seed):
     model = estimator(epochs=3, random_state=seed).fit(*WINE)
