@@ -18,9 +18,9 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import FEWEST_IN_A_MEAN
 from tsk_edge.rulebase.heads import all_features
 from tsk_edge.rulebase.rule_base import enforce_size
+from tsk_edge.training.clustering import group_means
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.gates import DoubleGatedNetwork, GatedSets, Gates
-from tsk_edge.training.microaggregation import group_means
 from tsk_edge.training.ridge import leave_one_out_error
 from tsk_edge.training.sets import Sets, TrainedSets
 from tsk_edge.training.step import Recipe

@@ -6,11 +6,13 @@ leave-one-out error with all leverages taken as equal. Random probes estimate th
 """
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from tsk_edge.training.design import Design, penalties_to_try
+if TYPE_CHECKING:
+    from tsk_edge.training.ridge import Design
 
 _PROBES = 3
 _STEPS_IN_A_ROUND, _MOST_STEPS = 10, 300
@@ -18,12 +20,37 @@ _TOLERANCE = 3e-3  # of a solution's residual
 _NO_GAIN = 1e-3  # a weaker penalty that lowers the error by a smaller share is not worth more steps
 
 
-def _lanczos(design: Design, starts: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+class _Products:
+    """Products with the design matrix, which is never built."""
+
+    def __init__(self, design: "Design") -> None:
+        self.column_means, self.root_weights = design.column_means, design.root_weights
+        features, lines = design.network.term_features, (design.z - design.mean).T.contiguous()
+        # For each head, (terms + 1) x rows and its rules x 1 x rows. Their products are its part of the matrix.
+        self.reads = [torch.nn.functional.pad(lines[head].double(), (0, 0, 0, 1), value=1.0) for head in features]
+        self.firing = design.firing.T.contiguous().double().view(len(features), -1, 1, len(design.z))
+
+    def times(self, weights: Tensor) -> Tensor:
+        """From width x vectors to rows x vectors."""
+        by_head = weights.reshape(*self.firing.shape[:2], -1, weights.shape[1]).mT.contiguous()
+        scores = weights.new_zeros(weights.shape[1], len(self.root_weights))
+        for read, firing, by_rule in zip(self.reads, self.firing, by_head, strict=True):
+            scores += (by_rule @ read).mul_(firing).sum(dim=0)
+        return (scores.T - self.column_means @ weights) * self.root_weights
+
+    def transposed_times(self, duals: Tensor) -> Tensor:
+        """From rows x vectors to width x vectors."""
+        lines = (duals * self.root_weights).T.contiguous()
+        by_rule = torch.cat([(firing * lines) @ read.T for read, firing in zip(self.reads, self.firing, strict=True)])
+        return by_rule.mT.flatten(0, 1) - self.column_means.outer(lines.sum(dim=1))
+
+
+def _lanczos(products: _Products, starts: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """After each round, for each start: the basis (steps x rows), the kernel in it, and the size of what it omits."""
     basis = torch.nn.functional.normalize(starts, dim=1, eps=1e-300)[:, None]
     diagonal, beside = [], []
     for step in range(1, _MOST_STEPS + 1):
-        product = design.times(design.transposed_times(basis[:, -1].T)).T[:, None]
+        product = products.times(products.transposed_times(basis[:, -1].T)).T[:, None]
         diagonal.append((product[:, 0] * basis[:, -1]).sum(dim=1))
         for _ in range(2):  # once leaves too much rounding
             product = product - product @ basis.mT @ basis
@@ -34,14 +61,14 @@ def _lanczos(design: Design, starts: Tensor) -> Iterator[tuple[Tensor, Tensor, T
         basis = torch.cat([basis, torch.nn.functional.normalize(product, dim=2, eps=1e-300)], dim=1)
 
 
-def solve_by_lanczos(design: Design, targets: Tensor, alpha: float | str) -> tuple[Tensor, float]:
+def solve_by_lanczos(design: "Design", targets: Tensor) -> tuple[Tensor, float]:
     n_outputs, intercept = targets.shape[1], design.shares.T.sqrt()
     probes = torch.randn(_PROBES, len(targets), generator=torch.Generator().manual_seed(0)).to(targets).sign()
     probes -= probes @ intercept.T * intercept  # centring leaves the kernel empty in that direction
-    sizes = targets.norm(dim=0)
-    for basis, kernel, omitted in _lanczos(design, torch.cat([targets.T, probes])):
+    sizes, products = targets.norm(dim=0), _Products(design)
+    for basis, kernel, omitted in _lanczos(products, torch.cat([targets.T, probes])):
         eigenvalues, vectors = torch.linalg.eigh(kernel)
-        penalties = penalties_to_try(eigenvalues.max(), alpha)
+        penalties = design.penalties(eigenvalues.max())
         inverses = 1 / (eigenvalues.clamp_min(0)[..., None] + penalties)
         solutions = vectors @ (vectors[:, 0, :, None] * inverses)  # starts x steps x penalties
         errors = sizes.square() @ solutions[:n_outputs].square().sum(dim=1) / solutions[n_outputs:, 0].sum(dim=0) ** 2
@@ -53,4 +80,4 @@ def solve_by_lanczos(design: Design, targets: Tensor, alpha: float | str) -> tup
         duals = (sizes[:, None] * (solutions[:n_outputs, None, :, best] @ basis[:n_outputs])[:, 0]).T
         if errors[best] <= (1 + _NO_GAIN) * errors[: n_solved + 4].min():
             break
-    return design.transposed_times(duals), penalties[best].item()
+    return products.transposed_times(duals), penalties[best].item()

@@ -1,5 +1,7 @@
 """Consequents by ridge least squares, with the penalty that has the least leave-one-out error."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from sklearn.linear_model import RidgeCV
@@ -7,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from tsk_edge.rulebase import Antecedents, Consequents
-from tsk_edge.training.design import Design, penalties_to_try
+from tsk_edge.rulebase.arrays import row_chunks
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.lanczos import solve_by_lanczos
 from tsk_edge.training.network import Network, read_heads
@@ -17,18 +19,50 @@ MAX_SYSTEM = 8192  # the side of the largest matrix that is decomposed
 _FEW_ROWS = 400
 
 
+class Design:
+    """The design matrix, whose row is f_r * (z - mean, 1) for every rule. It is built only in blocks.
+
+    Its columns are centred, which leaves the intercept unpenalised, and its rows are weighted.
+    """
+
+    def __init__(self, network: Network, train: Examples, alpha: float | str) -> None:
+        self.alpha = alpha
+        self.network, self.z, self.firing = network, train.z, network.all_firing(train.z)
+        self.shares = train.row_weights.double() / train.row_weights.double().sum()
+        self.root_weights = (self.shares * len(self.z)).sqrt()
+        self.mean = (train.z * train.row_weights).mean(dim=0, keepdim=True)
+        self.n_rules, _, self.n_terms = network.weights.shape
+        self.width = self.n_rules * (self.n_terms + 1)
+        self.chunks = list(row_chunks(len(self.z), self.width, 1 << 23))
+        self.column_means = torch.cat([self.shares[rows].T @ self._plain(rows) for rows in self.chunks]).sum(dim=0)
+
+    def _plain(self, rows: slice) -> Tensor:
+        read = read_heads(self.z[rows] - self.mean, self.network.term_features).double()
+        firing = self.firing[rows].reshape(*read.shape[:2], -1, 1)
+        return (firing * torch.nn.functional.pad(read, (0, 1), value=1.0)[:, :, None]).flatten(1)
+
+    def blocks(self) -> Iterator[tuple[slice, Tensor]]:
+        return ((rows, (self._plain(rows) - self.column_means) * self.root_weights[rows]) for rows in self.chunks)
+
+    def penalties(self, largest_eigenvalue: Tensor) -> Tensor:
+        """Those to try, from the strongest to the weakest."""
+        if self.alpha != "auto":
+            return largest_eigenvalue.new_tensor([float(self.alpha)])
+        return largest_eigenvalue.clamp_min(1e-12) * torch.logspace(1, -9, 41).to(largest_eigenvalue)
+
+
 def system_size(network: Network, n_rows: int) -> int:
     n_rules, _, n_terms = network.weights.shape
     return min(n_rows, n_rules * (n_terms + 1))
 
 
-def _solve_primal(design: Design, targets: Tensor, alpha: float | str) -> tuple[Tensor, float]:
+def _solve_primal(design: Design, targets: Tensor) -> tuple[Tensor, float]:
     gram, moment = targets.new_zeros(design.width, design.width), targets.new_zeros(design.width, targets.shape[1])
     for rows, block in design.blocks():
         gram.addmm_(block.T, block)
         moment.addmm_(block.T, targets[rows])
     eigenvalues, basis = torch.linalg.eigh(gram)
-    penalties = penalties_to_try(eigenvalues[-1], alpha)
+    penalties = design.penalties(eigenvalues[-1])
     inverses = 1 / (eigenvalues.clamp_min(0) + penalties[:, None])
     solutions = inverses[..., None] * (basis.T @ moment)
     errors = torch.zeros_like(penalties)
@@ -40,7 +74,7 @@ def _solve_primal(design: Design, targets: Tensor, alpha: float | str) -> tuple[
     return basis @ solutions[best], penalties[best].item()
 
 
-def _solve_dual(design: Design, targets: Tensor, alpha: float | str) -> tuple[Tensor, float]:
+def _solve_dual(design: Design, targets: Tensor) -> tuple[Tensor, float]:
     kernel = targets.new_zeros(len(targets), len(targets))
     for rows, block in design.blocks():
         for others, other in design.blocks():
@@ -51,7 +85,7 @@ def _solve_dual(design: Design, targets: Tensor, alpha: float | str) -> tuple[Te
     intercept = design.shares[:, 0].sqrt()
     eigenvalues, basis = torch.linalg.eigh(kernel.addr_(intercept, intercept, alpha=2 * kernel.trace().item() + 1))
     eigenvalues, basis = eigenvalues[:-1], basis[:, :-1]
-    penalties = penalties_to_try(eigenvalues[-1], alpha)
+    penalties = design.penalties(eigenvalues[-1])
     inverses = 1 / (eigenvalues.clamp_min(0) + penalties[:, None])
     duals = basis @ (inverses[..., None] * (basis.T @ targets))
     best = (duals / (inverses @ basis.square().T)[..., None]).square().sum(dim=(1, 2)).argmin()
@@ -64,7 +98,7 @@ def _solve_dual(design: Design, targets: Tensor, alpha: float | str) -> tuple[Te
 @torch.no_grad()
 def solve_consequents(network: Network, train: Examples, alpha: float | str) -> float:
     """Set the network's consequents and return the penalty used: `alpha`, unless that is "auto"."""
-    design = Design(network, train)
+    design = Design(network, train, alpha)
     level = (train.targets * design.shares).sum(dim=0)
     if design.width <= len(train.z) or len(train.z) == 1:
         solve = _solve_primal
@@ -72,7 +106,7 @@ def solve_consequents(network: Network, train: Examples, alpha: float | str) -> 
         solve = _solve_dual
     else:  # the dual takes time in the square of the rows
         solve = solve_by_lanczos
-    solution, penalty = solve(design, (train.targets - level) * design.root_weights, alpha)
+    solution, penalty = solve(design, (train.targets - level) * design.root_weights)
     by_rule = solution.view(design.n_rules, design.n_terms + 1, -1).mT
     network.weights.copy_(by_rule[..., :-1])
     mean = read_heads(design.mean, network.term_features).double().permute(1, 2, 0)
