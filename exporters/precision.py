@@ -30,16 +30,23 @@ class Precision:
         """Inputs are scaled before they are narrowed."""
         return "float64" if "float64" in (self.input, self.arithmetic) else "float32"
 
+    def of(self, role: str) -> str:
+        """The type of a program's array."""
+        return self.arithmetic if role == "feature" else getattr(self, role)
+
     @property
     def link(self) -> str:
         """Scores go through the link before they are narrowed."""
         return "float64" if "float64" in (self.arithmetic, self.output) else "float32"
 
 
+def largest_weight_sum(rule_base: RuleBase) -> float:
+    return float(np.abs(rule_base.consequents.weights).sum(axis=2).max())
+
+
 def _weights_cancel(rule_base: RuleBase) -> bool:
     """As they do on spectra. The rounding of their sum then nears the tolerance, and probes may pass by luck."""
-    largest_sum = np.abs(rule_base.consequents.weights).sum(axis=2).max()
-    return not isinstance(rule_base.outputs, Classes) and largest_sum > _CANCELLING_WEIGHTS
+    return not isinstance(rule_base.outputs, Classes) and largest_weight_sum(rule_base) > _CANCELLING_WEIGHTS
 
 
 def precisions(rule_base: RuleBase, weights: str) -> Iterator[Precision]:

@@ -9,10 +9,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tsk_edge.exporters.precision import smallest_integers
+from tsk_edge.exporters.precision import Precision, smallest_integers
 from tsk_edge.rulebase.arrays import Array
 
 _BYTES_OF_NODES = 1000
+_LONG_ROW = 500
 
 
 def element_type(dtype: Any) -> int:
@@ -22,17 +23,25 @@ def element_type(dtype: Any) -> int:
 class Graph:
     """Values are names. A Python float among a node's inputs becomes a constant of the type `real`."""
 
-    def __init__(self, arrays: Mapping[str, Array], real: str) -> None:
-        self.arrays, self.real = arrays, real
+    def __init__(self, arrays: Mapping[str, Array], precision: Precision, takes_windows: bool) -> None:
+        self.arrays, self.precision, self.real = arrays, precision, precision.arithmetic
+        self.takes_windows = takes_windows  # X is then rows x samples x channels
         self.nodes: list[onnx.NodeProto] = []
+        self.must_be_finite: dict[str, int] = {}  # for a row to have an answer; each with its width
+        self.refusals: list[str] = []  # a rows x 1 mask for each other reason to refuse a row
+        self.gain_is_in_weights = False  # the link's
         self._numbers = count()
-        self._masks: dict[bytes, str] = {}
+        self._known: dict[bytes, str] = {}
 
     def op(self, op_type: str, *inputs: str | float | list[int], name: str = "", **attributes: Any) -> str:
+        """A node that is there already is not added again."""
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
-        name = name or f"{op_type.lower()}{next(self._numbers)}"
-        self.nodes.append(helper.make_node(op_type, names, [name], **attributes))
-        return name
+        node = helper.make_node(op_type, names, [], **attributes)
+        if (key := node.SerializeToString()) not in self._known or name:
+            self._known[key] = name or f"{op_type.lower()}{next(self._numbers)}"
+            node.output.append(self._known[key])
+            self.nodes.append(node)
+        return self._known[key]
 
     def constant(self, value: float | list[Any], dtype: Any = None) -> str:
         array = np.array(value, dtype or (np.int64 if isinstance(value, list) else self.real))
@@ -46,12 +55,6 @@ class Graph:
         return self.cast(self.constant(values.tolist(), smallest_integers(values).dtype), np.int32)
 
     def mask(self, is_set: Array) -> str:
-        """Each is stored once."""
-        if (key := is_set.tobytes()) not in self._masks:
-            self._masks[key] = self._new_mask(is_set)
-        return self._masks[key]
-
-    def _new_mask(self, is_set: Array) -> str:
         """A long one that is mostly false takes less room as the places that are not."""
         places = np.flatnonzero(is_set)
         if 4 * len(places) + _BYTES_OF_NODES > len(is_set):
@@ -87,11 +90,24 @@ class Graph:
     def filled(self, shape: list[int], value: float, dtype: Any = None) -> str:
         return self.op("ConstantOfShape", shape, value=numpy_helper.from_array(np.array([value], dtype or self.real)))
 
+    def nan_mask(self, otherwise: float) -> str:
+        """Rows x 1, in X's type: NaN for a row without an answer. Zero times NaN or infinity is NaN."""
+        dtype, width, (values, *others) = self.precision.input, sum(self.must_be_finite.values()), self.must_be_finite
+        values = self.op("Concat", values, *others, axis=1) if others else values
+        zeros, bias = self.filled([1, width], 0, dtype), self.constant([otherwise], dtype)
+        if width < _LONG_ROW:
+            mask = self.op("Gemm", values, zeros, bias, transB=1)
+        else:  # the same product, in the order that is fast for long rows
+            mask = self.op("Reshape", self.op("Gemm", zeros, values, bias, transB=1), [-1, 1])
+        for refused in self.refusals:
+            mask = self.op("Where", refused, self.constant(np.nan, dtype), mask)
+        return mask
+
     def choose(self, condition: str, then: Callable[[], str], otherwise: Callable[[], str]) -> str:
         def branch(build: Callable[[], str]) -> onnx.GraphProto:
-            outer, self.nodes = self.nodes, []
+            outer, self.nodes, known = self.nodes, [], dict(self._known)
             result = helper.make_tensor_value_info(build(), element_type(self.real), None)
-            inner, self.nodes = self.nodes, outer
+            inner, self.nodes, self._known = self.nodes, outer, known
             return helper.make_graph(inner, result.name, [], [result])
 
         return self.op("If", condition, then_branch=branch(then), else_branch=branch(otherwise))

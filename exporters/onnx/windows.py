@@ -1,24 +1,90 @@
 """A window's features as ONNX nodes. Values are rows x channels x samples, of the channels that some feature reads.
 
-For one window, nearly all time is each node's fixed cost. So nodes add up where a statistic takes a mean, and one
-product at the end applies all constant factors.
+For one window, nearly all time is each node's fixed cost. So a value carries its constant factor along, and one product
+at the end applies them all.
 """
 
-from functools import cached_property
+import math
+from typing import NamedTuple
 
 import numpy as np
 
+from tsk_edge.exporters.onnx.features import for_front_end
 from tsk_edge.exporters.onnx.graph import Graph
-from tsk_edge.formulas.statistics import CROSSING_BAND
+from tsk_edge.exporters.program import Step
+from tsk_edge.formulas.ops import TINY, Ops, Symbol, Value
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.front_end.steps import TINY
-from tsk_edge.rulebase.front_end.windows import CORRELATION, POWER, STATISTICS, WindowFeatures
+from tsk_edge.rulebase.front_end.windows import CORRELATION, POWER, WindowFeatures
 
-_STEPPED = [STATISTICS.index(name) for name in ("step", "crossings")]  # they come last, and share their nodes
+
+class _Scaled(NamedTuple):
+    """It stands for factor * tensor or, while `is_absolute`, for factor * |tensor|."""
+
+    tensor: str
+    length: int
+    factor: float = 1.0  # above 0
+    is_absolute: bool = False
+
+
+class _StatisticOps(Ops):
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    def tensor(self, x: _Scaled, factor: float | None = None) -> str:
+        """With this factor left out, rather than its own."""
+        tensor = self.graph.op("Abs", x.tensor) if x.is_absolute else x.tensor
+        return tensor if factor in (None, x.factor) else self.graph.op("Mul", tensor, x.factor / factor)
+
+    def _unary(self, operation: str, x: _Scaled) -> _Scaled:
+        op = self.graph.op
+        if operation == "absolute":
+            return x._replace(is_absolute=True)
+        if operation in ("sum", "mean"):
+            has_norm = x.is_absolute and self.graph.real == "float32"  # old runtimes have none for float64
+            total = op("ReduceL1", x.tensor, axes=[2]) if has_norm else op("ReduceSum", self.tensor(x), [2])
+            return _Scaled(total, 1, x.factor / (x.length if operation == "mean" else 1))
+        if operation == "square":
+            return _Scaled(op("Mul", x.tensor, x.tensor), x.length, x.factor**2)
+        if operation == "sqrt":
+            return _Scaled(op("Sqrt", self.tensor(x)), x.length, math.sqrt(x.factor))
+        if operation == "differences":
+            later, earlier = (op("Slice", self.tensor(x), [start], [start + x.length - 1], [2]) for start in (1, 0))
+            return _Scaled(op("Sub", later, earlier), x.length - 1, x.factor)
+        return _Scaled(op({"max": "ReduceMax", "min": "ReduceMin"}[operation], self.tensor(x), axes=[2]), 1, x.factor)
+
+    def _binary(self, operation: str, a: _Scaled, b: _Scaled) -> _Scaled:
+        length = max(a.length, b.length)
+        if operation == "multiply":
+            return _Scaled(self.graph.op("Mul", self.tensor(a), self.tensor(b)), length, a.factor * b.factor)
+        if operation == "divide":
+            return _Scaled(self.graph.op("Div", self.tensor(a), self.tensor(b)), length, a.factor / b.factor)
+        op_type = {"add": "Add", "subtract": "Sub", "larger": "Max"}[operation]
+        return _Scaled(self.graph.op(op_type, self.tensor(a), self.tensor(b, a.factor)), length, a.factor)
+
+    def _with_number(self, operation: str, x: _Scaled, number: float) -> _Scaled:
+        if operation == "within":
+            limit = number / x.factor
+            return _Scaled(self.graph.op("Clip", self.tensor(x), -limit, limit), x.length, x.factor)
+        if operation == "add":
+            return _Scaled(self.graph.op("Add", self.tensor(x), number / x.factor), x.length, x.factor)
+        factor = x.factor * {"multiply": number, "divide": 1 / number}[operation]
+        if factor > 0:
+            return x._replace(factor=factor)
+        return _Scaled(self.graph.op("Neg", self.tensor(x)), x.length, -factor)
+
+    def apply(self, operation: str, *operands: Value) -> Symbol:
+        tensors = [operand.content for operand in operands if isinstance(operand, Symbol)]
+        numbers = [operand for operand in operands if not isinstance(operand, Symbol)]
+        if numbers:
+            assert operation != "divide" or numbers[0] is operands[1], "divide by a statistic with `ratio`"
+            return Symbol(self, self._with_number(operation, tensors[0], numbers[0]))
+        return Symbol(
+            self, self._unary(operation, *tensors) if len(tensors) == 1 else self._binary(operation, *tensors)
+        )
 
 
 class _Window:
-    """Each part that statistics share is built once, and only if one of them asks for it."""
+    """What the statistics share. The graph adds each node once, and only if one of them asks for it."""
 
     def __init__(self, graph: Graph, step: WindowFeatures, windows: str) -> None:
         self.graph, self.step, self.channels = graph, step, step.channels_read(slice(None))
@@ -39,48 +105,21 @@ class _Window:
     def square(self, values: str) -> str:
         return self.graph.op("Mul", values, values)
 
-    def total_step(self, values: str) -> str:
-        op = self.graph.op
-        steps = op("Sub", op("Slice", values, [1], [self.step.length], [2]), op("Slice", values, [0], [-1], [2]))
-        if self.graph.real == "float32":
-            return op("ReduceL1", steps, axes=[2])
-        return op("ReduceSum", op("Abs", steps), [2])  # old runtimes have the norms for float32 alone
-
-    @cached_property
+    @property
     def centred(self) -> str:
         shifted = self.graph.op("Sub", self.x, self.graph.op("Slice", self.x, [0], [1], [2]))
         return self.graph.op("Sub", shifted, self.mean(shifted))
 
-    @cached_property
+    @property
     def length(self) -> str:
         """Of the centred samples, as a vector."""
         if self.graph.real == "float32":
             return self.graph.op("ReduceL2", self.centred, axes=[2])
         return self.graph.op("Sqrt", self.graph.op("ReduceSum", self.square(self.centred), [2]))
 
-    @cached_property
+    @property
     def direction(self) -> str:
         return self.graph.op("Div", self.centred, self.graph.op("Add", self.length, TINY))
-
-    def statistic(self, name: str, channels: Array) -> tuple[str, float]:
-        """Rows x these channels x 1, and the factor that it still lacks. _STEPPED ones also lack `total_step`."""
-        op, n_samples = self.graph.op, self.step.length
-        if name == "deviation":
-            return self.only(self.length, channels), n_samples**-0.5
-        if name == "kurtosis":
-            return self.mean(self.square(self.square(self.only(self.direction, channels)))), n_samples**2
-        if name == "crossings":
-            band = CROSSING_BAND * n_samples**-0.5
-            return op("Clip", self.only(self.direction, channels), -band, band), 1 / (2 * band)
-        x = self.only(self.x, channels)
-        if name in ("minimum", "maximum"):
-            return op("ReduceMin" if name == "minimum" else "ReduceMax", x, axes=[-1]), 1
-        if name in ("rms", "crest"):
-            rms = op("Sqrt", self.mean(self.square(x)))
-            if name == "rms":
-                return rms, 1
-            return op("Div", op("ReduceMax", op("Abs", x), axes=[-1]), op("Add", rms, TINY)), 1
-        return (self.mean(x), 1) if name == "mean" else (x, 1 / (n_samples - 1))
 
     def correlations(self, channels: Array) -> str:
         """Rows x these channels x these channels."""
@@ -128,35 +167,69 @@ class _Window:
         return graph.op("Log", graph.op("Add", powers, floors))
 
 
-def window_features(graph: Graph, step: WindowFeatures, windows: str) -> str:
+class _Channels:
+    """Some of a window's channels, as a statistic's formula sees them."""
+
+    def __init__(self, ops: _StatisticOps, window: _Window, channels: Array) -> None:
+        self.ops, self.window, self.channels, self.length = ops, window, channels, window.step.length
+
+    def _of(self, values: str, length: int, factor: float = 1.0) -> Symbol:
+        return Symbol(self.ops, _Scaled(self.window.only(values, self.channels), length, factor))
+
+    @property
+    def mean(self) -> Symbol:
+        return self.ops.mean(self._of(self.window.x, self.length))
+
+    @property
+    def deviation(self) -> Symbol:
+        return self._of(self.window.length, 1, self.length**-0.5)
+
+    @property
+    def minimum(self) -> Symbol:
+        return self.ops.min(self._of(self.window.x, self.length))
+
+    @property
+    def maximum(self) -> Symbol:
+        return self.ops.max(self._of(self.window.x, self.length))
+
+    @property
+    def centred(self) -> Symbol:
+        return self._of(self.window.centred, self.length)
+
+    @property
+    def standard(self) -> Symbol:
+        return self._of(self.window.direction, self.length, self.length**0.5)
+
+    @property
+    def time(self) -> Symbol:
+        graph = self.window.graph
+        places = graph.op("Sub", graph.cast(graph.counting(self.length), graph.real), (self.length - 1) / 2)
+        return Symbol(self.ops, _Scaled(places, self.length))
+
+
+def window_features(graph: Graph, step: Step[WindowFeatures], windows: str) -> str:
     """Each statistic gives a block of values for its channels. The features are then picked from all blocks."""
-    window, blocks, n_values = _Window(graph, step, windows), [], 0
-    places, factors = np.empty(step.n_outputs, int), np.ones(step.n_outputs)
-    stepped = np.intersect1d(step.statistics, _STEPPED)
-    for statistic in [*np.setdiff1d(step.statistics, stepped), *stepped]:
-        features = np.flatnonzero(step.statistics == statistic)
-        channels = step.channels_read(features)
-        if statistic == POWER:
-            bands, within = np.unique(np.column_stack([step.firsts, step.lasts])[features], axis=0, return_inverse=True)
-            block, width, factors[features] = window.powers(channels, bands), len(bands), 10 / np.log(10)
-        elif statistic == CORRELATION:
-            block, width = window.correlations(channels), len(channels)
-            within = np.searchsorted(channels, step.firsts[features])
-        else:
-            block, factors[features] = window.statistic(STATISTICS[statistic], channels)
-            width, within = 1, np.zeros(len(features), int)
-        blocks.append(block if width == 1 else graph.op("Reshape", block, [-1, len(channels) * width, 1]))
-        places[features] = n_values + width * np.searchsorted(channels, step.channels[features]) + within.ravel()
-        n_values += width * len(channels)
-    if len(stepped):
-        blocks[-len(stepped) :] = [window.total_step(graph.op("Concat", *blocks[-len(stepped) :], axis=1))]
-    values = graph.op("Flatten", graph.op("Concat", *blocks, axis=1))
-    if not np.array_equal(places, np.arange(n_values)):
-        values = graph.op("Gather", values, graph.indices(places), axis=1)
-    return graph.op("Mul", values, graph.constant([factors.tolist()], graph.real))
-
-
-def shows_bad_samples(step: WindowFeatures, is_read: Array) -> bool:
-    """Whether NaN or infinity in any channel that is read is sure to reach a feature."""
-    adds_all_up = np.isin(step.statistics, [STATISTICS.index(name) for name in ("mean", "deviation", "step")])
-    return bool(np.isin(np.flatnonzero(is_read), step.channels[adds_all_up]).all())
+    part, ops, blocks, n_values = step.part, _StatisticOps(graph), [], 0
+    places, factors = np.empty(part.n_outputs, int), np.ones(part.n_outputs)
+    with graph.computing_in(graph.precision.scaling):
+        window = _Window(graph, part, for_front_end(graph, step, windows, is_flat=False))
+        for code, statistic, features in part.by_statistic:
+            channels = part.channels_read(features)
+            if statistic.formula is not None:
+                value = statistic.formula(ops, _Channels(ops, window, channels)).content
+                block, factors[features], width, within = ops.tensor(value), value.factor, 1, np.zeros(1, int)
+            elif code == POWER:
+                ends = np.column_stack([part.firsts, part.lasts])[features]
+                bands, within = np.unique(ends, axis=0, return_inverse=True)
+                block, width, factors[features] = window.powers(channels, bands), len(bands), 10 / np.log(10)
+            else:
+                assert code == CORRELATION
+                block, width = window.correlations(channels), len(channels)
+                within = np.searchsorted(channels, part.firsts[features])
+            blocks.append(block if width == 1 else graph.op("Reshape", block, [-1, len(channels) * width, 1]))
+            places[features] = n_values + width * np.searchsorted(channels, part.channels[features]) + within.ravel()
+            n_values += width * len(channels)
+        values = graph.op("Flatten", graph.op("Concat", *blocks, axis=1))
+        if not np.array_equal(places, np.arange(n_values)):
+            values = graph.op("Gather", values, graph.indices(places), axis=1)
+        return graph.op("Mul", values, graph.constant([factors.tolist()], graph.real))

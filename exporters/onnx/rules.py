@@ -1,19 +1,36 @@
 """The rules of any family as ONNX nodes."""
 
-from typing import NamedTuple
+import numpy as np
 
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.exporters.onnx.ops import formula_nodes
-from tsk_edge.rulebase import RuleBase, heads
+from tsk_edge.exporters.precision import largest_weight_sum
+from tsk_edge.exporters.program import Step
+from tsk_edge.rulebase import Classes, RuleBase, heads
 from tsk_edge.rulebase.arrays import Array
 
+_SMALL_WEIGHTS = 30
 
-class Operands(NamedTuple):
-    """What a graph of the rules starts from."""
 
-    z: str  # rows x features
-    weights: str  # rules x outputs x terms
-    biases: str  # rules x outputs
+def _may_fold_gain(graph: Graph, rule_base: RuleBase) -> bool:
+    """Whether the link's gain joins the weights at load, which saves a node.
+
+    That rounds them once more, which shows in a prediction where large ones cancel.
+    """
+    outputs = rule_base.outputs
+    is_harmless = isinstance(outputs, Classes) or largest_weight_sum(rule_base) < _SMALL_WEIGHTS
+    return is_harmless and graph.precision.output == "float32" and np.ndim(outputs.link.gain) == 0
+
+
+def weights_and_biases(graph: Graph, rule_base: RuleBase) -> tuple[str, str]:
+    """Rules x outputs x terms, and rules x outputs."""
+    graph.gain_is_in_weights = _may_fold_gain(graph, rule_base)
+    gain = rule_base.outputs.link.gain if graph.gain_is_in_weights else 1.0
+    weights = graph.stored("weights", "float32")
+    if "weight_steps" in graph.arrays:
+        weights = graph.op("Mul", weights, "weight_steps")
+    weights = graph.op("Mul", graph.convert(weights, "float32", graph.real), gain)
+    return weights, graph.op("Mul", graph.stored("biases"), gain)
 
 
 def _read_by_rule(graph: Graph, rule_base: RuleBase, z: str, features: Array, stored_name: str) -> str:
@@ -27,9 +44,9 @@ def _read_by_rule(graph: Graph, rule_base: RuleBase, z: str, features: Array, st
     return graph.op("Gather", z, indices, axis=1)
 
 
-def firing(graph: Graph, rule_base: RuleBase, z: str) -> str:
+def fire_rules(graph: Graph, step: Step[RuleBase], z: str) -> str:
     """Rows x 1 x rules. Softmax is three times as fast along the last axis as along another."""
-    antecedents = rule_base.antecedents
+    rule_base, antecedents = step.part, step.part.antecedents
     read = _read_by_rule(graph, rule_base, z, antecedents.features, "features")
     centres, spreads = graph.as_one_row(graph.stored("centres")), graph.as_one_row(graph.stored("spreads"))
     distances = graph.op("Div", graph.op("Sub", read, centres), spreads)
@@ -40,16 +57,16 @@ def firing(graph: Graph, rule_base: RuleBase, z: str) -> str:
     return graph.op("Softmax", log_strengths)
 
 
-def rule_scores(graph: Graph, rule_base: RuleBase, operands: Operands) -> str:
+def _rule_scores(graph: Graph, rule_base: RuleBase, z: str) -> str:
     """Rows x outputs x rules."""
-    consequents = rule_base.consequents
-    weights, biases = graph.op("Transpose", operands.weights, perm=[1, 0, 2]), graph.op("Transpose", operands.biases)
+    consequents, (weights, biases) = rule_base.consequents, weights_and_biases(graph, rule_base)
+    weights, biases = graph.op("Transpose", weights, perm=[1, 0, 2]), graph.op("Transpose", biases)
     if heads.reads_all(consequents.features, rule_base.inputs.n_features):
         weights = graph.op("Reshape", weights, [-1, consequents.n_terms])
-        flat = graph.op("Gemm", operands.z, weights, graph.op("Reshape", biases, [-1]), transB=1)
+        flat = graph.op("Gemm", z, weights, graph.op("Reshape", biases, [-1]), transB=1)
         return graph.op("Reshape", flat, [-1, rule_base.outputs.size, rule_base.n_rules])
     stored_name = "term_features" if "term_features" in graph.arrays else "features"
-    read = _read_by_rule(graph, rule_base, operands.z, consequents.features, stored_name)
+    read = _read_by_rule(graph, rule_base, z, consequents.features, stored_name)
     terms = graph.op("Mul", graph.op("Unsqueeze", read, [1]), weights)
     return graph.op("Add", graph.op("ReduceSum", terms, [3], keepdims=0), biases)
 
@@ -58,6 +75,6 @@ def mix(graph: Graph, firing: str, rule_scores: str) -> str:
     return graph.op("ReduceSum", graph.op("Mul", rule_scores, firing), [2], keepdims=0)
 
 
-def scores(graph: Graph, rule_base: RuleBase, operands: Operands) -> str:
+def mix_scores(graph: Graph, step: Step[RuleBase], z: str, firing: str) -> str:
     """Rows x outputs."""
-    return mix(graph, firing(graph, rule_base, operands.z), rule_scores(graph, rule_base, operands))
+    return mix(graph, firing, _rule_scores(graph, step.part, z))

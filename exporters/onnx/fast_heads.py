@@ -4,18 +4,14 @@ Rows lie along the last axis here, which makes gathering a head's features a cop
 """
 
 from tsk_edge.exporters.onnx.graph import Graph
-from tsk_edge.exporters.onnx.plain import Operands
-from tsk_edge.exporters.shapes import is_gaussian_product_in_heads
+from tsk_edge.exporters.onnx.rules import weights_and_biases
+from tsk_edge.exporters.program import Step
 from tsk_edge.rulebase import Antecedents, RuleBase
 from tsk_edge.rulebase.arrays import row_chunks
 
 _MANY_READS = 1000
 _READS_IN_CACHE = 2000
 _MOST_GROUPS = 32
-
-
-def applies(rule_base: RuleBase, real: str) -> bool:
-    return is_gaussian_product_in_heads(rule_base)
 
 
 def _dot_products(graph: Graph, antecedents: Antecedents, z: str, vectors: str) -> str:
@@ -79,19 +75,20 @@ def _with_own_spreads(
     return log_strengths, graph.op("MatMul", weights, read)
 
 
-def scores(graph: Graph, rule_base: RuleBase, operands: Operands) -> str:
+def score_heads(graph: Graph, step: Step[RuleBase], z: str) -> str:
+    rule_base, (weights, biases) = step.part, weights_and_biases(graph, step.part)
     n_heads, head_size = rule_base.antecedents.features.shape
     centres = graph.op("Reshape", graph.stored("centres"), [n_heads, -1, head_size])
-    weights = graph.op("Reshape", operands.weights, [n_heads, -1, head_size])
+    weights = graph.op("Reshape", weights, [n_heads, -1, head_size])
     log_counts: str | float = 0.0
     if "counts" in graph.arrays:
         log_counts = graph.op("Reshape", graph.op("Log", graph.stored("counts")), [n_heads, -1, 1])
     # Both give the log strengths and the sums of the terms, by head, with rows last.
     by_head = _with_one_spread if rule_base.antecedents.spreads.size == 1 else _with_own_spreads
-    log_strengths, term_sums = by_head(graph, rule_base, operands.z, centres, weights, log_counts)
+    log_strengths, term_sums = by_head(graph, rule_base, z, centres, weights, log_counts)
 
     firing = graph.op("Softmax", graph.op("Reshape", log_strengths, [rule_base.n_rules, -1]), axis=0)
     term_sums = graph.op("Reshape", term_sums, [rule_base.n_rules, rule_base.outputs.size, -1])
-    rule_scores = graph.op("Add", term_sums, graph.op("Unsqueeze", operands.biases, [2]))
+    rule_scores = graph.op("Add", term_sums, graph.op("Unsqueeze", biases, [2]))
     weighted = graph.op("Mul", rule_scores, graph.op("Unsqueeze", firing, [1]))
     return graph.op("Transpose", graph.op("ReduceSum", weighted, [0], keepdims=0))

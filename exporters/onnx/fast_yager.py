@@ -10,32 +10,16 @@ from typing import cast
 
 import numpy as np
 
-from tsk_edge.exporters.onnx import plain
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.exporters.onnx.ops import formula_nodes
+from tsk_edge.exporters.program import Step
 from tsk_edge.formulas.aggregations import Yager
-from tsk_edge.formulas.memberships import CompositeExponential, Gaussian
-from tsk_edge.rulebase import Antecedents, RuleBase, heads
+from tsk_edge.rulebase import Antecedents, RuleBase
 
-_MANY_SETS = 1000
-_LEAST_LAMBDA = 2.0  # below it, the curve bends too sharply at the centre for straight lines
-_MOST_LAMBDA = 14.0  # up to here float32 holds the powers that matter, once they are magnified
 _LARGEST_LOG = 80.0  # float32 has normal numbers from e^-87 to e^88; denormal ones are very slow
 _REACH = 6  # spreads on either side of the centre; beyond, both memberships are flat
 _STEPS = 2048  # for each spread
 _MIDDLE = _REACH * _STEPS
-
-
-def applies(rule_base: RuleBase, real: str) -> bool:
-    antecedents = rule_base.antecedents
-    return (
-        real == "float32"
-        and isinstance(antecedents.membership, Gaussian | CompositeExponential)
-        and isinstance(antecedents.aggregation, Yager)
-        and _LEAST_LAMBDA <= antecedents.aggregation.lambda_ <= _MOST_LAMBDA
-        and heads.reads_all(antecedents.features, rule_base.inputs.n_features)
-        and antecedents.centres.size >= _MANY_SETS
-    )
 
 
 def _table(graph: Graph, antecedents: Antecedents, exponent: float, magnification: float) -> tuple[str, str]:
@@ -58,7 +42,8 @@ def _table(graph: Graph, antecedents: Antecedents, exponent: float, magnificatio
     return graph.cast(slopes, graph.real), graph.cast(intercepts, graph.real)
 
 
-def _firing(graph: Graph, antecedents: Antecedents, z: str) -> str:
+def look_up_yager(graph: Graph, step: Step[RuleBase], z: str) -> str:
+    antecedents = step.part.antecedents
     yager = cast(Yager, antecedents.aggregation)
     # Magnified misfits let the powers use float32's large numbers as well as its small ones.
     largest_misfit = 1 - float(antecedents.membership.value(np.array(np.inf)))
@@ -83,8 +68,3 @@ def _firing(graph: Graph, antecedents: Antecedents, z: str) -> str:
     if "counts" in graph.arrays:
         strengths = graph.op("Mul", strengths, graph.stored("counts"))
     return graph.op("LpNormalization", strengths, axis=2, p=1)
-
-
-def scores(graph: Graph, rule_base: RuleBase, operands: plain.Operands) -> str:
-    firing = _firing(graph, rule_base.antecedents, operands.z)
-    return plain.mix(graph, firing, plain.rule_scores(graph, rule_base, operands))
