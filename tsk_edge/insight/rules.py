@@ -233,10 +233,11 @@ class ShortRules(Rules):
         name, spread = self._column(feature)[0], self._spreads[rule, places[0]]
         if self.rule_base.antecedents.is_crisp[rule, places[0]]:
             return f"{name} is {number_text((inputs.high if spread > 0 else inputs.low)[feature], digits=6)}"
-        if len(places) == 1:
-            return f"{name} is {'above' if spread > 0 else 'below'} about {self._about(rule, places[0])}"
-        lower, upper = places[np.argsort(self._centres[rule, places])]
-        return f"{name} is between about {self._about(rule, lower)} and {self._about(rule, upper)}"
+        is_above, thresholds = self._spreads[rule, places] > 0, [self._about(rule, place) for place in places]
+        if sorted(is_above) == [False, True]:
+            return f"{name} is between about {thresholds[is_above.argmax()]} and {thresholds[is_above.argmin()]}"
+        sides = zip(np.where(is_above, "above", "below"), thresholds, strict=True)
+        return " AND ".join(f"{name} is {side} about {threshold}" for side, threshold in sides)
 
     def _category_condition(self, rule: int, places: Array) -> str:
         inputs, features = self.rule_base.inputs, self._features[rule, places]
