@@ -70,6 +70,9 @@ def rewrite(name, metadata=(), **changes):
         ({"task": "ranking"}, {}, "no task 'ranking'; upgrade"),
         ({"monotone": [1]}, {}, "no entry 'monotone'; upgrade"),
         ({"threshold": {"class_index": 0, "probability": 0.5, "above": 1}}, {}, "no entry 'threshold.above'"),
+        ({"front_end": {"steps": [{"kind": "mel_bands"}]}}, {}, "no step 'mel_bands'; upgrade"),
+        ({"front_end": {"steps": [{"kind": "row_scale", "n_inputs": "13"}]}}, {}, r"steps\[0\].n_inputs' must be int"),
+        ({"front_end": {"steps": [{"kind": "row_scale", "power": 3}]}}, {}, r"no entry 'front_end.steps\[0\].power'"),
         ({"family": "other"}, {}, "unknown model family"),
     ],
 )

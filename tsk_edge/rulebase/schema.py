@@ -4,12 +4,13 @@
 """
 
 from dataclasses import fields, is_dataclass
-from types import UnionType
+from types import NoneType, UnionType
 from typing import Any, TypedDict, Union, get_args, get_origin
 
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.formulas.formula import Formula
 from tsk_edge.rulebase.card import Card
+from tsk_edge.rulebase.front_end import STEPS
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.outputs import Threshold
 
@@ -34,7 +35,7 @@ class FrontEndEntry(TypedDict):
     ranges_known: bool
     left_out_columns: list[int]
     framing: Framing | None
-    steps: list[dict[str, Any]]  # each kind of step checks its own
+    steps: list[dict[str, Any]]  # each has a `kind`, and the fields of its class; an array that it lacks is null
 
 
 class Metadata(TypedDict):
@@ -118,3 +119,10 @@ def check_metadata(metadata: dict[str, Any]) -> None:
     formulas = [formula for role in Formula.__subclasses__() for formula in role.__subclasses__()]
     parameters = {field.name.removesuffix("_"): float for formula in formulas for field in fields(formula)}
     _check_entries(metadata, parameters | Card.__annotations__ | Metadata.__annotations__, "")
+    for place, step in enumerate(metadata.get("front_end", {}).get("steps", [])):
+        kind = str(step.get("kind"))
+        require(kind in STEPS, f"this release has no step {quote(kind)}; upgrade tsk-edge")
+        types = {
+            field.name: field.type if field.type in (bool, int, str) else NoneType for field in fields(STEPS[kind])
+        }
+        _check_entries(step, types | {"kind": str}, f"front_end.steps[{place}].")

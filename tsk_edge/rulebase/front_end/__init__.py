@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from tsk_edge.rulebase.front_end.windows import WindowFeatures
 from tsk_edge.rulebase.inputs import Inputs
 
 Step = WindowFeatures | LinearMap | RowScale
+STEPS = {step.kind: step for step in get_args(Step)}
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,15 +29,11 @@ class Framing:
     rate: float | None = None  # samples in a second, where it was given
 
     def __post_init__(self) -> None:
-        require(all(type(n) is int and n > 0 for n in (self.length, self.hop)), "a window and its hop must be positive")
+        require(min(self.length, self.hop) > 0, "a window and its hop must be positive")
         limits.enforce(max(self.length, self.hop), limits.WINDOW_SAMPLES, "samples in a window or a hop")
-        has_clock = type(self.clock) is str and type(self.longest_step) is float and self.longest_step > 0
-        is_valid = all(type(n) is int for n in self.lively) and all(type(name) is str for name in self.breaks)
-        sizes = [size for size in (self.usual_step, self.rate) if size is not None]
-        is_valid &= all(type(size) is float and 0 < size < np.inf for size in sizes)
+        is_valid = all(0 < size < np.inf for size in (self.usual_step, self.rate) if size is not None)
         is_valid &= self.date_order in (None, *DATE_ORDERS) and self.source in (None, *self.breaks)
-        is_valid &= type(self.step_tolerance) is float
-        require(is_valid and (has_clock or self.clock is None), "the framing is invalid")
+        require(is_valid and (self.clock is None or (self.longest_step or 0) > 0), "the framing is invalid")
 
     def completes_a_window(self, n_samples: Array) -> Array:
         """For numbers of samples since a recording began."""

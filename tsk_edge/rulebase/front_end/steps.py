@@ -22,7 +22,7 @@ class RowScale:
     norm: str
 
     def __post_init__(self) -> None:
-        require(self.norm in NORMS and type(self.n_inputs) is int, "a row's scaling is invalid")
+        require(self.norm in NORMS, "a row's scaling is invalid")
 
     @property
     def n_outputs(self) -> int:
@@ -59,7 +59,7 @@ class LinearMap:
     centres: Array | None = None  # for each input
 
     def __post_init__(self) -> None:
-        require(type(self.n_inputs) is int and np.ndim(self.kernels) == 2, "a linear step is invalid")
+        require(np.ndim(self.kernels) == 2, "a linear step is invalid")
         freeze(self, "kernels", np.float64, np.shape(self.kernels))
         freeze(self, "centres", np.float64, (self.n_inputs,))
         for name, end in (("starts", self.n_inputs - self.width + 1), ("choices", len(self.kernels))):

@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, fields
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from tsk_edge.errors import quote, require
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.front_end import FrontEnd, Step
+from tsk_edge.rulebase.front_end import STEPS, FrontEnd, Step
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.inputs import Inputs
-
-_STEPS = {step.kind: step for step in get_args(Step)}
 
 
 def step_array_name(place: int, name: str) -> str:
@@ -44,8 +41,7 @@ def metadata_of(front_end: FrontEnd) -> dict[str, Any]:
 
 
 def _step(place: int, metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Step:
-    require(metadata["kind"] in _STEPS, f"this release has no step {quote(metadata['kind'])}; upgrade tsk-edge")
-    kind = _STEPS[metadata["kind"]]
+    kind = STEPS[metadata["kind"]]
     names = [field.name for field in fields(kind)]
     return kind(*(metadata[name] if name in metadata else arrays[step_array_name(place, name)] for name in names))
 

@@ -42,8 +42,7 @@ class WindowFeatures:
     is_mirrored: bool  # whether segments reach past the window's ends, into its mirror image
 
     def __post_init__(self) -> None:
-        require(type(self.length) is int and self.length > 1, "a window needs at least two samples")
-        require(type(self.is_mirrored) is bool, "a window's segments are invalid")
+        require(self.length > 1, "a window needs at least two samples")
         freeze(self, "floors", np.float64, (np.size(self.floors),))
         for name in ("statistics", "channels", "firsts", "lasts"):
             freeze(self, name, np.int64, (np.size(self.statistics),))
