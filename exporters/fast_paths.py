@@ -9,7 +9,7 @@ from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Should
 from tsk_edge.rulebase import RuleBase, heads
 
 _MOST_CELLS = 1 << 22  # in a matrix that a tree's lists of features are spread out into
-_MANY_SETS, _MANY_TERMS = 1000, 16
+_MANY_SETS, _MANY_TERMS = 1000, 64
 
 
 class FastPath(NamedTuple):
@@ -66,6 +66,7 @@ def _has_dense_terms(rule_base: RuleBase) -> bool:
 FAST_PATHS = [
     FastPath("score_heads", ("fire_rules", "mix_scores"), _has_gaussian_heads),
     FastPath("score_trees", ("fire_rules", "mix_scores"), _is_small_tree),
+    FastPath("fire_one_rule", ("fire_rules",), lambda rule_base: rule_base.n_rules == 1),
     FastPath("fire_trees", ("fire_rules",), is_tree),
     FastPath("look_up_yager", ("fire_rules",), _is_wide_yager),
     FastPath("fire_yager", ("fire_rules",), _is_yager),

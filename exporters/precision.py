@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.storage import arrays_of, metadata_of, restore
 
@@ -15,7 +15,7 @@ FIXED = "fixed"  # as an arithmetic
 ARITHMETICS = ("float", FIXED)
 FORMATS = {"onnx": ".onnx", "c": ".c", "arduino": ".zip"}  # with their suffixes
 BOARDS = {"uno": (32_256, 2048), "mega": (253_952, 8192), "32-bit": None}  # an AVR's bytes of flash and of RAM
-_CANCELLING_WEIGHTS = 250  # in the target's ranges
+_CANCELLING_WEIGHTS = 250
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,9 @@ class Precision:
         return "float64" if "float64" in (self.arithmetic, self.output) else "float32"
 
 
-def largest_weight_sum(rule_base: RuleBase) -> float:
-    return float(np.abs(rule_base.consequents.weights).sum(axis=2).max())
-
-
-def _weights_cancel(rule_base: RuleBase) -> bool:
-    """As they do on spectra. The rounding of their sum then nears the tolerance, and probes may pass by luck."""
-    return not isinstance(rule_base.outputs, Classes) and largest_weight_sum(rule_base) > _CANCELLING_WEIGHTS
+def cancelling_weights(rule_base: RuleBase) -> float:
+    """The largest sum of a rule's weights, in the target's ranges. Probabilities hardly show how that is rounded."""
+    return 0.0 if rule_base.outputs.classes else float(np.abs(rule_base.consequents.weights).sum(axis=2).max())
 
 
 def precisions(rule_base: RuleBase, weights: str) -> Iterator[Precision]:
@@ -55,7 +51,8 @@ def precisions(rule_base: RuleBase, weights: str) -> Iterator[Precision]:
     raw = rule_base.raw_inputs
     can_be_probed = rule_base.front_end is None or raw.ranges_known  # or no probe is like the real rows
     inputs_fit = rule_base.inputs.fits_float32 and raw.fits_float32
-    if can_be_probed and not _weights_cancel(rule_base):
+    # Large weights cancel on spectra. The rounding of their sum then nears the tolerance, and probes may pass by luck.
+    if can_be_probed and cancelling_weights(rule_base) <= _CANCELLING_WEIGHTS:
         yield Precision("float32" if inputs_fit else "float64", "float32", output, weights)
     if can_be_probed and inputs_fit:
         yield Precision("float32", "float64", output, weights)

@@ -11,13 +11,14 @@ from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 
 Part = TypeVar("Part")
+ROLES = ("input", "scaling", "feature", "arithmetic", "output")  # "scaling" is that of a front end's columns too
 
 
 class Values(NamedTuple):
     """An array that one row passes through. Each target has a number type for each role."""
 
     name: str
-    role: str  # "input", "scaling", "feature", "arithmetic" or "output"
+    role: str
     size: int
 
 

@@ -9,7 +9,7 @@ from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
-from tsk_edge.rulebase.outputs import CLASS_INDEX, PROBABILITIES, Results, values_in
+from tsk_edge.rulebase.outputs import CLASS_INDEX, PROBABILITIES, Results
 
 SCORE_TOLERANCE = 1e-5  # of the output scale
 FAR_SCORE_TOLERANCE = 1e-3  # on rows well outside the training range
@@ -39,7 +39,7 @@ def _compare_group(rule_base: RuleBase, scores: Array, results: Results, far: bo
     """A row fails if its results cannot come from scores within the tolerance of these."""
     if not len(scores):
         return Parity()
-    link, values = rule_base.outputs.link, values_in(results, rule_base.outputs)
+    link, values = rule_base.outputs.link, rule_base.outputs.values_in(results)
     slack = (FAR_SCORE_TOLERANCE if far else SCORE_TOLERANCE) * max(1.0, np.abs(scores).max())
     exact, (least, most) = link.values(scores), link.bounds(scores, slack)
     failed = ~((least <= values) & (values <= most)).all(axis=1)
@@ -56,7 +56,7 @@ def _compare_group(rule_base: RuleBase, scores: Array, results: Results, far: bo
 
 
 def _wrong_novelties(rule_base: RuleBase, X: Array, results: Results) -> int:
-    exact, found = rule_base.novelty(X), results[NOVELTY]
+    exact, found = rule_base.raw_novelty(X), results[NOVELTY]
     is_close = np.abs(found - exact) <= NOVELTY_TOLERANCE * np.maximum(exact, 1)
     return int(np.count_nonzero(~is_close | (results[UNFAMILIAR] != (found > 1))))
 

@@ -10,6 +10,7 @@ from c_programs import CORTEX_M4, STRICT
 from helpers import run, tool
 
 CORTEX_M0 = ["-mcpu=cortex-m0plus", "-mthumb"]
+TICKS_IN_AN_INSTRUCTION = 2**6 / 62.5  # the emulator gives each 2^6 ns
 ATMEGA = ["-mmcu=atmega328p"]
 SECTIONS = ["-Os", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
 MAIN = """
@@ -19,6 +20,9 @@ MAIN = """
 #ifndef STACK_POINTER
 #define STACK_POINTER 0
 #define STACK_END(top) (top)
+#endif
+#ifndef CLOCK
+#define CLOCK() 0
 #endif
 #ifndef ROM
 #define ROM
@@ -32,7 +36,8 @@ static model_stream_t stream;
 #else
 static model_input_t x[MODEL_N_FEATURES];
 #endif
-static int32_t index_and_flag[2], ending[2];
+static model_output_t again[MODEL_N_OUTPUTS];
+static int32_t facts[4], ending[2]; /* the index, the flag, whether both ways to them agree, and the ticks */
 static volatile uint8_t *top; /* of the stack, as the model is called */
 
 static void print(const void *bytes, size_t n) {
@@ -44,19 +49,25 @@ static void print(const void *bytes, size_t n) {
 }
 
 static __attribute__((noinline)) void answer(size_t first) {
+    int flag = 1, flag_again;
 #ifdef MODEL_WINDOW
     model_input_t sample[MODEL_N_CHANNELS];
     model_restart(&stream);
     for (size_t t = 0; t < MODEL_WINDOW; t++) {
         COPY(sample, rows + first + t * MODEL_N_CHANNELS, sizeof sample);
-        if ((index_and_flag[0] = model_push(&stream, sample, out)) == -1) break;
+        if ((facts[0] = model_push_flagged(&stream, sample, out, &flag)) == -1) break;
     }
 #else
     COPY(x, rows + first, sizeof x);
-    index_and_flag[0] = model_predict(x, out);
+    facts[0] = model_predict(x, out);
+    flag = model_unfamiliar(x);
 #endif
     top = STACK_POINTER;
-    index_and_flag[1] = index_and_flag[0] < 0 || model_unfamiliar(x);
+    facts[1] = flag;
+    facts[3] = -CLOCK();
+    facts[2] = model_predict_flagged(x, again, &flag_again) == facts[0] && flag_again == flag;
+    facts[3] += CLOCK();
+    for (size_t i = 0; i < sizeof out; i++) facts[2] &= ((uint8_t *)out)[i] == ((uint8_t *)again)[i];
 }
 
 int main(void) {
@@ -65,7 +76,7 @@ int main(void) {
     for (volatile uint8_t *at = STACK_END(top); at < top; at++) *at = 0xa5;
     for (size_t first = 0; first < sizeof rows / sizeof *rows; first += MODEL_N_FEATURES) {
         answer(first);
-        print(index_and_flag, sizeof index_and_flag);
+        print(facts, sizeof facts);
         print(out, sizeof out);
     }
     ending[0] = SELF_TEST;
@@ -85,7 +96,9 @@ HOST = """
 ARM = """
 #define STACK_POINTER ({ uint8_t *sp; __asm__ volatile("mov %0, sp" : "=r"(sp)); sp; })
 #define STACK_END(top) ((top) - 6000)
-#define begin()
+#define TIMER(at) (*(volatile int *)(0x40008000 + (at))) /* at 16 MHz, with 32 bits */
+#define begin() (TIMER(0x508) = 3, TIMER(0x510) = 0, TIMER(0) = 1)
+#define CLOCK() (TIMER(0x40) = 1, TIMER(0x540))
 #define end() semihost(0x18, (const void *)0x20026)
 static void semihost(int call, const void *argument) {
     register int r0 __asm__("r0") = call;
@@ -134,7 +147,8 @@ CORES = {
         ["arm-none-eabi-gcc", *SECTIONS, *CORTEX_M0, "-nostartfiles", "-Wl,-e,main,-u,vectors,-Tbss=0x20000000",
          "-Wl,--section-start=.vectors=0"],
         ARM,
-        ["qemu-system-arm", "-M", "microbit", "-nographic", "-nic", "none", "-semihosting", "-kernel"],
+        ["qemu-system-arm", "-M", "microbit", "-icount", "shift=6", "-nographic", "-nic", "none", "-semihosting",
+         "-kernel"],
     ),
     "risc-v": Core(
         ["riscv64-unknown-elf-gcc", "-O2", "-march=rv32imc", "-mabi=ilp32", "-ffreestanding", "-nostdlib",
@@ -152,6 +166,7 @@ class Answers(NamedTuple):
     outputs: np.ndarray
     self_test: int
     stack: int  # bytes, on the Cortex-M0+ and the AVR
+    instructions: np.ndarray  # of each answer with its flag, on the Cortex-M0+
 
 
 def serial_text(printed):
@@ -173,7 +188,9 @@ def answers_on(core, rows, output_type="int32"):
     assert done.returncode == 0, done.stderr
     printed = bytes.fromhex("".join(re.findall(r"^[0-9a-f]+$", serial_text(done.stdout + done.stderr), re.M)))
     table = np.frombuffer(printed[:-8], "<i4").reshape(len(rows), -1)
-    return Answers(table[:, 0], table[:, 1] == 1, table[:, 2:].view(output_type), *np.frombuffer(printed[-8:], "<i4"))
+    assert table[:, 2].all(), "the answer with its flag is not the one without"
+    outputs, instructions = table[:, 4:].copy().view(output_type), table[:, 3] / TICKS_IN_AN_INSTRUCTION
+    return Answers(table[:, 0], table[:, 1] == 1, outputs, *np.frombuffer(printed[-8:], "<i4"), instructions)
 
 
 def linked(core):
@@ -188,3 +205,22 @@ def linked(core):
     run(tool(f"{compiler}gcc"), *flags, *SECTIONS, "-nostartfiles", "-Wl,-e,model_predict", *kept, "model.c", "-lm")
     text, data, zeroed = map(int, run(f"{compiler}size", "a.out").splitlines()[1].split()[:3])
     return text + data, data + zeroed // 4 * 4  # the linker pads an empty section
+
+
+def cortex_m4_stack():
+    """The deepest chain of calls in model.c, by the compiler's own call graph."""
+    run(tool("arm-none-eabi-gcc"), *STRICT, *CORTEX_M4, "-Os", "-fcallgraph-info=su", "-c", "model.c")
+    graph = Path("model.ci").read_text()
+    frames = re.findall(r'title: "([^"]+)" label: "[^"]*?(\d+) bytes \((\w+)', graph)
+    assert {kind for *_, kind in frames} == {"static"}
+    sizes, calls = (
+        {name: int(size) for name, size, _ in frames},
+        re.findall(r'sourcename: "(.+?)" targetname: "(.+?)"', graph),
+    )
+
+    def depth(function):
+        return sizes.get(function, 0) + max(
+            (depth(called) for caller, called in calls if caller == function), default=0
+        )
+
+    return max(map(depth, sizes))

@@ -1,18 +1,29 @@
-"""A source file and its header, and what float and fixed-point ones share."""
+"""A source file and its header, and the parts that float and fixed-point ones share."""
 
 import math
 import re
 import zlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tsk_edge.errors import quote, require
-from tsk_edge.exporters.c.interface import Interface, guard_lines, read_interface
-from tsk_edge.exporters.c.sizes import Needs
-from tsk_edge.exporters.precision import Precision
-from tsk_edge.rulebase import RuleBase
+from tsk_edge.exporters.c.costs import Needs, Tally
+from tsk_edge.exporters.c.interface import Interface, Units, read_interface
+from tsk_edge.exporters.c.source import TEMPLATES, Source, Table
+from tsk_edge.exporters.precision import FIXED, Precision, smallest_integers
+from tsk_edge.exporters.program import Step
+from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.rulebase.front_end.windows import CORRELATION, POWER, STATISTICS, WindowFeatures
+from tsk_edge.rulebase.learning import PASSES
+from tsk_edge.runtimes.probes import raw_rows
+
+TEST_LEVELS = 64  # of each column, in a row of the self-test
+_HEADERS = {"math": {"NAN"}, "stddef": {"size_t"}, "stdint": {"uint32_t", "uint64_t"}, "string": {"memcpy", "memset"}}
 
 
 @dataclass(frozen=True)
@@ -33,20 +44,32 @@ class CCode:
     header: str
     interface: Interface
     precision: Precision
-    input_steps: Array  # for each raw column: the caller passes (value - offset) / step
-    input_offsets: Array
-    on_arm: Needs
-    on_avr: Needs | None  # None where it is too large, or needs a double of 8 bytes
+    units: Units  # of the raw columns
+    output_units: Units
+    tally: Tally
+    needs_wide_double: bool
     state_bytes: int  # that the caller holds
 
     @property
     def prefix(self) -> str:
         return prefix_of(self.stem)
 
+    @property
+    def on_arm(self) -> Needs:
+        return self.tally.needs("arm")
 
-def stream_bytes(rule_base: RuleBase, dtype: str) -> int:
-    """Its ring, and four longs of 32 bits."""
-    return 0 if rule_base.framing is None else 8 * math.ceil(rule_base.row_size * np.dtype(dtype).itemsize / 8) + 16
+    @property
+    def on_avr(self) -> Needs | None:
+        return self.tally.needs("avr") if self.tally.fits_avr and not self.needs_wide_double else None
+
+    @property
+    def instructions(self) -> int:
+        """On a Cortex-M0+, for a usual row's answer with its flag."""
+        return self.tally.total("instructions")
+
+    def rendered(self, template: str, **values: Any) -> str:
+        """Code that calls it."""
+        return TEMPLATES.get_template(template).render(names_for(self.stem) | values, interface=self.interface)
 
 
 def prefix_of(stem: str) -> str:
@@ -56,31 +79,152 @@ def prefix_of(stem: str) -> str:
     return prefix if prefix[0].isalpha() else f"model_{prefix}"
 
 
-def whole_files(
-    rule_base: RuleBase, stem: str, body: str, definitions: list[str], functions: list[str], earlier: Interface | None
-) -> tuple[str, str, Interface]:
-    """The source and the header. Both get one ID: another export's header may list other features or classes, in
-    types that would compile all the same."""
-    prefix, macro = prefix_of(stem), prefix_of(stem).upper()
-    interface = read_interface("\n".join(definitions), prefix)
+def names_for(stem: str) -> dict[str, Any]:
+    return {"stem": stem, "prefix": prefix_of(stem), "MACRO": prefix_of(stem).upper()}
+
+
+def head_of(features: Array, n_rules: int) -> str:
+    """C for the row of `features` that `rule` reads."""
+    return "rule" if len(features) == n_rules else f"rule / {n_rules // len(features)}"
+
+
+def unless_none_set(flags: Array) -> Array | None:
+    return flags if flags.any() else None
+
+
+def levels_of(inputs: Inputs) -> Array | None:
+    """Signed, as the code asks of each whether it is below 0."""
+    return smallest_integers(inputs.levels) if inputs.categories and inputs.levels is not None else None
+
+
+def add_program(source: Source, emitters: Mapping[str, Callable[..., None]], reach: str) -> None:
+    """Each step's function, and `predict`, which calls those of the features and the answer in turn."""
+    program, rule_base = source.program, source.program.rule_base
+    source.sizes |= {"N_FEATURES": rule_base.inputs.n_features, "N_OUTPUTS": rule_base.outputs.size}
+    source.sizes |= {"N_RULES": rule_base.n_rules, "N_TERMS": rule_base.consequents.n_terms}
+    source.sizes |= {"N_CONDITIONS": rule_base.antecedents.n_conditions, "N_CHANNELS": rule_base.raw_inputs.n_columns}
+    source.sizes |= {"WINDOW": 1 if rule_base.framing is None else rule_base.framing.length}
+    for stage in ("features", "answer"):
+        for array in (step.gives for step in getattr(program, stage)):
+            if array is not None and array.role != "output":
+                source.add_array(array.size, array.role, "" if array.role == "feature" else stage)
+
+    source.add_steps(program.features, emitters)
+    if len(program.features) > 1:
+        working = [step for step in program.features if step.gives is not None]
+        source.add(
+            "shared.read_features",
+            checks=[step.kind for step in program.features if step.gives is None],
+            arrays=[step.gives for step in working[:-1]],
+            calls=list(map(source.call_of, working)),
+        )
+    source.add_steps(program.answer, emitters)
+    arrays = [step.gives for step in program.answer if step.gives is not None and step.gives.role != "output"]
+    source.add("shared.predict", arrays=arrays, calls=list(map(source.call_of, program.answer)), reach=reach)
+    source.spend(1, "predict")
+    source.add_steps(program.novelty, emitters)
+
+
+def dead_channels(source: Source, step: Step[FrontEnd]) -> None:
+    source.sizes["N_WATCHED"] = len(step.part.watched)
+    source.add("shared.dead_channels", watched=np.array(step.part.watched))
+    source.spend(len(step.part.watched), "dead_channels")
+
+
+def window_calls(source: Source, step: WindowFeatures, floors: Table) -> dict[int, str]:
+    """C that gives feature i of `channel`, for each statistic that is used."""
+    calls, firsts = {}, source.table("firsts", step.firsts)
+    for code, _, _ in step.by_statistic:
+        arguments = ["&channel"]
+        if code == CORRELATION:
+            arguments.append(f"x + {firsts('i')}")
+        if code == POWER:
+            arguments += [firsts("i"), source.table("lasts", step.lasts)("i"), floors("index")]
+        calls[code] = f"window_{STATISTICS[code]}({', '.join(arguments)})"
+    return calls
+
+
+def add_segments(source: Source, step: WindowFeatures) -> None:
+    source.sizes |= {"SEGMENT": step.segment, "N_SEGMENTS": len(step.segment_starts)}
+    source.add("shared.in_segment", starts=step.segment_starts)
+
+
+def usual_ends(rule_base: RuleBase) -> Array:
+    """2 x raw columns: the rows of the self-test lie between these."""
+    inputs, profile = rule_base.raw_inputs, rule_base.profile
+    middles, sizes = np.full(inputs.n_features, 0.5), np.full(inputs.n_features, 0.125)
+    if profile is not None and rule_base.front_end is None:
+        middles, sizes = profile.feature_means, profile.feature_deviations
+    ends = raw_rows(inputs, np.stack([middles - sizes, middles + sizes]))
+    ends[1, list(inputs.categories)] = ends[0, list(inputs.categories)]
+    return ends
+
+
+def add_test_rows(source: Source, lows: Array, steps: Array) -> Array:
+    """Returns the rows that the C code will make."""
+    rule_base = source.program.rule_base
+    n_rows = 4 if rule_base.framing is None else 2  # a window can take a second on an 8-bit core
+    n_samples = rule_base.row_size // len(lows)
+    source.add("shared.test_rows", n_samples=n_samples, n_columns=len(lows), test_lows=lows, test_steps=steps)
+    noise, levels = 1, []
+    for _ in range(n_rows * rule_base.row_size):
+        noise = (noise * 25173 + 13849) % 65536
+        levels.append(noise >> 10)
+    return lows + steps * np.array(levels, lows.dtype).reshape(n_rows, *rule_base.row_shape)
+
+
+def _state_bytes(rule_base: RuleBase, precision: Precision, extras: Extras) -> int:
+    """Of the header's structs: a stream's ring and four longs, and the changes to the weights and their count."""
+    n_bytes = 0
+    if rule_base.framing is not None:
+        n_bytes += 8 * math.ceil(rule_base.row_size * np.dtype(precision.input).itemsize / 8) + 16
+    if extras.learn:
+        n_changes = rule_base.n_rules * rule_base.outputs.size * (rule_base.consequents.n_terms + 1)
+        n_bytes += (n_changes + 1) * np.dtype(precision.arithmetic).itemsize
+    return n_bytes
+
+
+def finished(
+    source: Source, precision: Precision, units: tuple[Units, Units], extras: Extras, needs_wide_double: bool = False
+) -> CCode:
+    """Both files get one ID: another export's header may list other features or classes, and compile all the same."""
+    rule_base, outputs = source.program.rule_base, source.program.rule_base.outputs
+    if rule_base.framing is not None:
+        source.add("shared.stream", hop=rule_base.framing.hop)
+    body, words = source.body()
+    header = TEMPLATES.get_template("header.h.jinja").make_module(
+        source.names
+        | {"inputs": rule_base.raw_inputs, "framing": rule_base.framing, "row_size": rule_base.row_size}
+        | {"outputs": outputs, "n_rules": rule_base.n_rules, "n_terms": rule_base.consequents.n_terms}
+        | {"most_coverage": max((each.coverages[-1] for each in outputs.all_intervals), default=None)}
+        | {"is_fixed": precision.arithmetic == FIXED, "units": units[0], "output_units": units[1]}
+        | {"is_classifier": bool(outputs.classes), "extras": extras, "passes": PASSES}
+    )
+    definitions, functions = header.definitions(), header.functions()  # type: ignore[attr-defined]
+    interface = read_interface(definitions, source.names["prefix"])
     assert interface is not None
-    interface = interface.following(earlier)
-    export_id = f"0x{zlib.crc32(''.join([body, *definitions, *functions]).encode()):08x}ul"
-    source = [
-        f"/* Written by tsk-edge. {stem}.h says how to call it. */",
-        f'#ifndef {macro}_WRITTEN_FOR\n#define {macro}_WRITTEN_FOR {macro}_INTERFACE\n#endif\n#include "{stem}.h"\n',
-        f"#if !defined({macro}_EXPORT_ID) || {macro}_EXPORT_ID != {export_id}",
-        f'#error "{stem}.c and {stem}.h come from different exports; copy both again"\n#endif\n',
-        body,
-    ]
-    header = [
-        f"/* {rule_base.card.title} {rule_base.outputs.task} model, written by tsk-edge. */",
-        f"#ifndef {macro}_TSK_EDGE_H\n#define {macro}_TSK_EDGE_H\n",
-        f"#define {macro}_EXPORT_ID {export_id} /* the source file has the same */\n",
-        *guard_lines(interface, prefix),
-        *definitions,
-        '#ifdef __cplusplus\nextern "C" {\n#endif\n',
-        *functions,
-        "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
-    ]
-    return "\n".join(source), "\n".join(header), interface
+    interface = interface.following(extras.earlier)
+    export_id = f"0x{zlib.crc32(''.join([body, definitions, functions]).encode()):08x}ul"
+    text = TEMPLATES.get_template("source.c.jinja").render(
+        source.names,
+        export_id=export_id,
+        includes=[name for name, provided in _HEADERS.items() if provided & words],
+        needs_wide_double=needs_wide_double,
+        vectorises=bool(words & {"LANES", "BLOCK"}),
+        fits_avr=source.tally.fits_avr,
+        body=body.strip(),
+    )
+    title = f"{rule_base.card.title} {outputs.task} model"
+    header_text = header.whole(title, export_id, interface, definitions, functions)  # type: ignore[attr-defined]
+    state_bytes = _state_bytes(rule_base, precision, extras)
+    return CCode(
+        source.names["stem"],
+        text,
+        header_text,
+        interface,
+        precision,
+        *units,
+        source.tally,
+        needs_wide_double,
+        state_bytes,
+    )

@@ -14,8 +14,35 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.categories import Category
 
+MOST = (1 << 30) - 1  # of any integer in fixed point
 _ENTRY = re.compile(r"^    (?:/\* .*? \*/ )?(.*), \\$", re.M)
 _CODED_WORD = re.compile(r'\{(\d+), (".*")\}')
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """A number n that the caller passes or gets stands for offset + n * step. In float code, each step is 1."""
+
+    steps: Array
+    offsets: Array
+    dtype: str
+
+    @property
+    def missing(self) -> int:
+        return int(np.iinfo(self.dtype).min)
+
+    @property
+    def most(self) -> int:
+        return min(MOST, int(np.iinfo(self.dtype).max))
+
+    def integers(self, values: Array) -> Array:
+        """Along the last axis. What is too large saturates, and what is not finite is missing."""
+        with np.errstate(over="ignore"):
+            units = np.round((values - self.offsets) / self.steps).clip(-self.most, self.most)
+        return np.where(np.isfinite(values), units, self.missing).astype(self.dtype)
+
+    def values(self, integers: Array) -> Array:
+        return np.where(integers == self.missing, np.nan, self.offsets + integers * self.steps)
 
 
 @dataclass(frozen=True)
@@ -40,6 +67,10 @@ class Interface:
     @property
     def is_fixed(self) -> bool:
         return self.input_type.startswith("int")
+
+    @property
+    def literal(self) -> str:
+        return f"0x{self.number:08x}ul"
 
     def column(self, name: str) -> Column | None:
         return next((column for column in self.columns if column.name == name), None)
@@ -120,25 +151,6 @@ def read_interface(header: str, prefix: str) -> Interface | None:
     except (KeyError, ValueError):
         return None
     return replace(interface, number=number, is_demanded=f"#if !defined({macro}_WRITTEN_FOR)" in header)
-
-
-def written_for(interface: Interface, prefix: str) -> str:
-    """The line that firmware puts before it includes the header."""
-    return f"#define {prefix.upper()}_WRITTEN_FOR 0x{interface.number:08x}ul"
-
-
-def guard_lines(interface: Interface, prefix: str) -> list[str]:
-    macro = prefix.upper()
-    is_unknown = f"!defined({macro}_WRITTEN_FOR) ||" if interface.is_demanded else f"defined({macro}_WRITTEN_FOR) &&"
-    return [
-        "/* This number stands for the columns, units, codes and classes below. Once your code suits them, put",
-        f"       {written_for(interface, prefix)}",
-        "   before the #include. It then fails to compile with a retrained model for which it would be wrong. */",
-        f"#define {macro}_INTERFACE 0x{interface.number:08x}ul",
-        f"#if {is_unknown} {macro}_WRITTEN_FOR != {macro}_INTERFACE",
-        f'#error "The columns, units, codes or classes have changed. Check your code, then set {macro}_WRITTEN_FOR"',
-        "#endif\n",
-    ]
 
 
 def _codes_like(words: Category, old: Category) -> dict[int, int]:

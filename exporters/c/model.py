@@ -1,104 +1,117 @@
 """The whole source file of float code."""
 
-import re
-from collections.abc import Mapping
-from functools import partial
-from typing import NamedTuple
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
-from tsk_edge.exporters.c import learn, plain
-from tsk_edge.exporters.c.code import CCode, Extras, prefix_of, stream_bytes, whole_files
-from tsk_edge.exporters.c.front_end import add_front_end, add_stream
-from tsk_edge.exporters.c.header import float_definitions, float_functions
+from tsk_edge.exporters.c import code, fast, features, rules
+from tsk_edge.exporters.c.code import CCode, Extras, head_of, names_for
+from tsk_edge.exporters.c.interface import Units
 from tsk_edge.exporters.c.offsets import less_offsets
-from tsk_edge.exporters.c.ops import formula_code
-from tsk_edge.exporters.c.parameters import add_flags, add_markers
-from tsk_edge.exporters.c.paths import choose_kernel
-from tsk_edge.exporters.c.self_test import add_self_test
-from tsk_edge.exporters.c.sizes import FLOAT_PARTS, needs_of
-from tsk_edge.exporters.c.text import C_TYPES, Source, c_number
-from tsk_edge.exporters.c.trust import add_intervals, add_novelty
+from tsk_edge.exporters.c.ops import spend
+from tsk_edge.exporters.c.rules import real_number
+from tsk_edge.exporters.c.source import Dialect, Source
+from tsk_edge.exporters.c.text import C_TYPES
+from tsk_edge.exporters.fast_paths import with_fast_paths
 from tsk_edge.exporters.precision import Precision, as_stored, stored_arrays
-from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Targets
+from tsk_edge.exporters.program import ROLES, Program, Step, by_name, lower
+from tsk_edge.rulebase import Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array, float32_resolves
-from tsk_edge.rulebase.outputs import intervals_in
+from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, NOVELTY_REACH
+from tsk_edge.rulebase.learning import MOST_STEPS, Learner
+from tsk_edge.runtimes.parity import FAR_SCORE_TOLERANCE
 
 _RAW_REACH = 10  # ranges about its offset, within which a value is taken for a raw one
 
-
-class _Bits(NamedTuple):
-    """A float type, seen as an unsigned integer."""
-
-    c_type: str
-    magnitude: str  # all but the sign
-    infinity: str
-    minus_infinity: str
-
-
-_BITS = {
-    "float32": _Bits("uint32_t", "0x7fffffffu", "0x7f800000u", "0xff800000u"),
-    "float64": _Bits("uint64_t", "0x7fffffffffffffffu", "0x7ff0000000000000u", "0xfff0000000000000u"),
-}
-
-
-def _add_types(source: Source, precision: Precision, has_front_end: bool) -> None:
-    column = precision.scaling if has_front_end else precision.input
-    types = {
-        "input_t": precision.input,
-        "column_t": column,
-        "scaling_t": precision.scaling,
-        "real": precision.arithmetic,
-        "link_t": precision.link,
-        "output_t": precision.output,
-    }
-    for name, dtype in types.items():
-        source.add(f"typedef {C_TYPES[dtype]} {name};")
-    input_bits, column_bits, real_bits = (_BITS[dtype] for dtype in (precision.input, column, precision.arithmetic))
-    source.add(f"typedef {column_bits.c_type} column_bits_t;\ntypedef {real_bits.c_type} real_bits_t;\n")
-    source.define("MAGNITUDE_BITS", column_bits.magnitude)
-    source.define("INFINITY_BITS", column_bits.infinity)
-    if has_front_end:
-        source.add(f"typedef {input_bits.c_type} input_bits_t;")
-        source.define("INPUT_MAGNITUDE_BITS", input_bits.magnitude)
-        source.define("INPUT_INFINITY_BITS", input_bits.infinity)
-    source.define("MOST_NEGATIVE_BITS", real_bits.minus_infinity)
+# Each adds a function that is named as its step.
+EMITTERS = by_name(
+    features.lacks_offsets,
+    features.check_samples,
+    features.window_features,
+    features.linear_map,
+    features.row_scale,
+    features.scale_columns,
+    rules.fire_one_rule,
+    rules.fire_rules,
+    rules.mix_scores,
+    fast.fire_trees,
+    fast.fire_yager,
+    fast.mix_dense_scores,
+    fast.score_heads,
+    rules.choose_class,
+    rules.rescale_targets,
+    rules.outside_ranges,
+    rules.telling_blanks,
+    code.dead_channels,
+    rules.far_from_training,
+)
 
 
-def _add_inputs(
-    source: Source, inputs: Inputs, arrays: Mapping[str, Array], precision: Precision, offsets: Array
-) -> None:
-    add_flags(source, "is_ignored", inputs.is_ignored)
-    source.define("N_FEATURES", inputs.n_features)
-    source.define("N_CATEGORIES", len(inputs.categories))
-    source.define("HAS_FILL", int(inputs.fill is not None))
-    source.define("HAS_UNFILLED", int(inputs.unfilled is not None))
-    source.define("HAS_CLIP", int(inputs.clip_low is not None))
-    source.define("COLUMN(i)", "(i)" if inputs.columns is None else "columns[i]")
-    source.define("IS_NUMERIC(i)", "(levels[i] < 0)" if inputs.categories else 1)
-    source.number("REACH", inputs.reach, precision.scaling)
-    for name in ("columns", "clip_low", "clip_high", "fill", "unfilled", "levels", "low"):
-        if name in arrays:
-            source.array(name, arrays[name])
-    source.array("scale", inputs.float32_scale if inputs.scaled_in_float32 else inputs.scale.astype(precision.scaling))
-    source.add(f"typedef {'float' if inputs.scaled_in_float32 else 'scaling_t'} offset_t;")
-    add_markers(source, "marker", inputs, offsets, precision.input)
-    source.include("library/inputs.c")
+def _refusing_raw_rows(program: Program, offsets: Array) -> Program:
+    if not offsets.any():
+        return program
+    column, shifted = int(np.flatnonzero(offsets)[0]), program.rule_base.raw_inputs
+    low, high = (ends[shifted.sources == column][0] for ends in (shifted.low, shifted.high))
+    room = min(_RAW_REACH * (high - low), abs(offsets[column]) / 4) + 1e-6 * abs(offsets[column])
+    raw = features.RawRange(column, offsets[column] - room, offsets[column] + room)
+    if raw.least <= high + room and raw.most >= low - room:  # an earlier export's offset may no longer tell them apart
+        return program
+    return replace(program, features=(Step("lacks_offsets", raw, program.features[0].reads), *program.features))
 
 
-def _add_link(source: Source, outputs: Outputs, precision: Precision) -> None:
-    activate = partial(outputs.link.activate, n_outputs=outputs.size)
-    loops, activated = formula_code(activate, "scores[j]", precision.link, outputs.size)
-    for name, values in (("gain", outputs.link.gain), ("offset", outputs.link.offset)):
-        if isinstance(outputs, Targets):
-            source.array(f"link_{name}s", values.astype(precision.link))
-        each = f"link_{name}s[c]" if isinstance(outputs, Targets) else f"({c_number(values, precision.link)})"
-        source.define(f"LINK_{name.upper()}(c)", each)
-    last_loop = f"for (size_t j = 0; j < N_OUTPUTS; j++) out[j] = (output_t)({activated} + LINK_OFFSET(j));"
-    if isinstance(outputs, Classes) and outputs.threshold is not None:
-        source.define("THRESHOLD_CLASS", outputs.threshold.class_index)
-        source.number("THRESHOLD", outputs.threshold.probability, precision.output)
-    source.function("void apply_link(const link_t *scores, output_t *out)", [*loops, last_loop])
+def _add_flag(source: Source) -> None:
+    reach = source.program.rule_base.inputs.reach
+    scores = ["{}({})".format(*source.call_of(step)) for step in source.program.novelty]
+    source.add(
+        "rules.flag",
+        novelty=reduce("larger({}, {})".format, scores or ["0"]),
+        novelty_reach=real_number(source, NOVELTY_REACH),
+        widest_reach=real_number(source, max(reach, NOVELTY_REACH)),
+        reach=real_number(source, reach),
+    )
+    spend(source, source.program.rule_base.inputs.n_features * (reach < NOVELTY_REACH), "compare compare")
+
+
+def _add_self_test(source: Source, rule_base: RuleBase, precision: Precision) -> None:
+    """It allows for last digits, which differ between compilers."""
+    low, high = code.usual_ends(rule_base)
+    steps = (high - low) / code.TEST_LEVELS
+    X = code.add_test_rows(source, low.astype(precision.input), steps.astype(precision.input))
+    scores = rule_base.scores(X.astype(np.float64))
+    bounds = rule_base.outputs.link.bounds(scores, FAR_SCORE_TOLERANCE * max(1, np.abs(scores).max()))
+    least, most = (bound.astype(precision.output) for bound in bounds)
+    source.add("rules.self_test", n_rows=len(X), test_least=least, test_most=most)
+    source.add_array(rule_base.outputs.size, "output")
+
+
+def _add_learning(source: Source, rule_base: RuleBase, precision: Precision) -> None:
+    learner, outputs, real = Learner.of(rule_base), rule_base.outputs, precision.arithmetic
+    n_steps = rule_base.card.learning_steps or 0  # it goes on at the rate that it had reached
+    rates = {"first": learner.first_rate / (1 + n_steps / learner.halving_steps), "last": learner.last_rate}
+    rates["halving_steps"] = learner.halving_steps + n_steps
+    fire, mix, link = (step.kind for step in source.program.answer)
+    source.add(
+        "learn.learn",
+        fire=fire,
+        mix=mix,
+        link=link,
+        reach=real_number(source, rule_base.inputs.reach),
+        is_classifier=bool(outputs.classes),
+        first_output=learner.first_output,
+        rates={name: real_number(source, value) for name, value in rates.items()},
+        most_steps=MOST_STEPS,
+        error_units=np.atleast_1d(outputs.error_unit).astype(precision.link),
+        score_unit=real_number(source, np.mean(outputs.error_unit / outputs.link.gain)),
+        head=head_of(rule_base.consequents.features, rule_base.n_rules),
+        term_features=rule_base.consequents.features,
+        is_term=None if learner.is_term.all() else learner.is_term,
+        feature_means=learner.means.astype(real),
+        feature_scales=learner.scales.astype(real),
+        bias_weights=learner.bias_weights.astype(real),
+        counts=source.names["stored"].get("counts"),
+    )
+    source.add_array(2 * outputs.size, "output")
 
 
 def _needs_wide_double(outputs: Outputs, precision: Precision) -> bool:
@@ -107,78 +120,35 @@ def _needs_wide_double(outputs: Outputs, precision: Precision) -> bool:
     return precision.scaling == "float64" or not np.all(float32_resolves(offset, offset + 10 * gain))
 
 
-def _add_raw_row_test(source: Source, shifted: Inputs, offsets: Array, dtype: str) -> None:
-    """A program that forgets the offsets forgets them all, so one column tells."""
-    test = "0"
-    if offsets.any():
-        column = np.flatnonzero(offsets)[0]
-        low, high = (ends[shifted.sources == column][0] for ends in (shifted.low, shifted.high))
-        room = min(_RAW_REACH * (high - low), abs(offsets[column]) / 4) + 1e-6 * abs(offsets[column])
-        least, most = offsets[column] - room, offsets[column] + room
-        if least > high + room or most < low - room:  # an earlier export's offset may no longer tell them apart
-            test = f"(x[{column}] > {c_number(least, dtype)} && x[{column}] < {c_number(most, dtype)})"
-    source.define("SEEMS_RAW(x)", test)
-
-
-def build_c(rule_base: RuleBase, precision: Precision, stem: str, extras: Extras, offsets: Array) -> CCode:
+def build_c(original: RuleBase, precision: Precision, stem: str, extras: Extras, offsets: Array) -> CCode:
     """The caller will take `offsets` off the raw columns."""
-    prefix, rule_base = prefix_of(stem), less_offsets(rule_base, offsets) if offsets.any() else rule_base
-    arrays, rule_base, real = stored_arrays(rule_base, precision), as_stored(rule_base, precision), precision.arithmetic
+    shifted = less_offsets(original, offsets) if offsets.any() else original
+    rule_base, outputs = as_stored(shifted, precision), original.outputs
+    program = _refusing_raw_rows(lower(rule_base), offsets)
+    program = with_fast_paths(program, set(EMITTERS) - ({"score_heads"} if extras.learn else set()))  # it needs firing
+    program.require_kinds(EMITTERS, "float C")
 
-    source, front_end = Source(), rule_base.front_end
-    source.add("#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>")
-    source.include("library/flash.c")
-    if needs_wide_double := _needs_wide_double(rule_base.outputs, precision):
-        source.include("library/wide_double.c")
-    _add_types(source, precision, front_end is not None)
-    source.define("PREDICT", f"{prefix}_predict")
-    source.define("N_OUTPUTS", rule_base.outputs.size)
-    source.define("IS_CLASSIFIER", int(isinstance(rule_base.outputs, Classes)))
-    source.define("NO_ANSWER", "((output_t)NAN)")
-    source.include(f"library/math_{C_TYPES[real]}.c")
-    source.include("library/math.c")
-    if precision.weights != "float32" or rule_base.familiarity is not None:
-        source.include("library/half.c")
-    _add_raw_row_test(source, rule_base.raw_inputs, offsets, precision.input)
-    _add_inputs(source, rule_base.inputs, arrays, precision, offsets)
-    front_end_numbers = 0
-    if front_end is None:
-        source.define("read_features(x, z, reach)", "(!SEEMS_RAW(x) && scale_columns(x, z, reach))")
-    else:
-        front_end_numbers = add_front_end(source, front_end, precision, offsets)
-    kernel_numbers = (plain.add_kernel if extras.learn else choose_kernel(rule_base))(source, rule_base, arrays, real)
-    _add_link(source, rule_base.outputs, precision)
-    source.include("library/predict.c")
-    kernel_numbers = max(kernel_numbers, add_novelty(source, rule_base, precision, prefix))
-    if intervals := intervals_in(rule_base.outputs):
-        add_intervals(source, intervals, precision, prefix)
-    if rule_base.framing is not None:
-        add_stream(source, rule_base.framing.hop, prefix)
+    names = {"feature": "real", "number": "real", "verdict": "real", "worst": int(DEAD_NOVELTY), "no_answer": "NAN"}
+    names |= {"f": "f" if precision.scaling == "float32" else ""}  # ends the names of libm's functions
+    numbers = {"stored": stored_arrays(shifted, precision), "offsets": offsets}
+    libraries = "bits", C_TYPES[precision.arithmetic], "real"
+    types = {role: precision.of(role) for role in ROLES}
+    source = Source(Dialect("float", types, libraries, names_for(stem) | names | numbers), program, original)
+    code.add_program(source, EMITTERS, real_number(source, rule_base.inputs.reach))
+    _add_flag(source)
+    if intervals := outputs.all_intervals:
+        coverages, half_widths = intervals[0].coverages, np.array([each.half_widths for each in intervals])
+        source.add(
+            "rules.interval",
+            n_coverages=len(coverages),
+            coverages=coverages.astype(np.float32),
+            half_widths=half_widths.astype(precision.output),
+        )
+        source.add_array(outputs.size, "output")
     if extras.self_test:
-        add_self_test(source, rule_base, precision, prefix)
-    state_bytes = stream_bytes(rule_base, precision.input)
+        _add_self_test(source, rule_base, precision)
     if extras.learn:
-        learn.add_learning(source, rule_base, real, prefix)
-        state_bytes += learn.state_bytes(rule_base, real)
-        kernel_numbers += rule_base.n_rules + 2 * rule_base.outputs.size
-
-    if re.search(
-        r"double (\w+_t;|\w+ = 0;)", source.text()
-    ):  # as a type or for a long sum: a Cortex-M4F calls a library
-        source.used += ["double numbers", *(["double arithmetic"] if precision.scaling == "float64" else [])]
-    n_numbers = rule_base.inputs.n_features + 4 * rule_base.outputs.size + kernel_numbers
-    on_stack = n_numbers * np.dtype(real).itemsize + front_end_numbers * np.dtype(precision.scaling).itemsize
-    runs_on_avr = source.guard_avr_flash() and not needs_wide_double
-    on_arm, on_avr = needs_of(FLOAT_PARTS, source.used, source.constant_bytes, on_stack)
-    text, header, interface = whole_files(
-        rule_base,
-        stem,
-        source.text(),
-        float_definitions(rule_base, precision, offsets, prefix),
-        float_functions(rule_base, precision, offsets, extras, prefix),
-        extras.earlier,
-    )
-    steps = np.ones(len(offsets))
-    return CCode(
-        stem, text, header, interface, precision, steps, offsets, on_arm, on_avr if runs_on_avr else None, state_bytes
-    )
+        _add_learning(source, rule_base, precision)
+    units = Units(np.ones(len(offsets)), offsets, precision.input)
+    output_units = Units(np.ones(outputs.size), np.zeros(outputs.size), precision.output)
+    return code.finished(source, precision, (units, output_units), extras, _needs_wide_double(outputs, precision))

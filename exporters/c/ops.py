@@ -1,57 +1,133 @@
-"""Formulas as C. Arithmetic becomes an expression, and each reduction a loop before it."""
+"""Formulas as float C. Arithmetic becomes an expression, and each reduction a loop before it."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
+from tsk_edge.exporters.c.source import Source
 from tsk_edge.exporters.c.text import C_TYPES, c_number
 from tsk_edge.formulas.ops import Ops, Symbol, Value
 
-_EXPRESSIONS = {  # the functions are in library/math.c
-    "add": "({} + {})",
-    "subtract": "({} - {})",
-    "multiply": "({} * {})",
-    "divide": "({} / {})",
-    "exp": "exponential({})",
-    "one_minus_exp": "(1 - exponential({}))",
-    "log": "logarithm({})",
-    "power": "exponential(logarithm({}) * {})",
-    "at_least": "larger({}, {})",
-    "whole_part": "(real)(int){}",
-}
-_EXTREMES = {"max": ("-INFINITY", "larger"), "min": ("INFINITY", "smaller")}  # where each starts, and what it keeps
+INDEX = "{j}"  # stands for the place along the last axis, until a loop fills it in
 _LONG_SUM = 256  # float would lose too much over more terms than these
+
+# For each operation, its C and its items of costs.csv. The functions are in library/.
+_ARITHMETIC = {
+    "add": ("({} + {})", ("add",)),
+    "subtract": ("({} - {})", ("add",)),
+    "multiply": ("({} * {})", ("multiply",)),
+    "divide": ("({} / {})", ("divide",)),
+}
+_FOR_RULES = _ARITHMETIC | {
+    "exp": ("exponential({})", ("multiply", "power", "compare")),
+    "one_minus_exp": ("(1 - exponential({}))", ("multiply", "power", "compare", "add")),
+    "log": ("logarithm({})", ("log", "multiply")),
+    "power": ("exponential(logarithm({}) * {})", ("log", "multiply", "multiply", "multiply", "power", "compare")),
+    "at_least": ("larger({}, {})", ("compare",)),
+    "larger": ("larger({}, {})", ("compare",)),
+    "smaller": ("smaller({}, {})", ("compare",)),
+    "whole_part": ("(real)(int){}", ("add",)),
+}
+_FOR_SIGNALS = _ARITHMETIC | {
+    "absolute": ("fabs{f}({})", ()),
+    "square": ("squared({})", ("multiply",)),
+    "sqrt": ("sqrt{f}({})", ("root",)),
+    "within": ("limited({}, {})", ("compare", "compare")),
+    "larger": ("higher({}, {})", ("compare",)),
+    "smaller": ("lower({}, {})", ("compare",)),
+}
 
 
 def sum_type(length: int, dtype: str) -> str:
-    return "double" if length > _LONG_SUM else C_TYPES[dtype]
+    return "float64" if length > _LONG_SUM else dtype
 
 
-class _COps(Ops):
-    def __init__(self, dtype: str, length: int) -> None:
-        self.dtype, self.length = dtype, length
+def spend(source: Source, runs: float, work: str, dtype: str | None = None) -> None:
+    """`work` lists operations on numbers of this type, by default that of the rules."""
+    source.spend(runs, *(f"{dtype or source.dialect.types['arithmetic']} {item}" for item in work.split()))
+
+
+def spend_on_sum(source: Source, runs: float, length: int, dtype: str) -> str:
+    """For so many terms in sums of this length. Returns their C type."""
+    wide = sum_type(length, dtype)
+    spend(source, runs, "add" if wide == dtype else "widen add", wide)
+    return C_TYPES[wide]
+
+
+class Code(NamedTuple):
+    text: str
+    length: int = 1  # of the last axis
+    work: tuple[str, ...] = ()  # for one value
+
+
+class FloatOps(Ops):
+    """Records one formula, which runs so many times for an answer."""
+
+    def __init__(self, source: Source, role: str, runs: int) -> None:
+        self.source, self.dtype, self.runs = source, source.dialect.types[role], runs
+        self.expressions = _FOR_SIGNALS if role == "scaling" else _FOR_RULES
         self.statements: list[str] = []
 
+    def value(self, text: str, length: int = 1, work: str = "") -> Symbol:
+        return Symbol(self, Code(text, length, tuple(work.split())))
+
+    def finished(self, value: Symbol) -> str:
+        """Its expression, in which j is the index."""
+        code = value.content
+        spend(self.source, self.runs * code.length, " ".join(code.work), self.dtype)
+        for _ in code.work:
+            self.source.tally.add(f"float {self.dtype} operation", is_inline=True)
+        return code.text.replace(INDEX, "j")
+
+    def _reduced(self, operation: str, x: Symbol) -> Symbol:
+        name, length, term = f"{operation}{len(self.statements) // 2 + 1}", x.content.length, self.finished(x)
+        loop = f"for (size_t j = 0; j < {length}; j++)"
+        self.source.tally.add("float loop", self.runs * length, is_inline=True)
+        if operation in ("max", "min"):
+            start, keep = ("-INFINITY", "larger") if operation == "max" else ("INFINITY", "smaller")
+            kept = self.expressions[keep][0].format(name, term)
+            self.statements += [f"{C_TYPES[self.dtype]} {name} = {start};", f"{loop} {name} = {kept};"]
+            spend(self.source, self.runs * length, "compare", self.dtype)
+            return self.value(name)
+        c_type = spend_on_sum(self.source, self.runs * length, length, self.dtype)
+        self.statements += [f"{c_type} {name} = 0;", f"{loop} {name} += {term};"]
+        total = self.value(name if c_type == C_TYPES[self.dtype] else f"({C_TYPES[self.dtype]}){name}")
+        return total / float(length) if operation == "mean" else total
+
     def apply(self, operation: str, *operands: Value) -> Symbol:
-        texts = [value.content if isinstance(value, Symbol) else c_number(value, self.dtype) for value in operands]
-        if operation in _EXPRESSIONS:
-            return Symbol(self, _EXPRESSIONS[operation].format(*texts))
-        name, c_type = f"{operation}_{len(self.statements) // 2 + 1}", C_TYPES[self.dtype]
-        loop = f"for (size_t j = 0; j < {self.length}; j++)"
-        if operation in _EXTREMES:
-            start, keep = _EXTREMES[operation]
-            self.statements += [f"{c_type} {name} = {start};", f"{loop} {name} = {keep}({name}, {texts[0]});"]
-            return Symbol(self, name)
-        self.statements += [f"{sum_type(self.length, self.dtype)} {name} = 0;", f"{loop} {name} += {texts[0]};"]
-        total = Symbol(self, f"({c_type}){name}")
-        return total / float(self.length) if operation == "mean" else total
+        if operation in ("sum", "mean", "max", "min"):
+            return self._reduced(operation, operands[0])
+        codes = [x.content if isinstance(x, Symbol) else Code(c_number(x, self.dtype)) for x in operands]
+        text, work = self.expressions[operation]
+        for code in set(codes):
+            work += code.work
+        text = text.format(*(code.text for code in codes), f="f" if self.dtype == "float32" else "")
+        return Symbol(self, Code(text, max(code.length for code in codes), work))
+
+    def differences(self, x: Value) -> Value:
+        earlier = x.content._replace(length=x.content.length - 1)
+        return Symbol(self, earlier._replace(text=earlier.text.replace(INDEX, f"{INDEX} + 1"))) - Symbol(self, earlier)
+
+    def softmax(self, x: Value) -> Value:
+        """In place, so `x` must be an array itself."""
+        array, length = x.content.text.removesuffix(f"[{INDEX}]"), x.content.length
+        self.statements.append(f"softmax({array}, {length});")
+        spend(self.source, self.runs * length, "compare add multiply power add divide")
+        return x
 
 
-def formula_code(
-    formula: Callable[[Ops, Value], Value], operand: str, dtype: str, length: int
-) -> tuple[list[str], str]:
-    """The statements that must come first, and the formula's expression.
+class FloatChannel:
+    """`x`, a channel_t of library/real.c, as a statistic's formula sees it."""
 
-    `operand` is an expression too. Where it runs along an axis of `length` values, j is the index.
-    """
-    ops = _COps(dtype, length)
-    expression = formula(ops, Symbol(ops, operand)).content
-    return ops.statements, expression
+    def __init__(self, ops: FloatOps, length: int) -> None:
+        self.ops, self.length = ops, length
+        self.mean, self.deviation = ops.value("(sample_of(x, 0) + x->mean)", work="add"), ops.value("x->deviation")
+        self.centred = ops.value(f"centred(x, {INDEX})", length, "add add")
+        self.standard = ops.value(f"standard(x, {INDEX})", length, "add add multiply")
+        self.time = ops.value(f"(signal_t)({INDEX})", length, "add") - (length - 1) / 2
+
+    @property
+    def minimum(self) -> Symbol:
+        return self.ops.min(self.ops.value(f"sample_of(x, {INDEX})", self.length))
+
+    @property
+    def maximum(self) -> Symbol:
+        return self.ops.max(self.ops.value(f"sample_of(x, {INDEX})", self.length))

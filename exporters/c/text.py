@@ -1,30 +1,23 @@
-"""Numbers, arrays and users' text as C source."""
+"""Numbers, tables and users' text as C."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from importlib.resources import files
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from tsk_edge.rulebase.arrays import Array
 
 C_TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t"} | {
-    f"int{n}": f"int{n}_t" for n in (8, 16, 32, 64)
+    f"{kind}{bits}": f"{kind}{bits}_t" for kind in ("int", "uint") for bits in (8, 16, 32)
 }
-_FLASH_READERS = {
-    "int8_t": "FROM_FLASH(byte, at)",
-    "int16_t": "FROM_FLASH(word, at)",
-    "uint16_t": "FROM_FLASH(word, at)",
-    "int32_t": "FROM_FLASH(dword, at)",
-    "float": "FROM_FLASH(float, at)",
-    "double": "__extension__({ double copy; COPY_FROM_FLASH(&copy, at, sizeof copy); copy; })",
-}
-_AVR_CONSTANTS, _AVR_ARRAY = 60_000, 32_767  # bytes: what most AVRs can address, and what avr-gcc allows
-_PER_LINE = 8
+WIDTH, _INDENT = 120, "    "
 
 
-def c_number(value: float, dtype: str) -> str:
-    return str(np.float32(value)) + "f" if dtype == "float32" else repr(float(value))
+def c_number(value: Any, dtype: str) -> str:
+    if "int" in dtype:
+        return str(int(value))
+    return repr(float(value)) if dtype == "float64" else str(np.float32(value)) + "f"
 
 
 def c_string(text: object) -> str:
@@ -33,92 +26,39 @@ def c_string(text: object) -> str:
     return f'"{escaped.decode()}"'
 
 
-def c_macro(name: str, entries: Iterable[str]) -> str:
-    """An initialiser list, which costs nothing unless it is used."""
-    return f"#define {name} {{ \\\n" + "".join(f"    {entry}, \\\n" for entry in entries) + "}"
+def _filled(words: Iterable[str], margin: str) -> list[str]:
+    lines = [margin]
+    for word in words:
+        if len(lines[-1]) + len(word) + 4 > WIDTH and lines[-1] != margin:
+            lines.append(margin)
+        lines[-1] += f" {word}"
+    return lines
 
 
-def c_list_macro(name: str, texts: Iterable[object]) -> str:
-    return c_macro(name, (f"/* {index} */ {c_string(text)}" for index, text in enumerate(texts)))
+def c_comment(*paragraphs: str) -> list[str]:
+    """Indented lines, broken before a term. No text can end the comment, nest one or begin a trigraph."""
+    lines = []
+    for text in paragraphs:
+        plain = re.sub(r"[^ -~]", lambda match: ascii(match[0])[1:-1], text)
+        parted = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", plain)
+        lines += _filled(re.split(r" (?=[-+] |AND )", parted), _INDENT + "  ")
+    lines[0] = f"{_INDENT}/*{lines[0][len(_INDENT) + 2 :]}"
+    return [*lines[:-1], f"{lines[-1]} */"]
 
 
-def c_column_macro(name: str, values: Array, names: Sequence[str]) -> str:
-    pairs = zip(values.tolist(), names, strict=True)
-    return c_macro(name, (f"/* {c_string(column)} */ {value!r}" for value, column in pairs))
-
-
-class _Declaration(str):
-    """Of a constant array."""
-
-
-def _with_reads(code: str, array_types: Mapping[str, str]) -> str:
-    """Turns each low[i] into READ(float, low, i), for library/flash.c.
-
-    It is done here for all code, as a read that someone forgot to mark would give wrong numbers on an AVR alone.
-    """
-    open_brackets: list[bool] = []  # whether each is a constant array's
-
-    def marked(match: re.Match[str]) -> str:
-        if match[0] == "]":
-            return ")" if open_brackets.pop() else "]"
-        open_brackets.append(match[1] in array_types)
-        return f"READ({array_types[match[1]]}, {match[1]}, " if open_brackets[-1] else match[0]
-
-    return re.sub(r"(\w*)\[|\]", marked, code)
-
-
-class Source:
-    """A C file in the making, and the bytes that it will take."""
-
-    def __init__(self) -> None:
-        self.parts: list[str] = []
-        self.array_types: dict[str, str] = {}
-        self.constant_bytes = self.largest_array = 0
-        self.used: list[str] = []  # the parts that not every model has, as sizes.py names them
-
-    def add(self, text: str) -> None:
-        self.parts.append(text)
-
-    def define(self, name: str, value: object) -> None:
-        self.add(f"#define {name} {value}")
-
-    def number(self, name: str, value: float, dtype: str) -> None:
-        self.define(name, f"({c_number(value, dtype)})")
-
-    def array(self, name: str, values: Array) -> None:
-        flat, dtype = values.ravel(), values.dtype.name
-        texts: Sequence[str]
-        if dtype in ("float32", "float64"):
-            texts = [c_number(value, dtype) for value in flat]
-        else:
-            texts = [str(value) for value in (flat.view(np.uint16) if dtype == "float16" else flat).tolist()]
-        lines = ",\n    ".join(", ".join(texts[at : at + _PER_LINE]) for at in range(0, len(texts), _PER_LINE))
-        if C_TYPES[dtype] not in self.array_types.values():
-            self.define(f"read_{C_TYPES[dtype]}(at)", _FLASH_READERS[C_TYPES[dtype]])
-        self.parts.append(
-            _Declaration(f"static const {C_TYPES[dtype]} {name}[{len(flat)}] IN_FLASH = {{\n    {lines}\n}};")
-        )
-        self.array_types[name] = C_TYPES[dtype]
-        self.constant_bytes += values.nbytes + -values.nbytes % 4  # the next array may need aligning
-        self.largest_array = max(self.largest_array, values.nbytes)
-
-    def function(self, signature: str, statements: Sequence[str]) -> None:
-        body = "".join(f"    {statement}\n" for statement in statements)
-        self.add(f"static {signature}\n{{\n{body}}}\n")
-
-    def include(self, path: str, part: str | None = None) -> None:
-        """Copies in one of the C files that lie below this folder."""
-        self.used += [part] if part else []
-        self.add("\n" + files("tsk_edge.exporters.c").joinpath(path).read_text(encoding="ascii"))
-
-    def guard_avr_flash(self) -> bool:
-        """Whether an AVR can hold all constants. If not, the compiler says why."""
-        fits = self.constant_bytes <= _AVR_CONSTANTS and self.largest_array <= _AVR_ARRAY
-        if not fits:
-            self.parts.insert(0, '#ifdef __AVR__\n#error "This model has more constants than an AVR can read"\n#endif')
-        return fits
-
-    def text(self) -> str:
-        return "\n".join(
-            part if isinstance(part, _Declaration) else _with_reads(part, self.array_types) for part in self.parts
-        )
+def c_table(name: str, values: Array, comments: Sequence[Sequence[str]] = ()) -> str:
+    """Its declaration. `comments` has one for each entry along the first axis."""
+    numbers, c_type = values.view(np.uint16) if values.dtype == np.float16 else values, C_TYPES[values.dtype.name]
+    words: Array = np.array([c_number(value, numbers.dtype.name) for value in numbers.ravel()], object)
+    for axis in reversed(range(1, values.ndim)):
+        runs = words.reshape(-1, np.prod(values.shape[axis:]))
+        runs[:, 0] = "{" + runs[:, 0]
+        runs[:, -1] += "}"
+    start = f"static const {c_type} {name}{''.join(f'[{size}]' for size in values.shape)} IN_FLASH = {{"
+    end = "}; /* half precision */" if values.dtype == np.float16 else "};"
+    if not comments and len(one_line := f"{start}{', '.join(words[:WIDTH])}{end}") <= WIDTH:
+        return one_line
+    lines = [] if comments else _filled(words + ",", _INDENT[1:])
+    for comment, entry in zip(comments, words.reshape(len(values), -1), strict=bool(comments)):
+        lines += [*c_comment(*comment), *_filled(entry + ",", _INDENT[1:])]
+    return "\n".join([start, *lines, end])

@@ -4,9 +4,9 @@ import numpy as np
 
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.exporters.onnx.ops import formula_nodes
-from tsk_edge.exporters.precision import largest_weight_sum
+from tsk_edge.exporters.precision import cancelling_weights
 from tsk_edge.exporters.program import Step
-from tsk_edge.rulebase import Classes, RuleBase, heads
+from tsk_edge.rulebase import RuleBase, heads
 from tsk_edge.rulebase.arrays import Array
 
 _SMALL_WEIGHTS = 30
@@ -18,7 +18,7 @@ def _may_fold_gain(graph: Graph, rule_base: RuleBase) -> bool:
     That rounds them once more, which shows in a prediction where large ones cancel.
     """
     outputs = rule_base.outputs
-    is_harmless = isinstance(outputs, Classes) or largest_weight_sum(rule_base) < _SMALL_WEIGHTS
+    is_harmless = cancelling_weights(rule_base) < _SMALL_WEIGHTS
     return is_harmless and graph.precision.output == "float32" and np.ndim(outputs.link.gain) == 0
 
 

@@ -157,5 +157,5 @@ def test_the_self_test_notices_one_wrong_weight(case, arithmetic):
     row = X[:1].astype(precision.input)
     assert answers_on("x86-64", row).self_test == 0
     source = Path("model.c").read_text()
-    Path("model.c").write_text(re.sub(r"( weights\[\d+\] IN_FLASH = {\s+)[^,]+", r"\g<1>7", source))
+    Path("model.c").write_text(re.sub(r"(?s)( weights\[.*?\*/\s+{*)[^,}]+", r"\g<1>7", source, count=1))
     assert answers_on("x86-64", row).self_test > 0

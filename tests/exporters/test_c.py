@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from c_programs import CORTEX_M4, STRICT, TARGETS, build
+from c_programs import STRICT, TARGETS, build
 from helpers import assert_same_answers, cli, reaches, refusal, run, tool
-from microcontrollers import linked
+from microcontrollers import cortex_m4_stack, linked
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -108,12 +108,9 @@ int main() {
 @pytest.mark.slow
 def test_flash_and_stack_are_within_what_export_reports(case, weights):
     report = tsk_edge.export(fitted(case)[0], "model.c", weights=weights, min_agreement=0)
-    run(tool("arm-none-eabi-gcc"), *STRICT, *CORTEX_M4, "-Os", "-fstack-usage", "-c", "model.c")
+    stack = cortex_m4_stack()
     flash, data, zeroed = map(int, run("arm-none-eabi-size", "model.o").splitlines()[1].split()[:3])
-    frames = [line.split("\t") for line in Path("model.su").read_text().splitlines()]
-    sizes = {place.rpartition(":")[2]: int(size) for place, size, _ in frames}
-    stack = sum(sizes.values()) - min(sizes["model_predict"], sizes["model_novelty"])  # neither calls the other
-    assert data == zeroed == 0 and {kind for *_, kind in frames} == {"static"}
+    assert data == zeroed == 0
     with_routines = linked("cortex-m4")[0]
     assert with_routines <= report.flash_bytes <= with_routines + 1500 and stack <= report.ram_bytes
     needed = {name for name in run("arm-none-eabi-nm", "-uj", "model.o").split() if not name.startswith("__aeabi")}
@@ -130,7 +127,10 @@ def test_flash_and_stack_are_within_what_export_reports(case, weights):
 @pytest.mark.parametrize(
     "case, loops",
     [
-        ("ayatsk-classifier-d10000", ["const real distance = z[j]", "logs[j] = power_of_two", "lanes[j] += weight_at"]),
+        (
+            "ayatsk-classifier-d10000",
+            ["const real distance = z[start + j]", "logs[j] = falling_power", "lanes[j] += READ(weights"],
+        ),
         ("mhtsk-classifier-d10000", ["sums->quadratic[0][j] +=", "sums->linear[k][j] +=", "sums->outputs[k][j] +="]),
     ],
     ids=["ayatsk", "mhtsk"],

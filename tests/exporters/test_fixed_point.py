@@ -21,7 +21,7 @@ from tsk_edge import HTSKClassifier, HTSKRegressor, TskEdgeError
 from tsk_edge.exporters.c.code import Extras
 from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.formulas.links import TopUp
-from tsk_edge.importers.source import rule_base_from
+from tsk_edge.persistence import rule_base_of
 from tsk_edge.rulebase import Classes
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.runtimes.probes import probe_groups
@@ -95,7 +95,7 @@ def test_every_core_gives_the_same_bits_and_they_are_near_to_torch(case):
     model, X = (FRONT_ENDS[case]() if case in FRONT_ENDS else fitted(case))[:2]
     report = tsk_edge.export(model, "model.c", arithmetic="fixed", data=X, self_test=True)
     assert report.change.agreement >= 0.99 and report.parity is None
-    rule_base, X = rule_base_from(model), X[:: len(X) // (4 if case == "windows" else 30)]
+    rule_base, X = rule_base_of(model), X[:: len(X) // (4 if case == "windows" else 30)]
     rows = np.concatenate([integers(X), extreme_rows(rule_base, report.precision.input, 7, np.random.default_rng(0))])
     first, *others = (answers_on(core, rows) for core in CORES)
     for other in others:
@@ -135,9 +135,9 @@ def test_no_model_overflows_on_any_input(seed):
 
 
 def test_a_sum_that_overflowed_would_be_noticed():
-    rule_base = rule_base_from(fitted("htsk-regressor-wine")[0])
+    rule_base = rule_base_of(fitted("htsk-regressor-wine")[0])
     code = build_fixed(rule_base, "model", Extras())
-    write(replace(code, source=re.sub(r"define TERM_BITS \d+", "define TERM_BITS 0", code.source)))
+    write(replace(code, source=re.sub(r"(value|RANGE) >> \d+;", r"\1;", code.source)))
     signs = np.sign(rule_base.consequents.weights[:, 0]).astype(np.int32)
     with pytest.raises(AssertionError, match="overflow"):
         answers_on("x86-64", signs * (2**31 - 1))
@@ -157,9 +157,9 @@ def test_each_feature_of_a_window_is_scipys(length):
     Path("main.c").write_text("""#include <stdio.h>
 #include "model.c"
 int main(void) {
-    static input_t x[MODEL_N_FEATURES];
+    static model_input_t x[MODEL_N_FEATURES];
     int16_t z[N_FEATURES];
-    while (fread(x, sizeof x, 1, stdin) && read_features(x, z, ONE - 1))
+    while (fread(x, sizeof x, 1, stdin) && scale_window(x, z, ONE - 1))
         for (int i = 0; i < N_FEATURES; i++) printf("%d ", z[i]);
 }""")
     run(tool("gcc"), "main.c")
@@ -175,7 +175,7 @@ def test_a_converters_counts_are_passed_as_they_are_and_a_dead_channel_is_flagge
     pipeline, X = motion()
     tsk_edge.export(pipeline, "model.c", arithmetic="fixed", data=X)
     dead = X[:2].copy()
-    channel = pipeline[0].front_end_.framing.lively[min(set(range(3)) - rule_base_from(pipeline).raw_inputs.unread)]
+    channel = pipeline[0].front_end_.framing.lively[min(set(range(3)) - rule_base_of(pipeline).raw_inputs.unread)]
     dead[1, :, channel] = dead[1, 0, channel]
     assert answers_on("x86-64", integers(dead)).flags.tolist() == [False, True]
 

@@ -12,8 +12,8 @@ import tsk_edge
 from tsk_edge import AYATSKClassifier, Predictor
 from tsk_edge.checkpoint import Checkpoint, write_checkpoint
 from tsk_edge.exporters import fast_paths
-from tsk_edge.exporters.c import paths as c_paths
-from tsk_edge.exporters.onnx.model import EMITTERS
+from tsk_edge.exporters.c import model as c_model
+from tsk_edge.exporters.onnx import model as onnx_model
 from tsk_edge.exporters.program import lower
 from tsk_edge.formulas.aggregations import Aggregation, p_norm
 from tsk_edge.formulas.links import TopUp
@@ -45,9 +45,9 @@ def answers_in_both_formats(model, X):
 @pytest.mark.slow
 def test_the_cases_reach_every_fast_path():
     rule_bases = [fitted(case)[0].rule_base_ for case in CASES]
-    chosen = {step.kind for each in rule_bases for step in fast_paths.with_fast_paths(lower(each), EMITTERS)}
-    assert chosen >= {path.kind for path in fast_paths.FAST_PATHS} & set(EMITTERS)
-    assert set(map(c_paths.choose_kernel, rule_bases)) >= {path.add_kernel for path in c_paths.FAST_PATHS}
+    for kinds in (c_model.EMITTERS, onnx_model.EMITTERS):
+        chosen = {step.kind for each in rule_bases for step in fast_paths.with_fast_paths(lower(each), kinds)}
+        assert chosen >= {path.kind for path in fast_paths.FAST_PATHS} & set(kinds)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -55,8 +55,7 @@ def test_the_cases_reach_every_fast_path():
 def test_fast_paths_give_the_plain_answers(case, monkeypatch):
     model, X, _ = fitted(case)
     fast = answers_in_both_formats(model, X)
-    for paths in (c_paths, fast_paths):
-        monkeypatch.setattr(paths, "FAST_PATHS", [])
+    monkeypatch.setattr(fast_paths, "FAST_PATHS", [])
     plain = answers_in_both_formats(model, X)
     tolerance = 1e-4 if "classifier" in case else 1e-5 * np.ptp(model.predict(X))
     np.testing.assert_allclose(fast, plain, atol=tolerance, rtol=0)

@@ -12,7 +12,7 @@ from zoo import CORE, fitted
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, MHTSKClassifier, Predictor, TskEdgeError
-from tsk_edge.exporting import api, c_check
+from tsk_edge.exporting import targets
 
 
 @pytest.mark.parametrize("case", [*CORE, "mhtsk-classifier-d10000"])
@@ -56,14 +56,13 @@ def test_unix_time_gets_float64():
 @pytest.mark.parametrize("case", CORE)
 @pytest.mark.slow
 def test_a_wrong_export_fails_and_leaves_the_old_file(case, builder, name, monkeypatch):
-    module = api if builder == "build_onnx" else c_check
-    build = getattr(module, builder)
+    build = getattr(targets, builder)
 
     def build_wrongly(rule_base, *rest):
         consequents = replace(rule_base.consequents, weights=rule_base.consequents.weights * 1.001)
         return build(replace(rule_base, consequents=consequents), *rest)
 
-    monkeypatch.setattr(module, builder, build_wrongly)
+    monkeypatch.setattr(targets, builder, build_wrongly)
     Path(name).write_text("/* Written by tsk-edge */")
     with pytest.raises(TskEdgeError, match="disagrees with torch"):
         tsk_edge.export(fitted(case)[0], name)

@@ -20,20 +20,23 @@ if TYPE_CHECKING:
     from tsk_edge.exporting.check import Change
 
 
-def _unit(task: str) -> str:
-    return "in a probability" if task == "classification" else "in the target's units"
+# For each task: the unit of a difference, and what it is for a row to keep its answer.
+_WORDING = {
+    "classification": ("in a probability", "keep the label"),
+    "regression": ("in the target's units", "stay within 1% of the target's range"),
+}
 
 
 def _effect(change: "Change", task: str) -> str:
-    kept = "keep the label" if task == "classification" else "stay within 1% of the target's range"
+    unit, kept = _WORDING[task]
     effect = f"{change.agreement:.1%} of {change.rows:,} {change.measured_on} rows {kept}"
-    return f"{effect}; largest change {change.largest_difference:.1e} {_unit(task)}"
+    return f"{effect}; largest change {change.largest_difference:.1e} {unit}"
 
 
 def parity_entries(parity: Parity, task: str, change: "Change | None" = None) -> list[tuple[str, str]]:
     entries = [
         ("checked against torch", f"{parity.rows:,} rows"),
-        ("largest difference", f"{parity.largest_difference:.1e} {_unit(task)}"),
+        ("largest difference", f"{parity.largest_difference:.1e} {_WORDING[task][0]}"),
     ]
     if task == "classification":
         ties = "" if parity.same_labels == parity.rows else " (the others are ties)"
@@ -56,6 +59,7 @@ def _c_entries(report: "ExportReport", is_arduino: bool) -> list[tuple[str, str]
         entries.append(
             ("on AVR", f"it does not compile, as it {'needs 8-byte doubles' if needs_double else 'is too large'}")
         )
+    entries.append(("an answer and its flag", f"about {report.instructions:,} instructions on a Cortex-M0+"))
     if report.state_bytes:
         entries.append(("your program holds", f"{report.state_bytes:,} bytes of state"))
     if report.interface_changes:

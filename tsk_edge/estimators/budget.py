@@ -10,7 +10,7 @@ from tsk_edge.errors import require
 from tsk_edge.exporters.c.code import Extras
 from tsk_edge.exporters.c.fixed.flash import FlashBound, novelty_flash
 from tsk_edge.exporters.c.fixed.model import build_fixed, check_front_end
-from tsk_edge.rulebase import Classes, RuleBase
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.training.novelty import FULL_SIZE, SummarySize, n_centres_for
 from tsk_edge.training.sparse.growth import Limits
@@ -72,7 +72,7 @@ class Budget:
 def summary_size(rule_base: RuleBase, front_end: FrontEnd | None, flash: int) -> SummarySize | None:
     """The largest novelty summary that the model leaves room for. Modes go first, then directions, then features."""
     room = flash - build_fixed(replace(rule_base, front_end=front_end), "model", Extras()).on_arm.flash
-    n_centres = n_centres_for(rule_base.outputs.size if isinstance(rule_base.outputs, Classes) else 1)
+    n_centres = n_centres_for(len(rule_base.outputs.classes) or 1)
     n_judged = min(FULL_SIZE.features, len(rule_base.features_that_count))
     sizes = [SummarySize(n_judged, FULL_SIZE.directions, n) for n in range(FULL_SIZE.modes, 0, -1)]
     sizes += [SummarySize(n_judged, n) for n in range(FULL_SIZE.directions, 1, -1)]

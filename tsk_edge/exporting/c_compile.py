@@ -6,22 +6,20 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.resources import files
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError
 from tsk_edge.exporters.c.code import CCode
-from tsk_edge.exporters.c.interface import written_for
-from tsk_edge.exporters.c.text import Source
-from tsk_edge.exporters.precision import FIXED
-from tsk_edge.rulebase import Outputs
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, Results
 
 
+@cache
 def _works(compiler: str) -> bool:
     """A machine may have a `cc` that lacks its headers, or only offers to install itself."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -48,45 +46,44 @@ def _run(command: list[str | Path], doing: str, stdin: bytes = b"") -> bytes:
 
 
 @dataclass(frozen=True)
-class Program:
+class Executable:
     path: Path
     code: CCode
+    rule_base: RuleBase
 
-    def answers(self, rows: Array) -> Array:
-        """For rows as the C code takes them: each one's index, novelty, flag and outputs."""
-        with np.errstate(over="ignore"):
-            written = _run([self.path], "running", rows.astype(self.code.precision.input).tobytes())
-        return np.frombuffer(written, self.code.precision.output).reshape(len(rows), -1)
+    def _as_passed(self, X: Array) -> Array:
+        """Raw rows, as the header tells a caller to pass them."""
+        inputs, units = self.rule_base.raw_inputs, self.code.units
+        if not self.code.interface.is_fixed:
+            with np.errstate(over="ignore"):
+                return (X - units.offsets).astype(units.dtype)
+        is_number = ~np.isin(np.arange(inputs.n_columns), list(inputs.categories))
+        return units.integers(np.where(np.isin(X, inputs.marker_values) & is_number, np.nan, X))
+
+    def results(self, X: Array) -> Results:
+        written = _run([self.path], "running", self._as_passed(X).tobytes())
+        table, is_fixed = (
+            np.frombuffer(written, self.code.precision.output).reshape(len(X), -1),
+            self.code.interface.is_fixed,
+        )
+        results = self.rule_base.outputs.results(
+            self.code.output_units.values(table[:, 3:]) if is_fixed else table[:, 3:]
+        )
+        if CLASS_INDEX in results:  # the C code's own, not one worked out here
+            results[CLASS_INDEX] = table[:, 0].astype(np.int64)
+        return results | {UNFAMILIAR: table[:, 2] != 0} | ({} if is_fixed else {NOVELTY: table[:, 1]})
 
     def self_test(self) -> int:
         return int(_run([self.path, "self-test"], "running"))
 
 
-def results_of(table: Array, values: Array, outputs: Outputs) -> Results:
-    """From `Program.answers`, and its outputs in raw units."""
-    results = outputs.results(values) | {NOVELTY: table[:, 1], UNFAMILIAR: table[:, 2] != 0}
-    if CLASS_INDEX in results:  # the C code's own, not one worked out here
-        results[CLASS_INDEX] = table[:, 0].astype(np.int64)
-    return results
-
-
 @contextmanager
-def compiled(code: CCode, compiler: str, has_self_test: bool) -> Iterator[Program]:
-    prefix = code.prefix
-    driver = Source()
-    driver.add(written_for(code.interface, prefix))
-    driver.add(f'#include "{code.stem}.h"\ntypedef {prefix}_input_t input_t;\ntypedef {prefix}_output_t output_t;')
-    for function in ("predict", "unfamiliar"):
-        driver.define(function.upper(), f"{prefix}_{function}")
-    driver.define("NOVELTY(x)", 0 if code.precision.arithmetic == FIXED else f"{prefix}_novelty(x)")
-    driver.define("SELF_TEST(x)", f"{prefix}_self_test(x)" if has_self_test else 0)
-    driver.define("N_COLUMNS", f"{prefix.upper()}_N_FEATURES")
-    driver.define("N_OUTPUTS", f"{prefix.upper()}_N_OUTPUTS")
-    driver.add(files("tsk_edge.exporting").joinpath("driver.c").read_text(encoding="ascii"))
+def compiled(code: CCode, rule_base: RuleBase, compiler: str, has_self_test: bool) -> Iterator[Executable]:
+    driver = code.rendered("driver.c.jinja", has_self_test=has_self_test)
     with tempfile.TemporaryDirectory() as scratch:
         folder, program = Path(scratch), Path(scratch, "check~.exe")  # no stem has a tilde
-        sources = {folder / f"{code.stem}.c": code.source, folder / "check~.c": driver.text()}
+        sources = {folder / f"{code.stem}.c": code.source, folder / "check~.c": driver}
         for path, text in {**sources, folder / f"{code.stem}.h": code.header}.items():
             path.write_text(text, encoding="ascii")
-        _run([compiler, "-O2", *sources, "-o", program, "-lm"], "compiling")
-        yield Program(program, code)
+        _run([compiler, "-O2", "-ffp-contract=off", *sources, "-o", program, "-lm"], "compiling")
+        yield Executable(program, code, rule_base)

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsk_edge.errors import require
+from tsk_edge.exporters.precision import narrowed
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
-from tsk_edge.rulebase.outputs import CLASS_INDEX, values_in
+from tsk_edge.rulebase.outputs import CLASS_INDEX
 from tsk_edge.runtimes.parity import Backend, Parity, compare
 from tsk_edge.runtimes.probes import probe_groups
 from tsk_edge.training.network import torch_scores, torch_values
@@ -45,7 +46,7 @@ class Reference:
         for row, value in zip(X, bad_values, strict=True):
             row.flat[unfilled[-1] if len(unfilled) else read[-1]] = value  # in a window, that is in its first sample
         results = backend(X)
-        answered = ~np.isnan(values_in(results, self.rule_base.outputs)).all(axis=1)
+        answered = ~np.isnan(self.rule_base.outputs.values_in(results)).all(axis=1)
         if CLASS_INDEX in results:
             answered |= results[CLASS_INDEX] != -1
         if UNFAMILIAR in results:
@@ -84,12 +85,21 @@ class Change:
 def measure_change(rule_base: RuleBase, changed: Backend, data: Array | None) -> Change:
     X, outputs = probe_groups(rule_base)[0] if data is None else data, rule_base.outputs
     before, results = torch_values(rule_base, X), changed(X)
-    difference = np.nan_to_num(np.abs(before - values_in(results, outputs)), nan=np.inf)
+    difference = np.nan_to_num(np.abs(before - outputs.values_in(results)), nan=np.inf)
     if isinstance(outputs, Classes):
         same = outputs.choose(before) == results[CLASS_INDEX]
     else:
         same = (difference <= CLOSE_PREDICTION * outputs.link.gain).all(axis=1)
     change = Change(len(X), "probe" if data is None else "data", float(same.mean()), float(difference.max()))
     if UNFAMILIAR in results:
-        return replace(change, flag_agreement=float((results[UNFAMILIAR] == (rule_base.novelty(X) > 1)).mean()))
+        return replace(change, flag_agreement=float((results[UNFAMILIAR] == (rule_base.raw_novelty(X) > 1)).mean()))
     return change
+
+
+def reference_for(source: RuleBase, small: RuleBase, weights: str, X: Array | None) -> tuple[Reference, Change | None]:
+    """The answers that a file with such weights must give, and how they differ from the source model's."""
+    if weights == "float32":
+        return Reference(source, X), None
+    narrow = narrowed(small, weights)
+    change = measure_change(source, lambda rows: narrow.outputs.results(torch_values(narrow, rows)), X)
+    return Reference(narrow, X), change

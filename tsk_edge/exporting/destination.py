@@ -9,10 +9,33 @@ from tsk_edge.errors import quote, require
 from tsk_edge.exporters.c.arduino import is_edited, library_files, library_paths, zipped
 from tsk_edge.exporters.c.code import CCode, prefix_of
 from tsk_edge.exporters.c.interface import Interface, read_interface
-from tsk_edge.exporters.c.names import check_header_name
 from tsk_edge.exporters.precision import FORMATS
 from tsk_edge.files import ARDUINO, C_CODE, ONNX, PathLike, atomic_write, check_output, is_stream
 from tsk_edge.rulebase import RuleBase
+
+# A model's header lies on the include path, where it would hide a system's header of the same name.
+# These are the standard's, and what glibc, newlib and avr-libc include from those.
+_C_HEADERS = """
+    assert complex ctype errno fenv float inttypes iso646 limits locale math setjmp signal stdalign stdarg stdatomic
+    stdbool stddef stdint stdio stdlib stdnoreturn string tgmath threads time uchar wchar wctype
+    _ansi _newlib_version alloca endian features features-time64 ieeefp malloc newlib pgmspace picolibc pthread reent
+    sched stdc-predef stdint-gcc strings syslimits unistd
+"""
+_ARDUINO_HEADERS = """
+    arduino binary client eeprom esp hardwareserial hardwareserial_private hid ipaddress new pins_arduino pluggableusb
+    print printable server softwareserial spi stream udp usbapi usbcore usbdesc variant wcharacter wifi wire
+    wiring_private wstring
+"""
+
+
+def _check_header_name(stem: str, is_arduino: bool) -> None:
+    """Letter case counts for nothing on Windows and macOS. Plain C is often copied into a sketch's folder too."""
+    name = stem.lower()
+    owner = "Arduino" if is_arduino or name in _ARDUINO_HEADERS.split() else "C's library"
+    is_taken = name in _C_HEADERS.split() or name in _ARDUINO_HEADERS.split()
+    require(
+        not is_taken, f"{owner} has a {stem}.h, which the model's would hide; choose another name, such as {stem}_model"
+    )
 
 
 def format_of(path: Path, asked: str | None) -> str:
@@ -35,7 +58,7 @@ def check_destination(path: Path, format: str, is_asked_for: bool, inputs: Seque
         )
         return
     prefix_of(path.stem)  # it checks the name
-    check_header_name(path.stem, is_arduino=format == "arduino")
+    _check_header_name(path.stem, is_arduino=format == "arduino")
     if format == "c":
         outputs = [path, path.with_suffix(".h")]
     elif path.suffix or not path.is_dir():

@@ -1,14 +1,14 @@
 """The units of the integers that a caller passes and gets. They are round numbers, so that people can read them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from tsk_edge.errors import quote
-from tsk_edge.exporters.c.fixed.numbers import MOST, ONE
-from tsk_edge.exporters.c.interface import Interface, units_of
+from tsk_edge.exporters.c.fixed.numbers import ONE
+from tsk_edge.exporters.c.interface import MOST, Interface, Units, units_of
 from tsk_edge.exporters.c.offsets import needs_true_zero, round_middles
-from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase
+from tsk_edge.rulebase import Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.windows import WindowFeatures
@@ -18,32 +18,6 @@ _STEPS_IN_A_CLOSE_UP = 300  # at most
 _FINE_STEPS, _LEAST_STEPS = 100, 10  # in a channel's usual deviation: what is wanted, and what is needed
 _SPARE_ROOM, _COARSER = 0.2, {"int16": 5, "int32": 100}  # ranges, and times our own steps, for an earlier export's
 _LEAST_COUNTS = 1000  # a range with whole ends that is this wide is taken for a converter's
-
-
-@dataclass(frozen=True, eq=False)
-class Units:
-    """An integer n stands for offset + n * step."""
-
-    steps: Array
-    offsets: Array
-    dtype: str
-
-    @property
-    def missing(self) -> int:
-        return int(np.iinfo(self.dtype).min)
-
-    @property
-    def most(self) -> int:
-        return min(MOST, int(np.iinfo(self.dtype).max))
-
-    def integers(self, values: Array) -> Array:
-        """Along the last axis. What is too large saturates, and what is not finite is missing."""
-        with np.errstate(over="ignore"):
-            units = np.round((values - self.offsets) / self.steps).clip(-self.most, self.most)
-        return np.where(np.isfinite(values), units, self.missing).astype(self.dtype)
-
-    def values(self, integers: Array) -> Array:
-        return np.where(integers == self.missing, np.nan, self.offsets + integers * self.steps)
 
 
 def _powers_of_ten(exponents: Array) -> Array:
@@ -119,7 +93,7 @@ def input_units(rule_base: RuleBase) -> Units:
 
 
 def output_units(outputs: Outputs) -> Units:
-    if isinstance(outputs, Classes):
+    if outputs.classes:
         return Units(np.full(outputs.size, 1 / ONE), np.zeros(outputs.size), "int32")
     middles, widths = np.atleast_1d(outputs.link.offset, outputs.link.gain)
     return _wide_units(middles - widths / 2, middles + widths / 2)
@@ -144,7 +118,7 @@ def earlier_units(rule_base: RuleBase, units: Units, out_units: Units, earlier: 
     if rule_base.front_end is not None:
         steps[needs_true_zero(rule_base.front_end) & (offsets != 0)] = np.nan
     units = _where_they_do(units, steps, offsets, *_column_ranges(inputs))
-    if len(earlier.output_units) == rule_base.outputs.size and not isinstance(rule_base.outputs, Classes):
+    if len(earlier.output_units) == rule_base.outputs.size and not rule_base.outputs.classes:
         middles, widths = np.atleast_1d(rule_base.outputs.link.offset, rule_base.outputs.link.gain)
         steps, offsets = np.array(earlier.output_units).T
         out_units = _where_they_do(out_units, steps, offsets, middles - 2 * widths, middles + 2 * widths)

@@ -1,0 +1,175 @@
+"""From the caller's integers to the scaled features. A front end and the scaling are one step, without a buffer."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tsk_edge.exporters.c.code import add_segments, levels_of, unless_none_set, window_calls
+from tsk_edge.exporters.c.costs import count
+from tsk_edge.exporters.c.fixed.numbers import FINE, ONE, RANGE, factors, longs, shorts
+from tsk_edge.exporters.c.fixed.statistics import statistic_code
+from tsk_edge.exporters.c.interface import Units
+from tsk_edge.exporters.c.source import Source, Table
+from tsk_edge.exporters.program import Step
+from tsk_edge.rulebase import Inputs, RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.rulebase.front_end.steps import LinearMap
+from tsk_edge.rulebase.front_end.windows import CORRELATION, POWER, STATISTICS, WindowFeatures
+
+_DECIBELS_IN_A_DOUBLING = 10 * math.log10(2)
+
+
+class _Meaning(NamedTuple):
+    """Before it is scaled, a feature is an integer n that stands for offset + n * step."""
+
+    steps: Array
+    offsets: Array
+
+
+def _scaling(source: Source, meaning: _Meaning) -> dict[str, Table | None]:
+    rule_base = source.program.rule_base
+    inputs, counts = rule_base.inputs, np.isin(np.arange(rule_base.inputs.n_features), rule_base.features_that_count)
+    tables = {"scales": source.table("scales", factors(counts * RANGE * inputs.scale * meaning.steps))}
+    with np.errstate(over="ignore"):
+        for name in ("low", "clip_low", "clip_high"):
+            if (values := getattr(inputs, name)) is not None:
+                tables[f"{name}s"] = source.table(f"{name}s", longs((values - meaning.offsets) / meaning.steps))
+    source.spend(inputs.n_features, "feature", *(["clip"] if inputs.clip_low is not None else []))
+    return {"clip_lows": None} | tables
+
+
+def add_markers(source: Source, inputs: Inputs) -> None:
+    """A column that nothing reads has no units, so there only MISSING is missing."""
+    units: Units = source.names["units"]
+    markers = units.integers(np.array(inputs.markers)[:, None]).T
+    is_number = np.isin(np.arange(inputs.n_columns), inputs.sources[inputs.is_numeric & (inputs.scale > 0)])
+    markers = np.where(is_number[:, None] & (np.abs(markers) < units.most), markers, units.missing)
+    table = source.table("markers", markers.astype(units.dtype), keeps_axes=True)
+    source.add("features.is_missing", n_markers=len(inputs.markers), markers=table)
+
+
+def _blank_test(source: Source, value: str, column: str, runs: float) -> str:
+    """C that says whether a raw value is missing."""
+    if not (n_markers := len(source.program.rule_base.raw_inputs.markers)):
+        return f"{value} == {source.names['MACRO']}_MISSING"
+    source.spend(runs * n_markers, "is_missing")
+    return f"is_missing({value}, {column})"
+
+
+def check_samples(source: Source, step: Step[FrontEnd]) -> None:
+    is_read = step.part.channels.is_read
+    is_blank = _blank_test(source, "x[i]", "column", step.part.row_size * is_read.mean())
+    source.add("features.check_samples", is_blank=is_blank, is_unread=unless_none_set(~is_read))
+    source.spend(step.part.row_size * is_read.mean(), "check_samples")
+    source.spend(len(is_read), "check channel")
+
+
+def scale_columns(source: Source, step: Step[Inputs]) -> None:
+    inputs, units, columns = step.part, source.names["units"], source.table("columns", step.part.sources)
+    steps, offsets, fills = units.steps[inputs.sources], units.offsets[inputs.sources], None
+    if inputs.fill is not None:
+        is_refused = False if inputs.unfilled is None else inputs.unfilled > 0
+        fills = np.where(is_refused, np.int32(units.missing), longs((inputs.fill - offsets) / steps))
+        source.spend(0, "fill")
+    if inputs.categories:
+        source.spend(inputs.n_features, "categories")
+    source.add(
+        "features.scale_columns",
+        is_blank=_blank_test(source, "value", columns("i"), inputs.n_features),
+        n_categories=len(inputs.categories),
+        columns=columns,
+        is_ignored=unless_none_set(inputs.is_ignored),
+        fills=fills,
+        levels=levels_of(inputs),
+        scaling=_scaling(source, _Meaning(np.where(inputs.is_numeric, steps, 1 / FINE), offsets)),
+    )
+
+
+def telling_blanks(source: Source, step: Step[Inputs]) -> None:
+    inputs, column = step.part, source.table("columns", step.part.sources)("i")
+    is_blank = _blank_test(source, f"x[{column}]", column, inputs.n_features)
+    source.add("shared.telling_blanks", is_blank=is_blank, blank_weights=inputs.blank_weights, limit=inputs.blank_limit)
+    source.spend(inputs.n_features, "telling_blanks")
+
+
+def _first_step(rule_base: RuleBase) -> LinearMap | WindowFeatures:
+    """With an output for each feature."""
+    assert rule_base.front_end is not None
+    return rule_base.front_end.select(rule_base.inputs.sources).steps[0]  # type: ignore[return-value]
+
+
+def scale_lags(source: Source, step: Step[RuleBase]) -> None:
+    lags, units = _first_step(step.part), source.names["units"]
+    assert isinstance(lags, LinearMap)
+    channels, gains = lags.starts % len(units.steps), lags.kernels[lags.choices, 0]
+    centres = 0 if lags.centres is None else lags.centres[lags.starts]
+    meaning = _Meaning(gains * units.steps[channels] / FINE, gains * (units.offsets[channels] - centres))
+    source.add("features.scale_lags", places=lags.starts, scaling=_scaling(source, meaning))
+
+
+def wave_table(segment: int) -> tuple[Array, int]:
+    """A turn of the cosine, and where a turn of the sine starts. Mostly that overlaps the cosine's."""
+    if segment % 4 == 0:
+        turns, first_sine = np.arange(segment + segment // 4), segment // 4
+    else:
+        turns, first_sine = np.append(np.arange(segment), np.arange(segment) + segment / 4), segment
+    return shorts((ONE - 1) * np.cos(2 * np.pi * turns / segment)), first_sine
+
+
+def _add_power(source: Source, step: WindowFeatures, features: Array) -> Array:
+    """Returns, for each channel, the decibels for which it gives 0."""
+    (waves, first_sine), bits, n_segments = (
+        wave_table(step.segment),
+        (step.segment - 1).bit_length(),
+        len(step.segment_starts),
+    )
+    add_segments(source, step)
+    source.add("features.power", bits=bits, first_sine=first_sine, waves=waves)
+    firsts, lasts = step.firsts[features], step.lasts[features]
+    n_waves = n_segments * int((lasts - firsts + 2 + (firsts > 1)).sum())  # with both neighbours, but for bin 0
+    source.spend(n_waves * step.segment, "power", *(["mirror"] if step.segment_starts.start < 0 else []))
+    source.spend(n_waves, "wave")
+    source.spend(len(features), "band")
+    wave_units = 2 * source.names["units"].steps * 2**bits / (ONE - 1)
+    return 10 * np.log10(ONE * step.bin_weights[0] / n_segments) + 20 * np.log10(wave_units)
+
+
+def scale_window(source: Source, step: Step[RuleBase]) -> None:
+    window, units = _first_step(step.part), source.names["units"]
+    assert isinstance(window, WindowFeatures)
+    length, bits, zeros = window.length, (window.length - 1).bit_length(), np.zeros(window.n_channels)
+    source.add(
+        "features.measure",
+        bits=bits,
+        per_sample=int(factors(1 / length)),
+        to_mean_product=int(factors(2**bits / length)),
+    )
+    n_measured = len(set(window.channels)) + count(window.statistics == CORRELATION)
+    source.spend(n_measured * length, "measure")
+    source.spend(n_measured, "channel")
+    steps, offsets = np.full(window.n_outputs, 1 / ONE), np.nan_to_num(window.drifts) * units.offsets[window.channels]
+    for code, statistic, features in window.by_statistic:
+        channels = window.channels[features]
+        if statistic.formula is not None:
+            statements, result = statistic_code(statistic.formula, length, source.tally, len(features))
+            source.add("shared.statistic", name=STATISTICS[code], statements=statements, expression=result.text)
+            steps[features] = result.unit * (units.steps[channels] if result.is_amplitude else 1)
+        elif code == POWER:
+            zeros = _add_power(source, window, features)
+            steps[features], offsets[features] = _DECIBELS_IN_A_DOUBLING / ONE, zeros[channels]
+        else:
+            assert code == CORRELATION
+            source.add("features.correlation")
+            source.spend(len(features) * length, "correlation")
+            source.spend(len(features), "window quotient")
+    log_floors = longs((10 * np.log10(window.floors) - zeros) / _DECIBELS_IN_A_DOUBLING * ONE)
+    source.add(
+        "features.scale_window",
+        calls=window_calls(source, window, source.table("log_floors", log_floors)),
+        statistics=window.statistics,
+        channels=window.channels,
+        scaling=_scaling(source, _Meaning(steps, offsets)),
+    )
+    source.spend(window.n_channels * window.n_outputs, "scale_window")

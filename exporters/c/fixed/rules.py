@@ -1,0 +1,179 @@
+"""From the features to the outputs and the flag, in fixed point."""
+
+import math
+
+import numpy as np
+
+from tsk_edge.errors import require
+from tsk_edge.exporters.c.code import head_of
+from tsk_edge.exporters.c.costs import count
+from tsk_edge.exporters.c.fast import LOG2_E, splits_of
+from tsk_edge.exporters.c.fixed.numbers import ONE, RANGE, factors, feature_values, longs, short_factors, shorts
+from tsk_edge.exporters.c.interface import MOST
+from tsk_edge.exporters.c.source import Source
+from tsk_edge.exporters.program import Ranges, Step
+from tsk_edge.formulas.aggregations import GeometricMean, Yager
+from tsk_edge.formulas.links import Softmax
+from tsk_edge.formulas.memberships import CompositeExponential
+from tsk_edge.rulebase import Classes, Outputs, RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import Familiarity
+
+CANNOT = "fixed point cannot do"
+_BELLS = {("gaussian", "product"), ("gaussian", "geometric_mean"), ("composite_exponential", "yager")}
+_MOST_TERMS, _MOST_JUDGED = 30_000, 256  # more could overflow a sum
+_MOST_SUM = MOST - 2 * ONE  # rounding adds up to one for each term and each rule
+_COST_BITS = 5  # a distance then counts in 1,024ths, and stops at 37 spreads
+_DEVIATION = 256  # so a feature stops 128 deviations from its mean
+_USUAL_ROWS = 64
+
+
+def fire_one_rule(source: Source, step: Step[RuleBase]) -> None:
+    source.add("rules.fire_one_rule")
+
+
+def fire_trees(source: Source, step: Step[RuleBase]) -> None:
+    splits, sides = splits_of(step.part.antecedents)
+    source.sizes["N_SPLITS"] = len(splits)
+    source.add(
+        "rules.fire_trees",
+        split_features=splits[:, 0].astype(int),
+        thresholds=feature_values(splits[:, 1]),
+        steepnesses=factors(LOG2_E * ONE / RANGE / splits[:, 2]),
+        conditions=np.insert(sides[sides != 0], np.count_nonzero(sides, axis=1).cumsum(), 0),
+    )
+    source.tally.add_array(2 * len(splits), "answer")
+    source.spend(len(splits), "fire_trees")
+    source.spend(count(sides), "condition")
+    source.spend(len(sides), "share")
+
+
+def fire_rules(source: Source, step: Step[RuleBase]) -> None:
+    antecedents = step.part.antecedents
+    membership, aggregation, n_sets = antecedents.membership, antecedents.aggregation, antecedents.centres.size
+    require(
+        (membership.kind, aggregation.kind) in _BELLS,
+        f"{CANNOT} {membership.kind} sets under the {aggregation.kind} aggregation; float C can",
+    )
+    root = antecedents.n_conditions if isinstance(aggregation, GeometricMean) else 1
+    bits = _COST_BITS + root.bit_length() - 1
+    steepness = math.sqrt(LOG2_E / 2 / root * ONE * 2**bits) / RANGE
+    source.add(
+        "rules.gaussian_cost",
+        head=head_of(antecedents.features, antecedents.n_rules),
+        bits=bits,
+        condition_features=antecedents.features,
+        centres=source.table("centres", feature_values(antecedents.centres), keeps_axes=True),
+        steepnesses=factors(steepness / np.abs(antecedents.spreads.astype(float))),
+    )
+    source.spend(n_sets, "gaussian_cost")
+    if len(antecedents.features) > 1 and (antecedents.n_rules // len(antecedents.features)).bit_count() > 1:
+        source.spend(n_sets, "division")
+    if isinstance(aggregation, Yager) and isinstance(membership, CompositeExponential):
+        require(aggregation.strength_floor * ONE >= 1, f"{CANNOT} Yager strengths without a floor; float C can")
+        log_k, exponent, root = factors(
+            np.array([math.log2(membership.k), aggregation.lambda_, 1 / aggregation.lambda_])
+        )
+        floor = math.ceil(ONE * aggregation.strength_floor)
+        source.add("rules.yager", log_k=log_k, exponent=exponent, root=root, floor=floor)
+        source.spend(n_sets, "yager")
+        source.spend(antecedents.n_rules, "yager root")
+    else:
+        source.add("rules.product")
+    has_counts = antecedents.counts.max() > 1
+    source.add("rules.fire_rules", log_counts=longs(ONE * np.log2(antecedents.counts)) if has_counts else None)
+    source.spend(antecedents.n_rules, "fire_rules", "share")
+
+
+def _integer_weights(rule_base: RuleBase) -> tuple[Array, int, float]:
+    """Rules x (the bias and the terms) x equations, the bits that each product loses, and what a score of 1 is."""
+    consequents, first_output = rule_base.consequents, int(rule_base.has_one_equation)
+    weights = consequents.weights[:, first_output:].astype(float)
+    biases = consequents.biases[:, first_output:] + weights.sum(axis=2) / 2  # features count from their middle
+    step = max(np.abs(weights).max(), np.abs(biases).max(), 1e-30) / (ONE - 1)
+    rounded = shorts(weights / step)
+    if rule_base.profile is not None:  # the bias makes up for the weights' rounding on the average row
+        means = rule_base.profile.feature_means[consequents.rule_features] - 0.5
+        biases += np.einsum("rot,rt->ro", weights - step * rounded, means)
+    reach = min(ONE, (0.5 + rule_base.inputs.reach) * RANGE + 1)
+    largest_sum = np.abs(rounded.astype(float)).sum(axis=2).max() * reach + ONE * RANGE
+    bits = max(0, math.ceil(math.log2(largest_sum / _MOST_SUM)))
+    return np.dstack([shorts(biases / step), rounded]).transpose(0, 2, 1), bits, step * 2**bits / RANGE
+
+
+def _rules_that_fire(rule_base: RuleBase) -> float:
+    """On the average row. The others are skipped."""
+    profile, shape = rule_base.profile, (_USUAL_ROWS, rule_base.inputs.n_features)
+    rng = np.random.RandomState(0)
+    z = (
+        rng.random_sample(shape)
+        if profile is None
+        else rng.normal(profile.feature_means, profile.feature_deviations, shape)
+    )
+    return float(np.mean([count(rule_base.antecedents.firing(row[None]) > 1 / ONE) for row in z]))
+
+
+def mix_scores(source: Source, step: Step[RuleBase]) -> None:
+    rule_base, consequents = step.part, step.part.consequents
+    require(rule_base.rule_size <= _MOST_TERMS, f"{CANNOT} rules of over {_MOST_TERMS:,} features; float C can")
+    weights, bits, _ = _integer_weights(rule_base)
+    source.sizes["N_EQUATIONS"] = n_equations = weights.shape[2]
+    source.add(
+        "rules.mix_scores",
+        first_output=int(rule_base.has_one_equation),
+        head=head_of(consequents.features, rule_base.n_rules),
+        bits=bits,
+        term_features=consequents.features,
+        weights=source.table("weights", weights.reshape(len(weights), -1), by_rule=True),
+    )
+    source.tally.add_array(4 * n_equations, "answer")
+    n_rules = _rules_that_fire(rule_base)
+    source.spend(n_rules * n_equations, "mix_scores")
+    source.spend(n_rules * consequents.n_terms, "term")
+    source.spend(n_rules * consequents.n_terms * n_equations * (n_equations > 1), "weight")
+
+
+def choose_class(source: Source, step: Step[Classes]) -> None:
+    link, threshold = step.part.link, step.part.threshold
+    require(isinstance(link, Softmax), f"{CANNOT} highFIS's top-up probabilities; float C can")
+    *_, score_unit = _integer_weights(source.program.rule_base)
+    least = None if threshold is None else math.ceil(threshold.probability * ONE)
+    gain = int(factors(link.gain * score_unit * LOG2_E * ONE))
+    source.add("rules.choose_class", gain=gain, threshold=threshold, least=least)
+    source.spend(step.part.size, "choose_class", "share", *([] if threshold is None else ["threshold"]))
+
+
+def rescale_targets(source: Source, step: Step[Outputs]) -> None:
+    (gains, offsets), units = np.atleast_1d(step.part.link.gain, step.part.link.offset), source.names["output_units"]
+    *_, score_unit = _integer_weights(source.program.rule_base)
+    gains = factors(gains * score_unit / units.steps)
+    source.add("rules.rescale_targets", link_gains=gains, link_offsets=units.integers(offsets))
+    source.spend(step.part.size, "rescale_targets")
+
+
+def outside_ranges(source: Source, step: Step[Ranges]) -> None:
+    n_judged = source.original.inputs.n_features  # close-ups follow these
+    limit = min(ONE - 2, round((0.5 + step.part.limit) * RANGE))  # a feature that has saturated is past any limit
+    source.add("rules.outside_ranges", n_judged=n_judged, limit=limit)
+    source.spend(n_judged, "outside_ranges")
+
+
+def far_from_training(source: Source, step: Step[Familiarity]) -> None:
+    summary = step.part
+    (n_directions, n_judged), n_clusters = summary.components.shape, len(summary.centres)
+    is_small = max(n_directions, n_judged) <= _MOST_JUDGED
+    require(is_small, f"{CANNOT} a novelty summary of over {_MOST_JUDGED} features; float C can")
+    source.sizes |= {"N_JUDGED": n_judged, "N_DIRECTIONS": n_directions, "N_CLUSTERS": n_clusters}
+    source.add(
+        "rules.far_from_training",
+        judged=summary.features,
+        means=feature_values(summary.means),
+        per_deviation=short_factors(summary.scales.astype(float) * _DEVIATION / RANGE),
+        directions=shorts(summary.components.astype(float) * ONE),
+        clusters=shorts(summary.centres.astype(float) * _DEVIATION),
+        squared_limit=int(min(MOST, (_DEVIATION * summary.limit) ** 2)),
+    )
+    source.tally.add_array(2 * (n_judged + n_directions), "novelty")
+    source.spend(n_judged, "far_from_training")
+    source.spend(n_judged * n_directions, "direction")
+    source.spend(n_judged * (n_clusters - 1), "other cluster")

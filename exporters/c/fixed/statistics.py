@@ -1,0 +1,161 @@
+"""A window's statistics in integers, from their formulas.
+
+Each value knows what its integer stands for and how large that can be, so the shifts that prevent an overflow are
+worked out here, and constant factors cost nothing. library/fixed.c magnifies the samples to 15 bits.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from tsk_edge.errors import require
+from tsk_edge.exporters.c.costs import Tally
+from tsk_edge.exporters.c.fixed.numbers import FINE, ONE, factors
+from tsk_edge.exporters.c.interface import MOST
+from tsk_edge.exporters.c.ops import INDEX
+from tsk_edge.formulas.ops import Ops, Symbol, Value
+from tsk_edge.formulas.statistics import Formula
+
+_LIMIT = MOST + 1
+_COMBINATIONS = {"add": "({} + {})", "subtract": "({} - {})", "larger": "larger({}, {})", "hypot": "length_of({}, {})"}
+_CANNOT = "fixed point cannot do a statistic that"
+
+
+class Integer(NamedTuple):
+    """It stands for `unit` times the expression, and more is pending on a value that runs along the samples."""
+
+    text: str
+    unit: float
+    bound: float  # of the expression's size
+    is_amplitude: bool = False  # it counts in the channel's steps; along the samples, it is still magnified
+    deviations: int = 0  # by how many of the channel's it is still to be divided
+    length: int = 1
+    work: tuple[str, ...] = ()  # its items of costs.csv
+
+    def then(self, text: str, item: str = "operation", **changes: Any) -> "Integer":
+        return self._replace(text=text.replace("{}", self.text), work=(*self.work, item), **changes)
+
+    def at_most(self, bound: float) -> "Integer":
+        bits = math.ceil(math.log2(self.bound / bound))
+        if bits <= 0:
+            return self
+        return self.then(
+            f"(({{}} + {2 ** (bits - 1)}) >> {bits})", unit=self.unit * 2**bits, bound=self.bound / 2**bits
+        )
+
+    def in_units_of(self, unit: float) -> "Integer":
+        factor = self.unit / unit
+        changes: dict[str, Any] = {"unit": unit, "bound": min(self.bound * factor, _LIMIT)}
+        if math.isclose(factor, 1):
+            return self
+        if math.isclose(factor, round(factor)) and self.bound * factor <= _LIMIT:
+            return self.then(f"({{}} * {round(factor)})", **changes)
+        return self.then(f"times({{}}, {factors(factor)})", "times", **changes)
+
+    def over(self, divisor: str, unit: float = 1.0) -> "Integer":
+        """As a ratio, which counts in about ONEs."""
+        bits = round(math.log2(self.unit / unit * ONE))
+        return self.then(
+            f"quotient({{}}, {divisor}, {bits})", "quotient", unit=self.unit / unit / 2**bits, bound=_LIMIT
+        )
+
+
+class _FixedOps(Ops):
+    def __init__(self, tally: Tally, runs: int) -> None:
+        self.tally, self.runs = tally, runs
+        self.statements: list[str] = []
+
+    def finished(self, x: Integer) -> str:
+        for item in x.work:
+            self.tally.add(f"fixed window {item}", self.runs * x.length)
+            self.tally.add("fixed window call" if item != "operation" else "fixed window inline", is_inline=True)
+        return x.text.replace(INDEX, "j")
+
+    def _summed(self, x: Integer, divisor: int) -> Integer:
+        require(not (x.is_amplitude and x.deviations), f"{_CANNOT} multiplies centred samples by standard ones")
+        name, term = f"sum{len(self.statements) // 2 + 1}", x.at_most(_LIMIT / x.length)
+        loop = f"for (size_t j = 0; j < {x.length}; j++) {name} += {self.finished(term)};"
+        self.statements += [f"int32_t {name} = 0;", loop]
+        self.tally.add("fixed window loop", self.runs * x.length, is_inline=True)
+        total = Integer(name, term.unit / divisor, term.bound * x.length, x.is_amplitude)
+        if x.is_amplitude:  # it is made as large as can be, and then loses the magnification
+            gain = 2 ** math.floor(math.log2(_LIMIT / total.bound))
+            return total.then(f"({{}} * {gain} >> x->doublings)", unit=2 * total.unit / gain, bound=_LIMIT)
+        divisors = ["x->variance"] * (x.deviations // 2) + ["x->deviation"] * (x.deviations % 2)
+        for earlier in divisors[:-1]:
+            total = total.then(f"quotient({{}}, {earlier}, 29)", "quotient", unit=total.unit / 2**29)
+        return total.over(divisors[-1]) if divisors else total
+
+    def _product(self, a: Integer, b: Integer, text: str = "({} * {})") -> Integer:
+        require(not (a.is_amplitude and b.is_amplitude), f"{_CANNOT} multiplies two amplitudes")
+        if a.bound * b.bound > _LIMIT:
+            a, b = a.at_most(ONE), b.at_most(ONE)
+        work = (*a.work, *(b.work if b != a else ()), "operation")
+        pending = a.is_amplitude or b.is_amplitude, a.deviations + b.deviations, max(a.length, b.length)
+        return Integer(text.format(a.text, b.text), a.unit * b.unit, a.bound * b.bound, *pending, work)
+
+    def _combined(self, operation: str, a: Integer, b: Integer) -> Integer:
+        is_alike = (a.is_amplitude, a.deviations, a.length) == (b.is_amplitude, b.deviations, b.length)
+        require(is_alike, f"{_CANNOT} joins values of different kinds")
+        a, b = (x.in_units_of(max(a.unit, b.unit)).at_most(_LIMIT / 2) for x in (a, b))
+        a, b = (x.in_units_of(max(a.unit, b.unit)) for x in (a, b))
+        text, item = _COMBINATIONS[operation].format(a.text, b.text), "hypot" if operation == "hypot" else "operation"
+        return a._replace(text=text, bound=a.bound + b.bound, work=(*a.work, *b.work, item))
+
+    def _integer(self, operation: str, x: Integer, other: Value = None) -> Integer:
+        if operation in ("sum", "mean"):
+            return self._summed(x, x.length if operation == "mean" else 1)
+        if operation == "absolute":
+            return x.then("size_of({})")
+        if operation == "square":
+            return self._product(x, x, "squared({})")
+        if operation == "differences":
+            earlier = x._replace(length=x.length - 1)
+            return self._combined("subtract", earlier._replace(text=x.text.replace(INDEX, f"{INDEX} + 1")), earlier)
+        if operation == "within" and x.deviations == 1:
+            return x.in_units_of(other).then("within({}, x->deviation)", "within", bound=ONE)
+        if isinstance(other, Integer) and operation == "multiply":
+            return self._product(x, other)
+        if isinstance(other, Integer) and operation == "ratio" and x.is_amplitude >= other.is_amplitude:
+            ratio = x._replace(work=(*x.work, *other.work)).over(other.text, other.unit)
+            return ratio._replace(is_amplitude=x.is_amplitude != other.is_amplitude)
+        if isinstance(other, Integer) and operation in _COMBINATIONS:
+            return self._combined(operation, x, other)
+        require(operation in ("multiply", "divide") and not isinstance(other, Integer), f"{_CANNOT} needs {operation}")
+        factor = other if operation == "multiply" else 1 / other
+        return (x if factor > 0 else x.then("(-{})"))._replace(unit=x.unit * abs(factor))
+
+    def apply(self, operation: str, *operands: Value) -> Symbol:
+        contents = [operand.content if isinstance(operand, Symbol) else operand for operand in operands]
+        if not isinstance(contents[0], Integer):
+            require(operation == "multiply", f"{_CANNOT} needs {operation} of a number")
+            contents.reverse()
+        return Symbol(self, self._integer(operation, *contents))
+
+    def hypot(self, a: Value, b: Value) -> Value:
+        return self.apply("hypot", a, b)
+
+    def ratio(self, a: Value, b: Value) -> Value:
+        return self.apply("ratio", a, b)
+
+
+class _FixedChannel:
+    def __init__(self, ops: _FixedOps, length: int) -> None:
+        def level(text: str, *work: str) -> Symbol:
+            return Symbol(ops, Integer(text, 1 / FINE, ONE * FINE, is_amplitude=True, work=("operation", *work)))
+
+        samples = Integer(f"centred(x, {INDEX})", 1, ONE, length=length, work=("centred",))
+        time = Integer(f"(2 * (int32_t)({INDEX}) - {length - 1})", 0.5, length, length=length, work=("operation",))
+        self.length, self.time = length, Symbol(ops, time)
+        self.centred = Symbol(ops, samples._replace(is_amplitude=True))
+        self.standard = Symbol(ops, samples._replace(deviations=1))
+        self.minimum, self.maximum = level("(x->least * FINE)"), level("(x->most * FINE)")
+        self.mean = level("(x->least * FINE + amplitude(x, x->mean))", "operation")
+        self.deviation = level("amplitude(x, x->deviation)")
+
+
+def statistic_code(formula: Formula, length: int, tally: Tally, runs: int) -> tuple[list[str], Integer]:
+    """The statements that come first, and the result, for a channel_t `x`."""
+    ops = _FixedOps(tally, runs)
+    result = formula(ops, _FixedChannel(ops, length)).content
+    tally.add("fixed one statistic", runs, is_inline=True)
+    return ops.statements, result._replace(text=ops.finished(result))

@@ -1,0 +1,141 @@
+"""From the features to the outputs and the novelty, in float C, for any family."""
+
+from typing import Any
+
+import numpy as np
+
+from tsk_edge.exporters.c.code import head_of
+from tsk_edge.exporters.c.costs import count
+from tsk_edge.exporters.c.ops import INDEX, FloatOps, spend, spend_on_sum
+from tsk_edge.exporters.c.source import Source
+from tsk_edge.exporters.c.text import c_number
+from tsk_edge.exporters.program import Ranges, Step
+from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import Familiarity
+
+
+def real_number(source: Source, value: float) -> str:
+    return c_number(value, source.dialect.types["arithmetic"])
+
+
+def spend_on_reading(source: Source, values: Array, runs: int | None = None) -> None:
+    """Narrow numbers must be widened first."""
+    if values.dtype in (np.float16, np.int8):
+        source.spend(values.size if runs is None else runs, f"read {values.dtype}")
+
+
+def fire_one_rule(source: Source, step: Step[RuleBase]) -> None:
+    source.add("rules.fire_one_rule")
+
+
+def fire_rules(source: Source, step: Step[RuleBase]) -> None:
+    antecedents, stored = step.part.antecedents, source.names["stored"]
+    n_rules, n_conditions = antecedents.centres.shape
+    each_set, each_rule = (
+        FloatOps(source, "arithmetic", n_rules * n_conditions),
+        FloatOps(source, "arithmetic", n_rules),
+    )
+    membership = antecedents.membership.log_value(each_set, each_set.value("distance"))
+    strength = antecedents.aggregation.log_strength(each_rule, each_rule.value(f"logs[{INDEX}]", n_conditions))
+    source.add(
+        "rules.fire_rules",
+        head=head_of(antecedents.features, n_rules),
+        membership=each_set.finished(membership),
+        strength=each_rule.finished(strength),
+        statements=each_rule.statements,
+        condition_features=antecedents.features,
+        centres=stored["centres"],
+        spreads=stored["spreads"],
+        log_counts=np.log(antecedents.counts).astype(each_rule.dtype) if "counts" in stored else None,
+    )
+    source.add_array(n_conditions, "arithmetic", "answer")
+    source.spend(antecedents.centres.size, "fire_rules")
+    spend_on_reading(source, stored["centres"], 2 * antecedents.centres.size)
+    spend(source, antecedents.centres.size, "add divide")
+    spend(source, n_rules, "compare add multiply power add divide")
+
+
+def consequent_tables(source: Source, rule_base: RuleBase) -> dict[str, Any]:
+    """And the cost of their terms. Of two classes, the first may keep a score of 0, and then has no numbers."""
+    first_output, stored = int(rule_base.has_one_equation), source.names["stored"]
+    weights, biases = stored["weights"][:, first_output:], stored["biases"][:, first_output:]
+    spend_on_reading(source, weights)
+    source.spend(weights.size - count(weights), "zero term")
+    spend(source, count(weights), "multiply")
+    spend(source, biases.size, "add add multiply")
+    return {
+        "first_output": first_output,
+        "biases": biases,
+        "weights": source.table("weights", weights, by_rule=True),
+        "weight_steps": stored["weight_steps"][:, first_output:, 0] if "weight_steps" in stored else None,
+    }
+
+
+def mix_scores(source: Source, step: Step[RuleBase]) -> None:
+    consequents, tables = step.part.consequents, consequent_tables(source, step.part)
+    n_terms, real = count(consequents.weights), source.dialect.types["arithmetic"]
+    source.add(
+        "rules.mix_scores",
+        head=head_of(consequents.features, step.part.n_rules),
+        sum_type=spend_on_sum(source, n_terms, consequents.n_terms, real),
+        term_features=consequents.features,
+        **tables,
+    )
+    source.spend(n_terms, "mix_scores")
+
+
+def choose_class(source: Source, step: Step[Classes]) -> None:
+    classes, ops = step.part, FloatOps(source, "arithmetic", runs=1)
+    activated = classes.link.activate(ops, ops.value(f"scores[{INDEX}]", classes.size), classes.size)
+    source.add(
+        "rules.choose_class",
+        gain=None if classes.link.gain == 1 else real_number(source, classes.link.gain),
+        probability=ops.finished(activated + classes.link.offset),
+        statements=ops.statements,
+        threshold=classes.threshold,
+    )
+    spend(source, classes.size, "multiply compare")
+
+
+def rescale_targets(source: Source, step: Step[Outputs]) -> None:
+    dtype = (
+        "float64" if "float64" in (source.dialect.types["arithmetic"], source.dialect.types["output"]) else "float32"
+    )
+    gains, offsets = (values.astype(dtype) for values in np.atleast_1d(step.part.link.gain, step.part.link.offset))
+    source.add("rules.rescale_targets", link_gains=gains, link_offsets=offsets)
+    spend(source, step.part.size, "multiply add", dtype)
+
+
+def outside_ranges(source: Source, step: Step[Ranges]) -> None:
+    inputs = source.program.rule_base.inputs
+    is_harmless = inputs.is_ignored | (inputs.scale == 0)  # such a feature is always 0
+    is_judged = None if (step.part.is_judged | is_harmless).all() else step.part.is_judged
+    source.add("rules.outside_ranges", is_judged=is_judged, limit=real_number(source, step.part.limit))
+    spend(source, inputs.n_features, "add compare compare")
+
+
+def telling_blanks(source: Source, step: Step[Inputs]) -> None:
+    weights, limit = step.part.blank_weights, step.part.blank_limit
+    source.add("shared.telling_blanks", is_blank="is_missing(x, i)", blank_weights=weights, limit=limit)
+    source.spend(step.part.n_features, "is_missing")
+
+
+def far_from_training(source: Source, step: Step[Familiarity]) -> None:
+    summary = step.part
+    (n_directions, n_judged), n_clusters = summary.components.shape, len(summary.centres)
+    source.sizes |= {"N_JUDGED": n_judged, "N_DIRECTIONS": n_directions, "N_CLUSTERS": n_clusters}
+    source.add(
+        "rules.far_from_training",
+        judged=summary.features,
+        means=summary.means,
+        per_deviation=summary.scales,
+        directions=summary.components,
+        clusters=summary.centres,
+        limit=real_number(source, summary.limit),
+    )
+    source.add_array(n_judged + n_directions, "arithmetic", "novelty")
+    source.spend(n_judged * (2 + 2 * n_directions + n_clusters), "read float16")
+    spend(source, n_judged * (1 + 2 * n_directions + n_clusters), "add multiply")
+    spend(source, n_judged * n_clusters, "add")
+    spend(source, 1, "distance")

@@ -1,0 +1,165 @@
+"""Random C code, and what it really costs. Run this file to fit exporters/c/costs.csv again, in about ten minutes."""
+
+import csv
+import os
+import tempfile
+from dataclasses import replace
+
+import numpy as np
+from helpers import ROOT
+from microcontrollers import answers_on, cortex_m4_stack, linked
+from random_models import random_rule_base, write
+from scipy.optimize import nnls
+from signal_zoo import FRONT_ENDS
+from zoo import fitted
+
+from tsk_edge.exporters.c.code import Extras
+from tsk_edge.exporters.c.costs import Price
+from tsk_edge.exporters.c.fixed.model import build_fixed
+from tsk_edge.exporters.c.model import build_c
+from tsk_edge.exporters.precision import WEIGHT_TYPES, Precision
+from tsk_edge.formulas import aggregations, memberships
+from tsk_edge.formulas.links import TopUp
+from tsk_edge.persistence import rule_base_of
+from tsk_edge.rulebase import Inputs
+from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.rulebase.front_end.steps import NORMS, LinearMap, RowScale
+from tsk_edge.rulebase.simplify import simplify
+from tsk_edge.runtimes.probes import self_test_rows
+
+OTHER_FORMULAS = [
+    (memberships.Gaussian(), aggregations.InverseLog()),
+    (memberships.FlooredGaussian(1e-7), aggregations.FlooredProduct(1e-7)),
+    (memberships.Gaussian(), aggregations.Minimum()),
+    (memberships.ExtendedGaussian(0.1), aggregations.Dombi(2.0)),
+    (memberships.CompositeExponential(2.0), aggregations.Dombi(20.0)),
+    (memberships.Gaussian(), aggregations.AdaSoftmin()),
+    (memberships.CompositeExponential(2.0), aggregations.AdpSoftmin(1400.0)),
+    (memberships.Gaussian(), aggregations.AleSoftmin()),
+    (memberships.Gaussian(), aggregations.Yager(3.0)),
+]
+TRAINED = [
+    f"{family}-{task}-{data}"
+    for family in ("sparse", "ayatsk", "mhtsk", "htsk")
+    for task in ("classifier", "regressor")
+    for data in ("wine", "diabetes")
+]
+SMALL = [f"sparse-{task}-{data}" for task in ("classifier", "regressor") for data in ("d1", "no_terms", "constant")]
+FITTED_SEEDS = range(1000, 1240)  # the tests take others
+_LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
+_MARGIN_ON = {"fixed predict": 1, "float predict": 3}  # float code varies more
+_MARGINS = {"arm_flash": (1.03, 40), "avr_flash": (1.04, 150), "stack": (1.05, 24)}  # times, and bytes, for unseen code
+
+
+def _with_spectra(rule_base, rng):
+    n_columns, width = rule_base.inputs.n_columns, int(rng.integers(1, 9))
+    n_inputs = n_columns + width
+    mixing = LinearMap.of(n_inputs, rng.standard_normal((n_columns, width)), np.arange(n_columns), rng.random(n_inputs))
+    steps = [RowScale(n_inputs, str(norm)) for norm in rng.choice(NORMS, rng.integers(3))]
+    front_end = FrontEnd(Inputs.fit(rng.random((9, n_inputs))), (*steps, mixing))
+    return replace(rule_base, front_end=front_end, inputs=Inputs.fit(front_end.transform(rng.random((30, n_inputs)))))
+
+
+def _for_float_code(rule_base, rng):
+    """With what only float code can do."""
+    if rule_base.card.family in ("htsk", "mhtsk") and rng.random() < 0.6:
+        membership, aggregation = OTHER_FORMULAS[rng.integers(len(OTHER_FORMULAS))]
+        antecedents = replace(rule_base.antecedents, membership=membership, aggregation=aggregation)
+        rule_base = replace(rule_base, antecedents=antecedents)
+    if rule_base.outputs.classes and rng.random() < 0.15:
+        rule_base = replace(rule_base, outputs=replace(rule_base.outputs, link=TopUp()))
+    is_plain = rule_base.front_end is None and not rule_base.inputs.categories
+    return _with_spectra(rule_base, rng) if is_plain and rng.random() < 0.25 else rule_base
+
+
+def random_code(seed, is_fixed, trained=None):
+    """It writes model.c, and gives the code and a few rows as that takes them."""
+    rng = np.random.default_rng(seed)
+    if trained is None:
+        rule_base = random_rule_base(seed) if is_fixed else _for_float_code(random_rule_base(seed), rng)
+        if rule_base.inputs.fill is not None and rng.random() < 0.7:
+            rule_base = rule_base.with_blank_weights(np.zeros(0, int))
+        if rule_base.front_end is not None and rng.random() < 0.3 and rule_base.framing is not None:
+            front_end = replace(rule_base.front_end, framing=replace(rule_base.framing, lively=()))
+            rule_base = replace(rule_base, front_end=front_end)
+        rule_base = simplify(rule_base)
+        rows = self_test_rows(rule_base)[: 2 if rule_base.framing else 8]
+    else:
+        model, X = (FRONT_ENDS[trained]() if trained in FRONT_ENDS else fitted(trained))[:2]
+        rule_base, rows = simplify(rule_base_of(model)), X[:: len(X) // 4]
+    extras = Extras(self_test=rng.random() < 0.25)
+    if is_fixed:
+        code = build_fixed(rule_base, "model", replace(extras, float_wrapper=rng.random() < 0.15))
+        return write(code), code.units.integers(rows)
+    types = [["float32"] * 3, ["float32", "float64", "float32"], ["float64"] * 3, ["float64", "float32", "float64"]]
+    precision = Precision(*types[rng.choice(4, p=[0.65, 0.15, 0.1, 0.1])], rng.choice(WEIGHT_TYPES, p=[0.6, 0.2, 0.2]))
+    offsets, inputs = np.zeros(rule_base.raw_inputs.n_columns), rule_base.inputs
+    if rule_base.front_end is None and inputs.is_numeric[0] and rng.random() < 0.2:
+        offsets[inputs.sources[0]] = 30 * (inputs.high - inputs.low)[0]
+    code = build_c(rule_base, precision, "model", replace(extras, learn=rng.random() < 0.25), offsets)
+    return write(code), (rows - offsets).astype(precision.input)
+
+
+def measured(code, rows):
+    """As a Price. The AVR's part is NaN where the code does not fit one."""
+    on_m0 = answers_on("cortex-m0+", rows, code.precision.output)
+    assert (on_m0.indices >= 0).all()
+    arm_flash, static_ram = linked("cortex-m0+" if code.interface.is_fixed else "cortex-m4")
+    stack, avr_flash = max(on_m0.stack, 0 if code.interface.is_fixed else cortex_m4_stack()), np.nan
+    assert static_ram == 0 or not code.interface.is_fixed  # libm keeps an errno
+    tally, rows = code.tally, rows[:1]
+    if not code.needs_wide_double and tally.table_bytes + rows.nbytes < 12_000:
+        avr_flash, static_ram = linked("atmega328p")
+        assert static_ram == 0
+        is_small = tally.array_bytes + max(code.state_bytes, rows.nbytes) < 1300
+        if is_small and on_m0.instructions.mean() < _LONGEST_ON_AN_AVR and code.precision.output != "float64":
+            stack = max(stack, answers_on("atmega328p", rows, code.precision.output).stack)
+    return Price(on_m0.instructions.mean(), arm_flash, avr_flash, stack)
+
+
+def _upper_bound(copies, costs):
+    """Least squares, in which a cost above its sum weighs ever more. Items that always come together share a price."""
+    copies, costs = copies[~np.isnan(costs)], costs[~np.isnan(costs)]
+    ridge = 0.05 * np.eye(copies.shape[1])
+    weights = np.ones(len(costs))
+    for _ in range(60):
+        prices = nnls(np.vstack([copies * weights[:, None], ridge]), np.append(costs * weights, 0 * ridge[0]))[0]
+        weights[copies @ prices < costs] *= 1.3
+    return prices
+
+
+def fitted_prices(tallies, costs):
+    """Of one target's items."""
+    items = sorted({item for tally in tallies for item in tally.copies})
+    runs, copies = (
+        np.array([[getattr(tally, name)[item] for item in items] for tally in tallies]) for name in ("runs", "copies")
+    )
+    costs, always = Price(*np.array(costs).T), [_MARGIN_ON.get(item, 0) for item in items]
+    prices = {"instructions": nnls(runs / costs.instructions[:, None], np.ones(len(runs)))[0].round(1)}
+    for name, (factor, extra) in _MARGINS.items():
+        known = [tally.array_bytes if name == "stack" else tally.table_bytes for tally in tallies]
+        bound = _upper_bound(copies, getattr(costs, name) - known)
+        prices[name] = np.ceil(factor * bound + extra * np.array(always) - 1e-6).astype(int)
+    return [[item, *row] for item, *row in zip(items, *prices.values(), strict=True)]
+
+
+def cases(is_fixed):
+    trained = [*TRAINED, *SMALL, "windows", "lags", *([] if is_fixed else ["spectra"])]
+    return [(seed, is_fixed, None) for seed in FITTED_SEEDS] + [
+        (seed, is_fixed, name) for seed, name in enumerate(trained)
+    ]
+
+
+def tally_and_cost(seed, is_fixed, trained):
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        code, rows = random_code(seed, is_fixed, trained)
+        return code.tally, measured(code, rows)
+
+
+if __name__ == "__main__":
+    lines = [["item", *Price._fields]]
+    for is_fixed in (True, False):
+        lines += fitted_prices(*zip(*(tally_and_cost(*case) for case in cases(is_fixed)), strict=True))
+    with open(ROOT / "exporters/c/costs.csv", "w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(lines)
