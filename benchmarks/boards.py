@@ -38,7 +38,8 @@ def cortex_m4(folder: Path) -> str:
         line.split("\t")[0].rpartition(":")[2]: int(line.split("\t")[1])
         for line in (folder / "model.su").read_text().splitlines()
     }
-    stack = sum(frames.values()) - min(frames["model_predict"], frames["model_novelty"])  # neither calls the other
+    entries = [frames.pop(f"model_{name}") for name in ("predict", "novelty", "predict_flagged")]  # none calls another
+    stack = max(entries) + sum(frames.values())
     return f"{flash:,} / {stack:,}"
 
 

@@ -48,11 +48,12 @@ def _build(folder: Path, row: Any, call: str, **values: int) -> None:
     subprocess.run(f"{GCC} -w {placing} main.c model.c {LINKING}".split(), cwd=folder, check=True)
 
 
-def instructions(folder: Path, rows: Any) -> list[int]:
-    """Of model_predict, for each row."""
+def instructions(folder: Path, rows: Any, is_flagged: bool = False) -> list[int]:
+    """Of model_predict or model_predict_flagged, for each row."""
+    call = "int flag; model_predict_flagged(row, out, &flag);" if is_flagged else "model_predict(row, out);"
 
     def count(row: Any, is_called: bool) -> int:
-        _build(folder, row, "model_predict(row, out);" if is_called else "", WATCHED_WORDS=0)
+        _build(folder, row, call if is_called else "", WATCHED_WORDS=0)
         command = f"{QEMU} {TRACING}".split()
         with subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
             return sum(line.startswith(b"Trace") for line in process.stdout or ())
@@ -62,10 +63,10 @@ def instructions(folder: Path, rows: Any) -> list[int]:
 
 
 def stream_stack(folder: Path, window: Any) -> int:
-    """The bytes that pushing a window, and asking for its flag, really use."""
+    """The bytes that pushing a window for its answer and its flag really uses."""
     calls = """static model_stream_t stream;
-    for (int t = 0; t < MODEL_WINDOW; t++) model_push(&stream, row + t * MODEL_N_CHANNELS, out);
-    model_unfamiliar(stream.window);"""
+    static int flag;
+    for (int t = 0; t < MODEL_WINDOW; t++) model_push_flagged(&stream, row + t * MODEL_N_CHANNELS, out, &flag);"""
     _build(folder, window, calls, WATCHED_WORDS=255)
     return 4 * subprocess.run(QEMU.split(), cwd=folder, stdin=subprocess.DEVNULL, check=False).returncode
 

@@ -14,8 +14,7 @@ import numpy as np
 from inference import c_program
 
 import tsk_edge
-from tsk_edge.exporters.c import paths as c_paths
-from tsk_edge.exporters.onnx import paths as onnx_paths
+from tsk_edge.exporters import fast_paths
 from tsk_edge.training import paths as training_paths
 
 # The fast path, the family and the data.
@@ -29,18 +28,25 @@ TRAINING = [
     ("trees", "SparseTSK", "wine"),
 ]
 ONNX = [
-    ("heads", "MHTSK", "wine"),
-    ("heads", "MHTSK", "leukemia"),
-    ("shoulders", "SparseTSK", "wdbc"),
-    ("yager_table", "AYATSK", "leukemia"),
+    ("score_heads", "MHTSK", "wine"),
+    ("score_heads", "MHTSK", "leukemia"),
+    ("score_trees", "SparseTSK", "wdbc"),
+    ("look_up_yager", "AYATSK", "leukemia"),
 ]
 C = [
-    ("shoulders", "SparseTSK", "wdbc"),
-    ("yager", "AYATSK", "wine"),
-    ("yager", "AYATSK", "leukemia"),
-    ("heads", "MHTSK", "wine"),
-    ("heads", "MHTSK", "leukemia"),
+    ("fire_trees", "SparseTSK", "wdbc"),
+    ("fire_yager", "AYATSK", "wine"),
+    ("fire_yager", "AYATSK", "leukemia"),
+    ("mix_dense_scores", "HTSK", "leukemia"),
+    ("score_heads", "MHTSK", "wine"),
+    ("score_heads", "MHTSK", "leukemia"),
 ]
+
+
+def without_step(kind: str) -> Any:
+    others = [path for path in fast_paths.FAST_PATHS if path.kind != kind]
+    assert others != fast_paths.FAST_PATHS
+    return patch.object(fast_paths, "FAST_PATHS", others)
 
 
 @contextmanager
@@ -70,7 +76,7 @@ def training_gain(name: str, model: Any, X: Any, y: Any, folder: Path) -> str:
 
 def onnx_gain(name: str, model: Any, X: Any, y: Any, folder: Path) -> str:
     tsk_edge.export(model.fit(X, y), folder / "fast.onnx")
-    with without(onnx_paths, name):
+    with without_step(name):
         tsk_edge.export(model, folder / "plain.onnx")
     fast, plain = tsk_edge.Predictor(folder / "fast.onnx"), tsk_edge.Predictor(folder / "plain.onnx")
     rows = X.astype(np.float32)
@@ -89,7 +95,7 @@ def c_gain(name: str, model: Any, X: Any, y: Any, folder: Path) -> str:
 
     model.fit(X, y)
     fast = runner(folder / "fast")
-    with without(c_paths, name):
+    with without_step(name):
         plain = runner(folder / "plain")
     return gain(fast, plain, rounds=5)
 

@@ -22,9 +22,8 @@ from tsk_edge.signals import Windows
 
 def one_row(data: Path, folder: Path) -> None:
     X, y = make_classification(6000, 24, n_informative=24, n_redundant=0, n_classes=7, random_state=0)
-    common.table(
-        "8 rules, 24 features, 7 classes", "Features read", "Instructions: mean", "Most", "Flash", "Whole file"
-    )
+    costs = "Instructions: mean", "Most", "With the flag", "As export reports", "Flash", "Whole file"
+    common.table("8 rules, 24 features, 7 classes", "Features read", *costs)
     choices = {
         "4 terms, fixed": ({"max_terms": 4}, "fixed"),
         '4 terms, fixed, `max_flash="2.5KB"`': ({"max_terms": 4, "max_flash": "2.5KB"}, "fixed"),
@@ -36,8 +35,16 @@ def one_row(data: Path, folder: Path) -> None:
         report = tsk_edge.export(model, folder / "model.c", arithmetic=arithmetic, data=X)
         rows = cortex_m0.as_integers(X[:30], report) if arithmetic == "fixed" else X[:30]
         counts = cortex_m0.instructions(folder, rows)
+        flagged = round(np.mean(cortex_m0.instructions(folder, rows[:10], is_flagged=True)))
         sizes = cortex_m0.flash(folder, ["model_predict"]), cortex_m0.flash(folder)
-        figures = 24 - len(report.unread_columns), round(np.mean(counts)), max(counts), *sizes
+        figures = (
+            24 - len(report.unread_columns),
+            round(np.mean(counts)),
+            max(counts),
+            flagged,
+            report.instructions,
+            *sizes,
+        )
         common.row([f"{name} ({report.rules} rules)", *(f"{figure:,}" for figure in figures)])
 
 
@@ -57,12 +64,11 @@ def watch(data: Path, folder: Path) -> None:
         labels = cortex_m0.fixed_answers(folder, rows, model.classes_)
         hits.extend(labels == new.y)
         kept.extend(labels == pipeline.predict(new.X))
-        [count] = cortex_m0.instructions(folder, rows[:1])
+        [count] = cortex_m0.instructions(folder, rows[:1], is_flagged=True)
         stacks = cortex_m0.stream_stack(folder, rows[0]), report.ram_bytes
-        costs.append([cortex_m0.flash(folder), *(np.array(stacks) + report.state_bytes), count])
-    common.table(
-        'Watch, `max_flash="8KB"`', "Accuracy", "Labels kept", "Flash", "RAM", "RAM as reported", "Instructions"
-    )
+        costs.append([cortex_m0.flash(folder), *(np.array(stacks) + report.state_bytes), count, report.instructions])
+    names = "Flash", "RAM", "RAM as reported", "Instructions, with the flag", "As reported"
+    common.table('Watch, `max_flash="8KB"`', "Accuracy", "Labels kept", *names)
     most = (f"{cost:,}" for cost in np.max(costs, axis=0))
     common.row(["Five folds by subject", f"{np.mean(hits):.1%}", f"{np.mean(kept):.1%}", *most])
 

@@ -9,12 +9,13 @@ int main(void)
     const float reading[OCC_N_FEATURES] = {22.4f, 27.2f, 480.0f, 900.0f, 0.0046f};
     const char *const classes[] = OCC_CLASS_NAMES;
     float probabilities[OCC_N_OUTPUTS];
-    const int best = occ_predict(reading, probabilities);
+    int unfamiliar;
+    const int best = occ_predict_flagged(reading, probabilities, &unfamiliar);
     if (best < 0) {
         puts("a sensor gave no number");
         return 1;
     }
-    if (occ_unfamiliar(reading)) puts("check the sensors: this reading is unlike the training data");
+    if (unfamiliar) puts("check the sensors: this reading is unlike the training data");
     printf("occupied: %s (probability %.2f)\n", classes[best], probabilities[best]);
     return 0;
 }

@@ -9,9 +9,10 @@ int main(void)
     const char *const exercises[] = WATCH_CLASS_NAMES;
     float x[WATCH_N_CHANNELS], probabilities[WATCH_N_OUTPUTS];
     while (scanf("%f,%f,%f,%f,%f,%f", &x[0], &x[1], &x[2], &x[3], &x[4], &x[5]) == WATCH_N_CHANNELS) {
-        const int best = watch_push(&stream, x, probabilities);
+        int unfamiliar;
+        const int best = watch_push_flagged(&stream, x, probabilities, &unfamiliar);
         if (best == WATCH_WAITING) continue;
-        if (best < 0 || watch_unfamiliar(stream.window)) puts("check the sensors");
+        if (unfamiliar) puts("check the sensors");
         else printf("samples %lu to %lu: %s\n", stream.first_row, stream.last_row, exercises[best]);
     }
     return 0;
