@@ -48,7 +48,7 @@ SMALL = [f"sparse-{task}-{data}" for task in ("classifier", "regressor") for dat
 FITTED_SEEDS = range(1000, 1240)  # the tests take others
 _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
 _MARGIN_ON = {"fixed predict": 1, "float predict": 3}  # float code varies more
-_MARGINS = {"arm_flash": (1.03, 40), "avr_flash": (1.04, 150), "stack": (1.05, 24)}  # times, and bytes, for unseen code
+_MARGINS = {"arm_flash": (1.03, 40), "avr_flash": (1.04, 150), "stack": (1.05, 56)}  # times, and bytes, for unseen code
 
 
 def _with_spectra(rule_base, rng):

@@ -15,6 +15,7 @@ from tsk_edge.rulebase.front_end.windows import STATISTICS
 from tsk_edge.rulebase.intervals import Intervals
 from tsk_edge.rulebase.outputs import Threshold
 from tsk_edge.signals import Lags, Windows
+from tsk_edge.signals.features import PRESETS
 
 
 def write(code):
@@ -24,7 +25,10 @@ def write(code):
 
 
 def _front_end(rng, kind):
-    names = [str(name) for name in rng.permutation(STATISTICS)[: rng.choice([1, 1, 2, 4, 11])]]
+    names = [
+        str(name)
+        for name in rng.permutation(sorted(PRESETS["vibration"], key=STATISTICS.index))[: rng.choice([1, 1, 2, 4, 11])]
+    ]
     length = int(rng.choice([2, 5, 32, 50, 64, 300]))
     cutter = Lags(int(rng.integers(1, 20))) if kind == "lags" else Windows(length, int(rng.integers(1, 99)), 50, names)
     shape = cutter.framing().length, 2 if length > 64 else int(rng.integers(2, 5))

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tsk_edge import SparseTSKClassifier, TskEdgeError
+from tsk_edge.formulas.statistics import DEFINITIONS
 from tsk_edge.signals import SNV, Lags, SavitzkyGolay, Windows
 
 
@@ -26,7 +27,7 @@ from tsk_edge.signals import SNV, Lags, SavitzkyGolay, Windows
 def test_window_features_are_scipys(length, rate, edges):
     rng = np.random.default_rng(0)
     windows = rng.standard_normal((4, length, 3)) * [1, 1e-3, 50] + [0, 1, 1000]
-    transformer = Windows(length, rate=rate, statistics="vibration", channels=CHANNELS)
+    transformer = Windows(length, rate=rate, statistics=list(DEFINITIONS), channels=CHANNELS)
     found = pd.DataFrame(transformer.fit_transform(windows), columns=transformer.get_feature_names_out())
     expected = pd.DataFrame([reference_features(window, CHANNELS, rate, edges) for window in windows])
     assert set(found) == set(expected)

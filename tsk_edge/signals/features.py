@@ -8,11 +8,11 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import quote, require, suggest
+from tsk_edge.formulas.statistics import DEFINITIONS
 from tsk_edge.rulebase.front_end.windows import STATISTICS, segment_length
 
 _MOTION = ("mean", "deviation", "minimum", "maximum", "step", "crossings", "correlation", "power")
-PRESETS = {"motion": _MOTION, "vibration": STATISTICS}
-_WORDING = {"step": "mean step", "crossings": "zero crossings", "rms": "RMS", "crest": "crest factor"}
+PRESETS = {"motion": _MOTION, "vibration": (*_MOTION, "rms", "crest", "kurtosis")}
 
 
 class Feature(NamedTuple):
@@ -72,16 +72,16 @@ def window_features(
 ) -> list[Feature]:
     features, channels = [], range(n_channels)
     for name in _statistics(statistics):
-        statistic = STATISTICS.index(name)
+        statistic, wording = STATISTICS.index(name), DEFINITIONS[name].wording
         if name == "correlation":
             limits.enforce(n_channels * (n_channels - 1) / 2, limits.FEATURES, "correlations between channels")
-            features += [Feature(statistic, *pair, 0, "correlation with") for pair in combinations(channels, 2)]
+            features += [Feature(statistic, *pair, 0, wording) for pair in combinations(channels, 2)]
         elif name == "power":
             each = product(channels, _bands(length, rate, bands))
             features += [
-                Feature(statistic, channel, first, last, f"power {band}") for channel, (first, last, band) in each
+                Feature(statistic, channel, first, last, f"{wording} {band}") for channel, (first, last, band) in each
             ]
         else:
-            features += [Feature(statistic, channel, 0, 0, _WORDING.get(name, name)) for channel in channels]
+            features += [Feature(statistic, channel, 0, 0, wording) for channel in channels]
     require(features, "these statistics give no feature")
     return features

@@ -189,7 +189,7 @@ class Windows(WindowTransformer):
         Samples in a second. Without it, frequencies are in cycles for each window.
     statistics : str or list of str, default="motion"
         "motion" is "mean", "deviation", "minimum", "maximum", "step", "crossings", "correlation" and "power".
-        "vibration" adds "rms", "crest" and "kurtosis".
+        "vibration" adds "rms", "crest" and "kurtosis". docs/signals.md lists those that no preset has.
     bands : list of float, optional
         The edges of the bands of "power". By default octaves.
     channels : list of str, optional
