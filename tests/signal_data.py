@@ -64,6 +64,7 @@ def reference_features(window, names, rate, edges):
             "RMS": rms,
             "crest factor": np.abs(x).max() / rms,
             "kurtosis": stats.kurtosis(x, fisher=False),
+            "slope": stats.linregress(np.arange(len(x)), x).slope,
         }
         frequencies, density = _welch(x, rate)
         for low, high in pairwise(edges):

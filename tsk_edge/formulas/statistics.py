@@ -124,6 +124,11 @@ def _kurtosis(ops: Ops, x: Channel) -> Value:
     return ops.mean(ops.square(ops.square(x.standard)))
 
 
+def _slope(ops: Ops, x: Channel) -> Value:
+    """Of the least-squares line, for each sample."""
+    return ops.mean(x.centred * x.time) / ((x.length**2 - 1) / 12)
+
+
 DEFINITIONS = {
     "mean": Statistic("mean", lambda ops, x: x.mean),
     "deviation": Statistic("deviation", lambda ops, x: x.deviation),
@@ -136,4 +141,5 @@ DEFINITIONS = {
     "kurtosis": Statistic("kurtosis", _kurtosis),
     "correlation": Statistic("correlation with"),
     "power": Statistic("power"),
+    "slope": Statistic("slope", _slope),
 }
