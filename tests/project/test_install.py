@@ -70,16 +70,24 @@ def new_environment(folder, *requirements, python=sys.executable):
     return folder / "bin"
 
 
-def check_everything(*python, **options):
-    """Runs the API and the command line under `python` against torch, and returns the machine and the runtime."""
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """A folder with each model's file and some rows."""
+    folder = tmp_path_factory.mktemp("exported")
     for case in CASES:
         model, X, _ = fitted(case)
-        tsk_edge.export(model, f"{case}.onnx")
-        np.save(f"{case}.npy", X[:20])
-    os.makedirs("signals", exist_ok=True)
+        tsk_edge.export(model, folder / f"{case}.onnx")
+        np.save(folder / f"{case}.npy", X[:20])
+    (folder / "signals").mkdir()
     for name, fit in FRONT_ENDS.items():
-        tsk_edge.export(fit()[0], f"signals/{name}.onnx")
-        np.save(f"signals/{name}.npy", fit()[1][:30])
+        tsk_edge.export(fit()[0], folder / f"signals/{name}.onnx")
+        np.save(folder / f"signals/{name}.npy", fit()[1][:30])
+    return folder
+
+
+def check_everything(exported, *python, **options):
+    """Runs the API and the command line under `python` against torch, and returns the machine and the runtime."""
+    shutil.copytree(exported, ".", dirs_exist_ok=True)
     printed = run(*python, "-c", ANSWER_ALL, **options)
     for name, fit in FRONT_ENDS.items():
         assert_answers_as(fit()[0], fit()[1][:30], indices_and_values(np.load(f"signals/{name}.npz"))[1])
@@ -108,7 +116,7 @@ def test_the_wheel_has_one_top_level_name_and_every_file(wheel):
     }
 
 
-def test_a_plain_install_from_a_git_url(checkout, tmp_path, wine):
+def test_a_plain_install_from_a_git_url(checkout, exported, tmp_path, wine):
     git = [tool("git"), "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init"], ["add", "."], ["commit", "-m", "All"]):
         run(*git, *step)
@@ -133,14 +141,14 @@ def test_a_plain_install_from_a_git_url(checkout, tmp_path, wine):
         done = subprocess.run([command, *arguments], capture_output=True, text=True)
         assert done.returncode == 1 and done.stderr.count("\n") == 1 and f'pip install ".[{extra}]"' in done.stderr
     os.remove("wine.onnx")
-    check_everything(programs / "python")
+    check_everything(exported, programs / "python")
 
 
-def test_the_oldest_python_and_the_oldest_runtimes(wheel, tmp_path):
+def test_the_oldest_python_and_the_oldest_runtimes(wheel, exported, tmp_path):
     oldest = ["onnxruntime==1.19.0", "click==8.2.0", "beautifulsoup4==4.12.0", "protobuf==4.21.1"]
     programs = new_environment(tmp_path / "old", wheel, *oldest, python=tool(TOOLS / "python3.10/bin/python"))
     assert run(programs / "python", "-c", "import numpy; print(numpy.__version__)").startswith("2.")
-    assert check_everything(programs / "python")[1] == "1.19.0"
+    assert check_everything(exported, programs / "python")[1] == "1.19.0"
     far_from_zero = 1e9 + np.random.default_rng(0).normal(size=(60, 16, 1))
     model = make_pipeline(Windows(16), tsk_edge.HTSKRegressor(epochs=1, intervals=False))
     report = tsk_edge.export(
@@ -149,7 +157,7 @@ def test_the_oldest_python_and_the_oldest_runtimes(wheel, tmp_path):
     assert report.precision.scaling == "float64"
     run(programs / "tsk-edge", "verify", "float64_windows.model")
     run(*PIP, "--python", programs / "python", "install", "--quiet", "onnxruntime==1.15.0", "numpy==1.24.2")
-    assert check_everything(programs / "python")[1] == "1.15.0"
+    assert check_everything(exported, programs / "python")[1] == "1.15.0"
     first = f"{CASES[0]}.onnx", f"{CASES[0]}.npy"
     assert "Rule 1" in run(programs / "tsk-edge", "inspect", first[0], "--rules")
     assert "Contributions" in run(programs / "tsk-edge", "explain", *first)
@@ -178,11 +186,11 @@ def aarch64_site(wheel):
 
 
 @pytest.mark.parametrize("cpu", ["cortex-a53", "cortex-a76"])
-def test_a_64_bit_board(cpu, aarch64_site):
+def test_a_64_bit_board(cpu, aarch64_site, exported):
     root = TOOLS / "aarch64"
     python = [tool("qemu-aarch64-static"), "-L", root, "-cpu", cpu, root / "usr/bin/python3.11"]
     environment = {"PYTHONPATH": str(aarch64_site), "ORT_DISABLE_TELEMETRY": "1"}
-    assert check_everything(*python, env=environment)[0] == "aarch64"
+    assert check_everything(exported, *python, env=environment)[0] == "aarch64"
 
 
 def test_importing_loads_nothing_heavy():
