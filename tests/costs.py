@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from helpers import ROOT
 from microcontrollers import answers_on, cortex_m4_stack, linked
-from random_models import random_rule_base, write
+from random_models import one_statistic, random_rule_base, write
 from scipy.optimize import nnls
 from signal_zoo import FRONT_ENDS
 from zoo import fitted
@@ -24,6 +24,7 @@ from tsk_edge.persistence import rule_base_of
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.steps import NORMS, LinearMap, RowScale
+from tsk_edge.rulebase.front_end.windows import STATISTICS
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.runtimes.probes import self_test_rows
 
@@ -72,6 +73,12 @@ def _for_float_code(rule_base, rng):
     return _with_spectra(rule_base, rng) if is_plain and rng.random() < 0.25 else rule_base
 
 
+def _named(name, seed):
+    if name in STATISTICS:
+        return one_statistic(name, length=20 + 3 * seed)
+    return FRONT_ENDS[name]() if name in FRONT_ENDS else fitted(name)
+
+
 def random_code(seed, is_fixed, trained=None):
     """It writes model.c, and gives the code and a few rows as that takes them."""
     rng = np.random.default_rng(seed)
@@ -85,7 +92,7 @@ def random_code(seed, is_fixed, trained=None):
         rule_base = simplify(rule_base)
         rows = self_test_rows(rule_base)[: 2 if rule_base.framing else 8]
     else:
-        model, X = (FRONT_ENDS[trained]() if trained in FRONT_ENDS else fitted(trained))[:2]
+        model, X = _named(trained, seed)[:2]
         rule_base, rows = simplify(rule_base_of(model)), X[:: len(X) // 4]
     extras = Extras(self_test=rng.random() < 0.25)
     if is_fixed:
@@ -144,7 +151,7 @@ def fitted_prices(tallies, costs):
 
 
 def cases(is_fixed):
-    trained = [*TRAINED, *SMALL, "windows", "lags", *([] if is_fixed else ["spectra"])]
+    trained = [*TRAINED, *SMALL, "windows", "lags", *([] if is_fixed else ["spectra"]), *STATISTICS, *STATISTICS]
     return [(seed, is_fixed, None) for seed in FITTED_SEEDS] + [
         (seed, is_fixed, name) for seed, name in enumerate(trained)
     ]

@@ -129,3 +129,18 @@ def random_rule_base(seed, wild=False):
     limit = float(2 * len(judged) ** 0.5)
     summary = Familiarity(judged, rng.uniform(0.3, 0.7, len(judged)), scales, 0.7 * directions, centres, limit, 0.3)
     return replace(rule_base, familiarity=summary)
+
+
+def one_statistic(name, length):
+    """One rule that answers with a statistic of the second channel, and windows."""
+    rng = np.random.default_rng(length)
+    noise = rng.standard_normal((40, length, 2))
+    drift = rng.standard_normal((40, 1, 2)) * np.linspace(0, 2, length)[:, None]
+    X = (3 + (noise + drift) * rng.uniform(0.05, 1, (40, 1, 2))).round(3)
+    windows = Windows(length, statistics=[name]).fit(X)
+    inputs = Inputs.fit(windows.transform(X))
+    read = np.array([[inputs.n_features - 1]])
+    antecedents = Antecedents.of(Gaussian(), Product(), read, np.zeros((1, 1)), 1.0)
+    consequents = Consequents(read, np.ones((1, 1, 1)), np.zeros((1, 1)))
+    target = Target(Rescale(float(inputs.low[-1]), float(inputs.high[-1] - inputs.low[-1])))
+    return RuleBase(inputs, antecedents, consequents, target, Card("tsk"), front_end=windows.front_end_), X

@@ -5,12 +5,12 @@ import re
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tsk_edge.errors import quote, require
-from tsk_edge.exporters.c.costs import Needs, Tally
+from tsk_edge.exporters.c.costs import Needs, Tally, count
 from tsk_edge.exporters.c.interface import Interface, Units, read_interface
 from tsk_edge.exporters.c.source import TEMPLATES, Source, Table
 from tsk_edge.exporters.precision import FIXED, Precision, smallest_integers
@@ -129,6 +129,22 @@ def dead_channels(source: Source, step: Step[FrontEnd]) -> None:
     source.sizes["N_WATCHED"] = len(step.part.watched)
     source.add("shared.dead_channels", watched=np.array(step.part.watched))
     source.spend(len(step.part.watched), "dead_channels")
+
+
+class Measures(NamedTuple):
+    """Whether any statistic needs these of a channel, and how often a channel is measured."""
+
+    mean: bool
+    deviation: bool
+    times: int
+
+    @classmethod
+    def of(cls, step: WindowFeatures) -> "Measures":
+        reads = {part for _, statistic, _ in step.by_statistic for part in statistic.reads}
+        n_correlations = count(step.statistics == CORRELATION)
+        deviation = "deviation" in reads or n_correlations > 0
+        mean = deviation or POWER in step.statistics or not reads.isdisjoint({"mean", "centred"})
+        return cls(mean, deviation, len(set(step.channels)) + n_correlations)
 
 
 def window_calls(source: Source, step: WindowFeatures, floors: Table) -> dict[int, str]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsk_edge.exporters.c.code import add_segments, levels_of, unless_none_set, window_calls
+from tsk_edge.exporters.c.code import Measures, add_segments, levels_of, unless_none_set, window_calls
 from tsk_edge.exporters.c.costs import count
 from tsk_edge.exporters.c.ops import FloatChannel, FloatOps, spend, spend_on_sum
 from tsk_edge.exporters.c.source import Source
@@ -106,12 +106,13 @@ def _add_power(source: Source, step: WindowFeatures, features: Array, dtype: str
 
 def window_features(source: Source, step: Step[WindowFeatures]) -> None:
     part, dtype, length = step.part, source.dialect.types["scaling"], step.part.length
-    n_measured = len(set(part.channels)) + count(part.statistics == CORRELATION)
-    sum_type = spend_on_sum(source, 2 * n_measured * length, length, dtype)
-    source.add("features.measure", sum_type=sum_type, tiny=c_number(TINY, dtype))
-    source.spend(n_measured * length, "measure")
-    spend(source, n_measured * length, "add add add multiply", dtype)
-    spend(source, n_measured, "root divide divide divide", dtype)
+    needs = Measures.of(part)
+    sum_type = spend_on_sum(source, (needs.mean + needs.deviation) * needs.times * length, length, dtype)
+    source.add("features.measure", needs=needs, sum_type=sum_type, tiny=c_number(TINY, dtype))
+    spend(source, needs.mean * needs.times * length, "add", dtype)
+    if needs.deviation:
+        spend(source, needs.times * length, "add add multiply", dtype)
+        spend(source, needs.times, "root divide divide divide", dtype)
     for code, statistic, features in part.by_statistic:
         if statistic.formula is not None:
             ops = FloatOps(source, "scaling", runs=len(features))

@@ -1,12 +1,10 @@
 """Each statistic's one definition gives SciPy's value in NumPy, ONNX, float C and fixed point, at the reported cost."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from costs import measured
 from microcontrollers import answers_on
-from random_models import write
+from random_models import one_statistic, write
 from signal_data import reference_features
 
 import tsk_edge
@@ -14,32 +12,15 @@ from tsk_edge.exporters.c.code import Extras
 from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.exporters.c.model import build_c
 from tsk_edge.exporters.precision import Precision
-from tsk_edge.formulas.aggregations import Product
-from tsk_edge.formulas.links import Rescale
-from tsk_edge.formulas.memberships import Gaussian
 from tsk_edge.formulas.statistics import DEFINITIONS
-from tsk_edge.rulebase import Antecedents, Card, Consequents, Inputs, RuleBase, Target
 from tsk_edge.rulebase.simplify import simplify
-from tsk_edge.signals import Windows
 
 FORMULAS = [name for name, statistic in DEFINITIONS.items() if statistic.formula is not None]
 
 
 def model_of(name, length):
-    """One rule that answers with the statistic of the second channel; windows; and the values that SciPy gives."""
-    rng = np.random.default_rng(length)
-    noise, drift = (
-        rng.standard_normal((40, length, 2)),
-        rng.standard_normal((40, 1, 2)) * np.linspace(0, 2, length)[:, None],
-    )
-    X = (3 + (noise + drift) * rng.uniform(0.05, 1, (40, 1, 2))).round(3)
-    windows = Windows(length, statistics=[name]).fit(X)
-    features = windows.transform(X)
-    inputs, read = Inputs.fit(features), np.array([[1]])
-    antecedents = Antecedents.of(Gaussian(), Product(), read, np.zeros((1, 1)), 1.0)
-    target = Target(Rescale(float(inputs.low[1]), float(np.ptp(features[:, 1]))))
-    consequents = Consequents(read, np.ones((1, 1, 1)), np.zeros((1, 1)))
-    model = replace(RuleBase(inputs, antecedents, consequents, target, Card("tsk")), front_end=windows.front_end_)
+    """And the values that SciPy gives."""
+    model, X = one_statistic(name, length)
     expected = [reference_features(window, "xy", 1, [])[f"y {DEFINITIONS[name].wording}"] for window in X]
     return model, X, np.array(expected)
 

@@ -94,6 +94,14 @@ class Statistic:
     formula: Formula | None = None  # None where each back end has a kernel of its own for it
 
     @cached_property
+    def reads(self) -> set[str]:
+        """The parts of a `Channel` that its formula works from, directly or not."""
+        channel = NumpyChannel(np.arange(3.0))
+        if self.formula is not None:
+            self.formula(NUMPY, channel)
+        return set(vars(channel))  # each is kept once it has been asked for
+
+    @cached_property
     def drift(self) -> float | None:
         """How far it moves when all samples move by 1. None where that depends on the samples, as an RMS does."""
         if self.formula is None:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsk_edge.exporters.c.code import add_segments, levels_of, unless_none_set, window_calls
-from tsk_edge.exporters.c.costs import count
+from tsk_edge.exporters.c.code import Measures, add_segments, levels_of, unless_none_set, window_calls
 from tsk_edge.exporters.c.fixed.numbers import FINE, ONE, RANGE, factors, longs, shorts
 from tsk_edge.exporters.c.fixed.statistics import statistic_code
 from tsk_edge.exporters.c.interface import Units
@@ -140,15 +139,10 @@ def scale_window(source: Source, step: Step[RuleBase]) -> None:
     window, units = _first_step(step.part), source.names["units"]
     assert isinstance(window, WindowFeatures)
     length, bits, zeros = window.length, (window.length - 1).bit_length(), np.zeros(window.n_channels)
-    source.add(
-        "features.measure",
-        bits=bits,
-        per_sample=int(factors(1 / length)),
-        to_mean_product=int(factors(2**bits / length)),
-    )
-    n_measured = len(set(window.channels)) + count(window.statistics == CORRELATION)
-    source.spend(n_measured * length, "measure")
-    source.spend(n_measured, "channel")
+    needs, (per_sample, to_mean_product) = Measures.of(window), factors(np.array([1, 2**bits]) / length).tolist()
+    source.add("features.measure", needs=needs, bits=bits, per_sample=per_sample, to_mean_product=to_mean_product)
+    source.spend(needs.times * length, "measure", *["mean"] * needs.mean, *["deviation"] * needs.deviation)
+    source.spend(needs.times, "channel")
     steps, offsets = np.full(window.n_outputs, 1 / ONE), np.nan_to_num(window.drifts) * units.offsets[window.channels]
     for code, statistic, features in window.by_statistic:
         channels = window.channels[features]
@@ -164,6 +158,11 @@ def scale_window(source: Source, step: Step[RuleBase]) -> None:
             source.add("features.correlation")
             source.spend(len(features) * length, "correlation")
             source.spend(len(features), "window quotient")
+    n_calls = source.tally.runs["fixed window centred"]
+    if needs.deviation or POWER in window.statistics or n_calls > window.n_outputs * length:
+        source.spend(
+            n_calls + needs.times * length, "centred call"
+        )  # a compiler inlines it only for one or two callers
     log_floors = longs((10 * np.log10(window.floors) - zeros) / _DECIBELS_IN_A_DOUBLING * ONE)
     source.add(
         "features.scale_window",

@@ -80,7 +80,10 @@ class FlashBound:
             return flash + _code("scale_lags") + n_read * _index_bytes(front_end.row_size)
         indices = 1 + _index_bytes(n_channels) + 2 * _index_bytes(max(n_channels, step.lasts.max() + 1))
         return (
-            flash + _code("measure", "channel", "scale_window") + self._statistics_flash[:n_read][-1] + n_read * indices
+            flash
+            + _code("measure", "mean", "deviation", "centred call", "channel", "scale_window")
+            + self._statistics_flash[:n_read][-1]
+            + n_read * indices
         )
 
     def _inputs(self, n_read: int) -> float:
