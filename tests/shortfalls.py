@@ -19,7 +19,7 @@ SHORTFALLS = {
         "ADATSKClassifier": _SLOW_CENTRES,
     },
     "test_importance_is_the_share_of_permutation_importance": {"40-ADATSKRegressor": _SOFTMIN_OF_NOISE},
-    "test_flat_and_reversed_spectra_are_flagged": dict.fromkeys(["DGTSKRegressor", "DGALETSKRegressor"], _UNREAD),
+    "test_flat_and_reversed_spectra_are_flagged": {"DGALETSKRegressor": _UNREAD},
     "test_among_thousands_of_genes_one_wild_value_is_flagged": {"DGALETSKClassifier": _SKEWED_GENES},
     "test_on_a_clinical_table_the_causes_come_first_and_have_the_right_sign": {"dg-aletsk": _BETWEEN_A_FLAGS_VALUES},
     "test_rare_events_get_about_the_log_loss_of_logistic_regression": {"ADMTSKClassifier": _SHORT_TRAINING},

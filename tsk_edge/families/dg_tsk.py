@@ -46,5 +46,4 @@ class DGTSKRegressor(DGTSK, PaperRegressor):
     consequents: str = "auto"
 
     def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
-        zetas = [0.01, 0.1, 0.5, 0.8, 0.95, 1.0]
-        return zetas, zetas
+        return [0.01, 0.1, 0.5, 0.8, 0.95, 1.0], [0.01, 0.1, 0.3, 0.5]
