@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from tsk_edge.cli import main
 from tsk_edge.tables.roles import Roles
 from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.training_set import read_training_set
+from tsk_edge.tables.training_file import read_training_set
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLS = ROOT / ".cache"

@@ -13,7 +13,7 @@ from zoo import ESTIMATORS, fitted, with_known
 
 import tsk_edge
 from tsk_edge import Predictor, TskEdgeError
-from tsk_edge.estimators.finishing import covering_its_own_errors
+from tsk_edge.estimators.trust import covering_its_own_errors
 from tsk_edge.families.fsre_adatsk import enlarged_choices
 from tsk_edge.registry import FAMILIES
 from tsk_edge.rulebase.outputs import with_intervals

@@ -7,7 +7,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from tsk_edge import SparseTSKRegressor
 from tsk_edge.tables.folds import Scheme
-from tsk_edge.tables.relations import originals
+from tsk_edge.tables.relations import duplicate_groups
 from tsk_edge.tables.tasks import CLASSIFICATION, REGRESSION
 
 RNG = np.random.default_rng(0)
@@ -38,8 +38,8 @@ def test_ordered_rows_are_told_from_shuffled_and_from_sorted_ones(name):
 
 def test_equal_rows_are_copies_only_where_chance_would_not_repeat_them():
     rng = np.random.default_rng(0)
-    assert len(set(originals(np.tile(rng.random((60, 3)), (3, 1))))) == 60
-    assert len(set(originals(rng.integers(0, 2, (500, 5)).astype(float)))) == 500
+    assert len(set(duplicate_groups(np.tile(rng.random((60, 3)), (3, 1))))) == 60
+    assert len(set(duplicate_groups(rng.integers(0, 2, (500, 5)).astype(float)))) == 500
 
 
 @pytest.mark.parametrize("kind", ["rows", "groups", "blocks", "periods"])

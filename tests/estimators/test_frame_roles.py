@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import cli, refusal
+from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import tsk_edge
 from tsk_edge import AYATSKRegressor, Predictor, SparseTSKClassifier, SparseTSKRegressor, TskEdgeError
@@ -133,3 +136,15 @@ def test_a_wrong_role_is_named(roles, X, message):
 def test_numbers_as_text_are_taken_beside_a_column_that_is_left_out():
     as_text = DEVICES.astype({"volts": str})
     np.testing.assert_array_equal(quick().fit(as_text, Y).predict(as_text), quick().fit(DEVICES, Y).predict(DEVICES))
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize("name", ["device_id", "tag", "when"])
+def test_a_pipeline_whose_estimator_left_a_column_out_is_saved(name):
+    frame = pd.DataFrame({name: CASES[name][0]}).join(READINGS)
+    scale = make_column_transformer(
+        (StandardScaler(), ["volts"]), remainder="passthrough", verbose_feature_names_out=False
+    )
+    pipeline = make_pipeline(scale.set_output(transform="pandas"), quick()).fit(frame, Y)
+    tsk_edge.save(pipeline, "model.pt")
+    np.testing.assert_allclose(tsk_edge.load("model.pt").predict(READINGS), pipeline.predict(frame), atol=1e-5)

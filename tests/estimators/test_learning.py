@@ -187,7 +187,7 @@ def test_adapting_that_would_ruin_a_model_is_refused(wine):
     model, X, y = wine
     command = ["adapt", "model.onnx", "unit.csv", "--target", "y", "-o", "unit.onnx"]
     outputs = replace(model.rule_base_.outputs, threshold=Threshold(0, 0.003))
-    tsk_edge.export(model.with_rule_base(replace(model.rule_base_, outputs=outputs)), "model.onnx")
+    tsk_edge.export(replace(model.rule_base_, outputs=outputs), "model.onnx")
     X.assign(y=y)[:40].to_csv("unit.csv", index=False)
     assert "lack 'barbera', 'grignolino'" in refusal(*command)
     X.assign(y=np.where(np.arange(len(y)) % 15 == 0, "barbera", y))[::3].to_csv("unit.csv", index=False)

@@ -13,7 +13,6 @@ from sklearn.utils import shuffle
 
 import tsk_edge
 from tsk_edge import Predictor, SparseTSKClassifier, SparseTSKRegressor, TskEdgeError
-from tsk_edge.estimators.folds import Scheme
 
 
 def linear_rows(n_rows, seed, noise=1.0, n_features=6):
@@ -181,5 +180,6 @@ def test_a_model_that_is_far_worse_in_every_period_is_not_as_good(with_noise_tar
     X[540:, 1] *= 3
     y = 2 * X[:, 0] + X[:, 1] + 0.1 * rng.standard_normal(600)
     y = np.column_stack([y, rng.standard_normal(600)]) if with_noise_target else y
-    model = SparseTSKRegressor(max_rules=1, random_state=0).fit(X, y, groups=Scheme("periods", np.arange(600)))
+    X = pd.DataFrame(X).add_prefix("x").assign(when=np.arange(600))
+    model = SparseTSKRegressor(max_rules=1, roles={"when": "time"}, random_state=0).fit(X, y)
     assert np.std((model.predict(X) - y).reshape(600, -1)[:, 0]) < 0.3

@@ -18,7 +18,7 @@ import tsk_edge
 from tsk_edge import Predictor, TskEdgeError
 from tsk_edge.runtimes.server.answers import answer_records
 from tsk_edge.runtimes.server.protocol import answer_tensors, model_metadata
-from tsk_edge.tables import lines
+from tsk_edge.tables.text import lines
 
 pytestmark = pytest.mark.xdist_group("streams")
 DATA, NEW = recordings(), recordings(1, seed=1)

@@ -6,7 +6,7 @@ import pytest
 
 from tsk_edge.tables.roles import Roles
 from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.training_set import read_training_set
+from tsk_edge.tables.training_file import read_training_set
 from tsk_edge.times import times_of
 
 RNG, ROW = np.random.default_rng(0), np.arange(120)

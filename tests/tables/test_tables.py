@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tsk_edge import TskEdgeError, limits
-from tsk_edge.tables import lines
+from tsk_edge.tables.text import lines
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tsk_edge.cli.evaluate import try_on
 from tsk_edge.cli.models import OpenModel
 from tsk_edge.cli.options import bad_rows_option, json_option, table_options, truth_option
 from tsk_edge.cli.output import note, show, show_entries, show_json
-from tsk_edge.cli.trial import try_on
 from tsk_edge.errors import require
 from tsk_edge.files import ONNX, atomic_write, check_output
 from tsk_edge.insight.quality import Trial

@@ -6,10 +6,10 @@ from typing import Any
 import click
 import numpy as np
 
+from tsk_edge.cli.evaluate import try_on
 from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import groups_option, json_option, table_options
 from tsk_edge.cli.output import echo, note, show, show_entries, show_json, show_quality
-from tsk_edge.cli.trial import try_on
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.files import REPORT, atomic_write, check_output
 from tsk_edge.insight import attribution
@@ -20,9 +20,8 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.simplify import simplify
-from tsk_edge.tables.model_input import open_for_model
+from tsk_edge.tables.model_input import open_for_model, raw_batches
 from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.windowed import raw_batches
 from tsk_edge.wording import counted, number_text, value_text
 
 _COUNT = click.IntRange(1)

@@ -21,9 +21,8 @@ from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.front_end.cutter import ContextColumns
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION
 from tsk_edge.tables.csv_output import csv_lines, text_cells
-from tsk_edge.tables.model_input import open_for_model
+from tsk_edge.tables.model_input import FIRST_ROW, LAST_ROW, open_for_model, raw_batches
 from tsk_edge.tables.table import UNREADABLE, BadRows, Batch, ReadOptions
-from tsk_edge.tables.windowed import FIRST_ROW, LAST_ROW, raw_batches
 
 if TYPE_CHECKING:
     from tsk_edge.runtimes.predictor import Predictor

@@ -16,7 +16,7 @@ from tsk_edge.registry import FAMILIES, TASKS
 from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.roles import Roles
 from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.training_set import read_dataset, read_training_set
+from tsk_edge.tables.training_file import read_dataset, read_training_set
 from tsk_edge.wording import counted
 
 _FAMILY_NAMES = ", ".join(FAMILIES)

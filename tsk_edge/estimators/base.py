@@ -1,6 +1,5 @@
 """What all estimators share: from what `fit` is given to `train`, and predictions from the fitted rule base."""
 
-import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -38,7 +37,6 @@ from tsk_edge.rulebase.rows import as_array, as_matrix
 from tsk_edge.rulebase.values import check_cells
 from tsk_edge.tables.columns import ID, Column
 from tsk_edge.tables.dataset import Dataset
-from tsk_edge.tables.folds import Scheme
 from tsk_edge.tables.tasks import Task
 from tsk_edge.training.adam import History
 from tsk_edge.training.network import torch_scores
@@ -121,8 +119,6 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         data = self._with_roles(X, y, front_end_of(X) is not None)
         self._selection, self.training_dtype_ = Selection.of(data), data.X.dtype
         data = replace(data, weights=_row_weights(sample_weight, len(y)), target_names=target_names)
-        if isinstance(groups, Scheme):
-            return replace(data, settled_scheme=groups)
         if groups is not None:
             require(np.shape(groups) == (len(y),), "groups must have one entry for each row")
             require("group" not in data.roles.values(), "give groups, or a column the role 'group', not both")
@@ -222,10 +218,6 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
     def _checkpoint_of(self, rule_base: RuleBase) -> Checkpoint:
         """Of a rule base that `train` has made with this estimator."""
         return Checkpoint(rule_base, self.get_params(), self.history_, self.ridge_alpha_)
-
-    def with_rule_base(self, rule_base: RuleBase) -> Self:
-        """A fitted copy whose rule base has, say, other inputs or a decision threshold."""
-        return copy.copy(self)._adopt(rule_base)
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint to `path`, for `tsk_edge.load` and `tsk-edge export`."""

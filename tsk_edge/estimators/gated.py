@@ -9,11 +9,11 @@ import torch
 from sklearn.base import is_regressor
 
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.kinship import originals
-from tsk_edge.estimators.papers import WIDE, PaperEstimator
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import WIDE, PublishedEstimator
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.tables.relations import duplicate_groups
 from tsk_edge.training import stepwise
 from tsk_edge.training.adam import fit_adam
 from tsk_edge.training.examples import Examples
@@ -28,7 +28,7 @@ _MOST_ROWS = 1024  # that gates are judged on
 
 
 @with_parameters
-class GatedEstimator(PaperEstimator):
+class GatedEstimator(PublishedEstimator):
     gate_epochs: int = 300
     """Passes over the rows, or over 1,024 of them, to open the gates. `epochs` then tunes what is kept."""
     max_features: int | None = 64
@@ -73,7 +73,7 @@ class GatedEstimator(PaperEstimator):
         self, train: Examples, y: Array, validation: Examples | None, rng: np.random.Generator
     ) -> Network:
         # Copies are no new evidence for a feature or a rule.
-        distinct = train.merged(torch.from_numpy(originals(train.z.numpy(force=True))).to(train.z.device))
+        distinct = train.merged(torch.from_numpy(duplicate_groups(train.z.numpy(force=True))).to(train.z.device))
         sample = distinct.sample(_MOST_ROWS, rng)
         if is_regressor(self):  # gates hardly open on targets that are scaled to their range
             deviations = sample.targets.std(dim=0, correction=0).clamp_min(1e-6)

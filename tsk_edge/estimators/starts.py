@@ -8,8 +8,8 @@ import numpy as np
 
 from tsk_edge.errors import require
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.papers import PaperEstimator
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import PublishedEstimator
 from tsk_edge.formulas.aggregations import Aggregation
 from tsk_edge.formulas.memberships import Gaussian, Membership
 from tsk_edge.rulebase import Antecedents, Consequents
@@ -26,7 +26,7 @@ _LEAST_DEVIATION = 0.1  # in training ranges; a cluster has none at all along a 
 
 
 @with_parameters
-class UngatedEstimator(PaperEstimator):
+class UngatedEstimator(PublishedEstimator):
     """It trains the rules that it starts with."""
 
     n_mfs: int = 3

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.estimators.budget import summary_size
-from tsk_edge.estimators.finishing import (
+from tsk_edge.estimators.trust import (
     as_on_a_device,
     covering_its_own_errors,
     fingerprint,

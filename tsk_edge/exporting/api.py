@@ -23,7 +23,7 @@ from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.rulebase.storage import metadata_of
 from tsk_edge.runtimes.parity import Parity
 from tsk_edge.runtimes.predictor import Predictor
-from tsk_edge.tables.windowed import load_rows
+from tsk_edge.tables.model_input import load_rows
 
 
 @dataclass(frozen=True)

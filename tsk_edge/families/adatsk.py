@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from tsk_edge.estimators.descent import DescentEstimator
-from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import WIDE, DescentEstimator, PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas, GridEstimator
 from tsk_edge.formulas.aggregations import FLOAT32_STEP, AdaSoftmin
 from tsk_edge.formulas.memberships import FlooredGaussian
@@ -25,12 +24,12 @@ class ADATSK(GridEstimator):
 
 
 @with_parameters
-class ADATSKClassifier(DescentEstimator, ADATSK, PaperClassifier):
+class ADATSKClassifier(DescentEstimator, ADATSK, PublishedClassifier):
     """Adaptive softmin TSK classifier (Xue, Chang, Wang, Zhang and Pal 2023): `n_mfs` rules over all features."""
 
 
 @with_parameters
-class ADATSKRegressor(ADATSK, PaperRegressor):
+class ADATSKRegressor(ADATSK, PublishedRegressor):
     """Adaptive softmin TSK regressor: `n_mfs` rules over all features, tuned by Adam, with solved consequents."""
 
     epochs: int = 100

@@ -4,8 +4,8 @@ import math
 from typing import ClassVar
 
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas
 from tsk_edge.families.dombitsk import DombiEstimator
 from tsk_edge.formulas.aggregations import Dombi, dombi_lambda
@@ -39,12 +39,12 @@ class ADMTSK(DombiEstimator):
 
 
 @with_parameters
-class ADMTSKClassifier(ADMTSK, PaperClassifier):
+class ADMTSKClassifier(ADMTSK, PublishedClassifier):
     """Adaptive Dombi T-norm TSK classifier (Xue, Hu, Wang and Ablameyko 2025): `n_mfs` rules over all features."""
 
 
 @with_parameters
-class ADMTSKRegressor(ADMTSK, PaperRegressor):
+class ADMTSKRegressor(ADMTSK, PublishedRegressor):
     """Adaptive Dombi T-norm TSK regressor: `n_mfs` rules over all features, with consequents by least squares."""
 
     consequents: str = "auto"

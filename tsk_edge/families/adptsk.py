@@ -4,8 +4,8 @@ import math
 from typing import ClassVar
 
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas, GridEstimator
 from tsk_edge.formulas.aggregations import AdpSoftmin
 from tsk_edge.formulas.memberships import CompositeExponential
@@ -31,12 +31,12 @@ class ADPTSK(GridEstimator):
 
 
 @with_parameters
-class ADPTSKClassifier(ADPTSK, PaperClassifier):
+class ADPTSKClassifier(ADPTSK, PublishedClassifier):
     """Adaptive double-parameter softmin TSK classifier (Ma, Qian, Zhang, Fang and Xue 2025)."""
 
 
 @with_parameters
-class ADPTSKRegressor(ADPTSK, PaperRegressor):
+class ADPTSKRegressor(ADPTSK, PublishedRegressor):
     """Adaptive double-parameter softmin TSK regressor, with consequents by least squares."""
 
     consequents: str = "auto"

@@ -6,8 +6,8 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas, GridEstimator
 from tsk_edge.formulas.aggregations import Yager, yager_lambda
 from tsk_edge.formulas.memberships import CompositeExponential
@@ -46,12 +46,12 @@ class AYATSK(GridEstimator):
 
 
 @with_parameters
-class AYATSKClassifier(AYATSK, PaperClassifier):
+class AYATSKClassifier(AYATSK, PublishedClassifier):
     """Adaptive Yager T-norm TSK classifier (Xue, Yang and Wang 2025): `n_mfs` rules over all features."""
 
 
 @with_parameters
-class AYATSKRegressor(AYATSK, PaperRegressor):
+class AYATSKRegressor(AYATSK, PublishedRegressor):
     """Adaptive Yager T-norm TSK regressor: `n_mfs` rules over all features, with consequents by least squares."""
 
     consequents: str = "auto"

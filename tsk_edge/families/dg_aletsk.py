@@ -5,8 +5,8 @@ import math
 import torch
 
 from tsk_edge.estimators.double_gates import DoubleGatedEstimator, Zetas
-from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import WIDE, PublishedClassifier, PublishedRegressor
 from tsk_edge.formulas.aggregations import AleSoftmin
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.gates import Gates
@@ -45,12 +45,12 @@ class DGALETSK(DoubleGatedEstimator):
 
 
 @with_parameters
-class DGALETSKClassifier(DGALETSK, PaperClassifier):
+class DGALETSKClassifier(DGALETSK, PublishedClassifier):
     """Double-gated softmin TSK classifier (Xue, Wang, Yuan and Dai 2023). It chooses its features and rules."""
 
 
 @with_parameters
-class DGALETSKRegressor(DGALETSK, PaperRegressor):
+class DGALETSKRegressor(DGALETSK, PublishedRegressor):
     """Double-gated softmin TSK regressor. It chooses its features and rules, and has consequents by least squares."""
 
     consequents: str = "auto"

@@ -2,10 +2,9 @@
 
 import torch
 
-from tsk_edge.estimators.descent import DescentEstimator, full_batch_descent
 from tsk_edge.estimators.double_gates import DoubleGatedEstimator, Zetas
-from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import DescentEstimator, PublishedClassifier, PublishedRegressor, full_batch_descent
 from tsk_edge.formulas.aggregations import Product
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.gates import Gates
@@ -29,7 +28,7 @@ class DGTSK(DoubleGatedEstimator):
 
 
 @with_parameters
-class DGTSKClassifier(DescentEstimator, DGTSK, PaperClassifier):
+class DGTSKClassifier(DescentEstimator, DGTSK, PublishedClassifier):
     """Double-gated TSK classifier (Xue, Wang, Zhang, Yuan and Dai 2023). It chooses its features and rules."""
 
     def _zetas_to_try(self, n_features: int) -> tuple[Zetas, Zetas]:
@@ -37,7 +36,7 @@ class DGTSKClassifier(DescentEstimator, DGTSK, PaperClassifier):
 
 
 @with_parameters
-class DGTSKRegressor(DGTSK, PaperRegressor):
+class DGTSKRegressor(DGTSK, PublishedRegressor):
     """Double-gated TSK regressor. It chooses its features and rules, tunes them by Adam, and solves the consequents."""
 
     epochs: int = 100

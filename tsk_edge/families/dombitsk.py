@@ -4,8 +4,8 @@ import math
 from typing import ClassVar
 
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import WIDE, PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas, GridEstimator
 from tsk_edge.formulas.aggregations import Dombi
 from tsk_edge.formulas.memberships import CompositeExponential
@@ -45,12 +45,12 @@ class DombiTSK(DombiEstimator):
 
 
 @with_parameters
-class DombiTSKClassifier(DombiTSK, PaperClassifier):
+class DombiTSKClassifier(DombiTSK, PublishedClassifier):
     """Dombi T-norm TSK classifier (Xue, Hu, Wang and Ablameyko 2025): `n_mfs` rules from k-means."""
 
 
 @with_parameters
-class DombiTSKRegressor(DombiTSK, PaperRegressor):
+class DombiTSKRegressor(DombiTSK, PublishedRegressor):
     """Dombi T-norm TSK regressor: `n_mfs` rules from k-means, with consequents by least squares."""
 
     consequents: str = "auto"

@@ -6,10 +6,15 @@ import numpy as np
 import torch
 
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.descent import DescentEstimator, full_batch_descent
 from tsk_edge.estimators.gated import FEWEST_FEATURES, GatedEstimator
-from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import (
+    WIDE,
+    DescentEstimator,
+    PublishedClassifier,
+    PublishedRegressor,
+    full_batch_descent,
+)
 from tsk_edge.formulas.aggregations import FLOAT32_STEP, AdaSoftmin
 from tsk_edge.formulas.memberships import FlooredGaussian
 from tsk_edge.rulebase import Antecedents
@@ -89,14 +94,14 @@ class FSREADATSK(GatedEstimator):
 
 
 @with_parameters
-class FSREADATSKClassifier(DescentEstimator, FSREADATSK, PaperClassifier):
+class FSREADATSKClassifier(DescentEstimator, FSREADATSK, PublishedClassifier):
     """ADATSK classifier that selects its features and extracts its rules (Xue, Chang, Wang, Zhang and Pal 2023)."""
 
     epochs: int = 1000
 
 
 @with_parameters
-class FSREADATSKRegressor(FSREADATSK, PaperRegressor):
+class FSREADATSKRegressor(FSREADATSK, PublishedRegressor):
     """ADATSK regressor that selects its features and extracts its rules, which Adam and least squares then tune."""
 
     sigma_scale: float = 2.0  # narrower sets give each row to one rule, and the prediction jumps between them

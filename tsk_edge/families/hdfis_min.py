@@ -1,7 +1,7 @@
 """HDFIS-min: the minimum of Gaussian sets, which are never trained."""
 
-from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas, GridEstimator
 from tsk_edge.formulas.aggregations import Minimum
 from tsk_edge.formulas.memberships import Gaussian
@@ -25,12 +25,12 @@ class HDFISMin(GridEstimator):
 
 
 @with_parameters
-class HDFISMinClassifier(HDFISMin, PaperClassifier):
+class HDFISMinClassifier(HDFISMin, PublishedClassifier):
     """HDFIS-min classifier (Xue, Wang, Zhang and Pal 2024): `n_mfs` fixed rules over all features."""
 
 
 @with_parameters
-class HDFISMinRegressor(HDFISMin, PaperRegressor):
+class HDFISMinRegressor(HDFISMin, PublishedRegressor):
     """HDFIS-min regressor: `n_mfs` fixed rules over all features, with consequents by least squares."""
 
     consequents: str = "auto"

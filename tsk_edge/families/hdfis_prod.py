@@ -3,8 +3,8 @@
 from typing import ClassVar
 
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas, GridEstimator
 from tsk_edge.formulas.aggregations import Product
 from tsk_edge.formulas.memberships import Gaussian
@@ -32,12 +32,12 @@ class HDFISProd(GridEstimator):
 
 
 @with_parameters
-class HDFISProdClassifier(HDFISProd, PaperClassifier):
+class HDFISProdClassifier(HDFISProd, PublishedClassifier):
     """HDFIS-prod classifier (Xue, Wang, Zhang and Pal 2024): `n_mfs` rules over all features."""
 
 
 @with_parameters
-class HDFISProdRegressor(HDFISProd, PaperRegressor):
+class HDFISProdRegressor(HDFISProd, PublishedRegressor):
     """HDFIS-prod regressor: `n_mfs` rules over all features, with consequents by least squares."""
 
     consequents: str = "auto"

@@ -1,7 +1,7 @@
 """HTSK: a few rules over all features, with Gaussian sets under the geometric mean."""
 
-from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import ClusteredEstimator
 from tsk_edge.formulas.aggregations import GeometricMean
 
@@ -13,14 +13,14 @@ class HTSK(ClusteredEstimator):
 
 
 @with_parameters
-class HTSKClassifier(HTSK, PaperClassifier):
+class HTSKClassifier(HTSK, PublishedClassifier):
     """High-dimensional TSK classifier (Cui, Wu and Xu 2021): `n_mfs` rules from k-means, over all features."""
 
     loss: str = "cross_entropy"
 
 
 @with_parameters
-class HTSKRegressor(HTSK, PaperRegressor):
+class HTSKRegressor(HTSK, PublishedRegressor):
     """High-dimensional TSK regressor: `n_mfs` rules from k-means, with consequents by least squares."""
 
     consequents: str = "auto"

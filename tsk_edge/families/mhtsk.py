@@ -9,8 +9,8 @@ from sklearn.feature_selection import f_classif, f_regression
 
 from tsk_edge.errors import require, without_warnings
 from tsk_edge.estimators import allowed
-from tsk_edge.estimators.papers import WIDE, PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import WIDE, PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import UngatedEstimator
 from tsk_edge.formulas.aggregations import Product
 from tsk_edge.formulas.memberships import Gaussian
@@ -136,7 +136,7 @@ class MHTSK(UngatedEstimator):
 
 
 @with_parameters
-class MHTSKClassifier(MHTSK, PaperClassifier):
+class MHTSKClassifier(MHTSK, PublishedClassifier):
     """Multihead TSK classifier (Bian, Chang, Wang and Pal 2025), meant for thousands of features."""
 
     _least_head = 8  # with fewer it falls behind a linear model
@@ -148,7 +148,7 @@ class MHTSKClassifier(MHTSK, PaperClassifier):
 
 
 @with_parameters
-class MHTSKRegressor(MHTSK, PaperRegressor):
+class MHTSKRegressor(MHTSK, PublishedRegressor):
     """Multihead TSK regressor, meant for thousands of features, with consequents by least squares."""
 
     _f_test = f_regression

@@ -18,9 +18,9 @@ from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
 from tsk_edge.estimators.budget import Budget, Plan, bytes_in
-from tsk_edge.estimators.finishing import validated
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
+from tsk_edge.estimators.trust import validated
 from tsk_edge.exporters.c.fixed.flash import FlashBound
 from tsk_edge.guards import guarded
 from tsk_edge.progress import progress_bar
@@ -31,7 +31,7 @@ from tsk_edge.rulebase.regression import within_periods
 from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.folds import Split, enough_folds
 from tsk_edge.tables.outliers import outliers_and_ends
-from tsk_edge.tables.relations import originals
+from tsk_edge.tables.relations import duplicate_groups
 from tsk_edge.training.network import network_of
 from tsk_edge.training.sparse.conversion import parts_of
 from tsk_edge.training.sparse.growth import Limits, rule_counts
@@ -182,7 +182,7 @@ class SparseTSK(TSKEstimator):
         z, rng = scaled_rows(inputs, data.X), self._generator()
         splits = self._splits(data, rng)
         # Copies are no new evidence, so all weights together count as the distinct rows.
-        row_weights = data.weights * (originals(z).max() + 1) / data.weights.sum()
+        row_weights = data.weights * (duplicate_groups(z).max() + 1) / data.weights.sum()
         targets, factor, shift = self._standard_targets(outputs, y)
 
         n_features = min(int(self.max_features or MOST_FEATURES), MOST_FEATURES, z.shape[1])

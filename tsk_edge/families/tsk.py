@@ -1,7 +1,7 @@
 """TSK: a few rules over all features, with Gaussian sets under the product."""
 
-from tsk_edge.estimators.papers import PaperClassifier, PaperRegressor
 from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.published import PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import ClusteredEstimator
 from tsk_edge.formulas.aggregations import Product
 
@@ -15,14 +15,14 @@ class TSK(ClusteredEstimator):
 
 
 @with_parameters
-class TSKClassifier(TSK, PaperClassifier):
+class TSKClassifier(TSK, PublishedClassifier):
     """The classical TSK classifier (Takagi and Sugeno 1985): `n_mfs` rules from k-means, over all features."""
 
     loss: str = "cross_entropy"
 
 
 @with_parameters
-class TSKRegressor(TSK, PaperRegressor):
+class TSKRegressor(TSK, PublishedRegressor):
     """The classical TSK regressor: `n_mfs` rules from k-means, with consequents by least squares."""
 
     consequents: str = "auto"

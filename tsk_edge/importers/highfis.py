@@ -11,9 +11,7 @@ import torch
 from tsk_edge import limits
 from tsk_edge.checkpoint import as_array
 from tsk_edge.errors import quote, require
-from tsk_edge.estimators.finishing import sample_rows, with_familiarity
-from tsk_edge.estimators.folds import Scheme
-from tsk_edge.estimators.kinship import originals
+from tsk_edge.estimators.trust import sample_rows, with_familiarity
 from tsk_edge.formulas.aggregations import Product
 from tsk_edge.formulas.links import Rescale, Softmax, TopUp
 from tsk_edge.formulas.memberships import Gaussian, Membership
@@ -27,7 +25,9 @@ from tsk_edge.rulebase.heads import all_features, by_rule
 from tsk_edge.rulebase.schema import check_type
 from tsk_edge.rulebase.simplify import snap_centres
 from tsk_edge.rulebase.storage import reading
+from tsk_edge.tables.folds import Scheme
 from tsk_edge.tables.model_input import load_named_rows
+from tsk_edge.tables.relations import duplicate_groups
 from tsk_edge.training.network import network_of
 from tsk_edge.training.statistics import scores_and_profile
 
@@ -159,7 +159,7 @@ def _with_scaling(rule_base: RuleBase, X: Array, names: tuple[str, ...] | None) 
     _, profile = scores_and_profile(network_of(rule_base), torch.from_numpy(inputs.transform(X)))
     rule_base = replace(rule_base, inputs=inputs, profile=profile)
     answers = rule_base.outputs.predictions(rule_base.values(X))  # they stand in for the targets
-    rule_base = with_familiarity(rule_base, X, answers, Scheme("rows", originals(X)))
+    rule_base = with_familiarity(rule_base, X, answers, Scheme("rows", duplicate_groups(X)))
     return with_importances(rule_base, inputs.transform(X[sample_rows(X)]))
 
 

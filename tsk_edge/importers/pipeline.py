@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.feature_selection import VarianceThreshold
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 from tsk_edge.checkpoint import Checkpoint
 from tsk_edge.errors import TskEdgeError, quote, require
+from tsk_edge.estimators.frames import Selection
 from tsk_edge.importers.folded_inputs import with_steps
 from tsk_edge.importers.front_end import split_steps, with_front_end
 from tsk_edge.importers.steps import steps_of
@@ -29,6 +31,11 @@ def _threshold_of(wrapper: Any, labels: Array) -> Threshold:
     return Threshold(1 if positive is None else labels.tolist().index(positive), float(probability))
 
 
+def _selector(is_used: Array) -> VarianceThreshold:
+    """A step that keeps these columns, which are the only ones that vary in the two rows that it is fitted on."""
+    return VarianceThreshold().fit([np.zeros(len(is_used)), is_used])
+
+
 def fold_pipeline(model: Any) -> Checkpoint:
     """Its rule base answers as `model` does on raw input."""
     *steps, (_, estimator) = steps_of(model)
@@ -45,6 +52,8 @@ def fold_pipeline(model: Any) -> Checkpoint:
         )
     checkpoint = estimator._checkpoint()
     rule_base = checkpoint.rule_base
+    if steps and (is_used := getattr(estimator, "_selection", Selection()).is_used) is not None:
+        steps.append(("roles", _selector(is_used)))
     front_steps, steps = split_steps(steps)
     if steps:
         was_float32 = getattr(estimator, "training_dtype_", None) == np.float32  # a rule base has none

@@ -18,7 +18,7 @@ from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.outliers import warn_of_outliers
 from tsk_edge.tables.recordings import by_source, recordings_in, window_starts, without_clocks_and_ids
 from tsk_edge.tables.table import Note
-from tsk_edge.tables.training_set import complete_rows
+from tsk_edge.tables.training_file import complete_rows
 from tsk_edge.wording import counted
 
 _DERIVATIVES = {"smooth": 0, "derivative": 1, "derivative2": 2}

@@ -18,10 +18,10 @@ from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.files import ZIP_MAGIC, PathLike, unpacked_size
 from tsk_edge.tables.formats import arff, libsvm, matlab, npy, parquet, workbook
 from tsk_edge.tables.formats.contents import ArrayTable, Contents, blaming, of_arrays, texts_of
-from tsk_edge.tables.lines import line_batches
-from tsk_edge.tables.reshaping import as_line_batches, transposed
 from tsk_edge.tables.table import Expectation, ReadOptions, Table
-from tsk_edge.tables.text import TextTable
+from tsk_edge.tables.text.lines import line_batches
+from tsk_edge.tables.text.reader import TextTable
+from tsk_edge.tables.text.reshaping import as_line_batches, transposed
 
 _NPY, _PARQUET, _OLD_EXCEL, _MATLAB = (
     b"\x93NUMPY",

@@ -9,7 +9,7 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.framing import Framing, overlapping
-from tsk_edge.tables.relations import autocorrelation, keeps_moving, originals
+from tsk_edge.tables.relations import autocorrelation, duplicate_groups, keeps_moving
 from tsk_edge.tables.tasks import Task
 from tsk_edge.wording import counted
 
@@ -57,7 +57,7 @@ class Scheme:
         """`whole_rows` tell copies apart, where `z` lacks some columns."""
         likeness = autocorrelation(z, y, task)
         if likeness < _IN_BLOCKS:
-            copies = originals(z if whole_rows is None else whole_rows)
+            copies = duplicate_groups(z if whole_rows is None else whole_rows)
             return cls("rows", copies, "no column and no order ties the rows together")
         kind = "periods" if likeness >= _IN_A_SERIES and keeps_moving(z) else "blocks"
         return cls(kind, np.arange(len(z)), "neighbouring rows resemble each other")
@@ -147,7 +147,7 @@ def _scheme_of_rows(data: "Dataset") -> Scheme:
     if np.isnan(X).any():
         X = np.where(np.isnan(X), data.fill_values(), X)
     if data.independent:
-        return Scheme("rows", originals(X), "you gave --independent")
+        return Scheme("rows", duplicate_groups(X), "you gave --independent")
     numbers, relations = X, data.relations
     if data.categories:  # their codes say nothing about order
         numbers = np.where(np.isin(np.arange(X.shape[1]), list(data.categories)), 0, X)

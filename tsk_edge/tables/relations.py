@@ -98,7 +98,7 @@ def relations_of(left_out: Sequence[Column], classes: Array) -> Relations:
     return Relations(groups, times, "you gave " + " and ".join(given[role].reason for role in sorted(given)))
 
 
-def originals(z: Array) -> Array:
+def duplicate_groups(z: Array) -> Array:
     """For each row, a number that it shares with its copies, which must not end up on both sides of a split.
 
     Equal rows are copies only where a column has so many values that chance would not repeat a whole row. Among

@@ -8,9 +8,9 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, listing
-from tsk_edge.tables.layout import find_layout, is_enough
-from tsk_edge.tables.sample import NUMBER, SPACES, records, stray_separators
 from tsk_edge.tables.table import UNREADABLE, Batch, Expectation, ReadOptions, Table
+from tsk_edge.tables.text.layout import find_layout, is_enough
+from tsk_edge.tables.text.sample import NUMBER, SPACES, records, stray_separators
 from tsk_edge.wording import counted
 
 _SAMPLE_LINES = 12  # from a file, however long they are

@@ -1,4 +1,4 @@
-"""How the published families are fitted: from a start of their own, by Adam and, where asked, by least squares."""
+"""How the published families are fitted: from a start of their own, by descent and, where asked, least squares."""
 
 import copy
 import math
@@ -16,10 +16,10 @@ from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
-from tsk_edge.estimators.finishing import covering_its_own_errors, validated
 from tsk_edge.estimators.frames import FrameTable, matrix_dataset
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
+from tsk_edge.estimators.trust import covering_its_own_errors, validated
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.guards import guarded
 from tsk_edge.insight.drift import warn_of_drift
@@ -29,14 +29,15 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.values import check_cells
 from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.folds import FOLDS, enough_folds
-from tsk_edge.tables.relations import originals
+from tsk_edge.tables.relations import duplicate_groups
 from tsk_edge.training import ridge
 from tsk_edge.training.adam import fit_adam
 from tsk_edge.training.calibration import calibrate
 from tsk_edge.training.examples import Examples
-from tsk_edge.training.losses import LOSSES, Loss, squared_error
+from tsk_edge.training.losses import LOSSES, Loss, half_summed_squares, squared_error
 from tsk_edge.training.network import Network, torch_values
 from tsk_edge.training.sets import Sets
+from tsk_edge.training.standardised import StandardisedNetwork
 from tsk_edge.training.statistics import scores_and_profile
 from tsk_edge.training.step import Recipe
 
@@ -47,10 +48,11 @@ _OTHER_UNITS = (
     "much of X_val lies far outside the range of X; is it in the same units? "
     "A Pipeline passes it through its steps only with transform_input=['X_val']"
 )
+_LARGEST_BATCH = 1024  # beyond, a step would take more memory and find much the same gradient
 
 
 @with_parameters
-class PaperEstimator(TSKEstimator):
+class PublishedEstimator(TSKEstimator):
     epochs: int = 300
     """Passes over the training rows."""
     learning_rate: float | str = "auto"
@@ -187,7 +189,7 @@ class PaperEstimator(TSKEstimator):
         if by_ridge:
             limits.enforce(size, ridge.MAX_SYSTEM, "rows and weights for consequents='ridge' (use 'adam')")
         if by_ridge and self.ridge_alpha == "auto":  # leaving one row out must not leave its copies in
-            train = train.merged(torch.from_numpy(originals(train.z.numpy(force=True))).to(train.z.device))
+            train = train.merged(torch.from_numpy(duplicate_groups(train.z.numpy(force=True))).to(train.z.device))
         if sets.trainable or not by_ridge:
             recipe = self._recipe(*train.z.shape)
             with progress_bar("Training", recipe.epochs, self.verbose) as after_epoch:
@@ -216,7 +218,7 @@ class PaperEstimator(TSKEstimator):
 
 
 @with_parameters
-class PaperClassifier(Classifier, PaperEstimator):
+class PublishedClassifier(Classifier, PublishedEstimator):
     loss: str = "squared_error"
     """What Adam minimises: "squared_error" against one-hot targets, or "cross_entropy"."""
     protect_rare_events: bool = True
@@ -251,7 +253,9 @@ class PaperClassifier(Classifier, PaperEstimator):
 
     def _calibrated(self, rule_base: RuleBase, scores: Array, train: Examples) -> RuleBase:
         classes, row_weights = train.targets.argmax(dim=1).numpy(force=True), train.row_weights[:, 0].numpy(force=True)
-        distinct_share = (originals(train.z.numpy(force=True)).max() + 1) / len(classes)  # copies are no new evidence
+        distinct_share = (duplicate_groups(train.z.numpy(force=True)).max() + 1) / len(
+            classes
+        )  # copies are no new evidence
         temperature, shifts = calibrate(scores, classes, row_weights * distinct_share)
         assert isinstance(rule_base.outputs, Classes)
         # The rules' shares add up to 1, so a shift of every rule's bias is one of the score.
@@ -262,7 +266,7 @@ class PaperClassifier(Classifier, PaperEstimator):
 
 
 @with_parameters
-class PaperRegressor(Regressor, PaperEstimator):
+class PublishedRegressor(Regressor, PublishedEstimator):
     intervals: bool = True
     """Fit up to three more models on folds, whose errors give `predict_interval` its widths."""
 
@@ -295,3 +299,31 @@ def _device(name: Any) -> torch.device:
         return probe.device
     except (RuntimeError, AssertionError, TypeError, ValueError, ImportError) as error:
         raise TskEdgeError(f"device {quote(name)} cannot be used: {str(error).splitlines()[0][:100]}") from None
+
+
+def full_batch_descent(epochs: int, rate: float, n_rows: int) -> Recipe:
+    return Recipe(half_summed_squares, epochs, rate, batch_size=n_rows, optimiser=torch.optim.SGD)
+
+
+@with_parameters
+class DescentEstimator(PublishedEstimator):
+    """For the families whose papers train by plain gradient descent, on all rows at once."""
+
+    learning_rate: float | str = "auto"
+    """The step size. "auto" is 1 / (D + 1) for D features, which cannot diverge, and at most 0.1."""
+    batch_size: int | str | None = "auto"
+    """Rows in a step. "auto" is all of them up to 1,024, and None is all rows."""
+
+    def _auto_learning_rate(self, n_features: int) -> float:
+        return min(0.1, 1 / (n_features + 1))
+
+    def _auto_batch_size(self, n_rows: int) -> int:
+        return math.ceil(n_rows / math.ceil(n_rows / _LARGEST_BATCH))  # even ones, as a tiny last batch could diverge
+
+    def _start_network(self, sets: Sets, train: Examples, rng: np.random.Generator) -> Network:
+        return StandardisedNetwork(sets, train)
+
+    def _recipe(self, n_rows: int, n_features: int) -> Recipe:
+        recipe = super()._recipe(n_rows, n_features)
+        loss = half_summed_squares if recipe.loss is squared_error else recipe.loss
+        return replace(recipe, loss=loss, optimiser=torch.optim.SGD)

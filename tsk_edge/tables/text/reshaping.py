@@ -8,9 +8,9 @@ from types import SimpleNamespace
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.tables.cells import Numbers
-from tsk_edge.tables.preamble import is_full
-from tsk_edge.tables.sample import SAMPLE_ROWS, SPACES, Columns, Row, body_of, records, sample
 from tsk_edge.tables.table import Expectation, ReadOptions
+from tsk_edge.tables.text.preamble import is_full
+from tsk_edge.tables.text.sample import SAMPLE_ROWS, SPACES, Columns, Row, body_of, records, sample
 from tsk_edge.wording import counted
 
 _BATCH_CELLS = 200_000

@@ -17,7 +17,6 @@ from tsk_edge.tables.targets import TargetColumn, choose_task, report_missing, w
 from tsk_edge.wording import counted
 
 _FEW_ROWS = 5
-TrainingSet = Dataset
 
 
 def _without_bad_rows(

@@ -9,9 +9,9 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.tables.cells import Numbers, is_number, plain_value
-from tsk_edge.tables.preamble import end_of_settings, is_full
-from tsk_edge.tables.sample import NUMBER, TEXT, Columns, Row
 from tsk_edge.tables.table import Expectation, ReadOptions
+from tsk_edge.tables.text.preamble import end_of_settings, is_full
+from tsk_edge.tables.text.sample import NUMBER, TEXT, Columns, Row
 
 _SYMBOL = r"[kMGcdhmnpuµμ]?(s|m|g|l|L|A|V|W|N|J|K|C|F|T|S|Hz|Pa|bar|mol|Ohm|Ω|Wh)"
 _WORD = (

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from tsk_edge.rulebase.names import name_key
-from tsk_edge.tables.sample import Columns, Row
+from tsk_edge.tables.text.sample import Columns, Row
 
 _MOST_SETTINGS = 8  # rows of numbers in a preamble
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from tsk_edge.errors import require
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.tables.cells import Numbers, decimal_marks, is_either_way, is_number, unit_of
-from tsk_edge.tables.header import Header, find_header, has_row_names
-from tsk_edge.tables.preamble import with_headings_joined
-from tsk_edge.tables.sample import NUMBER, SAMPLE_ROWS, SPACES, TEXT, Columns, Row, body_of, sample
 from tsk_edge.tables.table import Expectation, ReadOptions
+from tsk_edge.tables.text.header import Header, find_header, has_row_names
+from tsk_edge.tables.text.preamble import with_headings_joined
+from tsk_edge.tables.text.sample import NUMBER, SAMPLE_ROWS, SPACES, TEXT, Columns, Row, body_of, sample
 
 _ROWS_TO_BE_SURE = 5
 _ROWS_OF_WORDS = 3  # more than the rows of units that a header may have

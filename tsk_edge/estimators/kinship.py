@@ -1,1 +1,0 @@
-from tsk_edge.tables.relations import originals as originals
