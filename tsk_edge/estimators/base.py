@@ -15,7 +15,6 @@ from typing_extensions import Self
 
 from tsk_edge.checkpoint import Checkpoint, write_checkpoint
 from tsk_edge.errors import require
-from tsk_edge.estimators import allowed
 from tsk_edge.estimators.frames import (
     AS_NUMBERS,
     ROLES,
@@ -26,7 +25,16 @@ from tsk_edge.estimators.frames import (
     front_end_of,
     matrix_dataset,
 )
-from tsk_edge.estimators.parameters import check_parameters, with_parameters
+from tsk_edge.estimators.parameters import (
+    NONE,
+    SEED,
+    Allowed,
+    check_parameters,
+    instance,
+    one_of,
+    parameter,
+    with_parameters,
+)
 from tsk_edge.estimators.train import train
 from tsk_edge.files import PathLike
 from tsk_edge.guards import guarded
@@ -42,8 +50,8 @@ from tsk_edge.training.adam import History
 from tsk_edge.training.network import torch_scores
 
 _MOST_NOTES = 10
-_ROLES = allowed.Allowed(
-    f"a dict from names of columns to {allowed.one_of(*ROLES).wording}",
+_ROLES = Allowed(
+    f"a dict from names of columns to {one_of(*ROLES).wording}",
     lambda roles: (
         isinstance(roles, Mapping) and all(isinstance(role, str) and role in ROLES for role in roles.values())
     ),
@@ -55,20 +63,26 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
     family: ClassVar[str]  # its key in the registry
     _task: ClassVar[Task]
 
-    impute: str | None = None
-    """With "median", missing cells get the training median or a category's most common word, in exports too."""
-    roles: Mapping[str, str] | str | None = None
-    """For a DataFrame's columns, by name: "keep", "category", "drop", "group" or "time". Just "keep" is for all."""
-    random_state: int | np.random.RandomState | None = None
-    """One seed gives one model, on a given machine and thread count."""
-    verbose: bool = False
-    """Show a progress bar, on a terminal."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "impute": [allowed.one_of(None, "median")],
-        "roles": [allowed.one_of(None, "keep"), _ROLES],
-        "random_state": [allowed.SEED, allowed.NONE, allowed.instance("a RandomState", np.random.RandomState)],
-    }
+    impute: str | None = parameter(
+        None,
+        """With "median", missing cells get the training median or a category's most common word, in exports too.""",
+        one_of(None, "median"),
+    )
+    roles: Mapping[str, str] | str | None = parameter(
+        None,
+        """For a DataFrame's columns, by name: "keep", "category", "drop", "group" or "time". """
+        'Just "keep" is for all.',
+        one_of(None, "keep"),
+        _ROLES,
+    )
+    random_state: int | np.random.RandomState | None = parameter(
+        None,
+        "One seed gives one model, on a given machine and thread count.",
+        SEED,
+        NONE,
+        instance("a RandomState", np.random.RandomState),
+    )
+    verbose: bool = parameter(False, "Show a progress bar, on a terminal.")
 
     _selection = Selection()
 
@@ -110,7 +124,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
 
     def check_parameters(self) -> None:
         """Raise for a parameter that is out of range. `fit` does this first."""
-        check_parameters(type(self), self.get_params())
+        check_parameters(self)
 
     def _dataset(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
         self.check_parameters()

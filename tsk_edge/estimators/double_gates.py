@@ -8,9 +8,8 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from tsk_edge import limits
-from tsk_edge.estimators import allowed
 from tsk_edge.estimators.gated import FEWEST_FEATURES, GatedEstimator
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import SPREAD, parameter, whole, with_parameters
 from tsk_edge.formulas.aggregations import Aggregation
 from tsk_edge.formulas.memberships import Gaussian
 from tsk_edge.rulebase import Antecedents
@@ -43,15 +42,12 @@ class _Cut(NamedTuple):
 class DoubleGatedEstimator(GatedEstimator):
     aggregation: ClassVar[Aggregation]
 
-    n_points: int = 300
-    """At most this many rules start, each at the mean of three neighbouring training rows."""
-    sigma_scale: float = 1.0
-    """A factor on the sets' starting spread."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "n_points": [allowed.whole(2, limits.RULES)],
-        "sigma_scale": [allowed.SPREAD],
-    }
+    n_points: int = parameter(
+        300,
+        "At most this many rules start, each at the mean of three neighbouring training rows.",
+        whole(2, limits.RULES),
+    )
+    sigma_scale: float = parameter(1.0, "A factor on the sets' starting spread.", SPREAD)
 
     @abstractmethod
     def _gates(self, size: int) -> Gates: ...

@@ -2,14 +2,12 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import ClassVar
 
 import numpy as np
 import torch
 from sklearn.base import is_regressor
 
-from tsk_edge.estimators import allowed
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import AUTO, NONE, number, parameter, whole, with_parameters
 from tsk_edge.estimators.published import WIDE, PublishedEstimator
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase.arrays import Array
@@ -22,32 +20,30 @@ from tsk_edge.training.sets import Sets
 from tsk_edge.training.standardised import StandardisedNetwork
 from tsk_edge.training.step import Recipe
 
-_ZETA = allowed.number("from 0 to 1", lambda zeta: 0 <= zeta <= 1)
+_ZETA = number("from 0 to 1", lambda zeta: 0 <= zeta <= 1)
 FEWEST_FEATURES = 2  # the first gate to open is often far ahead of the next
 _MOST_ROWS = 1024  # that gates are judged on
 
 
 @with_parameters
 class GatedEstimator(PublishedEstimator):
-    gate_epochs: int = 300
-    """Passes over the rows, or over 1,024 of them, to open the gates. `epochs` then tunes what is kept."""
-    max_features: int | None = 64
-    """At most this many features are kept, however many gates open."""
-    max_rules: int | None = None
-    """The same for rules."""
-    feature_zeta: float | str = "auto"
-    """Gates within this share of all gates' range from the widest keep their features. "auto" goes by the family,
-    and up to 1,000 features then puts back those that a significance test calls for."""
-    rule_zeta: float | str = "auto"
-    """The same share for rules. "auto" goes by the family."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "gate_epochs": [allowed.whole(1)],
-        "max_features": [allowed.whole(1), allowed.NONE],
-        "max_rules": [allowed.whole(1), allowed.NONE],
-        "feature_zeta": [_ZETA, allowed.AUTO],
-        "rule_zeta": [_ZETA, allowed.AUTO],
-    }
+    gate_epochs: int = parameter(
+        300,
+        "Passes over the rows, or over 1,024 of them, to open the gates. `epochs` then tunes what is kept.",
+        whole(1),
+    )
+    max_features: int | None = parameter(
+        64, "At most this many features are kept, however many gates open.", whole(1), NONE
+    )
+    max_rules: int | None = parameter(None, "The same for rules.", whole(1), NONE)
+    feature_zeta: float | str = parameter(
+        "auto",
+        "Gates within this share of all gates' range from the widest keep their features. "
+        '"auto" goes by the family, and up to 1,000 features then puts back those that a significance test calls for.',
+        _ZETA,
+        AUTO,
+    )
+    rule_zeta: float | str = parameter("auto", 'The same share for rules. "auto" goes by the family.', _ZETA, AUTO)
 
     @abstractmethod
     def _choose(self, sample: Examples, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:

@@ -5,7 +5,7 @@ import math
 import warnings
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,10 +14,19 @@ from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
-from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
 from tsk_edge.estimators.frames import FrameTable, matrix_dataset
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import (
+    AUTO,
+    FLAG,
+    NONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    one_of,
+    parameter,
+    whole,
+    with_parameters,
+)
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.estimators.trust import covering_its_own_errors, validated
 from tsk_edge.formulas.links import Softmax
@@ -53,38 +62,35 @@ _LARGEST_BATCH = 1024  # beyond, a step would take more memory and find much the
 
 @with_parameters
 class PublishedEstimator(TSKEstimator):
-    epochs: int = 300
-    """Passes over the training rows."""
-    learning_rate: float | str = "auto"
-    """Adam's step size. "auto" is 0.01 up to 1,000 features, and 0.001 above."""
-    batch_size: int | str | None = "auto"
-    """Rows in a step. "auto" is the size in the family's paper, and None is all rows."""
-    shuffle: bool = True
-    """Shuffle the rows in each epoch."""
-    patience: int | None = 20
-    """With validation data, stop after this many epochs without progress. None never stops early."""
-    weight_decay: float = 0.0
-    """On the consequents' weights, decoupled as in AdamW."""
-    ur_weight: float = 0.0
-    """How hard to push the rules' mean firing towards an even share."""
-    consequents: str = "adam"
-    """How they are fitted: by "adam", by "ridge" least squares, or "auto" for ridge unless the system is large."""
-    ridge_alpha: float | str = "auto"
-    """The ridge penalty. "auto" picks it by leave-one-out error."""
-    device: str = "cpu"
-    """Where torch trains. Predictions run on the CPU, in float64."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "epochs": [allowed.whole(1)],
-        "learning_rate": [allowed.POSITIVE, allowed.AUTO],
-        "batch_size": [allowed.whole(1), allowed.AUTO, allowed.NONE],
-        "shuffle": [allowed.FLAG],
-        "patience": [allowed.whole(1), allowed.NONE],
-        "weight_decay": [allowed.NOT_NEGATIVE],
-        "ur_weight": [allowed.NOT_NEGATIVE],
-        "consequents": [allowed.one_of("adam", "ridge", "auto")],
-        "ridge_alpha": [allowed.POSITIVE, allowed.AUTO],
-    }
+    epochs: int = parameter(300, "Passes over the training rows.", whole(1))
+    learning_rate: float | str = parameter(
+        "auto", """Adam's step size. "auto" is 0.01 up to 1,000 features, and 0.001 above.""", POSITIVE, AUTO
+    )
+    batch_size: int | str | None = parameter(
+        "auto",
+        """Rows in a step. "auto" is the size in the family's paper, and None is all rows.""",
+        whole(1),
+        AUTO,
+        NONE,
+    )
+    shuffle: bool = parameter(True, "Shuffle the rows in each epoch.", FLAG)
+    patience: int | None = parameter(
+        20,
+        "With validation data, stop after this many epochs without progress. None never stops early.",
+        whole(1),
+        NONE,
+    )
+    weight_decay: float = parameter(0.0, "On the consequents' weights, decoupled as in AdamW.", NOT_NEGATIVE)
+    ur_weight: float = parameter(0.0, "How hard to push the rules' mean firing towards an even share.", NOT_NEGATIVE)
+    consequents: str = parameter(
+        "adam",
+        'How they are fitted: by "adam", by "ridge" least squares, or "auto" for ridge unless the system is large.',
+        one_of("adam", "ridge", "auto"),
+    )
+    ridge_alpha: float | str = parameter(
+        "auto", 'The ridge penalty. "auto" picks it by leave-one-out error.', POSITIVE, AUTO
+    )
+    device: str = parameter("cpu", "Where torch trains. Predictions run on the CPU, in float64.")
 
     # What a family says.
 
@@ -219,12 +225,16 @@ class PublishedEstimator(TSKEstimator):
 
 @with_parameters
 class PublishedClassifier(Classifier, PublishedEstimator):
-    loss: str = "squared_error"
-    """What Adam minimises: "squared_error" against one-hot targets, or "cross_entropy"."""
-    protect_rare_events: bool = True
-    """Where one class has over 85% of the rows, train on cross-entropy, for as long as held-out rows gain."""
-
-    _allowed: ClassVar[allowed.Table] = {"loss": [allowed.one_of(*LOSSES)], "protect_rare_events": [allowed.FLAG]}
+    loss: str = parameter(
+        "squared_error",
+        'What Adam minimises: "squared_error" against one-hot targets, or "cross_entropy".',
+        one_of(*LOSSES),
+    )
+    protect_rare_events: bool = parameter(
+        True,
+        "Where one class has over 85% of the rows, train on cross-entropy, for as long as held-out rows gain.",
+        FLAG,
+    )
 
     def _fit_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
         """A few events among many rows say little to the squared error, and long training learns them by heart."""
@@ -267,10 +277,9 @@ class PublishedClassifier(Classifier, PublishedEstimator):
 
 @with_parameters
 class PublishedRegressor(Regressor, PublishedEstimator):
-    intervals: bool = True
-    """Fit up to three more models on folds, whose errors give `predict_interval` its widths."""
-
-    _allowed: ClassVar[allowed.Table] = {"intervals": [allowed.FLAG]}
+    intervals: bool = parameter(
+        True, "Fit up to three more models on folds, whose errors give `predict_interval` its widths.", FLAG
+    )
 
     def _measured(self, rule_base: RuleBase, data: Dataset) -> RuleBase:
         has_rows_to_spare = len(data.y) >= max(_FEWEST_FOR_INTERVALS, 3 * self._fewest_rows())
@@ -309,10 +318,12 @@ def full_batch_descent(epochs: int, rate: float, n_rows: int) -> Recipe:
 class DescentEstimator(PublishedEstimator):
     """For the families whose papers train by plain gradient descent, on all rows at once."""
 
-    learning_rate: float | str = "auto"
-    """The step size. "auto" is 1 / (D + 1) for D features, which cannot diverge, and at most 0.1."""
-    batch_size: int | str | None = "auto"
-    """Rows in a step. "auto" is all of them up to 1,024, and None is all rows."""
+    learning_rate: float | str = parameter(
+        "auto", 'The step size. "auto" is 1 / (D + 1) for D features, which cannot diverge, and at most 0.1.'
+    )
+    batch_size: int | str | None = parameter(
+        "auto", 'Rows in a step. "auto" is all of them up to 1,024, and None is all rows.'
+    )
 
     def _auto_learning_rate(self, n_features: int) -> float:
         return min(0.1, 1 / (n_features + 1))

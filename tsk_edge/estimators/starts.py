@@ -7,8 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from tsk_edge.errors import require
-from tsk_edge.estimators import allowed
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import SPREAD, one_of, parameter, whole, with_parameters
 from tsk_edge.estimators.published import PublishedEstimator
 from tsk_edge.formulas.aggregations import Aggregation
 from tsk_edge.formulas.memberships import Gaussian, Membership
@@ -29,10 +28,9 @@ _LEAST_DEVIATION = 0.1  # in training ranges; a cluster has none at all along a 
 class UngatedEstimator(PublishedEstimator):
     """It trains the rules that it starts with."""
 
-    n_mfs: int = 3
-    """Fuzzy sets on each feature, and so the rules of the model or, in MHTSK, of a head."""
-
-    _allowed: ClassVar[allowed.Table] = {"n_mfs": [allowed.whole(1)]}
+    n_mfs: int = parameter(
+        3, "Fuzzy sets on each feature, and so the rules of the model or, in MHTSK, of a head.", whole(1)
+    )
 
     @abstractmethod
     def _start_sets(self, z: Array, y: Array, n_outputs: int, rng: np.random.Generator) -> Sets:
@@ -52,15 +50,10 @@ class UngatedEstimator(PublishedEstimator):
 class GridEstimator(UngatedEstimator):
     """Rule r takes set r of every feature, all sets have one spread, and the consequents are 0."""
 
-    mf_init: str = "grid"
-    """The starting centres: "grid" (evenly from 0 to 1), "kmeans" or "fcm"."""
-    sigma_scale: float = 1.0
-    """The starting spread, in training ranges."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "mf_init": [allowed.one_of("grid", "kmeans", "fcm")],
-        "sigma_scale": [allowed.SPREAD],
-    }
+    mf_init: str = parameter(
+        "grid", 'The starting centres: "grid" (evenly from 0 to 1), "kmeans" or "fcm".', one_of("grid", "kmeans", "fcm")
+    )
+    sigma_scale: float = parameter(1.0, "The starting spread, in training ranges.", SPREAD)
 
     @abstractmethod
     def _formulas(self, n_features: int) -> Formulas: ...
@@ -93,10 +86,9 @@ class ClusteredEstimator(UngatedEstimator):
 
     epochs: int = 100
     learning_rate: float | str = 0.01
-    sigma_scale: float = 1.0
-    """The starting spreads are drawn around this many times each cluster's deviation."""
-
-    _allowed: ClassVar[allowed.Table] = {"sigma_scale": [allowed.SPREAD]}
+    sigma_scale: float = parameter(
+        1.0, "The starting spreads are drawn around this many times each cluster's deviation.", SPREAD
+    )
 
     def _start_sets(self, z: Array, y: Array, n_outputs: int, rng: np.random.Generator) -> Sets:
         (n_rows, n_features), n_rules = z.shape, int(self.n_mfs)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
@@ -13,9 +13,8 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from typing_extensions import Self
 
 from tsk_edge.errors import TskEdgeError, listing, quote, require
-from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TSKEstimator
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import instance, one_of, parameter, with_parameters
 from tsk_edge.formulas.links import Rescale, Softmax
 from tsk_edge.guards import guarded
 from tsk_edge.rulebase import Classes, RuleBase, Target, Targets
@@ -32,14 +31,15 @@ _AFFIRMATIVE = re.compile(r"y(es)?|t(rue)?|pos(itive)?|\+?1(\.0)?", re.I)
 class Classifier(ClassifierMixin, TSKEstimator):
     _task = CLASSIFICATION
 
-    class_weight: dict[Any, float] | str | None = None
-    """A weight for each class, or "balanced". Probabilities then describe the weighted data."""
-    positive: Any = None
-    """The class that risk and the ROC curve speak of. Of two, by default 1, True or "yes", or else the rarer."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "class_weight": [allowed.one_of(None, "balanced"), allowed.instance("a dict", Mapping)],
-    }
+    class_weight: dict[Any, float] | str | None = parameter(
+        None,
+        'A weight for each class, or "balanced". Probabilities then describe the weighted data.',
+        one_of(None, "balanced"),
+        instance("a dict", Mapping),
+    )
+    positive: Any = parameter(
+        None, 'The class that risk and the ROC curve speak of. Of two, by default 1, True or "yes", or else the rarer.'
+    )
 
     def _class_weights(self, y: Array, sample_weights: Array, of: Array) -> Array:
         labels, classes = np.unique(y, return_inverse=True)

@@ -1,10 +1,8 @@
 """ADMTSK: the Dombi T-norm, with an exponent that follows from the number of features."""
 
 import math
-from typing import ClassVar
 
-from tsk_edge.estimators import allowed
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import number, one_of, parameter, with_parameters
 from tsk_edge.estimators.published import PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas
 from tsk_edge.families.dombitsk import DombiEstimator
@@ -23,15 +21,16 @@ class ADMTSK(DombiEstimator):
     family = "admtsk"
 
     epochs: int = 50
-    k: float = 10.0
-    """K. No rule's strength falls below the sets' lower bound over K."""
-    membership: str = "composite"
-    """For a Gaussian G: "composite" is exp(G - 1), "extended" is G raised to stay above 1 / e, "traditional" is G."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "k": [allowed.number("from 1.01 to 1e6", lambda k: 1.01 <= k <= 1e6)],
-        "membership": [allowed.one_of(*_SETS)],
-    }
+    k: float = parameter(
+        10.0,
+        "K. No rule's strength falls below the sets' lower bound over K.",
+        number("from 1.01 to 1e6", lambda k: 1.01 <= k <= 1e6),
+    )
+    membership: str = parameter(
+        "composite",
+        'For a Gaussian G: "composite" is exp(G - 1), "extended" is G raised to stay above 1 / e, "traditional" is G.',
+        one_of(*_SETS),
+    )
 
     def _formulas(self, n_features: int) -> Formulas:
         membership, lower_bound = _SETS[self.membership]

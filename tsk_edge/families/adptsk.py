@@ -1,10 +1,8 @@
 """ADPTSK: composite exponential sets under a softmin whose exponent follows from each rule's range of memberships."""
 
 import math
-from typing import ClassVar
 
-from tsk_edge.estimators import allowed
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import number, parameter, with_parameters
 from tsk_edge.estimators.published import PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas, GridEstimator
 from tsk_edge.formulas.aggregations import AdpSoftmin
@@ -18,10 +16,11 @@ class ADPTSK(GridEstimator):
     family = "adptsk"
 
     epochs: int = 200
-    k: float = 1.0
-    """K. A set is exp(K (Gaussian - 1)), and so stays above exp(-K)."""
-
-    _allowed: ClassVar[allowed.Table] = {"k": [allowed.number("from 0.01 to 13", lambda k: 0.01 <= k <= 13)]}
+    k: float = parameter(
+        1.0,
+        "K. A set is exp(K (Gaussian - 1)), and so stays above exp(-K).",
+        number("from 0.01 to 13", lambda k: 0.01 <= k <= 13),
+    )
 
     def _formulas(self, n_features: int) -> Formulas:
         return CompositeExponential(math.exp(self.k)), AdpSoftmin(_KAPPA + _XI - math.log(n_features))

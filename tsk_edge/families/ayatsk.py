@@ -1,12 +1,9 @@
 """AYATSK: a few rules over all features, with composite exponential sets under the Yager T-norm."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from tsk_edge import limits
-from tsk_edge.estimators import allowed
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import number, one_of, parameter, with_parameters
 from tsk_edge.estimators.published import PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas, GridEstimator
 from tsk_edge.formulas.aggregations import Yager, yager_lambda
@@ -20,15 +17,14 @@ from tsk_edge.training.sets import Sets, SharedSets
 class AYATSK(GridEstimator):
     family = "ayatsk"
 
-    k: float = 2.0
-    """K, above 1. Memberships stay above 1 / K."""
-    rule_base: str = "coco"
-    """With "coco", rule r uses set r of every feature; "cartesian" takes all combinations."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "k": [allowed.number("above 1, up to 1e6", lambda k: 1 < k <= 1e6)],
-        "rule_base": [allowed.one_of("coco", "cartesian")],
-    }
+    k: float = parameter(
+        2.0, "K, above 1. Memberships stay above 1 / K.", number("above 1, up to 1e6", lambda k: 1 < k <= 1e6)
+    )
+    rule_base: str = parameter(
+        "coco",
+        'With "coco", rule r uses set r of every feature; "cartesian" takes all combinations.',
+        one_of("coco", "cartesian"),
+    )
 
     def _formulas(self, n_features: int) -> Formulas:
         return CompositeExponential(float(self.k)), Yager(yager_lambda(n_features, 1 / float(self.k)))

@@ -1,10 +1,8 @@
 """DombiTSK: composite exponential sets under the Dombi T-norm, with an exponent that is given."""
 
 import math
-from typing import ClassVar
 
-from tsk_edge.estimators import allowed
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import number, parameter, with_parameters
 from tsk_edge.estimators.published import WIDE, PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas, GridEstimator
 from tsk_edge.formulas.aggregations import Dombi
@@ -15,8 +13,10 @@ from tsk_edge.formulas.memberships import CompositeExponential
 class DombiEstimator(GridEstimator):
     """The training that DombiTSK shares with ADMTSK."""
 
-    learning_rate: float | str = "auto"
-    """Adam's step size. "auto" is 0.01 up to 1,000 features, and above that 0.0001, or 1 / D if that is less."""
+    learning_rate: float | str = parameter(
+        "auto",
+        """Adam's step size. "auto" is 0.01 up to 1,000 features, and above that 0.0001, or 1 / D if that is less.""",
+    )
 
     def _auto_learning_rate(self, n_features: int) -> float:
         # The paper also tries 0.001 on wide data, at which its small batches are erratic.
@@ -33,12 +33,11 @@ class DombiTSK(DombiEstimator):
     n_mfs: int = 5
     epochs: int = 100
     mf_init: str = "kmeans"
-    dombi_lambda: float = 1.0
-    """The T-norm's exponent. The larger it is, the nearer the T-norm comes to the minimum."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "dombi_lambda": [allowed.number("from 0.25 to 100", lambda exponent: 0.25 <= exponent <= 100)]
-    }
+    dombi_lambda: float = parameter(
+        1.0,
+        "The T-norm's exponent. The larger it is, the nearer the T-norm comes to the minimum.",
+        number("from 0.25 to 100", lambda exponent: 0.25 <= exponent <= 100),
+    )
 
     def _formulas(self, n_features: int) -> Formulas:
         return CompositeExponential(math.e), Dombi(float(self.dombi_lambda))

@@ -1,13 +1,10 @@
 """FSRE-ADATSK: ADATSK, with gates that first choose its features, and then its rules from an enlarged rule base."""
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 
-from tsk_edge.estimators import allowed
 from tsk_edge.estimators.gated import FEWEST_FEATURES, GatedEstimator
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import SPREAD, parameter, whole, with_parameters
 from tsk_edge.estimators.published import (
     WIDE,
     DescentEstimator,
@@ -44,22 +41,15 @@ def _gates(size: int) -> Gates:
 class FSREADATSK(GatedEstimator):
     family = "fsre-adatsk"
 
-    n_mfs: int = 5
-    """Fuzzy sets on each feature that is kept, from which the rules are chosen."""
-    selection_mfs: int = 10
-    """Fuzzy sets on each feature, and so rules, while features are chosen."""
+    n_mfs: int = parameter(5, "Fuzzy sets on each feature that is kept, from which the rules are chosen.", whole(1))
+    selection_mfs: int = parameter(10, "Fuzzy sets on each feature, and so rules, while features are chosen.", whole(1))
     gate_epochs: int = 1000
-    rule_epochs: int = 600
-    """As `gate_epochs`, which choose the features, but to choose the rules. More of them keep more rules."""
-    sigma_scale: float = 1.0
-    """The sets' sigma, in their features' deviations."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "n_mfs": [allowed.whole(1)],
-        "selection_mfs": [allowed.whole(1)],
-        "rule_epochs": [allowed.whole(1)],
-        "sigma_scale": [allowed.SPREAD],
-    }
+    rule_epochs: int = parameter(
+        600,
+        "As `gate_epochs`, which choose the features, but to choose the rules. More of them keep more rules.",
+        whole(1),
+    )
+    sigma_scale: float = parameter(1.0, "The sets' sigma, in their features' deviations.", SPREAD)
 
     def _rules_at(self, centres: Array, train: Examples) -> Antecedents:
         spreads = means_and_deviations(train)[1].numpy(force=True) * (self.sigma_scale / ROOT_2)

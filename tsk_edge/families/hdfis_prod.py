@@ -1,9 +1,6 @@
 """HDFIS-prod: the product of Gaussian sets, which widen with the number of features."""
 
-from typing import ClassVar
-
-from tsk_edge.estimators import allowed
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import number, parameter, with_parameters
 from tsk_edge.estimators.published import PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import Formulas, GridEstimator
 from tsk_edge.formulas.aggregations import Product
@@ -19,10 +16,11 @@ class HDFISProd(GridEstimator):
     epochs: int = 100
     learning_rate: float | str = 0.01
     batch_size: int | str | None = 64
-    xi: float = 745.0
-    """A set is exp(-offset^2 / (D / xi + sigma^2)), for D features."""
-
-    _allowed: ClassVar[allowed.Table] = {"xi": [allowed.number("from 1 to 1e6", lambda xi: 1 <= xi <= 1e6)]}
+    xi: float = parameter(
+        745.0,
+        "A set is exp(-offset^2 / (D / xi + sigma^2)), for D features.",
+        number("from 1 to 1e6", lambda xi: 1 <= xi <= 1e6),
+    )
 
     def _formulas(self, n_features: int) -> Formulas:
         return Gaussian(), Product()

@@ -8,8 +8,7 @@ import numpy as np
 from sklearn.feature_selection import f_classif, f_regression
 
 from tsk_edge.errors import require, without_warnings
-from tsk_edge.estimators import allowed
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import FLAG, NONE, SHARE, SPREAD, number, one_of, parameter, whole, with_parameters
 from tsk_edge.estimators.published import WIDE, PublishedClassifier, PublishedRegressor
 from tsk_edge.estimators.starts import UngatedEstimator
 from tsk_edge.formulas.aggregations import Product
@@ -35,42 +34,37 @@ class MHTSK(UngatedEstimator):
     epochs: int = 100
     learning_rate: float | str = 0.01
     batch_size: int | str | None = 64
-    n_heads: int | None = None
-    """The number of heads. By default it follows from the number of features."""
-    head_size: int | None = None
-    """The features in a head. By default 2% of them, or 1% above 5,000, and in a classifier at least 8."""
-    head_size_ratio: float | None = None
-    """Instead of `head_size`: a head's share of all features."""
-    fcr_target: float | None = None
-    """Instead of `n_heads`: the expected share of features that the heads cover."""
-    head_sampling: str = "uniform"
-    """How a head draws its features: "uniform", or "relevance" to favour those that tell about the target."""
-    instance_sample_fraction: float = 0.8
-    """The share of rows that a head clusters."""
-    fcm_m: float = 2.0
-    """The fuzzifier of fuzzy C-means."""
-    rule_sigma: float = 1.0
-    """The sets' spread, in training ranges."""
-    rule_extraction: bool = False
-    """Keep the best rules and train again."""
-    crcr_us: float = 0.5
-    """Extraction keeps the rules that hold this share of the peak firing."""
-    crcr_s: float = 0.5
-    """In a classifier it also keeps those that hold this share of the power to tell classes apart."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "n_heads": [allowed.whole(1), allowed.NONE],
-        "head_size": [allowed.whole(1), allowed.NONE],
-        "head_size_ratio": [allowed.SHARE, allowed.NONE],
-        "fcr_target": [allowed.number("between 0 and 1", lambda share: 0 < share < 1), allowed.NONE],
-        "head_sampling": [allowed.one_of("uniform", "relevance")],
-        "instance_sample_fraction": [allowed.SHARE],
-        "fcm_m": [allowed.number("above 1", lambda m: m > 1)],
-        "rule_sigma": [allowed.SPREAD],
-        "rule_extraction": [allowed.FLAG],
-        "crcr_us": [allowed.SHARE],
-        "crcr_s": [allowed.SHARE],
-    }
+    n_heads: int | None = parameter(
+        None, "The number of heads. By default it follows from the number of features.", whole(1), NONE
+    )
+    head_size: int | None = parameter(
+        None,
+        "The features in a head. By default 2% of them, or 1% above 5,000, and in a classifier at least 8.",
+        whole(1),
+        NONE,
+    )
+    head_size_ratio: float | None = parameter(
+        None, "Instead of `head_size`: a head's share of all features.", SHARE, NONE
+    )
+    fcr_target: float | None = parameter(
+        None,
+        "Instead of `n_heads`: the expected share of features that the heads cover.",
+        number("between 0 and 1", lambda share: 0 < share < 1),
+        NONE,
+    )
+    head_sampling: str = parameter(
+        "uniform",
+        'How a head draws its features: "uniform", or "relevance" to favour those that tell about the target.',
+        one_of("uniform", "relevance"),
+    )
+    instance_sample_fraction: float = parameter(0.8, "The share of rows that a head clusters.", SHARE)
+    fcm_m: float = parameter(2.0, "The fuzzifier of fuzzy C-means.", number("above 1", lambda m: m > 1))
+    rule_sigma: float = parameter(1.0, "The sets' spread, in training ranges.", SPREAD)
+    rule_extraction: bool = parameter(False, "Keep the best rules and train again.", FLAG)
+    crcr_us: float = parameter(0.5, "Extraction keeps the rules that hold this share of the peak firing.", SHARE)
+    crcr_s: float = parameter(
+        0.5, "In a classifier it also keeps those that hold this share of the power to tell classes apart.", SHARE
+    )
 
     def _head_layout(self, n_features: int) -> tuple[int, int]:
         """The number of heads, and of features in each."""

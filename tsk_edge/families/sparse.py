@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,10 +15,9 @@ from typing_extensions import Self
 from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.estimators import allowed
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
 from tsk_edge.estimators.budget import Budget, Plan, bytes_in
-from tsk_edge.estimators.parameters import with_parameters
+from tsk_edge.estimators.parameters import NONE, Allowed, parameter, whole, with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.estimators.trust import validated
 from tsk_edge.exporters.c.fixed.flash import FlashBound
@@ -88,36 +87,29 @@ def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
 class SparseTSK(TSKEstimator):
     family = "sparse"
 
-    max_rules: int = 64
-    """At most this many rules. Validation chooses how many."""
-    max_conditions: int = 8
-    """At most this many conditions in a rule. "Between" counts as two."""
-    max_terms: int | None = None
-    """At most this many terms in a rule. With 0, rules end in a plain risk or value."""
-    max_features: int | None = None
-    """At most this many features in the whole model. It never reads more than 256."""
-    max_flash: int | str | None = None
-    """Bytes, or such as "4KB", that the fixed-point export must fit on a Cortex-M0+, with its front end."""
-    cv: Any = None
-    """The folds of the search: their number, a scikit-learn splitter, or a list of splits. By default up to five."""
-
-    _allowed: ClassVar[allowed.Table] = {
-        "max_rules": [allowed.whole(1)],
-        "max_conditions": [allowed.whole(1)],
-        "max_terms": [allowed.whole(0), allowed.NONE],
-        "max_features": [allowed.whole(1), allowed.NONE],
-        "max_flash": [
-            allowed.Allowed("a size, such as 4096 or '4KB'", lambda size: bool(bytes_in(size))),
-            allowed.NONE,
-        ],
-        "cv": [
-            allowed.whole(2),
-            allowed.NONE,
-            allowed.Allowed(
-                "a splitter", lambda cv: not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable))
-            ),
-        ],
-    }
+    max_rules: int = parameter(64, "At most this many rules. Validation chooses how many.", whole(1))
+    max_conditions: int = parameter(8, 'At most this many conditions in a rule. "Between" counts as two.', whole(1))
+    max_terms: int | None = parameter(
+        None, "At most this many terms in a rule. With 0, rules end in a plain risk or value.", whole(0), NONE
+    )
+    max_features: int | None = parameter(
+        None, "At most this many features in the whole model. It never reads more than 256.", whole(1), NONE
+    )
+    max_flash: int | str | None = parameter(
+        None,
+        'Bytes, or such as "4KB", that the fixed-point export must fit on a Cortex-M0+, with its front end.',
+        Allowed("a size, such as 4096 or '4KB'", lambda size: bool(bytes_in(size))),
+        NONE,
+    )
+    cv: Any = parameter(
+        None,
+        "The folds of the search: their number, a scikit-learn splitter, or a list of splits. By default up to five.",
+        whole(2),
+        NONE,
+        Allowed(
+            "a splitter", lambda cv: not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable))
+        ),
+    )
 
     # What a task says.
 

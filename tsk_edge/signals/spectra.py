@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import median_filter
@@ -14,8 +14,7 @@ from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.errors import quote, require
-from tsk_edge.estimators import allowed
-from tsk_edge.estimators.parameters import check_parameters
+from tsk_edge.estimators.parameters import check_parameters, parameter, whole, with_positional_parameters
 from tsk_edge.guards import guarded
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
@@ -71,7 +70,7 @@ class SpectralTransformer(SignalTransformer):
         return self.fit_named(X, names)
 
     def fit_named(self, X: Array, names: tuple[str, ...] | None) -> Self:
-        check_parameters(type(self), self.get_params())
+        check_parameters(self)
         channels = Inputs.fit(X, names)
         self.front_end_, self.n_features_in_ = FrontEnd(channels, self._steps(channels)), X.shape[1]
         return self
@@ -92,29 +91,20 @@ class SNV(SpectralTransformer):
         return [f"snv({name})" for name in channels]
 
 
+@with_positional_parameters
 class SavitzkyGolay(SpectralTransformer):
     """Smooths each spectrum, or takes its derivative, as `scipy.signal.savgol_filter` does.
 
     Columns that are named by their wavelengths are put in order, and each stretch between gaps is filtered alone.
-
-    Parameters
-    ----------
-    window_length : int, default=11
-        How many neighbouring columns each polynomial is fitted to. It is odd.
-    polyorder : int, default=2
-        The polynomials' degree.
-    deriv : int, default=0
-        Which derivative, for each step from one column to the next. 0 only smooths.
     """
 
-    _allowed: ClassVar[allowed.Table] = {
-        "window_length": [allowed.whole(1, 999)],
-        "polyorder": [allowed.whole(0, 10)],
-        "deriv": [allowed.whole(0, 10)],
-    }
-
-    def __init__(self, window_length: int = 11, polyorder: int = 2, deriv: int = 0) -> None:
-        self.window_length, self.polyorder, self.deriv = window_length, polyorder, deriv
+    window_length: int = parameter(
+        11, "How many neighbouring columns each polynomial is fitted to. It is odd.", whole(1, 999)
+    )
+    polyorder: int = parameter(2, "The polynomials' degree.", whole(0, 10))
+    deriv: int = parameter(
+        0, "Which derivative, for each step from one column to the next. 0 only smooths.", whole(0, 10)
+    )
 
     def _filter(self, stretches: list[Array], n_inputs: int) -> LinearMap:
         """A kernel reaches only into its own stretch, and is padded with zeros where that is narrower."""

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn import get_config
@@ -14,9 +14,16 @@ from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.errors import require
-from tsk_edge.estimators import allowed
 from tsk_edge.estimators.frames import remember_front_end
-from tsk_edge.estimators.parameters import check_parameters
+from tsk_edge.estimators.parameters import (
+    NONE,
+    check_parameters,
+    instance,
+    number,
+    parameter,
+    whole,
+    with_positional_parameters,
+)
 from tsk_edge.guards import guarded
 from tsk_edge.insight.quality import unanswered_text
 from tsk_edge.rulebase import Inputs
@@ -37,7 +44,8 @@ from tsk_edge.times import as_seconds
 
 _STILL_SHARE = 0.002  # a channel that stands still in more of the training windows may do so in use
 _FEW_LABELS = 20
-_NAMES = [allowed.NONE, allowed.instance("a list of names", list, tuple, np.ndarray)]
+_CHANNELS = "The channels' names. Other columns of a DataFrame are then ignored."
+_NAMES = [NONE, instance("a list of names", list, tuple, np.ndarray)]
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,7 @@ class WindowTransformer(SignalTransformer):
         """From each channel's usual variance within a window."""
 
     def framing(self) -> Framing:
-        check_parameters(type(self), self.get_params())
+        check_parameters(self)
         return self._framing()
 
     def _channels_of(self, X: Any) -> Inputs:
@@ -176,46 +184,34 @@ class WindowTransformer(SignalTransformer):
         return features
 
 
+@with_positional_parameters
 class Windows(WindowTransformer):
-    """Statistics of each window of samples, with names such as "ax power 2 to 4 Hz".
+    """Statistics of each window of samples, with names such as "ax power 2 to 4 Hz"."""
 
-    Parameters
-    ----------
-    length : int, default=128
-        The samples in a window.
-    hop : int, optional
-        The samples from one window to the next. By default half a window.
-    rate : float, optional
-        Samples in a second. Without it, frequencies are in cycles for each window.
-    statistics : str or list of str, default="motion"
-        "motion" is "mean", "deviation", "minimum", "maximum", "step", "crossings", "correlation" and "power".
-        "vibration" adds "rms", "crest" and "kurtosis". docs/signals.md lists those that no preset has.
-    bands : list of float, optional
-        The edges of the bands of "power". By default octaves.
-    channels : list of str, optional
-        The channels' names. Other columns of a DataFrame are then ignored.
-    """
-
-    _allowed: ClassVar[allowed.Table] = {
-        "length": [allowed.whole(2)],
-        "hop": [allowed.whole(1), allowed.NONE],
-        "rate": [allowed.number("from 1e-9 to 1e12", lambda rate: 1e-9 <= rate <= 1e12), allowed.NONE],
-        "statistics": [allowed.instance("a name or a list of them", str, list, tuple)],
-        "bands": [allowed.NONE, allowed.instance("a list of edges", list, tuple, np.ndarray)],
-        "channels": _NAMES,
-    }
-
-    def __init__(
-        self,
-        length: int = 128,
-        hop: int | None = None,
-        rate: float | None = None,
-        statistics: str | Sequence[str] = "motion",
-        bands: Sequence[float] | None = None,
-        channels: Sequence[str] | None = None,
-    ) -> None:
-        self.length, self.hop, self.rate = length, hop, rate
-        self.statistics, self.bands, self.channels = statistics, bands, channels
+    length: int = parameter(128, "The samples in a window.", whole(2))
+    hop: int | None = parameter(
+        None, "The samples from one window to the next. By default half a window.", whole(1), NONE
+    )
+    rate: float | None = parameter(
+        None,
+        "Samples in a second. Without it, frequencies are in cycles for each window.",
+        number("from 1e-9 to 1e12", lambda rate: 1e-9 <= rate <= 1e12),
+        NONE,
+    )
+    statistics: str | Sequence[str] = parameter(
+        "motion",
+        '"motion" is "mean", "deviation", "minimum", "maximum", "step", "crossings", "correlation" and "power". '
+        '"vibration" adds "rms", "crest" and "kurtosis". '
+        "docs/signals.md lists those that no preset has.",
+        instance("a name or a list of them", str, list, tuple),
+    )
+    bands: Sequence[float] | None = parameter(
+        None,
+        'The edges of the bands of "power". By default octaves.',
+        NONE,
+        instance("a list of edges", list, tuple, np.ndarray),
+    )
+    channels: Sequence[str] | None = parameter(None, _CHANNELS, *_NAMES)
 
     def _framing(self) -> Framing:
         return Framing(int(self.length), int(self.hop or self.length // 2), rate=self.rate and float(self.rate))
@@ -231,21 +227,12 @@ class Windows(WindowTransformer):
         return [feature.name(channels) for feature in self.features_]
 
 
+@with_positional_parameters
 class Lags(WindowTransformer):
-    """Each channel's latest value and those before it, with names such as "flow[t-3]".
+    """Each channel's latest value and those before it, with names such as "flow[t-3]"."""
 
-    Parameters
-    ----------
-    lags : int, default=16
-        How many earlier samples. The first answer comes after one more than that.
-    channels : list of str, optional
-        The channels' names. Other columns of a DataFrame are then ignored.
-    """
-
-    _allowed: ClassVar[allowed.Table] = {"lags": [allowed.whole(1)], "channels": _NAMES}
-
-    def __init__(self, lags: int = 16, channels: Sequence[str] | None = None) -> None:
-        self.lags, self.channels = lags, channels
+    lags: int = parameter(16, "How many earlier samples. The first answer comes after one more than that.", whole(1))
+    channels: Sequence[str] | None = parameter(None, _CHANNELS, *_NAMES)
 
     def _framing(self) -> Framing:
         return Framing(int(self.lags) + 1, hop=1, labelled_whole=False)
