@@ -59,12 +59,13 @@ def _on_borders(antecedents: Antecedents, z: Array, others: Array) -> Array:
 def threshold_rows(rule_base: RuleBase, n_rows: int, rng: np.random.RandomState) -> Array:
     """Each lies within a rule of shoulders, and on the slope of one. Random rows would miss a sharp threshold."""
     antecedents, z = rule_base.antecedents, rng.random_sample((n_rows, rule_base.inputs.n_features))
+    is_condition, rule_features, spreads = antecedents.is_condition, antecedents.rule_features, antecedents.rule_spreads
     for row, rule in zip(z, np.arange(n_rows) % antecedents.n_rules, strict=True):
-        places = rng.permutation(np.flatnonzero(antecedents.is_condition[rule]))
-        features, centres = antecedents.rule_features[rule, places], antecedents.centres[rule, places]
+        places = rng.permutation(np.flatnonzero(is_condition[rule]))
+        features, centres = rule_features[rule, places], antecedents.centres[rule, places]
         distances = np.full(len(places), _INSIDE)
         distances[-1:] = rng.uniform(-_INSIDE, _INSIDE)
-        row[features] = (centres + distances * antecedents.rule_spreads[rule, places]).clip(0, 1)
+        row[features] = (centres + distances * spreads[rule, places]).clip(0, 1)
     return raw_rows(rule_base.inputs, z)
 
 

@@ -147,8 +147,8 @@ def test_a_linear_truth_gets_its_own_terms_as_contributions():
 def test_gradients_match_finite_differences(case):
     model, X, _ = fitted(case)
     base, rows = model.rule_base_, X[:4]
-    steps = 1e-6 * np.diag(base.inputs.high - base.inputs.low)
-    expected = np.stack([(base.scores(rows + step) - base.scores(rows - step)) / 2e-6 for step in steps], axis=2)
+    steps = 1e-8 * np.diag(base.inputs.high - base.inputs.low)  # a longer one may cross a step of ADATSK's q
+    expected = np.stack([(base.scores(rows + step) - base.scores(rows - step)) / 2e-8 for step in steps], axis=2)
     np.testing.assert_allclose(score_gradients(base, base.inputs.transform(rows)), expected, atol=1e-6)
 
 

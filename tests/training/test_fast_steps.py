@@ -16,10 +16,9 @@ from tsk_edge.training.fast import yager
 from tsk_edge.training.fast.fixed import FixedFiringStep
 from tsk_edge.training.fast.step import HandDerivedStep
 from tsk_edge.training.gates import DoubleGatedNetwork, GatedSets, Gates, RuleGatedNetwork
-from tsk_edge.training.losses import cross_entropy, squared_error
 from tsk_edge.training.network import Network
 from tsk_edge.training.sets import Sets, SharedSets, SoftplusSets, TrainedSets
-from tsk_edge.training.step import AutogradStep, Recipe
+from tsk_edge.training.step import AutogradStep, Recipe, cross_entropy, squared_error
 
 KINDS = [1.1, 2.0, 10.0, "shared sets", "heads", "fixed heads"]
 RECIPE = Recipe(squared_error, epochs=1, learning_rate=0.01, batch_size=4, weight_decay=0.5, ur_weight=0.7)

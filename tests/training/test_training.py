@@ -10,7 +10,7 @@ from zoo import PAPER_CLASSIFIERS, PAPER_REGRESSORS, fitted, synthetic
 from tsk_edge import AYATSKClassifier, AYATSKRegressor, MHTSKClassifier, MHTSKRegressor
 from tsk_edge.training import ridge
 from tsk_edge.training.clustering import fuzzy_c_means
-from tsk_edge.training.extraction import best_share, strong_rules, telling_rules
+from tsk_edge.training.rule_extraction import best_share, strong_rules, telling_rules
 
 WINE = load_wine(return_X_y=True)
 

@@ -46,7 +46,7 @@ from tsk_edge.rulebase.values import check_cells
 from tsk_edge.tables.columns import ID, Column
 from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.tasks import Task
-from tsk_edge.training.adam import History
+from tsk_edge.training.loop import History
 from tsk_edge.training.network import torch_scores
 
 _MOST_NOTES = 10

@@ -13,11 +13,10 @@ from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.tables.relations import duplicate_groups
 from tsk_edge.training import stepwise
-from tsk_edge.training.adam import fit_adam
 from tsk_edge.training.examples import Examples
-from tsk_edge.training.network import Network
+from tsk_edge.training.loop import train_network
+from tsk_edge.training.network import Network, StandardisedNetwork
 from tsk_edge.training.sets import Sets
-from tsk_edge.training.standardised import StandardisedNetwork
 from tsk_edge.training.step import Recipe
 
 _ZETA = number("from 0 to 1", lambda zeta: 0 <= zeta <= 1)
@@ -57,7 +56,7 @@ class GatedEstimator(PublishedEstimator):
 
     def _open_gates(self, network: Network, train: Examples, recipe: Recipe, rng: np.random.Generator) -> None:
         with progress_bar("Opening gates", recipe.epochs, self.verbose) as after_epoch:
-            fit_adam(network, train, None, recipe, rng, after_epoch)
+            train_network(network, train, None, recipe, rng, after_epoch)
 
     def _start_network(self, sets: Sets, train: Examples, rng: np.random.Generator) -> Network:
         return StandardisedNetwork(sets, train)

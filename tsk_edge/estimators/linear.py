@@ -20,9 +20,8 @@ from tsk_edge.rulebase.antecedents import NO_CONDITION
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.heads import all_features
 from tsk_edge.tables.dataset import Dataset
-from tsk_edge.training.network import Network
+from tsk_edge.training.network import Network, scores_and_profile
 from tsk_edge.training.sets import Sets
-from tsk_edge.training.statistics import scores_and_profile
 
 
 @with_parameters

@@ -40,15 +40,12 @@ from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.folds import FOLDS, enough_folds
 from tsk_edge.tables.relations import duplicate_groups
 from tsk_edge.training import ridge
-from tsk_edge.training.adam import fit_adam
 from tsk_edge.training.calibration import calibrate
 from tsk_edge.training.examples import Examples
-from tsk_edge.training.losses import LOSSES, Loss, half_summed_squares, squared_error
-from tsk_edge.training.network import Network, torch_values
+from tsk_edge.training.loop import train_network
+from tsk_edge.training.network import Network, StandardisedNetwork, scores_and_profile, torch_values
 from tsk_edge.training.sets import Sets
-from tsk_edge.training.standardised import StandardisedNetwork
-from tsk_edge.training.statistics import scores_and_profile
-from tsk_edge.training.step import Recipe
+from tsk_edge.training.step import LOSSES, Loss, Recipe, half_summed_squares, squared_error
 
 WIDE = 1000  # the papers change their settings above this many features
 _RARE_SHARE, _FEWEST_EVENTS = 0.15, 20
@@ -199,7 +196,7 @@ class PublishedEstimator(TSKEstimator):
         if sets.trainable or not by_ridge:
             recipe = self._recipe(*train.z.shape)
             with progress_bar("Training", recipe.epochs, self.verbose) as after_epoch:
-                self.history_ = fit_adam(network, train, validation, recipe, rng, after_epoch)
+                self.history_ = train_network(network, train, validation, recipe, rng, after_epoch)
         network = network.folded()
         if by_ridge:
             self.ridge_alpha_ = ridge.solve_consequents(network, train, self.ridge_alpha)

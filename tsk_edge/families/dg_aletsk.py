@@ -10,8 +10,7 @@ from tsk_edge.estimators.published import WIDE, PublishedClassifier, PublishedRe
 from tsk_edge.formulas.aggregations import AleSoftmin
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.gates import Gates
-from tsk_edge.training.losses import squared_error
-from tsk_edge.training.step import Recipe
+from tsk_edge.training.step import Recipe, squared_error
 
 
 @with_parameters

@@ -8,7 +8,7 @@ from tsk_edge.estimators.published import DescentEstimator, PublishedClassifier,
 from tsk_edge.formulas.aggregations import Product
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.gates import Gates
-from tsk_edge.training.standardised import means_and_deviations
+from tsk_edge.training.network import means_and_deviations
 from tsk_edge.training.step import Recipe
 
 

@@ -21,8 +21,8 @@ from tsk_edge.rulebase.rule_base import enforce_size
 from tsk_edge.training.clustering import grid_centres
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.gates import Gates, RuleGatedNetwork, TermGatedNetwork
+from tsk_edge.training.network import means_and_deviations
 from tsk_edge.training.sets import ROOT_2, MovingSets, Sets
-from tsk_edge.training.standardised import means_and_deviations
 
 _GATE_RATE = 0.1  # the paper's loss is twice ours
 

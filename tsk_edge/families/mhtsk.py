@@ -18,8 +18,8 @@ from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.rule_base import enforce_size
 from tsk_edge.training.clustering import fuzzy_c_means
 from tsk_edge.training.examples import Examples
-from tsk_edge.training.extraction import strong_rules, telling_rules
 from tsk_edge.training.network import Network
+from tsk_edge.training.rule_extraction import strong_rules, telling_rules
 from tsk_edge.training.sets import Sets, SoftplusSets
 
 _VERY_WIDE = 5000

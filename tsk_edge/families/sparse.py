@@ -31,12 +31,11 @@ from tsk_edge.tables.dataset import Dataset
 from tsk_edge.tables.folds import Split, enough_folds
 from tsk_edge.tables.outliers import outliers_and_ends
 from tsk_edge.tables.relations import duplicate_groups
-from tsk_edge.training.network import network_of
+from tsk_edge.training.network import network_of, scores_and_profile
 from tsk_edge.training.sparse.conversion import parts_of
 from tsk_edge.training.sparse.growth import Limits, rule_counts
 from tsk_edge.training.sparse.search import PENALTIES, Candidate, Fold, Search
 from tsk_edge.training.sparse.selection import MOST_FEATURES
-from tsk_edge.training.statistics import scores_and_profile
 
 _ENOUGH_HELD_OUT = 1500  # rows
 _PROFILE_ROWS = 20_000

@@ -28,8 +28,7 @@ from tsk_edge.rulebase.storage import reading
 from tsk_edge.tables.folds import Scheme
 from tsk_edge.tables.model_input import load_named_rows
 from tsk_edge.tables.relations import duplicate_groups
-from tsk_edge.training.network import network_of
-from tsk_edge.training.statistics import scores_and_profile
+from tsk_edge.training.network import network_of, scores_and_profile
 
 _BATCH_NORM_EPSILON = 1e-5  # torch's default
 _MOST_PER_HEAD = 16  # more rules on the same features are no head, and too many to compare in pairs

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from tsk_edge.rulebase import Antecedents, Consequents
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.training.examples import Examples
-from tsk_edge.training.network import Network
+from tsk_edge.training.network import Network, StandardisedNetwork
 from tsk_edge.training.sets import Sets
-from tsk_edge.training.standardised import StandardisedNetwork
 
 
 class Gates(nn.Module):

@@ -1,13 +1,18 @@
-"""A first-order TSK system in torch, for any family."""
+"""A first-order TSK system in torch, for any family, and what a rule base keeps of its training rows."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tsk_edge.errors import require
 from tsk_edge.rulebase import Consequents, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.profile import Profile
+from tsk_edge.training.examples import Examples
 from tsk_edge.training.sets import Sets
 from tsk_edge.training.torch_ops import TORCH
+
+_LEAST_DEVIATION = 0.01  # of a range
 
 
 def read_heads(z: Tensor, features: Tensor) -> Tensor:
@@ -87,3 +92,60 @@ def torch_scores(rule_base: RuleBase, X: Array) -> Array:
 
 def torch_values(rule_base: RuleBase, X: Array) -> Array:
     return rule_base.outputs.link.values(torch_scores(rule_base, X))
+
+
+def means_and_deviations(train: Examples) -> tuple[Tensor, Tensor]:
+    """Of each feature."""
+    means = (train.z * train.row_weights).mean(dim=0)
+    variances = ((train.z - means).square() * train.row_weights).mean(dim=0)
+    return means, variances.sqrt().clamp_min(_LEAST_DEVIATION)
+
+
+class StandardisedNetwork(Network):
+    """Its terms read standardised features, as plain descent needs. Each rule reads all, with weights from 0."""
+
+    def __init__(self, sets: Sets, train: Examples) -> None:
+        super().__init__(sets, Consequents.zeros(sets.start.features, sets.start.n_rules, train.targets.shape[1]))
+        self.to(train.z.device, train.z.dtype)
+        self.means, self.deviations = means_and_deviations(train)
+
+    def term_values(self, z: Tensor) -> Tensor:
+        return (z - self.means) / self.deviations
+
+    def rule_scores(self, z: Tensor) -> Tensor:
+        return super().rule_scores(self.term_values(z))
+
+    @torch.no_grad()
+    def folded(self) -> Network:
+        weights = self.weights.double() / self.deviations
+        biases = self.biases - weights @ self.means.double()
+        consequents = Consequents(*(values.numpy(force=True) for values in (self.term_features, weights, biases)))
+        return Network(self.sets, consequents).to(self.weights.device, self.weights.dtype)
+
+
+def _total_variance(values: Tensor) -> float:
+    return values.var(dim=0, correction=0).sum().item()
+
+
+@torch.no_grad()
+def scores_and_profile(network: Network, z: Tensor) -> tuple[Array, Profile]:
+    """Both come from one pass over the training rows."""
+    chunks, chunk_scores = network.chunks(z), []
+    total_firing = peak_firing = z.new_zeros(len(network.biases))
+    for chunk in chunks:
+        firing = network.firing(chunk)
+        chunk_scores.append(network.mix(chunk, firing))
+        total_firing = total_firing + firing.sum(dim=0)
+        peak_firing = peak_firing.maximum(firing.amax(dim=0))
+    scores, mean_firing = torch.cat(chunk_scores), total_firing / len(z)
+    require(scores.isfinite().all(), "training went non-finite; lower learning_rate")
+    linear_scores = torch.cat([network.mix(chunk, mean_firing) for chunk in chunks])
+    nonlinear_share = _total_variance(scores - linear_scores) / max(_total_variance(scores), 1e-12)
+    profile = Profile(
+        feature_means=z.mean(dim=0).numpy(force=True),
+        feature_deviations=z.std(dim=0, correction=0).numpy(force=True),
+        mean_firing=mean_firing.numpy(force=True),
+        peak_firing=peak_firing.numpy(force=True),
+        nonlinearity=round(nonlinear_share**0.5, 4),
+    )
+    return scores.numpy(force=True), profile

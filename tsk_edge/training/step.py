@@ -1,4 +1,4 @@
-"""One step of training, the plain way: autograd and torch's optimiser. It serves every family and loss."""
+"""One step of training, the plain way: a loss, autograd and torch's optimiser. It serves every family."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,10 +7,33 @@ import torch
 from torch import Tensor
 
 from tsk_edge.training.examples import Examples
-from tsk_edge.training.losses import Loss, unevenness
 from tsk_edge.training.network import Network
 
+Loss = Callable[[Tensor, Examples], Tensor]  # from a batch's scores to one number
 Step = Callable[[slice | Tensor], float]  # learns from these training rows, and returns their loss
+
+
+def squared_error(scores: Tensor, batch: Examples) -> Tensor:
+    return ((scores - batch.targets).square() * batch.row_weights).mean()
+
+
+def half_summed_squares(scores: Tensor, batch: Examples) -> Tensor:
+    """The squared error on the papers' scale, which matters under plain descent."""
+    return squared_error(scores, batch) * (scores.shape[1] / 2)
+
+
+def cross_entropy(scores: Tensor, batch: Examples) -> Tensor:
+    """It takes the scores as logits."""
+    by_row = -(batch.targets * scores.log_softmax(dim=1)).sum(dim=1, keepdim=True)
+    return (by_row * batch.row_weights).mean()
+
+
+def unevenness(firing: Tensor) -> Tensor:
+    """Cui, Wu and Huang's uniform regularisation: how far the rules' mean firing is from an even share."""
+    return (firing.mean(dim=0) - 1 / firing.shape[1]).square().sum()
+
+
+LOSSES: dict[str, Loss] = {"squared_error": squared_error, "cross_entropy": cross_entropy}
 
 
 @dataclass(frozen=True)

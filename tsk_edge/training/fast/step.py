@@ -8,9 +8,8 @@ from torch import Tensor
 from tsk_edge.rulebase import heads
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.fast.adam import FlatAdam
-from tsk_edge.training.losses import squared_error
 from tsk_edge.training.network import Network
-from tsk_edge.training.step import Recipe
+from tsk_edge.training.step import Recipe, squared_error
 
 
 class FastFiring(ABC):

@@ -26,7 +26,7 @@ def _batches(train: Examples, recipe: Recipe, rng: np.random.Generator) -> list[
     return [(slice(start, start + size), min(size, n_rows - start)) for start in range(0, n_rows, size)]
 
 
-def fit_adam(
+def train_network(
     network: Network,
     train: Examples,
     validation: Examples | None,
