@@ -12,7 +12,7 @@ import numpy as np
 from tsk_edge.errors import listing
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.categories import Category
+from tsk_edge.rulebase.names import Category
 
 MOST = (1 << 30) - 1  # of any integer in fixed point
 _ENTRY = re.compile(r"^    (?:/\* .*? \*/ )?(.*), \\$", re.M)

@@ -16,7 +16,6 @@ from tsk_edge import Predictor, TskEdgeError
 from tsk_edge.estimators.trust import covering_its_own_errors
 from tsk_edge.families.fsre_adatsk import enlarged_choices
 from tsk_edge.registry import FAMILIES
-from tsk_edge.rulebase.outputs import with_intervals
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.gates import Gates
 
@@ -145,7 +144,7 @@ def test_an_unknown_family_is_named_beside_the_known_ones(wine):
 def test_intervals_are_no_narrower_than_the_models_own_errors():
     model = tsk_edge.HDFISMinRegressor().fit(X[:, 1:], X[:, 0])
     errors, rules = np.abs(model.predict(X[:, 1:]) - X[:, 0]), model.rule_base_
-    of_better_folds = replace(rules, outputs=with_intervals(rules.outputs, errors / 9, np.zeros((len(X), 1))))
+    of_better_folds = replace(rules, outputs=rules.outputs.with_intervals(errors / 9, np.zeros((len(X), 1))))
     widened = covering_its_own_errors(of_better_folds, X[:, 1:], X[:, 0])
     assert 0.9 <= np.mean(errors <= widened.outputs.half_width(0.9) + 1e-5) < 0.92
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import click
 
 from tsk_edge.cli.evaluate import try_on
-from tsk_edge.cli.models import OpenModel
 from tsk_edge.cli.options import bad_rows_option, json_option, table_options, truth_option
 from tsk_edge.cli.output import note, show, show_entries, show_json
 from tsk_edge.errors import require
@@ -94,8 +93,7 @@ def adapt(
     check_output(output, ONNX, [model, data, test])
     predictor = Predictor(model)
     adapting.check_adaptable(predictor.file, model)
-    opened = OpenModel.of(predictor)
-    trial, test_trial = try_on(opened, data, targets, reading), test and try_on(opened, test, targets, reading)
+    trial, test_trial = try_on(predictor, data, targets, reading), test and try_on(predictor, test, targets, reading)
     adaptation = adapting.adapt(predictor.file, trial, test_trial or None, passes, force)
     slips = _name_slips(adaptation, trial, data)
     require(force or adaptation.harm is None, f"{adaptation.harm}; nothing was written, unless you give --force")

@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 from tsk_edge import limits
-from tsk_edge.cli.models import OpenModel, open_model
+from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import bad_rows_option, json_option, table_options, truth_option
 from tsk_edge.cli.output import note, show_json, show_quality
 from tsk_edge.errors import require
@@ -19,6 +19,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.front_end.cutter import Breaks
 from tsk_edge.rulebase.front_end.framing import Framing
+from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.tables import open_table
@@ -47,9 +48,9 @@ def _target_columns(table: Table, asked: Sequence[str], rule_base: RuleBase) -> 
     return [by_name[name_key(name)] for name in own] if set(by_name) == set(map(name_key, own)) else goals
 
 
-def _rows_to_judge(table: ModelTable, model: OpenModel, bad_rows: BadRows | None) -> Iterator[Batch]:
+def _rows_to_judge(table: ModelTable, model: Model, bad_rows: BadRows | None) -> Iterator[Batch]:
     """A row with no target needs no answer, so what else it holds does not matter."""
-    has_labels = bool(model.rule_base.outputs.classes)
+    has_labels = bool(model.rule_base_.outputs.classes)
     no_target = table.table.missing_words(in_labels=has_labels)
     for batch in table.batches(model.input_dtype):
         for goal in table.aside if bad_rows is not None and not has_labels else []:
@@ -64,7 +65,7 @@ def _rows_to_judge(table: ModelTable, model: OpenModel, bad_rows: BadRows | None
             with_target.checked()
         else:
             bad_rows.see(with_target)
-        yield with_target.take(with_target.is_good) if model.rule_base.framing is None else batch.with_bad_rows_blank()
+        yield with_target.take(with_target.is_good) if model.rule_base_.framing is None else batch.with_bad_rows_blank()
 
 
 def _recordings(batch: Batch, reader: ContextReader, bad_rows: BadRows | None) -> tuple[Batch, Array]:
@@ -100,8 +101,8 @@ def _with_coverage(quality: Quality, outputs: Any, truth: Array, answers: Array)
     return quality
 
 
-def try_on(model: OpenModel, data: str, targets: Sequence[str], reading: ReadOptions) -> Trial:
-    rule_base, bad_rows = model.rule_base, BadRows(note)
+def try_on(model: Model, data: str, targets: Sequence[str], reading: ReadOptions) -> Trial:
+    rule_base, bad_rows = model.rule_base_, BadRows(note)
     inputs, outputs, framing = rule_base.raw_inputs, rule_base.outputs, rule_base.framing
     tolerated = bad_rows if reading.flag_bad_rows else None
     with open_table(data, reading, expectation_of(inputs, targets or rule_base.card.target_names or [])) as opened:
@@ -126,7 +127,7 @@ def try_on(model: OpenModel, data: str, targets: Sequence[str], reading: ReadOpt
     else:
         X, truth, starts, omissions = _windows(batch, rule_base, framing, begins_anew, truth, present)
         places = np.asarray(batch.places)[starts + framing.length - 1]
-    answers = model.answer(X)
+    answers = model.link_values(X)
     warn_of_drift(inputs, X, note)
     quality = outputs.quality(truth, answers) | {"unfamiliar_share": float((rule_base.raw_novelty(X) > 1).mean())}
     quality |= omissions
@@ -151,7 +152,7 @@ def evaluate(model: str, data: str, targets: tuple[str, ...], reading: ReadOptio
         show_json(quality)
     else:
         show_quality(
-            f"Quality on {counted(quality['rows'], 'row' if opened.rule_base.framing is None else 'window')}:",
+            f"Quality on {counted(quality['rows'], 'row' if opened.rule_base_.framing is None else 'window')}:",
             quality,
-            opened.rule_base.outputs,
+            opened.rule_base_.outputs,
         )

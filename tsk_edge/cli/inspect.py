@@ -1,5 +1,6 @@
 """tsk-edge inspect and tsk-edge explain"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,9 @@ from tsk_edge.files import REPORT, atomic_write, check_output
 from tsk_edge.insight import attribution
 from tsk_edge.insight.drift import warn_of_drift
 from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS, rules_of
-from tsk_edge.insight.summary import Summary
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
-from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.tables.model_input import open_for_model, raw_batches
 from tsk_edge.tables.table import ReadOptions
 from tsk_edge.wording import counted, number_text, value_text
@@ -63,7 +62,7 @@ def inspect(
         with needs_extra("inspect"):
             from tsk_edge.insight.report import html_report
     opened = open_model(model)
-    summary = Summary(simplify(opened.rule_base), opened.history, opened.size)
+    summary = replace(opened.summary(), file_bytes=Path(model).stat().st_size)
     trial = None if data is None else try_on(opened, data, targets, reading)
     if html is not None:
         page = html_report(Path(model).name, summary, trial).encode()
@@ -128,7 +127,7 @@ def explain(
 
     MODEL is a checkpoint or (without torch) an ONNX file.
     """
-    rules = rules_of(simplify(open_model(model).rule_base))
+    rules = open_model(model).rules()
     X = _read_row(data, row, rules.rule_base, reading, groups)
     warn_of_drift(rules.rule_base.raw_inputs, X, note)
     answer = attribution.explain(rules.rule_base, X).row()

@@ -98,12 +98,3 @@ def verdict(quality: Quality) -> str | None:
     failed = [name for name, its_own in quality.get(BY_TARGET, {}).items() if not its_own.get("beats_guessing", True)]
     at_what = f" at {', '.join(failed)}" if failed else ""
     return f"On rows that it has not seen, this model is no better than guessing{at_what}. Do not rely on it."
-
-
-# MOVED
-from tsk_edge.rulebase.regression import of_all_targets as of_all_targets  # noqa: E402
-from tsk_edge.rulebase.regression import within_periods as within_periods  # noqa: E402
-
-
-def quality_of(outputs: Outputs, truth: Array, values: Array, guess: Array | None = None) -> Quality:
-    return outputs.quality(truth, values, guess)

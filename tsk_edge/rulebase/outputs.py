@@ -223,28 +223,3 @@ class Task(ABC):
     @abstractmethod
     def groups(self, truth: Array) -> tuple[str, list[str], Array]:
         """For plots: what rows are grouped by, the groups' names, and each row's group or -1."""
-
-
-# MOVED
-def intervals_in(outputs: Task) -> list[Intervals]:
-    return outputs.all_intervals
-
-
-def with_intervals(outputs: Self, truth: Array, values: Array) -> Self:
-    return outputs.with_intervals(truth, values)
-
-
-def with_intervals_at_least(outputs: Any, others: Task) -> Any:
-    return outputs.with_intervals_at_least(others)
-
-
-def usual_coverage(outputs: Task) -> float | None:
-    return outputs.usual_coverage
-
-
-def interval_offsets(outputs: Task, coverage: float) -> Array:
-    return outputs.interval_offsets(coverage)
-
-
-def values_in(results: Results, outputs: Task) -> Array:
-    return outputs.values_in(results)

@@ -1,2 +1,0 @@
-# MOVED
-from tsk_edge.rulebase.model import Readable as Readable
