@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsk_edge.errors import listing, require
-from tsk_edge.insight.quality import Trial
+from tsk_edge.insight.quality import Evaluation
 from tsk_edge.rulebase import Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import RANGE_LIMIT_ARRAY
@@ -37,11 +37,11 @@ class Adaptation:
     harm: str | None  # a reason not to write the result
 
 
-def _learnt_from(rule_base: RuleBase, trial: Trial, rows: Array, passes: int | None) -> RuleBase:
-    return learnt(rule_base, trial.X[rows], rule_base.outputs.aims(trial.truth[rows]), passes)
+def _learnt_from(rule_base: RuleBase, evaluation: Evaluation, rows: Array, passes: int | None) -> RuleBase:
+    return learnt(rule_base, evaluation.X[rows], rule_base.outputs.aims(evaluation.truth[rows]), passes)
 
 
-def _slips(rule_base: RuleBase, data: Trial, passes: int | None) -> Array:
+def _slips(rule_base: RuleBase, data: Evaluation, passes: int | None) -> Array:
     """A mask of the rows whose truth looks mistyped."""
     outputs = rule_base.outputs
     z = np.concatenate(list(rule_base.scaled_chunks(data.X)))[:, rule_base.features_that_count]
@@ -53,15 +53,15 @@ def _slips(rule_base: RuleBase, data: Trial, passes: int | None) -> Array:
     return is_slip & (is_slip.sum() <= max(1, _MOST_SLIPS * len(is_slip)) < len(is_slip))
 
 
-def _split(rule_base: RuleBase, trial: Trial) -> tuple[Array, Array]:
+def _split(rule_base: RuleBase, evaluation: Evaluation) -> tuple[Array, Array]:
     """Masks of the rows to learn from, and of the last third of each class. Their windows share no sample."""
-    kinds, is_held_out = rule_base.outputs.strata(trial.truth), np.zeros(len(trial.truth), bool)
+    kinds, is_held_out = rule_base.outputs.strata(evaluation.truth), np.zeros(len(evaluation.truth), bool)
     for kind in np.unique(kinds):
         rows = np.flatnonzero(kinds == kind)
         is_held_out[rows[len(rows) - round(_HELD_OUT_SHARE * len(rows)) :]] = True
     is_barred = is_held_out
-    if rule_base.framing is not None and trial.starts is not None:
-        is_barred = overlapping(trial.starts, rule_base.framing.length, is_held_out)
+    if rule_base.framing is not None and evaluation.starts is not None:
+        is_barred = overlapping(evaluation.starts, rule_base.framing.length, is_held_out)
     return ~is_barred, is_held_out
 
 
@@ -92,7 +92,9 @@ def _with_these_rows_familiar(rule_base: RuleBase, X: Array, can_widen: bool) ->
     return replace(rule_base, familiarity=familiarity.with_modes(z[outside <= familiarity.range_limit], apart=0))
 
 
-def _harm(rule_base: RuleBase, data: Trial, test: Trial, rows: Array, values: Array, method: str) -> str | None:
+def _harm(
+    rule_base: RuleBase, data: Evaluation, test: Evaluation, rows: Array, values: Array, method: str
+) -> str | None:
     outputs = rule_base.outputs
     if absent := outputs.absent_labels(np.concatenate([data.truth, test.truth])):
         return f"the rows lack {listing(absent)}, which the model could unlearn unnoticed"
@@ -100,7 +102,7 @@ def _harm(rule_base: RuleBase, data: Trial, test: Trial, rows: Array, values: Ar
     return f"adapting makes the answers worse on {method}" if is_worse else None
 
 
-def adapt(file: OnnxFile, data: Trial, test: Trial | None, passes: int | None, force: bool) -> Adaptation:
+def adapt(file: OnnxFile, data: Evaluation, test: Evaluation | None, passes: int | None, force: bool) -> Adaptation:
     """The result is the very model that was measured: without a `test`, it has not learnt from the last third.
 
     With `force` it learns from all rows whatever that does, and claims no quality unless there is a `test`.

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tsk_edge.cli.evaluate import try_on
+from tsk_edge.cli.evaluate import evaluate_on
 from tsk_edge.cli.options import bad_rows_option, json_option, table_options, truth_option
 from tsk_edge.cli.output import note, show, show_entries, show_json
 from tsk_edge.errors import require
 from tsk_edge.files import ONNX, atomic_write, check_output
-from tsk_edge.insight.quality import Trial
+from tsk_edge.insight.quality import Evaluation
 from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.learning import MOST_PASSES, PASSES
 from tsk_edge.tables.table import ReadOptions
@@ -51,9 +51,9 @@ def _what_is_left(adaptation: "Adaptation") -> dict[str, str]:
     return left
 
 
-def _name_slips(adaptation: "Adaptation", trial: Trial, data: str) -> list[int]:
+def _name_slips(adaptation: "Adaptation", evaluation: Evaluation, data: str) -> list[int]:
     """Returns their lines."""
-    lines = [] if trial.places is None else trial.places[adaptation.slips].tolist()
+    lines = [] if evaluation.places is None else evaluation.places[adaptation.slips].tolist()
     for line in lines[:_MOST_NAMED]:
         note(f"Warning: {data}, line {line}: the truth is far from what the other rows say; is it mistyped?")
     if lines:
@@ -93,23 +93,31 @@ def adapt(
     check_output(output, ONNX, [model, data, test])
     predictor = Predictor(model)
     adapting.check_adaptable(predictor.file, model)
-    trial, test_trial = try_on(predictor, data, targets, reading), test and try_on(predictor, test, targets, reading)
-    adaptation = adapting.adapt(predictor.file, trial, test_trial or None, passes, force)
-    slips = _name_slips(adaptation, trial, data)
+    evaluation, test_evaluation = (
+        evaluate_on(predictor, data, targets, reading),
+        test and evaluate_on(predictor, test, targets, reading),
+    )
+    adaptation = adapting.adapt(predictor.file, evaluation, test_evaluation or None, passes, force)
+    slips = _name_slips(adaptation, evaluation, data)
     require(force or adaptation.harm is None, f"{adaptation.harm}; nothing was written, unless you give --force")
-    content, parity = adapting.rewritten(predictor.file, adaptation.rule_base, trial.X)
+    content, parity = adapting.rewritten(predictor.file, adaptation.rule_base, evaluation.X)
     with atomic_write(output) as stream:
         stream.write(content)
 
     figures, left = _figures(adaptation), _what_is_left(adaptation)
-    left["unfamiliar"] = f"{(adaptation.rule_base.raw_novelty(trial.X) > 1).mean():.1%} of these rows, from "
-    left["unfamiliar"] += f"{trial.quality['unfamiliar_share']:.1%}"
+    left["unfamiliar"] = f"{(adaptation.rule_base.raw_novelty(evaluation.X) > 1).mean():.1%} of these rows, from "
+    left["unfamiliar"] += f"{evaluation.quality['unfamiliar_share']:.1%}"
     if force and adaptation.harm:
         note(f"Warning: {adaptation.harm}")
     if adaptation.n_learnt and any(is_worse for *_, is_worse in figures):
         note(f"Warning: adapting made the held-out answers worse; keep {model} unless more rows say otherwise")
     if as_json:
-        report = {"file": output, "rows": len(trial.X), "learnt_rows": adaptation.n_learnt, "mistyped_lines": slips}
+        report = {
+            "file": output,
+            "rows": len(evaluation.X),
+            "learnt_rows": adaptation.n_learnt,
+            "mistyped_lines": slips,
+        }
         after = adaptation.after if adaptation.n_learnt else adaptation.before
         report |= {"measured_by": adaptation.method, "before": adaptation.before, "after": after}
         show_json(report | {"parity": asdict(parity), **left})
@@ -117,7 +125,8 @@ def adapt(
     show(f"Quality on {adaptation.method}:")
     show_entries((name, change) for name, change, _ in figures)
     if adaptation.n_learnt:
-        show(f"Wrote {output}, adapted to {counted(adaptation.n_learnt, 'row' if trial.starts is None else 'window')}")
+        learnt_from = counted(adaptation.n_learnt, "row" if evaluation.starts is None else "window")
+        show(f"Wrote {output}, adapted to {learnt_from}")
     else:
         show(f"That is no clear gain, so the rules keep their weights. Wrote {output}, which answers as {model} does")
     show_entries([("checked", f"against the equations in float64, on {parity.rows:,} rows"), *left.items()])

@@ -13,7 +13,7 @@ from tsk_edge.cli.options import bad_rows_option, json_option, table_options, tr
 from tsk_edge.cli.output import note, show_json, show_quality
 from tsk_edge.errors import require
 from tsk_edge.insight.drift import warn_of_drift
-from tsk_edge.insight.quality import Trial
+from tsk_edge.insight.quality import Evaluation
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
@@ -101,7 +101,7 @@ def _with_coverage(quality: Quality, outputs: Any, truth: Array, answers: Array)
     return quality
 
 
-def try_on(model: Model, data: str, targets: Sequence[str], reading: ReadOptions) -> Trial:
+def evaluate_on(model: Model, data: str, targets: Sequence[str], reading: ReadOptions) -> Evaluation:
     rule_base, bad_rows = model.rule_base_, BadRows(note)
     inputs, outputs, framing = rule_base.raw_inputs, rule_base.outputs, rule_base.framing
     tolerated = bad_rows if reading.flag_bad_rows else None
@@ -134,7 +134,7 @@ def try_on(model: Model, data: str, targets: Sequence[str], reading: ReadOptions
     if reading.flag_bad_rows:
         quality["bad_rows"] = bad_rows.count
     quality = _with_coverage(quality, outputs, truth, answers)
-    return Trial(X, truth, answers, quality, starts, places)
+    return Evaluation(X, truth, answers, quality, starts, places)
 
 
 @click.command(short_help="Measure a model on labelled data.")
@@ -147,7 +147,7 @@ def try_on(model: Model, data: str, targets: Sequence[str], reading: ReadOptions
 def evaluate(model: str, data: str, targets: tuple[str, ...], reading: ReadOptions, as_json: bool) -> None:
     """Measure MODEL, a checkpoint or (without torch) an ONNX file, on DATA, beside a trivial baseline."""
     opened = open_model(model)
-    quality = try_on(opened, data, targets, reading).quality
+    quality = evaluate_on(opened, data, targets, reading).quality
     if as_json:
         show_json(quality)
     else:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
-from tsk_edge.cli.evaluate import try_on
+from tsk_edge.cli.evaluate import evaluate_on
 from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import groups_option, json_option, table_options
 from tsk_edge.cli.output import echo, note, show, show_entries, show_json, show_quality
@@ -63,19 +63,19 @@ def inspect(
             from tsk_edge.insight.report import html_report
     opened = open_model(model)
     summary = replace(opened.summary(), file_bytes=Path(model).stat().st_size)
-    trial = None if data is None else try_on(opened, data, targets, reading)
+    evaluation = None if data is None else evaluate_on(opened, data, targets, reading)
     if html is not None:
-        page = html_report(Path(model).name, summary, trial).encode()
+        page = html_report(Path(model).name, summary, evaluation).encode()
         with atomic_write(html) as stream:
             stream.write(page)
         note(f"Wrote {html}")
     if as_json:
         report = rules_of(summary.rule_base).as_data() if with_rules else summary.as_data()
-        show_json(report | ({} if trial is None else {"quality": trial.quality}))
+        show_json(report | ({} if evaluation is None else {"quality": evaluation.quality}))
         return
     echo(summary)
-    if trial is not None:
-        show_quality(f"Quality on {counted(len(trial.X), 'row')}", trial.quality, summary.rule_base.outputs)
+    if evaluation is not None:
+        show_quality(f"Quality on {counted(len(evaluation.X), 'row')}", evaluation.quality, summary.rule_base.outputs)
     if with_rules:
         echo("\n" + rules_of(summary.rule_base).text(max_rules, max_terms))
 

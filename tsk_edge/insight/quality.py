@@ -24,7 +24,7 @@ _FIGURES = {  # the name, the format, and what the baseline does
 
 
 @dataclass(frozen=True)
-class Trial:
+class Evaluation:
     """A model's answers on rows with a known target."""
 
     X: Array

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from tsk_edge.insight import plots, quality_plots
 from tsk_edge.insight.effects import effects
 from tsk_edge.insight.importance import feature_importances
-from tsk_edge.insight.quality import Trial, class_entries, quality_entries, verdict
+from tsk_edge.insight.quality import Evaluation, class_entries, quality_entries, verdict
 from tsk_edge.insight.rules import MOST_TERMS, Rules, rules_of
 from tsk_edge.insight.summary import Summary, front_end_text
 from tsk_edge.wording import counted, printable
@@ -51,13 +51,13 @@ def _without_control_characters(value: Any) -> Any:
     return printable(value) if type(value) is str else value  # a macro's markup is a subclass
 
 
-def _trial_of_target(trial: Trial, place: int) -> Trial:
-    if trial.truth.ndim == 1:
-        return trial
-    return replace(trial, truth=trial.truth[:, place], answers=trial.answers[:, [place]])
+def _evaluation_of_target(evaluation: Evaluation, place: int) -> Evaluation:
+    if evaluation.truth.ndim == 1:
+        return evaluation
+    return replace(evaluation, truth=evaluation.truth[:, place], answers=evaluation.answers[:, [place]])
 
 
-def html_report(title: str, summary: Summary, trial: Trial | None) -> str:
+def html_report(title: str, summary: Summary, evaluation: Evaluation | None) -> str:
     environment = Environment(
         loader=PackageLoader("tsk_edge.insight", "."),
         autoescape=True,
@@ -80,6 +80,8 @@ def html_report(title: str, summary: Summary, trial: Trial | None) -> str:
         targets=targets,
         rules=[_shown(rules, rule) for rule in rules.shown()],
         footnotes=rules.footnotes(),
-        trial=trial,
-        trials=[] if trial is None else [_trial_of_target(trial, place) for place in range(len(targets))],
+        evaluation=evaluation,
+        evaluations=[]
+        if evaluation is None
+        else [_evaluation_of_target(evaluation, place) for place in range(len(targets))],
     )
