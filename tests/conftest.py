@@ -12,7 +12,7 @@ from zoo import fitted
 
 import tsk_edge
 
-WINE, AYATSK_WINE = "ayatsk-classifier-named", "ayatsk-classifier-named"
+WINE, AYATSK_WINE = "sparse-classifier-named", "ayatsk-classifier-named"
 
 # HYPOTHESIS_PROFILE=fuzz runs the property tests at random, and for much longer.
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}

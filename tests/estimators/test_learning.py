@@ -183,8 +183,8 @@ def test_adapt_measures_on_rows_that_it_did_not_learn_from_and_says_what_is_left
     assert "has int8 weights" in refusal(*command)
 
 
-def test_adapting_that_would_ruin_a_model_is_refused(wine):
-    model, X, y = wine
+def test_adapting_that_would_ruin_a_model_is_refused(ayatsk_wine):
+    model, X, y = ayatsk_wine
     command = ["adapt", "model.onnx", "unit.csv", "--target", "y", "-o", "unit.onnx"]
     outputs = replace(model.rule_base_.outputs, threshold=Threshold(0, 0.003))
     tsk_edge.export(replace(model.rule_base_, outputs=outputs), "model.onnx")

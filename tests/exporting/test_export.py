@@ -115,8 +115,8 @@ def test_leukemia_is_small():
         assert tsk_edge.export(model, "model.c", weights=weights).flash_bytes <= most
 
 
-def test_verify(wine):
-    model, X, y = wine
+def test_verify(ayatsk_wine):
+    model, X, y = ayatsk_wine
     assert "is whole" in cli("verify", "wine.onnx").stdout
     report = json.loads(cli("verify", "wine.onnx", "--against", "wine.pt", "--data", "wine.csv", "--json").stdout)
     assert report["parity"]["rows"] > len(X) and report["parity"]["failed_rows"] == 0

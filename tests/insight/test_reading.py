@@ -164,15 +164,15 @@ def test_importances_find_the_planted_features(estimator):
     assert selector.estimator_.feature_importances_.sum() == pytest.approx(1)
 
 
-def test_the_summary(wine):
+def test_the_summary(ayatsk_wine):
     summary = json.loads(cli("inspect", "wine.pt", "--json").stdout)
     assert (summary["rules"], summary["features_used"], summary["parameters"]) == (3, 13, 3 * 13 * 2 + 3 * 3 * 14)
     assert summary["ranges"]["proline"] == [278, 1680] and len(summary["history"]["train_loss"]) == 80
     assert re.search(r"lambda +3\.7 ", cli("inspect", "wine.onnx").stdout)
 
 
-def test_explain_counts_rows_from_one(wine):
-    model, X, _ = wine
+def test_explain_counts_rows_from_one(ayatsk_wine):
+    model, X, _ = ayatsk_wine
     for path in ("wine.pt", "wine.onnx"):
         answer = json.loads(cli("explain", path, "wine.csv", "--row", "178", "--json").stdout)
         assert {feature["name"]: feature["value"] for feature in answer["features"]} == X.iloc[177].to_dict()
