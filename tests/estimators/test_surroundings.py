@@ -18,18 +18,13 @@ from tsk_edge import AYATSKRegressor, Predictor, TskEdgeError
 
 
 @pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler, RobustScaler, MaxAbsScaler])
-def test_validation_rows_that_skipped_the_pipelines_steps_are_pointed_out(scaler):
-    X, y = load_wine(return_X_y=True)
-    with pytest.warns(UserWarning, match="transform_input"):
-        Pipeline([("scale", scaler()), ("tsk", AYATSKRegressor(epochs=2))]).fit(
+@pytest.mark.parametrize("load", [load_wine, load_diabetes], ids=["large units", "small units"])
+def test_validation_rows_that_skipped_the_pipelines_steps_are_refused(scaler, load):
+    X, y = load(return_X_y=True)
+    with pytest.raises(TskEdgeError, match="transform_input"):
+        Pipeline([("scale", scaler()), ("tsk", AYATSKRegressor())]).fit(
             X[::2], y[::2], tsk__X_val=X[1::2], tsk__y_val=y[1::2]
         )
-
-
-@pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler, RobustScaler, MaxAbsScaler])
-@pytest.mark.parametrize("load", [load_wine, load_diabetes], ids=["large units", "small units"])
-def test_a_pipeline_can_pass_validation_rows_through_its_steps(scaler, load):
-    X, y = load(return_X_y=True)
     with sklearn.config_context(enable_metadata_routing=True):
         model = AYATSKRegressor(epochs=20, random_state=0).set_fit_request(X_val=True, y_val=True)
         pipeline = Pipeline([("scale", scaler()), ("tsk", model)], transform_input=["X_val"])

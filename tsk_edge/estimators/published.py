@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
@@ -27,11 +26,11 @@ from tsk_edge.estimators.parameters import (
     whole,
     with_parameters,
 )
+from tsk_edge.estimators.same_units import check_same_units
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.estimators.trust import covering_its_own_errors, validated
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.guards import guarded
-from tsk_edge.insight.drift import warn_of_drift
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Card, Classes, Consequents, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -50,10 +49,6 @@ from tsk_edge.training.step import LOSSES, Loss, Recipe, half_summed_squares, sq
 WIDE = 1000  # the papers change their settings above this many features
 _RARE_SHARE, _FEWEST_EVENTS = 0.15, 20
 _FEWEST_FOR_INTERVALS, _ENOUGH_ERRORS, _MOST_INTERVAL_FOLDS = 15, 500, 3
-_OTHER_UNITS = (
-    "much of X_val lies far outside the range of X; is it in the same units? "
-    "A Pipeline passes it through its steps only with transform_input=['X_val']"
-)
 _LARGEST_BATCH = 1024  # beyond, a step would take more memory and find much the same gradient
 
 
@@ -152,6 +147,7 @@ class PublishedEstimator(TSKEstimator):
         X, y = self._checked_rows(X_val, inputs), column_or_1d(y_val) if data.y.ndim == 1 else np.asarray(y_val)
         check_consistent_length(X, y)
         assert_all_finite(self._task.amounts(y), input_name="y_val")
+        check_same_units(inputs.features(data.X), inputs.features(X))
         rows = matrix_dataset(X, y, self._task, FrameTable(X))
         return replace(rows, weights=self._validation_weights(y, data))
 
@@ -162,7 +158,6 @@ class PublishedEstimator(TSKEstimator):
         if data.validation is None:
             return rule_base
         X, y = data.validation.X, data.validation.y
-        warn_of_drift(rule_base.inputs, X, lambda drift: warnings.warn(_OTHER_UNITS, stacklevel=2))
         method = "the validation rows that stopped training"
         return validated(rule_base, method, [y], torch_values(rule_base, X), are_periods=False)
 
