@@ -1,1 +1,1 @@
-"""The emitters, which turn a rule base into ONNX or C. They check nothing and know nothing of torch."""
+"""From a rule base to a file: program.py lowers it, a target of targets.py builds and checks it, api.py writes it."""

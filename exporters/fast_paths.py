@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tsk_edge.exporters.program import Program
 from tsk_edge.formulas.aggregations import Product, Yager
-from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Shoulder
+from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Sigmoid
 from tsk_edge.rulebase import RuleBase, heads
 
 _MOST_CELLS = 1 << 22  # in a matrix that a tree's lists of features are spread out into
@@ -22,7 +22,7 @@ def is_tree(rule_base: RuleBase) -> bool:
     """Sigmoids under the product, as in the sparse model. Some rule then fits any row."""
     antecedents = rule_base.antecedents
     formulas = antecedents.membership, antecedents.aggregation
-    return formulas == (Shoulder(), Product()) and antecedents.counts.max() == 1
+    return formulas == (Sigmoid(), Product()) and antecedents.counts.max() == 1
 
 
 def _is_small_tree(rule_base: RuleBase) -> bool:

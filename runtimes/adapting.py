@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsk_edge.errors import listing, require
-from tsk_edge.insight.quality import Evaluation
+from tsk_edge.explain.quality import Evaluation
 from tsk_edge.rulebase import Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import RANGE_LIMIT_ARRAY

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from tsk_edge.formulas.memberships import Shoulder
+from tsk_edge.formulas.memberships import Sigmoid
 from tsk_edge.rulebase import Antecedents, Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
@@ -57,7 +57,7 @@ def _on_borders(antecedents: Antecedents, z: Array, others: Array) -> Array:
 
 
 def threshold_rows(rule_base: RuleBase, n_rows: int, rng: np.random.RandomState) -> Array:
-    """Each lies within a rule of shoulders, and on the slope of one. Random rows would miss a sharp threshold."""
+    """Each lies within a rule of sigmoids, and on the slope of one. Random rows would miss a sharp threshold."""
     antecedents, z = rule_base.antecedents, rng.random_sample((n_rows, rule_base.inputs.n_features))
     is_condition, rule_features, spreads = antecedents.is_condition, antecedents.rule_features, antecedents.rule_spreads
     for row, rule in zip(z, np.arange(n_rows) % antecedents.n_rules, strict=True):
@@ -99,7 +99,7 @@ def probe_groups(rule_base: RuleBase) -> list[Array]:
     )
     correlated = raw_rows(inputs, means + deviations * rng.uniform(-1, 1, (n_rows // 2, 1)))
     groups = [inside, correlated]
-    if isinstance(antecedents.membership, Shoulder):
+    if isinstance(antecedents.membership, Sigmoid):
         groups.append(threshold_rows(rule_base, n_rows // 2, rng))
     if len(antecedents.features) == 1 and antecedents.n_rules > 1:  # rules that all read the same, and maybe many
         near = around_centres[:_BORDER_ROWS]

@@ -9,9 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 from tsk_edge.cli import main
-from tsk_edge.tables.roles import Roles
-from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.training_file import read_training_set
+from tsk_edge.data.roles import Roles
+from tsk_edge.data.table import ReadOptions
+from tsk_edge.data.training_file import read_training_set
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLS = ROOT / ".cache"

@@ -7,13 +7,13 @@ import numpy as np
 
 from tsk_edge.formulas.aggregations import GeometricMean, Product, Yager, yager_lambda
 from tsk_edge.formulas.links import Rescale, Softmax
-from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Shoulder
+from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Sigmoid
 from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, RuleBase, Target, Targets
 from tsk_edge.rulebase.antecedents import NO_CONDITION
 from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.front_end.windows import STATISTICS
-from tsk_edge.rulebase.intervals import Intervals
 from tsk_edge.rulebase.outputs import Threshold
+from tsk_edge.rulebase.outputs.intervals import Intervals
 from tsk_edge.signals import Lags, Windows
 from tsk_edge.signals.features import PRESETS
 
@@ -69,7 +69,7 @@ def _tree(rng, n_rules, n_features, sizes):
         parent.append((feature, centre, -0.1 * spread))
     depth = max(1, *map(len, rules))
     features, centres, spreads = np.array([rule + [(0, NO_CONDITION, 1)] * (depth - len(rule)) for rule in rules]).T
-    return Antecedents.of(Shoulder(), Product(), features.T.astype(int), centres.T, spreads.T)
+    return Antecedents.of(Sigmoid(), Product(), features.T.astype(int), centres.T, spreads.T)
 
 
 def _bells(rng, family, n_rules, n_features, sizes):

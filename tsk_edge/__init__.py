@@ -9,7 +9,7 @@ from tsk_edge.registry import FAMILIES, TASKS, module_of
 from tsk_edge.version import __version__ as __version__
 
 if TYPE_CHECKING:  # for editors, which do not run __getattr__
-    from tsk_edge.exporting.api import export as export
+    from tsk_edge.exporters.api import export as export
     from tsk_edge.families.adatsk import ADATSKClassifier as ADATSKClassifier
     from tsk_edge.families.adatsk import ADATSKRegressor as ADATSKRegressor
     from tsk_edge.families.admtsk import ADMTSKClassifier as ADMTSKClassifier
@@ -49,7 +49,7 @@ if TYPE_CHECKING:  # for editors, which do not run __getattr__
 _HOMES = {
     "Predictor": "tsk_edge.runtimes.predictor",
     "RuleBase": "tsk_edge.rulebase",
-    "export": "tsk_edge.exporting.api",
+    "export": "tsk_edge.exporters.api",
     "load": "tsk_edge.persistence",
     "save": "tsk_edge.persistence",
 }

@@ -17,9 +17,9 @@ from tsk_edge.errors import TskEdgeError, require, without_warnings
 from tsk_edge.files import CHECKPOINT, ZIP_MAGIC, PathLike, atomic_write, check_output, read_model_bytes, unpacked_size
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.migrations import FORMAT_VERSION
 from tsk_edge.rulebase.simplify import without_unread_words
 from tsk_edge.rulebase.storage import arrays_of, check_version, metadata_of, reading, restore
+from tsk_edge.rulebase.storage.migrations import FORMAT_VERSION
 
 FORMAT = "tsk-edge"
 HIGHFIS_FORMAT = "highfis_estimator"

@@ -14,8 +14,8 @@ from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.rulebase import Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
-from tsk_edge.rulebase.intervals import INTERVAL
 from tsk_edge.rulebase.outputs import PREDICTION, Results
+from tsk_edge.rulebase.outputs.intervals import INTERVAL
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import CellError
 from tsk_edge.runtimes.predictor import Predictor

@@ -11,8 +11,8 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
-from tsk_edge.rulebase.intervals import INTERVAL
 from tsk_edge.rulebase.outputs import PREDICTION, Results
+from tsk_edge.rulebase.outputs.intervals import INTERVAL
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.server.answers import Answer, check_rows, intervals_of
 from tsk_edge.runtimes.server.json_text import parse_json, to_json

@@ -22,8 +22,8 @@ from zoo import TRIED, synthetic
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, Predictor
+from tsk_edge.data.csv_output import csv_lines, text_cells
 from tsk_edge.registry import FAMILIES
-from tsk_edge.tables.csv_output import csv_lines, text_cells
 
 QUICK = ["--model", "ayatsk", "--set", "epochs=40", "--folds", "0"]
 

@@ -17,7 +17,7 @@ import pytest
 import torch
 from helpers import TSK_EDGE, cli, refusal
 
-from tsk_edge.tables.text import lines
+from tsk_edge.data.text import lines
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,7 @@ import pytest
 from helpers import TSK_EDGE, cli, refusal
 from helpers import read_table as read
 
-from tsk_edge.tables.text import lines
+from tsk_edge.data.text import lines
 
 QUICK = ["--model", "ayatsk", "--set", "epochs=5", "--set", "intervals=False", "--folds", "0"]
 RNG = np.random.default_rng(0)

@@ -6,9 +6,9 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.model_selection import TimeSeriesSplit
 
 from tsk_edge import SparseTSKRegressor
-from tsk_edge.tables.folds import Scheme
-from tsk_edge.tables.relations import duplicate_groups
-from tsk_edge.tables.tasks import CLASSIFICATION, REGRESSION
+from tsk_edge.data.folds import Scheme
+from tsk_edge.data.relations import duplicate_groups
+from tsk_edge.data.tasks import CLASSIFICATION, REGRESSION
 
 RNG = np.random.default_rng(0)
 WALKS = RNG.standard_normal((2000, 4)).cumsum(axis=0)

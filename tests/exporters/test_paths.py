@@ -11,6 +11,7 @@ from zoo import fitted
 import tsk_edge
 from tsk_edge import AYATSKClassifier, Predictor
 from tsk_edge.checkpoint import Checkpoint, write_checkpoint
+from tsk_edge.explain.gradients import score_gradients
 from tsk_edge.exporters import fast_paths
 from tsk_edge.exporters.c import model as c_model
 from tsk_edge.exporters.onnx import model as onnx_model
@@ -18,7 +19,6 @@ from tsk_edge.exporters.program import lower
 from tsk_edge.formulas.aggregations import Aggregation, p_norm
 from tsk_edge.formulas.links import TopUp
 from tsk_edge.formulas.memberships import Membership
-from tsk_edge.insight.gradients import score_gradients
 from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, RuleBase
 
 CASES = [

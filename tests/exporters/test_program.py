@@ -16,11 +16,11 @@ from sklearn.datasets import make_friedman1
 
 import tsk_edge
 from tsk_edge import SparseTSKClassifier, SparseTSKRegressor, TskEdgeError
+from tsk_edge.exporters import targets
 from tsk_edge.exporters.c import model as float_c
 from tsk_edge.exporters.fast_paths import with_fast_paths
 from tsk_edge.exporters.onnx import model as onnx_model
 from tsk_edge.exporters.program import lower
-from tsk_edge.exporting import targets
 from tsk_edge.persistence import rule_base_of
 
 

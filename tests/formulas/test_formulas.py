@@ -13,17 +13,17 @@ from scipy.special import softmax
 from tsk_edge import TskEdgeError
 from tsk_edge.formulas import aggregations, memberships
 from tsk_edge.formulas.aggregations import Aggregation, Dombi, Yager, dombi_lambda, yager_lambda
+from tsk_edge.formulas.autodiff import gradient_of
 from tsk_edge.formulas.links import Link, Rescale, RescaleEach, Softmax, TopUp
 from tsk_edge.formulas.memberships import CompositeExponential, Membership
 from tsk_edge.formulas.numpy_ops import NUMPY
-from tsk_edge.formulas.slopes import gradient_of
 from tsk_edge.training.torch_ops import TORCH, TorchOps
 
 MEMBERSHIPS = [
     memberships.Gaussian(),
     memberships.FlooredGaussian(1e-7),
     memberships.ExtendedGaussian(0.3),
-    memberships.Shoulder(),
+    memberships.Sigmoid(),
     CompositeExponential(1.1),
     CompositeExponential(10.0),
 ]

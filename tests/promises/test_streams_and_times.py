@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 
 import tsk_edge
 from tsk_edge import Predictor, TskEdgeError
+from tsk_edge.data.text import lines
 from tsk_edge.signals import SavitzkyGolay, Windows
-from tsk_edge.tables.text import lines
 
 
 @pytest.fixture

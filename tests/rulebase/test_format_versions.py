@@ -8,7 +8,7 @@ from helpers import ROOT, TSK_EDGE, cli, run
 
 import tsk_edge
 from tsk_edge import Predictor
-from tsk_edge.rulebase.migrations import FORMAT_VERSION
+from tsk_edge.rulebase.storage.migrations import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 FOLDER = ROOT / "tests" / "formats"

@@ -17,7 +17,7 @@ from onnx import numpy_helper
 import tsk_edge
 from tsk_edge import Predictor, TskEdgeError
 from tsk_edge.checkpoint import _digest
-from tsk_edge.rulebase.migrations import FORMAT_VERSION
+from tsk_edge.rulebase.storage.migrations import FORMAT_VERSION
 from tsk_edge.runtimes.onnx_file import seal
 from tsk_edge.runtimes.onnx_schema import ModelProto
 

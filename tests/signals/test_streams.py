@@ -16,9 +16,9 @@ from signal_data import CHANNELS, plant, recordings, spectra
 
 import tsk_edge
 from tsk_edge import Predictor, TskEdgeError
+from tsk_edge.data.text import lines
 from tsk_edge.runtimes.server.answers import answer_records
 from tsk_edge.runtimes.server.protocol import answer_tensors, model_metadata
-from tsk_edge.tables.text import lines
 
 pytestmark = pytest.mark.xdist_group("streams")
 DATA, NEW = recordings(), recordings(1, seed=1)

@@ -8,12 +8,12 @@ import click
 from tsk_edge.cli.evaluate import evaluate_on
 from tsk_edge.cli.options import bad_rows_option, json_option, table_options, truth_option
 from tsk_edge.cli.output import note, show, show_entries, show_json
+from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import require
+from tsk_edge.explain.quality import Evaluation
 from tsk_edge.files import ONNX, atomic_write, check_output
-from tsk_edge.insight.quality import Evaluation
 from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.learning import MOST_PASSES, PASSES
-from tsk_edge.tables.table import ReadOptions
 from tsk_edge.wording import counted, number_text
 
 if TYPE_CHECKING:

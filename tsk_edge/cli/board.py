@@ -10,9 +10,9 @@ from tsk_edge import limits
 from tsk_edge.cli.export import parity_entries
 from tsk_edge.cli.options import highfis_options, json_option, table_options
 from tsk_edge.cli.output import show, show_entries, show_json
+from tsk_edge.data.model_input import DataFile
+from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import needs_extra, require
-from tsk_edge.tables.model_input import DataFile
-from tsk_edge.tables.table import ReadOptions
 from tsk_edge.wording import counted, size_text
 
 
@@ -44,7 +44,7 @@ def verify(
     parity, change = self_test(predictor, model), None
     if against is not None:
         with needs_extra("train"):
-            from tsk_edge.exporting.api import compare_file
+            from tsk_edge.exporters.api import compare_file
 
         rows, ranges = (None if path is None else DataFile(path, reading) for path in (data, scale_from))
         parity, change = compare_file(predictor, model, against, rows, ranges, prescaled)

@@ -21,11 +21,11 @@ from tsk_edge.cli.training import (
     training_options,
     unknown_parameter,
 )
+from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.folds import Split
 from tsk_edge.errors import TskEdgeError, needs_extra, quote, require
 from tsk_edge.progress import progress_bar
 from tsk_edge.registry import FAMILIES
-from tsk_edge.tables.dataset import Dataset
-from tsk_edge.tables.folds import Split
 from tsk_edge.wording import counted, size_text
 
 if TYPE_CHECKING:

@@ -11,9 +11,15 @@ from tsk_edge import limits
 from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import bad_rows_option, json_option, table_options, truth_option
 from tsk_edge.cli.output import note, show_json, show_quality
+from tsk_edge.data import open_table
+from tsk_edge.data.model_input import ContextReader, ModelTable, expectation_of, join_batches
+from tsk_edge.data.recordings import window_starts
+from tsk_edge.data.table import BadRows, Batch, ReadOptions, Table
+from tsk_edge.data.targets import TargetColumn, report_missing
+from tsk_edge.data.tasks import task_named
 from tsk_edge.errors import require
-from tsk_edge.insight.drift import warn_of_drift
-from tsk_edge.insight.quality import Evaluation
+from tsk_edge.explain.drift import warn_of_drift
+from tsk_edge.explain.quality import Evaluation
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
@@ -22,12 +28,6 @@ from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.rulebase.outputs import Quality
-from tsk_edge.tables import open_table
-from tsk_edge.tables.model_input import ContextReader, ModelTable, expectation_of, join_batches
-from tsk_edge.tables.recordings import window_starts
-from tsk_edge.tables.table import BadRows, Batch, ReadOptions, Table
-from tsk_edge.tables.targets import TargetColumn, report_missing
-from tsk_edge.tables.tasks import task_named
 from tsk_edge.wording import counted
 
 

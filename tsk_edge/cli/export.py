@@ -8,16 +8,16 @@ import click
 
 from tsk_edge.cli.options import highfis_options, json_option, table_options
 from tsk_edge.cli.output import show, show_entries, show_json
+from tsk_edge.data.model_input import DataFile
+from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import listing, needs_extra, require
 from tsk_edge.exporters.precision import ARITHMETICS, BOARDS, FIXED, FORMATS, MIN_AGREEMENT, WEIGHT_TYPES
 from tsk_edge.runtimes.parity import Parity
-from tsk_edge.tables.model_input import DataFile
-from tsk_edge.tables.table import ReadOptions
 from tsk_edge.wording import size_text
 
 if TYPE_CHECKING:
-    from tsk_edge.exporting.api import ExportReport
-    from tsk_edge.exporting.check import Change
+    from tsk_edge.exporters.api import ExportReport
+    from tsk_edge.exporters.check import Change
 
 
 # For each task: the unit of a difference, and what it is for a row to keep its answer.
@@ -124,8 +124,8 @@ def export(
 ) -> None:
     """Export a tsk-edge or highFIS CHECKPOINT. Nothing is written unless it gives torch's answers."""
     with needs_extra("train"):
-        from tsk_edge.exporting import api
-        from tsk_edge.exporting.destination import format_of
+        from tsk_edge.exporters import api
+        from tsk_edge.exporters.destination import format_of
 
     require(Path(checkpoint).name, f"{checkpoint!r} is not a file")
     output = output or str(Path(checkpoint).with_suffix(FORMATS[file_format or "onnx"]))

@@ -11,16 +11,16 @@ from tsk_edge.cli.evaluate import evaluate_on
 from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import groups_option, json_option, table_options
 from tsk_edge.cli.output import echo, note, show, show_entries, show_json, show_quality
+from tsk_edge.data.model_input import open_for_model, raw_batches
+from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import TskEdgeError, needs_extra, require
+from tsk_edge.explain import attribution
+from tsk_edge.explain.drift import warn_of_drift
+from tsk_edge.explain.rules import MOST_RULES, MOST_TERMS, rules_of
 from tsk_edge.files import REPORT, atomic_write, check_output
-from tsk_edge.insight import attribution
-from tsk_edge.insight.drift import warn_of_drift
-from tsk_edge.insight.rules import MOST_RULES, MOST_TERMS, rules_of
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
-from tsk_edge.tables.model_input import open_for_model, raw_batches
-from tsk_edge.tables.table import ReadOptions
 from tsk_edge.wording import counted, number_text, value_text
 
 _COUNT = click.IntRange(1)
@@ -60,7 +60,7 @@ def inspect(
     if html is not None:
         check_output(html, REPORT, [model, data])
         with needs_extra("inspect"):
-            from tsk_edge.insight.report import html_report
+            from tsk_edge.explain.report import html_report
     opened = open_model(model)
     summary = replace(opened.summary(), file_bytes=Path(model).stat().st_size)
     evaluation = None if data is None else evaluate_on(opened, data, targets, reading)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from tsk_edge.cli.output import note
-from tsk_edge.tables.table import ReadOptions
+from tsk_edge.data.table import ReadOptions
 
 Command = Callable[..., None]
 Options = TypeVar("Options")

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import click
 
-from tsk_edge.insight.quality import class_entries, quality_entries, verdict
+from tsk_edge.explain.quality import class_entries, quality_entries, verdict
 from tsk_edge.rulebase import Outputs
 from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.wording import aligned, printable

@@ -13,16 +13,16 @@ import numpy as np
 
 from tsk_edge.cli.options import bad_rows_option, groups_option, table_options
 from tsk_edge.cli.output import note, unless_nobody_reads
+from tsk_edge.data.csv_output import csv_lines, text_cells
+from tsk_edge.data.model_input import FIRST_ROW, LAST_ROW, open_for_model, raw_batches
+from tsk_edge.data.table import UNREADABLE, BadRows, Batch, ReadOptions
 from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.explain.drift import DriftWatch
 from tsk_edge.files import PREDICTIONS, atomic_write, check_output, is_stream
-from tsk_edge.insight.drift import DriftWatch
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.front_end.cutter import ContextColumns
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION
-from tsk_edge.tables.csv_output import csv_lines, text_cells
-from tsk_edge.tables.model_input import FIRST_ROW, LAST_ROW, open_for_model, raw_batches
-from tsk_edge.tables.table import UNREADABLE, BadRows, Batch, ReadOptions
 
 if TYPE_CHECKING:
     from tsk_edge.runtimes.predictor import Predictor

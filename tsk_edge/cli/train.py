@@ -17,11 +17,11 @@ from tsk_edge.cli.training import (
     training_options,
     unknown_parameter,
 )
+from tsk_edge.data.dataset import Dataset
 from tsk_edge.errors import TskEdgeError, needs_extra, quote, require, suggest
+from tsk_edge.explain.summary import telling_blanks_text
 from tsk_edge.files import CHECKPOINT, check_output
-from tsk_edge.insight.summary import telling_blanks_text
 from tsk_edge.rulebase.names import code_finder
-from tsk_edge.tables.dataset import Dataset
 from tsk_edge.wording import counted
 
 if TYPE_CHECKING:

@@ -11,12 +11,12 @@ import click
 
 from tsk_edge.cli.options import Command, bad_rows_option, table_options, take_options
 from tsk_edge.cli.output import note
+from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.roles import Roles
+from tsk_edge.data.table import ReadOptions
+from tsk_edge.data.training_file import read_dataset, read_training_set
 from tsk_edge.errors import listing, quote, require, suggest
 from tsk_edge.registry import FAMILIES, TASKS
-from tsk_edge.tables.dataset import Dataset
-from tsk_edge.tables.roles import Roles
-from tsk_edge.tables.table import ReadOptions
-from tsk_edge.tables.training_file import read_dataset, read_training_set
 from tsk_edge.wording import counted
 
 _FAMILY_NAMES = ", ".join(FAMILIES)

@@ -14,6 +14,9 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from typing_extensions import Self
 
 from tsk_edge.checkpoint import Checkpoint, write_checkpoint
+from tsk_edge.data.columns import ID, Column
+from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.tasks import Task
 from tsk_edge.errors import require
 from tsk_edge.estimators.frames import (
     AS_NUMBERS,
@@ -43,9 +46,6 @@ from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.model import Readable
 from tsk_edge.rulebase.rows import as_array, as_matrix
 from tsk_edge.rulebase.values import check_cells
-from tsk_edge.tables.columns import ID, Column
-from tsk_edge.tables.dataset import Dataset
-from tsk_edge.tables.tasks import Task
 from tsk_edge.training.loop import History
 from tsk_edge.training.network import torch_scores
 

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.folds import FOLDS, Split
+from tsk_edge.data.tasks import Task
 from tsk_edge.errors import require
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.linear import LINEAR
@@ -13,10 +16,7 @@ from tsk_edge.estimators.train import fit_rules
 from tsk_edge.rulebase import Classes, Outputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.outputs import Quality, Threshold
-from tsk_edge.rulebase.regression import of_all_targets, within_periods
-from tsk_edge.tables.dataset import Dataset
-from tsk_edge.tables.folds import FOLDS, Split
-from tsk_edge.tables.tasks import Task
+from tsk_edge.rulebase.outputs.regression import of_all_targets, within_periods
 from tsk_edge.training.network import torch_values
 
 _STANDARD_ERRORS = 2.5  # by which a model must beat guessing; it has two tries, and luck should pass 1 time in 100

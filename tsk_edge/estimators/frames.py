@@ -13,17 +13,17 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 from tsk_edge import limits
+from tsk_edge.data.cells import Numbers
+from tsk_edge.data.columns import FEATURE
+from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.roles import RoleFinder, Roles
+from tsk_edge.data.table import Batch, Table
+from tsk_edge.data.tasks import Task
 from tsk_edge.errors import TskEdgeError, quote, require, suggest
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.rows import as_array
 from tsk_edge.rulebase.values import CellError, is_absent
-from tsk_edge.tables.cells import Numbers
-from tsk_edge.tables.columns import FEATURE
-from tsk_edge.tables.dataset import Dataset
-from tsk_edge.tables.roles import RoleFinder, Roles
-from tsk_edge.tables.table import Batch, Table
-from tsk_edge.tables.tasks import Task
 
 AS_NUMBERS = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}  # `check_cells` names a bad cell
 ROLES = "keep", "category", "drop", "group", "time"  # that users can give; each is an option of `tsk-edge train`

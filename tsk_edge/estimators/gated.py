@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from sklearn.base import is_regressor
 
+from tsk_edge.data.relations import duplicate_groups
 from tsk_edge.estimators.parameters import AUTO, NONE, number, parameter, whole, with_parameters
 from tsk_edge.estimators.published import WIDE, PublishedEstimator
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.tables.relations import duplicate_groups
 from tsk_edge.training import stepwise
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.loop import train_network

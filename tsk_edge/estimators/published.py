@@ -12,6 +12,9 @@ from sklearn.utils.validation import assert_all_finite, check_consistent_length,
 from typing_extensions import Self
 
 from tsk_edge import limits
+from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.folds import FOLDS, enough_folds
+from tsk_edge.data.relations import duplicate_groups
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
 from tsk_edge.estimators.frames import FrameTable, matrix_dataset
@@ -35,9 +38,6 @@ from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Card, Classes, Consequents, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.values import check_cells
-from tsk_edge.tables.dataset import Dataset
-from tsk_edge.tables.folds import FOLDS, enough_folds
-from tsk_edge.tables.relations import duplicate_groups
 from tsk_edge.training import ridge
 from tsk_edge.training.calibration import calibrate
 from tsk_edge.training.examples import Examples

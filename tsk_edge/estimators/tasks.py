@@ -12,6 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 from typing_extensions import Self
 
+from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.tasks import CLASSIFICATION, REGRESSION
 from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.parameters import instance, one_of, parameter, with_parameters
@@ -19,9 +21,7 @@ from tsk_edge.formulas.links import Rescale, Softmax
 from tsk_edge.guards import guarded
 from tsk_edge.rulebase import Classes, RuleBase, Target, Targets
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.intervals import COVERAGE
-from tsk_edge.tables.dataset import Dataset
-from tsk_edge.tables.tasks import CLASSIFICATION, REGRESSION
+from tsk_edge.rulebase.outputs.intervals import COVERAGE
 
 _NEXT_TO_NOTHING = 1e-9
 _AFFIRMATIVE = re.compile(r"y(es)?|t(rue)?|pos(itive)?|\+?1(\.0)?", re.I)

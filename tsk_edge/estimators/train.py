@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from tsk_edge import limits
+from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.folds import Scheme
 from tsk_edge.errors import require
 from tsk_edge.estimators.budget import summary_size
 from tsk_edge.estimators.trust import (
@@ -14,13 +16,11 @@ from tsk_edge.estimators.trust import (
     with_blanks_judged,
     with_familiarity,
 )
+from tsk_edge.explain.importance import with_importances
 from tsk_edge.guards import guarded
-from tsk_edge.insight.importance import with_importances
 from tsk_edge.rulebase import Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.rulebase.values import check_cells
-from tsk_edge.tables.dataset import Dataset
-from tsk_edge.tables.folds import Scheme
 from tsk_edge.training.novelty import FULL_SIZE
 from tsk_edge.version import __version__
 

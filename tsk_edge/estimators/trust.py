@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from tsk_edge.formulas.memberships import Shoulder
+from tsk_edge.data.folds import Scheme
+from tsk_edge.data.tasks import task_named
+from tsk_edge.formulas.memberships import Sigmoid
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH
 from tsk_edge.rulebase.outputs import PROBABILITIES
-from tsk_edge.rulebase.regression import within_periods
+from tsk_edge.rulebase.outputs.regression import within_periods
 from tsk_edge.runtimes.parity import PROBABILITY_TOLERANCE, SCORE_TOLERANCE
 from tsk_edge.runtimes.probes import threshold_rows
-from tsk_edge.tables.folds import Scheme
-from tsk_edge.tables.tasks import task_named
 from tsk_edge.training.novelty import FULL_SIZE, SummarySize, fit_familiarity
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 10_000, 200, 2_000_000
@@ -38,7 +38,7 @@ def fingerprint(X: Array, y: Array) -> str:
 
 def as_on_a_device(rule_base: RuleBase) -> RuleBase:
     """Beside a sharp threshold, the rounding of a float32 export shows in the answer. The model then rounds alike."""
-    if not (isinstance(rule_base.antecedents.membership, Shoulder) and rule_base.inputs.fits_float32):
+    if not (isinstance(rule_base.antecedents.membership, Sigmoid) and rule_base.inputs.fits_float32):
         return rule_base
     rounding = replace(rule_base, inputs=replace(rule_base.inputs, scaled_in_float32=True))
     X = threshold_rows(

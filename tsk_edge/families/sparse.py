@@ -14,6 +14,10 @@ from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.checkpoint import Checkpoint
+from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.folds import Split, enough_folds
+from tsk_edge.data.outliers import outliers_and_ends
+from tsk_edge.data.relations import duplicate_groups
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
 from tsk_edge.estimators.budget import Budget, Plan, bytes_in
@@ -26,11 +30,7 @@ from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
-from tsk_edge.rulebase.regression import within_periods
-from tsk_edge.tables.dataset import Dataset
-from tsk_edge.tables.folds import Split, enough_folds
-from tsk_edge.tables.outliers import outliers_and_ends
-from tsk_edge.tables.relations import duplicate_groups
+from tsk_edge.rulebase.outputs.regression import within_periods
 from tsk_edge.training.network import network_of, scores_and_profile
 from tsk_edge.training.sparse.conversion import parts_of
 from tsk_edge.training.sparse.growth import Limits, rule_counts

@@ -62,10 +62,10 @@ class ExtendedGaussian(Membership):
 
 
 @dataclass(frozen=True)
-class Shoulder(Membership):
+class Sigmoid(Membership):
     """1 / (1 + exp(-distance)): "above about the centre" or, with a negative spread, "below"."""
 
-    kind = "shoulder"
+    kind = "shoulder"  # as files name it
 
     def log_value(self, ops: Ops, distance: Value) -> Value:
         shortfall = ops.at_least(-distance, 0.0)

@@ -10,24 +10,24 @@ import torch
 
 from tsk_edge import limits
 from tsk_edge.checkpoint import as_array
+from tsk_edge.data.folds import Scheme
+from tsk_edge.data.model_input import load_named_rows
+from tsk_edge.data.relations import duplicate_groups
 from tsk_edge.errors import quote, require
 from tsk_edge.estimators.trust import sample_rows, with_familiarity
+from tsk_edge.explain.importance import with_importances
 from tsk_edge.formulas.aggregations import Product
 from tsk_edge.formulas.links import Rescale, Softmax, TopUp
 from tsk_edge.formulas.memberships import Gaussian, Membership
 from tsk_edge.importers.highfis_formulas import FORMULAS, GIVE_LOGITS, check_options, read_set
-from tsk_edge.insight.importance import with_importances
 from tsk_edge.registry import FAMILIES, TASKS
 from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, Outputs, RuleBase, Target
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.classification import labels_from
 from tsk_edge.rulebase.heads import all_features, by_rule
-from tsk_edge.rulebase.schema import check_type
+from tsk_edge.rulebase.outputs.classification import labels_from
 from tsk_edge.rulebase.simplify import snap_centres
 from tsk_edge.rulebase.storage import reading
-from tsk_edge.tables.folds import Scheme
-from tsk_edge.tables.model_input import load_named_rows
-from tsk_edge.tables.relations import duplicate_groups
+from tsk_edge.rulebase.storage.schema import check_type
 from tsk_edge.training.network import network_of, scores_and_profile
 
 _BATCH_NORM_EPSILON = 1e-5  # torch's default

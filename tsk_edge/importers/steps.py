@@ -21,11 +21,11 @@ from sklearn.preprocessing import (
 )
 
 from tsk_edge import limits
+from tsk_edge.data.cells import is_number
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.names import Category, assign_codes
 from tsk_edge.rulebase.values import is_absent
-from tsk_edge.tables.cells import is_number
 
 UNBOUNDED = np.finfo(np.float64).max
 Steps = list[tuple[str, Any]]

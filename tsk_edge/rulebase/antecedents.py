@@ -13,7 +13,7 @@ from tsk_edge.rulebase import heads
 from tsk_edge.rulebase.arrays import Array, freeze
 
 MIN_SPREAD = 1e-9
-# Two shoulders with a meaning of their own. float16 holds these numbers exactly.
+# Two sigmoids with a meaning of their own. float16 holds these numbers exactly.
 NO_CONDITION = -8192.0  # the centre of one that every row is above, which pads a rule with fewer conditions
 CRISP_SPREAD = 1 / 32  # the spread of one that is centred between the two values of a category or a flag
 

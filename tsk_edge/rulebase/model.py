@@ -1,6 +1,6 @@
 """The methods that users call on a model, written once.
 
-Those that explain import `insight/` only when they run: it builds on the rule base, and a board seldom needs it.
+Those that explain import `explain/` only when they run: it builds on the rule base, and a board seldom needs it.
 """
 
 from __future__ import annotations
@@ -14,16 +14,16 @@ from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.guards import guarded
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
-from tsk_edge.rulebase.intervals import COVERAGE
 from tsk_edge.rulebase.outputs import PROBABILITIES
+from tsk_edge.rulebase.outputs.intervals import COVERAGE
 from tsk_edge.rulebase.rows import checked_raw_rows, raw_chunks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from tsk_edge.insight.attribution import Explanation
-    from tsk_edge.insight.rules import Rules
-    from tsk_edge.insight.summary import Summary
+    from tsk_edge.explain.attribution import Explanation
+    from tsk_edge.explain.rules import Rules
+    from tsk_edge.explain.summary import Summary
     from tsk_edge.rulebase.rule_base import RuleBase
 
 
@@ -48,14 +48,14 @@ class Readable:
     @guarded
     def summary(self) -> Summary:
         """The model's facts and diagnostics. Print it, or take `.as_data()`."""
-        from tsk_edge.insight.summary import Summary
+        from tsk_edge.explain.summary import Summary
 
         return Summary(self._distinct(), getattr(self, "history_", None), self._file_bytes())
 
     @guarded
     def rules(self) -> Rules:
         """The IF-THEN rules in the data's own names and units. Print them, or take `.as_data()`."""
-        from tsk_edge.insight.rules import rules_of
+        from tsk_edge.explain.rules import rules_of
 
         return rules_of(self._distinct())
 
@@ -84,7 +84,7 @@ class Readable:
         reference : one row, optional
             What the contributions are measured against. By default, the training mean.
         """
-        from tsk_edge.insight.attribution import explain
+        from tsk_edge.explain.attribution import explain
 
         return explain(self._distinct(), self._checked(X), None if reference is None else self._checked(reference))
 
@@ -92,7 +92,7 @@ class Readable:
     @guarded
     def feature_importances_(self) -> Array:
         """Each column's share of the permutation importance, as measured on the training rows."""
-        from tsk_edge.insight.importance import feature_importances
+        from tsk_edge.explain.importance import feature_importances
 
         return feature_importances(self._distinct())
 
@@ -113,7 +113,7 @@ class Readable:
             Which of several targets to draw.
         """
         with needs_extra("inspect"):
-            from tsk_edge.insight.plots import plot
+            from tsk_edge.explain.plots import plot
 
         return plot(
             kind, self._distinct(), getattr(self, "history_", None), None if X is None else self._checked(X), y, target

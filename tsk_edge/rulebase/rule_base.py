@@ -15,7 +15,6 @@ from tsk_edge.guards import guarded
 from tsk_edge.rulebase.antecedents import Antecedents
 from tsk_edge.rulebase.arrays import Array, Shape, row_chunks
 from tsk_edge.rulebase.card import BY_TARGET, Card, for_card
-from tsk_edge.rulebase.classification import Classes
 from tsk_edge.rulebase.consequents import Consequents
 from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, NOVELTY, NOVELTY_REACH, UNFAMILIAR, Familiarity
 from tsk_edge.rulebase.front_end import FrontEnd
@@ -24,8 +23,9 @@ from tsk_edge.rulebase.inputs import RANGE_MARGIN, Inputs
 from tsk_edge.rulebase.learning import learnt
 from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.outputs import Quality
+from tsk_edge.rulebase.outputs.classification import Classes
+from tsk_edge.rulebase.outputs.regression import Target, Targets
 from tsk_edge.rulebase.profile import Profile
-from tsk_edge.rulebase.regression import Target, Targets
 from tsk_edge.rulebase.rows import check_raw_cells
 from tsk_edge.wording import counted
 

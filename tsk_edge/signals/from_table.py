@@ -8,17 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from tsk_edge import limits
+from tsk_edge.data.columns import FEATURE
+from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.outliers import warn_of_outliers
+from tsk_edge.data.recordings import by_source, recordings_in, window_starts, without_clocks_and_ids
+from tsk_edge.data.table import Note
+from tsk_edge.data.training_file import complete_rows
 from tsk_edge.errors import listing, quote, require, suggest
-from tsk_edge.insight.quality import unanswered_text
+from tsk_edge.explain.quality import unanswered_text
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.signals.spectra import NUMBER_IN_A_NAME, SNV, SavitzkyGolay, SpectralTransformer
 from tsk_edge.signals.windows import WindowTransformer
-from tsk_edge.tables.columns import FEATURE
-from tsk_edge.tables.dataset import Dataset
-from tsk_edge.tables.outliers import warn_of_outliers
-from tsk_edge.tables.recordings import by_source, recordings_in, window_starts, without_clocks_and_ids
-from tsk_edge.tables.table import Note
-from tsk_edge.tables.training_file import complete_rows
 from tsk_edge.wording import counted
 
 _DERIVATIVES = {"smooth": 0, "derivative": 1, "derivative2": 2}

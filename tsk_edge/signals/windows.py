@@ -13,6 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from typing_extensions import Self
 
 from tsk_edge import limits
+from tsk_edge.data.folds import FOLDS, Scheme, Split
+from tsk_edge.data.recordings import window_starts
+from tsk_edge.data.tasks import CLASSIFICATION, REGRESSION, Task
 from tsk_edge.errors import require
 from tsk_edge.estimators.frames import remember_front_end
 from tsk_edge.estimators.parameters import (
@@ -24,8 +27,8 @@ from tsk_edge.estimators.parameters import (
     whole,
     with_positional_parameters,
 )
+from tsk_edge.explain.quality import unanswered_text
 from tsk_edge.guards import guarded
-from tsk_edge.insight.quality import unanswered_text
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.front_end import FrontEnd, Step
@@ -37,9 +40,6 @@ from tsk_edge.rulebase.rows import as_matrix, checked_windows
 from tsk_edge.rulebase.values import is_absent
 from tsk_edge.signals.base import SignalTransformer
 from tsk_edge.signals.features import window_features
-from tsk_edge.tables.folds import FOLDS, Scheme, Split
-from tsk_edge.tables.recordings import window_starts
-from tsk_edge.tables.tasks import CLASSIFICATION, REGRESSION, Task
 from tsk_edge.times import as_seconds
 
 _STILL_SHARE = 0.002  # a channel that stands still in more of the training windows may do so in use

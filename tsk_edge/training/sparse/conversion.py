@@ -3,7 +3,7 @@
 import numpy as np
 
 from tsk_edge.formulas.aggregations import Product
-from tsk_edge.formulas.memberships import Shoulder
+from tsk_edge.formulas.memberships import Sigmoid
 from tsk_edge.rulebase import Antecedents, Consequents
 from tsk_edge.rulebase.antecedents import CRISP_SPREAD, MIN_SPREAD, NO_CONDITION
 from tsk_edge.rulebase.arrays import Array
@@ -34,7 +34,7 @@ def _antecedents(fitted: Fitted, rules: Array, padding_feature: int) -> Antecede
     splits, is_real = _first_places(sides != 0)
     signs = np.where(is_real, np.take_along_axis(sides, splits, axis=1), 1.0)
     splits = np.where(is_real, splits, -1)
-    return Antecedents.of(Shoulder(), Product(), columns[splits], centres[splits], signs * spreads[splits])
+    return Antecedents.of(Sigmoid(), Product(), columns[splits], centres[splits], signs * spreads[splits])
 
 
 def _rules_in_order(fitted: Fitted) -> Array:

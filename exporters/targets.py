@@ -1,0 +1,190 @@
+"""The registry of targets. Each chooses its own precision, builds its file and holds it to torch."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.exporters.c.code import CCode, Extras
+from tsk_edge.exporters.c.compiler import compiled
+from tsk_edge.exporters.c.fixed.model import build_fixed
+from tsk_edge.exporters.c.fixed.numbers import MOST_REACH
+from tsk_edge.exporters.c.fixed.units import coarse_channel
+from tsk_edge.exporters.c.interface import Interface, units_of
+from tsk_edge.exporters.c.model import build_c
+from tsk_edge.exporters.c.offsets import float_offsets, less_offsets
+from tsk_edge.exporters.check import Change, Reference, disagreement, measure_change, reference_for
+from tsk_edge.exporters.onnx.model import build_onnx
+from tsk_edge.exporters.precision import FIXED, Precision, as_stored, precisions
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.simplify import simplify
+from tsk_edge.runtimes import selftest
+from tsk_edge.runtimes.parity import Parity
+from tsk_edge.runtimes.predictor import Predictor
+from tsk_edge.runtimes.probes import self_test_rows
+from tsk_edge.training.network import torch_scores
+
+
+@dataclass(frozen=True)
+class Request:
+    source: RuleBase  # as it was trained
+    data: Array | None  # real rows to check on
+    stem: str
+    weights: str
+    min_agreement: float
+    extras: Extras
+    compiler: str | None  # without one, C is only built
+
+    @cached_property
+    def small(self) -> RuleBase:
+        return simplify(self.source)
+
+    def reference(self) -> tuple[Reference, Change | None]:
+        reference, change = reference_for(self.source, self.small, self.weights, self.data)
+        if change is not None:
+            change.require_agreement(self.min_agreement, f"{self.weights} weights keep", "use wider ones")
+        return reference, change
+
+
+class Checked(NamedTuple):
+    content: bytes | CCode
+    precision: Precision
+    parity: Parity | None  # None where answers are only meant to be near, or could not be run
+    change: Change | None
+
+
+def _first_right_onnx(rule_base: RuleBase, reference: Reference, weights: str) -> tuple[bytes, Precision, Parity]:
+    ladder = list(precisions(rule_base, weights))
+    for precision in ladder:
+        scores = torch_scores(reference.rule_base, self_test_rows(as_stored(rule_base, precision)))
+        metadata = {"weight_type": weights, "probe_scores": selftest.stored_scores(scores)}
+        content = build_onnx(rule_base, precision, metadata)
+        predictor = Predictor(content)
+        parity = reference.check(predictor.run)
+        if not parity.failed_rows:
+            try:
+                selftest.self_test(predictor, "the export")
+            except TskEdgeError:
+                if precision is ladder[-1]:
+                    raise
+                continue
+            return content, precision, parity
+    raise TskEdgeError(f"{disagreement('the ONNX graph', parity)}; nothing was written")
+
+
+def _onnx(request: Request) -> Checked:
+    reference, change = request.reference()
+    return Checked(*_first_right_onnx(request.small, reference, request.weights), change)
+
+
+def _float_choices(
+    rule_base: RuleBase, ladder: list[Precision], earlier: Interface | None
+) -> Iterator[tuple[Precision, Array]]:
+    """Types, and offsets for the caller to take off. What firmware passes already comes first."""
+    no_offsets, weights = np.zeros(rule_base.raw_inputs.n_columns), ladder[0].weights
+
+    def in_float(offsets: Array) -> list[tuple[Precision, Array]]:
+        choices = precisions(less_offsets(rule_base, offsets), weights) if offsets.any() else ()
+        return [(precision, offsets) for precision in choices if precision.input == "float32"]
+
+    if earlier is not None and earlier.input_type == "double":
+        yield from ((replace(precision, input="float64"), no_offsets) for precision in ladder)
+    if earlier is not None and earlier.input_type == "float":
+        inputs = rule_base.raw_inputs
+        is_number = ~np.isin(np.arange(inputs.n_columns), list(inputs.categories))
+        yield from in_float(np.nan_to_num(units_of(earlier, inputs.column_names)[1]) * (inputs.is_read & is_number))
+    # Where raw values would need double, values less an offset may not.
+    is_wide = [(each.input if rule_base.front_end is None else each.scaling) == "float64" for each in ladder]
+    yield from ((precision, no_offsets) for precision in ladder[: is_wide.index(True)])
+    yield from in_float(float_offsets(rule_base))
+    yield from ((precision, no_offsets) for precision in ladder[is_wide.index(True) :])
+
+
+def _float_c(request: Request) -> Checked:
+    (reference, change), small, extras = request.reference(), request.small, request.extras
+    ladder = list(precisions(small, request.weights))
+    if request.compiler is None:  # the types that ONNX needs are then the best evidence
+        ladder = ladder[ladder.index(_first_right_onnx(small, reference, request.weights)[1]) :]
+    for precision, offsets in _float_choices(small, ladder, extras.earlier):
+        code = build_c(small, precision, request.stem, extras, offsets)
+        if request.compiler is None:
+            return Checked(code, precision, None, change)
+        with compiled(code, small, request.compiler, extras.self_test) as executable:
+            parity = reference.check(executable.results)
+            if not parity.failed_rows and executable.self_test() == 0:
+                return Checked(code, precision, parity, change)
+    require(parity.failed_rows, "the C code fails its own self-test; nothing was written")
+    raise TskEdgeError(f"{disagreement('the C code', parity)}; nothing was written")
+
+
+def _measured_fixed(request: Request, extras: Extras) -> tuple[CCode, Change | None]:
+    """The code, and how its answers differ from the source model's, with the rounding of the input."""
+    build, source = partial(build_fixed, request.small, request.stem, extras), request.source
+    code = build()
+    if request.compiler is None:
+        require(not extras.self_test, "a fixed-point self-test needs a C compiler (cc, gcc or clang) on this machine")
+        return code, None
+    if request.data is None:  # made-up windows can give features far past any real row's, where saturating is right
+        source = replace(source, inputs=replace(source.inputs, reach=min(source.inputs.reach, MOST_REACH)))
+    with compiled(code, request.small, request.compiler, extras.self_test) as executable:
+        change = measure_change(source, executable.results, request.data)
+        return build(executable.self_test()) if extras.self_test else code, change
+
+
+def _fixed_c(request: Request) -> Checked:
+    least, small = request.min_agreement, request.small
+    code, change = _measured_fixed(request, request.extras)
+    if request.extras.earlier and change and min(change.agreement, change.flag_agreement) < least:
+        code, change = _measured_fixed(request, replace(request.extras, keeps_units=False))
+    coarse = coarse_channel(small)  # probes would not show what that does
+    require(
+        coarse is None or request.data is not None or not least,
+        f"16-bit samples may be too coarse: {coarse}; give --data to measure what that changes",
+    )
+    if change is not None:
+        change.require_agreement(least, "fixed point keeps", f"{coarse}: use float" if coarse else "use float")
+    # An estimator cannot see a Pipeline's imputer, nor a front end that is not the very step before it.
+    budget = small.card.max_flash
+    if budget is not None and (flash := build_fixed(small, "model", Extras()).on_arm.flash) > budget:
+        warnings.warn(
+            f"with its Pipeline's steps, the model may take {flash:,} bytes of flash, and max_flash was {budget:,}; "
+            "put Windows or Lags right before the estimator, and use its impute= in place of an imputer",
+            stacklevel=4,
+        )
+    return Checked(code, code.precision, None, change)
+
+
+class ExportTarget(NamedTuple):
+    name: str
+    formats: tuple[str, ...]
+    arithmetic: str
+    options: tuple[str, ...]  # that it can do
+    needs: str  # what a user gives to get it
+    export: Callable[[Request], Checked]
+
+
+_C = "c", "arduino"
+TARGETS = [
+    ExportTarget("float C", _C, "float", ("--weights", "--self-test", "--learn"), "--format c or arduino", _float_c),
+    ExportTarget("fixed point", _C, FIXED, ("--self-test", "--float-wrapper"), "--arithmetic fixed", _fixed_c),
+    ExportTarget("ONNX", ("onnx",), "float", ("--weights",), "--format onnx", _onnx),
+]
+
+
+def target_for(format: str, arithmetic: str, options: dict[str, str]) -> ExportTarget:
+    """`options` has those that were given, each with its name in a message."""
+    able = [target for target in TARGETS if target.arithmetic == arithmetic]
+    require(able, f"arithmetic must be 'float' or 'fixed', not {arithmetic!r}")
+    target = next((target for target in able if format in target.formats), None)
+    if target is None:
+        raise TskEdgeError(f"--arithmetic {arithmetic} needs --format {' or '.join(able[0].formats)}")
+    for option, wording in options.items():
+        other = next(other for other in TARGETS if option in other.options)
+        advice = "" if other.formats == target.formats and other.arithmetic == "float" else f", and needs {other.needs}"
+        require(option in target.options, f"{target.name} cannot do {wording}; {other.name} can{advice}")
+    return target

@@ -1,0 +1,100 @@
+"""Quality in words. A model card holds only some of the figures, so each is shown only where it is there."""
+
+from dataclasses import dataclass
+
+from tsk_edge.rulebase import Outputs
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.card import BY_TARGET
+from tsk_edge.rulebase.outputs import Quality
+from tsk_edge.rulebase.outputs.classification import by_class
+from tsk_edge.rulebase.outputs.intervals import COVERAGE
+from tsk_edge.wording import counted
+
+_FIGURES = {  # the name, the format, and what the baseline does
+    "accuracy": ("accuracy", ".1%", "always the most common class"),
+    "balanced_accuracy": ("balanced accuracy", ".1%", ""),
+    "auc": ("AUC", ".3f", ""),
+    "log_loss": ("log loss", ".3f", ""),
+    "r2": ("R2", ".3f", ""),
+    "rmse": ("RMSE", ".4g", "always the mean"),
+    "mae": ("MAE", ".4g", ""),
+    "interval_coverage": (f"inside {COVERAGE:.0%} interval", ".1%", ""),
+    "unfamiliar_share": ("unfamiliar rows", ".1%", ""),
+}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A model's answers on rows with a known target."""
+
+    X: Array
+    truth: Array  # class indices or target values
+    answers: Array
+    quality: Quality
+    starts: Array | None = None  # where rows are windows: each one's first sample
+    places: Array | None = None  # where they come from a file: each one's last line
+
+
+def unanswered_text(counts: Quality) -> str | None:
+    if not counts.get("unanswered_recordings"):
+        return None
+    return (
+        f"{counts['unanswered_recordings']:,} of {counted(counts['recordings'], 'recording')} gave no window "
+        f"({counted(counts['unanswered_rows'], 'row')})"
+    )
+
+
+def _omissions(quality: Quality) -> list[str]:
+    texts = [
+        unanswered_text(quality),
+        quality.get("bad_rows") and counted(quality["bad_rows"], "bad row"),
+        quality.get("rows_without_target") and f"{counted(quality['rows_without_target'], 'row')} with no target",
+    ]
+    return list(filter(None, texts))
+
+
+def quality_entries(quality: Quality) -> list[tuple[str, str]]:
+    entries = []
+    if BY_TARGET in quality:
+        for target, its_own in quality[BY_TARGET].items():
+            entries += [(f"{target}: {name}", text) for name, text in quality_entries(its_own)]
+        quality = quality | {"r2": None}
+    for key, (name, style, baseline) in _FIGURES.items():
+        if key == "r2" and "rmse" in quality and quality.get(key) is None:
+            entries.append((name, "undefined: the target is constant"))
+        if quality.get(key) is None:
+            continue
+        beside = [
+            f"{words}: {quality[f'{prefix}_{key}']:{style}}"
+            for prefix, words in (("linear", "linear model"), ("baseline", baseline))
+            if quality.get(f"{prefix}_{key}") is not None
+        ]
+        text = f"{quality[key]:{style}}"
+        if {f"least_{key}", f"most_{key}"} <= set(quality):
+            text += f", from {quality[f'least_{key}']:{style}} to {quality[f'most_{key}']:{style}} over the folds"
+        entries.append((name, f"{text} ({'; '.join(beside)})" if beside else text))
+    return entries + [("not covered", text) for text in _omissions(quality)]
+
+
+def class_entries(quality: Quality, outputs: Outputs) -> list[tuple[str, str]]:
+    if "confusion" not in quality:
+        return []
+
+    def share(value: float | None) -> str:
+        return "undefined" if value is None else f"{value:.1%}"
+
+    return [
+        (
+            str(c["class"]),
+            f"recall {share(c['recall'])}, precision {share(c['precision'])} ({counted(c['rows'], 'row')})",
+        )
+        for c in by_class(outputs.classes, quality["confusion"])
+    ]
+
+
+def verdict(quality: Quality) -> str | None:
+    if quality.get("beats_guessing", True):
+        return None
+    failed = [name for name, its_own in quality.get(BY_TARGET, {}).items() if not its_own.get("beats_guessing", True)]
+    at_what = f" at {', '.join(failed)}" if failed else ""
+    return f"On rows that it has not seen, this model is no better than guessing{at_what}. Do not rely on it."
