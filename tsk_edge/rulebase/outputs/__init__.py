@@ -1,4 +1,4 @@
-"""What a model answers with. Each task is a class in a file of its own, and `TaskOutputs` is all that other code asks of it.
+"""What a model answers with. Each task is a class in a file of its own; other code knows only `TaskOutputs`.
 
 Results go by the same names in the predictor, the ONNX file and the server. The *truth* is what `truth_of` makes of a
 user's `y`, and *values* are the link's, rows x outputs.
