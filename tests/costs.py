@@ -48,8 +48,8 @@ TRAINED = [
 SMALL = [f"sparse-{task}-{data}" for task in ("classifier", "regressor") for data in ("d1", "no_terms", "constant")]
 FITTED_SEEDS = range(1000, 1240)  # the tests take others
 _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
-_MARGIN_ON = {"fixed predict": 1, "float predict": 3}  # float code varies more
-_MARGINS = {"arm_flash": (1.03, 40), "avr_flash": (1.04, 150), "stack": (1.05, 56)}  # times, and bytes, for unseen code
+# For code that the fit has not seen: a factor, and bytes more in fixed point and in float code, which varies more.
+_MARGINS = {"arm_flash": (1.03, 40, 300), "avr_flash": (1.04, 150, 400), "stack": (1.05, 56, 120)}
 
 
 def _with_spectra(rule_base, rng):
@@ -141,12 +141,13 @@ def fitted_prices(tallies, costs):
     runs, copies = (
         np.array([[getattr(tally, name)[item] for item in items] for tally in tallies]) for name in ("runs", "copies")
     )
-    costs, always = Price(*np.array(costs).T), [_MARGIN_ON.get(item, 0) for item in items]
+    costs = Price(*np.array(costs).T)
     prices = {"instructions": nnls(runs / costs.instructions[:, None], np.ones(len(runs)))[0].round(1)}
-    for name, (factor, extra) in _MARGINS.items():
+    for name, (factor, in_fixed, in_float) in _MARGINS.items():
         known = [tally.array_bytes if name == "stack" else tally.table_bytes for tally in tallies]
         bound = _upper_bound(copies, getattr(costs, name) - known)
-        prices[name] = np.ceil(factor * bound + extra * np.array(always) - 1e-6).astype(int)
+        extra = [{"fixed predict": in_fixed, "float predict": in_float}.get(item, 0) for item in items]
+        prices[name] = np.ceil(factor * bound + extra - 1e-6).astype(int)
     return [[item, *row] for item, *row in zip(items, *prices.values(), strict=True)]
 
 

@@ -42,7 +42,8 @@ def sum_type(length: int, dtype: str) -> str:
 
 def spend(source: Source, runs: float, work: str, dtype: str | None = None) -> None:
     """`work` lists operations on numbers of this type, by default that of the rules."""
-    source.spend(runs, *(f"{dtype or source.dialect.types['arithmetic']} {item}" for item in work.split()))
+    if runs:
+        source.spend(runs, *(f"{dtype or source.dialect.types['arithmetic']} {item}" for item in work.split()))
 
 
 def spend_on_sum(source: Source, runs: float, length: int, dtype: str) -> str:

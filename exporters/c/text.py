@@ -49,7 +49,7 @@ def c_comment(*paragraphs: str) -> list[str]:
 def c_table(name: str, values: Array, comments: Sequence[Sequence[str]] = ()) -> str:
     """Its declaration. `comments` has one for each entry along the first axis."""
     numbers, c_type = values.view(np.uint16) if values.dtype == np.float16 else values, C_TYPES[values.dtype.name]
-    words: Array = np.array([c_number(value, numbers.dtype.name) for value in numbers.ravel()], object)
+    words: Array = numbers.ravel().astype(str).astype(object) + ("f" if values.dtype == np.float32 else "")
     for axis in reversed(range(1, values.ndim)):
         runs = words.reshape(-1, np.prod(values.shape[axis:]))
         runs[:, 0] = "{" + runs[:, 0]
