@@ -15,6 +15,9 @@ _GROUPED = {
 }
 _THREE_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)  # 1,234: a decimal mark, or thousands?
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+_ANY_NUMBER = re.compile(
+    "|".join(pattern.pattern for pattern in (*_PLAIN.values(), *_GROUPED.values(), _INFINITE)), re.ASCII | re.IGNORECASE
+)
 _WITH_UNIT = re.compile(r"([-+\u2212\d.,]{1,30}(?:[eE][-+]?\d+)?) ?((?:[^\W\d_]|[%°‰$£€])[^\s,;|]{0,9})")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -37,8 +40,7 @@ def plain_value(cell: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     """Under either decimal mark."""
-    cell = _plain_minus(cell)
-    return any(pattern.fullmatch(cell) for pattern in (*_PLAIN.values(), *_GROUPED.values(), _INFINITE))
+    return _ANY_NUMBER.fullmatch(_plain_minus(cell)) is not None
 
 
 def unit_of(cell: str) -> str:
