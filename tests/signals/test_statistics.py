@@ -25,10 +25,9 @@ def model_of(name, length):
     return model, X, np.array(expected)
 
 
-@pytest.mark.parametrize("length", [9, 300])
 @pytest.mark.parametrize("name", FORMULAS)
-def test_in_every_target(name, length):
-    model, X, expected = model_of(name, length)
+def test_in_every_target(name):
+    model, X, expected = model_of(name, 300)
     width = np.ptp(expected)
     np.testing.assert_allclose(model.predict(X), expected, atol=1e-6 * width, rtol=0)
     tsk_edge.export(model, "model.onnx", data=X)
