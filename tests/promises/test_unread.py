@@ -32,7 +32,7 @@ def in_every_format(model):
 
 @pytest.mark.parametrize("encoder", [None, OneHotEncoder(), OrdinalEncoder()], ids=str)
 def test_no_file_holds_a_word_of_an_unread_column(encoder):
-    model = SparseTSKClassifier(max_features=1, random_state=0)
+    model = SparseTSKClassifier(max_features=1, max_rules=2, cv=2, random_state=0)
     if encoder is not None:
         model = make_pipeline(make_column_transformer((encoder, ["name"]), remainder="passthrough"), model)
     content = in_every_format(model.fit(PEOPLE, IS_SICK))
@@ -76,7 +76,8 @@ def test_a_gap_in_an_unread_channel_does_not_end_a_stream(options):
     loud = np.arange(1280) // 320 % 2
     frame = pd.DataFrame({"spare": RNG.normal(size=1280), "a": RNG.normal(3 * loud, 0.3), "state": loud})
     frame.to_csv("data.csv", index=False)
-    cli("train", "data.csv", "--target", "state", "--max-features", "1", "--folds", "0", *options.split())
+    small = "--max-features", 1, "--max-rules", 2, "--set", "cv=2"
+    cli("train", "data.csv", "--target", "state", *small, "--folds", "0", *options.split())
     cli("export", "model.pt")
     torn = frame.assign(spare=frame.spare.where(frame.index % 7 > 0))
     whole = cli("predict", "model.onnx", "data.csv").stdout
