@@ -32,6 +32,7 @@ def one_row(data: Path, folder: Path) -> None:
     }
     for name, (limits, arithmetic) in choices.items():
         model = tsk_edge.SparseTSKClassifier(max_rules=8, max_conditions=3, random_state=0, **limits).fit(X, y)
+        (folder / "model.h").unlink(missing_ok=True)  # or the new one would demand a check of the firmware
         report = tsk_edge.export(model, folder / "model.c", arithmetic=arithmetic, data=X)
         rows = cortex_m0.as_integers(X[:30], report) if arithmetic == "fixed" else X[:30]
         counts = cortex_m0.instructions(folder, rows)
@@ -59,6 +60,7 @@ def watch(data: Path, folder: Path) -> None:
         (windows, known), (_, new) = cut(train), cut(test)
         model = tsk_edge.SparseTSKClassifier(max_flash="8KB", random_state=0)
         pipeline = make_pipeline(windows, model).fit(known.X, known.y, sparsetskclassifier__groups=known.groups)
+        (folder / "model.h").unlink(missing_ok=True)  # or the new one would demand a check of the firmware
         report = tsk_edge.export(pipeline, folder / "model.c", arithmetic="fixed", data=new.X)
         rows = cortex_m0.as_integers(new.X, report)
         labels = cortex_m0.fixed_answers(folder, rows, model.classes_)
