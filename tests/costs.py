@@ -48,8 +48,13 @@ TRAINED = [
 SMALL = [f"sparse-{task}-{data}" for task in ("classifier", "regressor") for data in ("d1", "no_terms", "constant")]
 FITTED_SEEDS = range(1000, 1240)  # the tests take others
 _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
-# For code that the fit has not seen: a factor, and bytes more in fixed point and in float code, which varies more.
-_MARGINS = {"arm_flash": (1.03, 40, 300), "avr_flash": (1.04, 150, 400), "stack": (1.05, 56, 120)}
+# For code that the fit has not seen: a factor, and bytes more for these items. Trees in fixed point vary least.
+_VARIED = ("fixed fire_rules", "fixed measure", "fixed scale_lags", "fixed self_test")
+_MARGINS = {
+    "arm_flash": (1.03, {**dict.fromkeys(_VARIED, 60), "float predict": 300}),
+    "avr_flash": (1.04, {"fixed predict": 150, "float predict": 400}),
+    "stack": (1.05, {"fixed predict": 56, "float predict": 120}),
+}
 
 
 def _with_spectra(rule_base, rng):
@@ -143,10 +148,10 @@ def fitted_prices(tallies, costs):
     )
     costs = Price(*np.array(costs).T)
     prices = {"instructions": nnls(runs / costs.instructions[:, None], np.ones(len(runs)))[0].round(1)}
-    for name, (factor, in_fixed, in_float) in _MARGINS.items():
+    for name, (factor, more) in _MARGINS.items():
         known = [tally.array_bytes if name == "stack" else tally.table_bytes for tally in tallies]
         bound = _upper_bound(copies, getattr(costs, name) - known)
-        extra = [{"fixed predict": in_fixed, "float predict": in_float}.get(item, 0) for item in items]
+        extra = [more.get(item, 0) for item in items]
         prices[name] = np.ceil(factor * bound + extra - 1e-6).astype(int)
     return [[item, *row] for item, *row in zip(items, *prices.values(), strict=True)]
 
