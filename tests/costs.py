@@ -51,7 +51,7 @@ _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
 # For code that the fit has not seen: a factor, and bytes more for these items. Trees in fixed point vary least.
 _VARIED = ("fixed fire_rules", "fixed measure", "fixed scale_lags", "fixed self_test")
 _MARGINS = {
-    "arm_flash": (1.03, {**dict.fromkeys(_VARIED, 60), "float predict": 300}),
+    "arm_flash": (1.03, {**dict.fromkeys(_VARIED, 60), "fixed predict": 40, "float predict": 300}),
     "avr_flash": (1.04, {"fixed predict": 150, "float predict": 400}),
     "stack": (1.05, {"fixed predict": 56, "float predict": 120}),
 }
