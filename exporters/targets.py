@@ -96,8 +96,8 @@ def _float_choices(
         yield from ((replace(precision, input="float64"), no_offsets) for precision in ladder)
     if earlier is not None and earlier.input_type == "float":
         inputs = rule_base.raw_inputs
-        is_number = ~np.isin(np.arange(inputs.n_columns), list(inputs.categories))
-        yield from in_float(np.nan_to_num(units_of(earlier, inputs.column_names)[1]) * (inputs.is_read & is_number))
+        _, theirs = units_of(earlier, inputs.column_names)
+        yield from in_float(np.nan_to_num(theirs) * (inputs.is_read & inputs.holds_numbers))
     # Where raw values would need double, values less an offset may not.
     is_wide = [(each.input if rule_base.front_end is None else each.scaling) == "float64" for each in ladder]
     yield from ((precision, no_offsets) for precision in ladder[: is_wide.index(True)])

@@ -57,8 +57,7 @@ class Executable:
         if not self.code.interface.is_fixed:
             with np.errstate(over="ignore"):
                 return (X - units.offsets).astype(units.dtype)
-        is_number = ~np.isin(np.arange(inputs.n_columns), list(inputs.categories))
-        return units.integers(np.where(np.isin(X, inputs.marker_values) & is_number, np.nan, X))
+        return units.integers(np.where(np.isin(X, inputs.marker_values) & inputs.holds_numbers, np.nan, X))
 
     def results(self, X: Array) -> Results:
         written = _run([self.path], "running", self._as_passed(X).tobytes())

@@ -113,6 +113,11 @@ class Inputs:
         return ~np.isin(np.arange(self.n_columns), list(self.unread))
 
     @cached_property
+    def holds_numbers(self) -> Array:
+        """For each column, whether it is no category."""
+        return ~np.isin(np.arange(self.n_columns), list(self.categories))
+
+    @cached_property
     def is_ignored(self) -> Array:
         """For each feature, whether its column is unread."""
         return ~self.is_read[self.sources]
