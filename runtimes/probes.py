@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from tsk_edge.formulas.memberships import Sigmoid
+from tsk_edge.formulas.memberships import Membership, Ramp, Sigmoid
 from tsk_edge.rulebase import Antecedents, Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
 
 SELF_TEST_ROWS = 8
 _BORDER_ROWS, _HALVINGS = 16, 16
-_INSIDE = 3.0  # spreads
+_SLOPES: dict[Membership, float] = {Ramp(): 0.5, Sigmoid(): 3.0}  # spreads on either side of a threshold
 
 
 def raw_rows(inputs: Inputs, z: Array) -> Array:
@@ -57,14 +57,15 @@ def _on_borders(antecedents: Antecedents, z: Array, others: Array) -> Array:
 
 
 def threshold_rows(rule_base: RuleBase, n_rows: int, rng: np.random.RandomState) -> Array:
-    """Each lies within a rule of sigmoids, and on the slope of one. Random rows would miss a sharp threshold."""
+    """Each lies within a rule, and on the slope of one of its thresholds. Random rows would miss a sharp threshold."""
     antecedents, z = rule_base.antecedents, rng.random_sample((n_rows, rule_base.inputs.n_features))
     is_condition, rule_features, spreads = antecedents.is_condition, antecedents.rule_features, antecedents.rule_spreads
+    slope = _SLOPES[antecedents.membership]
     for row, rule in zip(z, np.arange(n_rows) % antecedents.n_rules, strict=True):
         places = rng.permutation(np.flatnonzero(is_condition[rule]))
         features, centres = rule_features[rule, places], antecedents.centres[rule, places]
-        distances = np.full(len(places), _INSIDE)
-        distances[-1:] = rng.uniform(-_INSIDE, _INSIDE)
+        distances = np.full(len(places), slope)
+        distances[-1:] = rng.uniform(-slope, slope)
         row[features] = (centres + distances * spreads[rule, places]).clip(0, 1)
     return raw_rows(rule_base.inputs, z)
 
@@ -99,7 +100,7 @@ def probe_groups(rule_base: RuleBase) -> list[Array]:
     )
     correlated = raw_rows(inputs, means + deviations * rng.uniform(-1, 1, (n_rows // 2, 1)))
     groups = [inside, correlated]
-    if isinstance(antecedents.membership, Sigmoid):
+    if antecedents.has_thresholds:
         groups.append(threshold_rows(rule_base, n_rows // 2, rng))
     if len(antecedents.features) == 1 and antecedents.n_rules > 1:  # rules that all read the same, and maybe many
         near = around_centres[:_BORDER_ROWS]

@@ -54,6 +54,7 @@ LOG_MEMBERSHIP = {
     "gaussian": lambda distance, parameters: _log_gaussian(distance),
     "floored_gaussian": lambda distance, p: np.log(np.maximum(np.exp(-(distance**2) / 2), p["membership_floor"])),
     "extended_gaussian": lambda d, p: np.log(p["lower_bound"] + (1 - p["lower_bound"]) * np.exp(-(d**2) / 2)),
+    "ramp": lambda distance, parameters: np.log(np.interp(distance, [-0.5, 0.5], [1e-30, 1])),
     "shoulder": lambda distance, parameters: log_expit(distance),
     "composite_exponential": lambda distance, parameters: _log_composite_exponential(distance, parameters["k"]),
 }

@@ -7,7 +7,7 @@ import numpy as np
 
 from tsk_edge.formulas.aggregations import GeometricMean, Product, Yager, yager_lambda
 from tsk_edge.formulas.links import Rescale, Softmax
-from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Sigmoid
+from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Ramp, Sigmoid
 from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, RuleBase, Target, Targets
 from tsk_edge.rulebase.antecedents import NO_CONDITION
 from tsk_edge.rulebase.familiarity import Familiarity
@@ -56,20 +56,32 @@ def _table_inputs(rng):
     return replace(inputs, n_columns=n_columns - 1, columns=columns, levels=levels, categories=categories, **arrays)
 
 
-def _tree(rng, n_rules, n_features, sizes):
+def _leaves(rng, n_rules, n_features, sizes):
     rules = [[]]
     while len(rules) < n_rules:
-        parent, feature, centre, spread = (
-            rules[rng.integers(len(rules))],
-            rng.integers(n_features),
-            rng.random(),
-            sizes(),
-        )
-        rules.append([*parent, (feature, centre, 0.1 * spread)])
-        parent.append((feature, centre, -0.1 * spread))
+        parent, feature = rules[rng.integers(len(rules))], rng.integers(n_features)
+        centre, spread = rng.random(), sizes()
+        rules.append([*parent, (feature, centre, spread)])
+        parent.append((feature, centre, -spread))
+    return rules
+
+
+def _thresholds(membership, rules):
     depth = max(1, *map(len, rules))
     features, centres, spreads = np.array([rule + [(0, NO_CONDITION, 1)] * (depth - len(rule)) for rule in rules]).T
-    return Antecedents.of(Sigmoid(), Product(), features.T.astype(int), centres.T, spreads.T)
+    return Antecedents.of(membership, Product(), features.T.astype(int), centres.T, spreads.T)
+
+
+def _tree(rng, n_rules, n_features, sizes):
+    """Of sigmoids, as older files have it."""
+    return _thresholds(Sigmoid(), _leaves(rng, n_rules, n_features, lambda: 0.1 * sizes()))
+
+
+def random_forest(rng, n_rules, n_features, sizes):
+    rules = []
+    while len(rules) < n_rules:
+        rules += _leaves(rng, rng.integers(n_rules - len(rules)) + 1, n_features, lambda: 0.4 * sizes())
+    return _thresholds(Ramp(), rules)
 
 
 def _bells(rng, family, n_rules, n_features, sizes):

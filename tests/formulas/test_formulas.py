@@ -23,6 +23,7 @@ MEMBERSHIPS = [
     memberships.Gaussian(),
     memberships.FlooredGaussian(1e-7),
     memberships.ExtendedGaussian(0.3),
+    memberships.Ramp(),
     memberships.Sigmoid(),
     CompositeExponential(1.1),
     CompositeExponential(10.0),

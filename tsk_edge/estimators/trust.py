@@ -7,7 +7,6 @@ import numpy as np
 
 from tsk_edge.data.folds import Scheme
 from tsk_edge.data.tasks import task_named
-from tsk_edge.formulas.memberships import Sigmoid
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH
@@ -38,7 +37,7 @@ def fingerprint(X: Array, y: Array) -> str:
 
 def as_on_a_device(rule_base: RuleBase) -> RuleBase:
     """Beside a sharp threshold, the rounding of a float32 export shows in the answer. The model then rounds alike."""
-    if not (isinstance(rule_base.antecedents.membership, Sigmoid) and rule_base.inputs.fits_float32):
+    if not (rule_base.antecedents.has_thresholds and rule_base.inputs.fits_float32):
         return rule_base
     rounding = replace(rule_base, inputs=replace(rule_base.inputs, scaled_in_float32=True))
     X = threshold_rows(

@@ -3,7 +3,6 @@
 import numpy as np
 
 from tsk_edge.formulas.autodiff import gradient_of
-from tsk_edge.formulas.memberships import Sigmoid
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 
@@ -13,7 +12,7 @@ _MANY_COLUMNS = 32
 def is_wide_and_smooth(rule_base: RuleBase) -> bool:
     """Whether slopes will do. They would miss a sharp threshold, but rules of those read few columns."""
     n_read = rule_base.inputs.n_columns - len(rule_base.inputs.unread)
-    return n_read > _MANY_COLUMNS and not isinstance(rule_base.antecedents.membership, Sigmoid)
+    return n_read > _MANY_COLUMNS and not rule_base.antecedents.has_thresholds
 
 
 def add_up(values: Array, targets: Array, size: int) -> Array:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tsk_edge.formulas.memberships import Sigmoid
 from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.guards import guarded
 from tsk_edge.rulebase import RuleBase
@@ -211,7 +210,7 @@ class Rules:
 
 
 def rules_of(rule_base: RuleBase) -> Rules:
-    return ShortRules(rule_base) if isinstance(rule_base.antecedents.membership, Sigmoid) else Rules(rule_base)
+    return ShortRules(rule_base) if rule_base.antecedents.has_thresholds else Rules(rule_base)
 
 
 class ShortRules(Rules):

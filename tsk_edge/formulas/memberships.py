@@ -9,7 +9,7 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.formulas.formula import Formula
 from tsk_edge.formulas.numpy_ops import NUMPY
-from tsk_edge.formulas.ops import Ops, Value
+from tsk_edge.formulas.ops import TINY, Ops, Value
 
 
 class Membership(Formula, ABC):
@@ -59,6 +59,20 @@ class ExtendedGaussian(Membership):
 
     def log_value(self, ops: Ops, distance: Value) -> Value:
         return ops.log(self.lower_bound + (1 - self.lower_bound) * ops.exp(Gaussian().log_value(ops, distance)))
+
+
+@dataclass(frozen=True)
+class Ramp(Membership):
+    """0 up to half a spread below the centre, 1 from half a spread above it, and straight between.
+
+    With a negative spread it falls, and is the complement of the one that rises.
+    """
+
+    kind = "ramp"
+
+    def log_value(self, ops: Ops, distance: Value) -> Value:
+        shortfall = ops.at_least(0.5 - distance, 0.0)
+        return ops.log(ops.at_least(1 - shortfall, TINY))
 
 
 @dataclass(frozen=True)

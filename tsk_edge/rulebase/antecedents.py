@@ -1,19 +1,21 @@
 """The IF parts."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from tsk_edge.errors import require
-from tsk_edge.formulas.aggregations import Aggregation
-from tsk_edge.formulas.memberships import Membership
+from tsk_edge.formulas.aggregations import Aggregation, Product
+from tsk_edge.formulas.memberships import Membership, Ramp, Sigmoid
 from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.formulas.ops import Ops, Value
 from tsk_edge.rulebase import heads
 from tsk_edge.rulebase.arrays import Array, freeze
+from tsk_edge.rulebase.forest import Forest, forest_of
 
 MIN_SPREAD = 1e-9
-# Two sigmoids with a meaning of their own. float16 holds these numbers exactly.
+# Two thresholds with a meaning of their own. float16 holds these numbers exactly.
 NO_CONDITION = -8192.0  # the centre of one that every row is above, which pads a rule with fewer conditions
 CRISP_SPREAD = 1 / 32  # the spread of one that is centred between the two values of a category or a flag
 
@@ -72,6 +74,24 @@ class Antecedents:
     def is_crisp(self) -> Array:
         """Rules x conditions: True where a condition picks one of a feature's two values."""
         return (self.centres == 0.5) & (np.abs(self.spreads) == CRISP_SPREAD)
+
+    @property
+    def has_thresholds(self) -> bool:
+        """Whether conditions are "above" and "below", rather than bells."""
+        return isinstance(self.membership, Ramp | Sigmoid)
+
+    @cached_property
+    def forest(self) -> Forest | None:
+        """The trees whose leaves the rules are, if they are that."""
+        if (self.membership, self.aggregation) != (Ramp(), Product()) or self.counts.max() > 1:
+            return None
+        parts = self.rule_features, self.centres, self.rule_spreads
+        return forest_of(
+            [
+                list(zip(*(part[rule, is_real].tolist() for part in parts), strict=True))
+                for rule, is_real in enumerate(self.is_condition)
+            ]
+        )
 
     def distances(self, z: Array) -> Array:
         """Rows x rules x conditions, in spreads."""

@@ -55,7 +55,7 @@ def merge_rules(rule_base: RuleBase) -> RuleBase:
     """Rules that coincide become one, with their count and their mean THEN part."""
     antecedents, consequents, profile = rule_base.antecedents, rule_base.consequents, rule_base.profile
     kept, group = np.unique(_first_twins(rule_base), return_inverse=True)
-    if len(kept) == rule_base.n_rules:
+    if len(kept) == rule_base.n_rules or antecedents.forest is not None:  # trees must stay whole
         return rule_base
     totals = np.bincount(group, antecedents.counts).astype(np.int64)
     share = antecedents.counts / totals[group]
