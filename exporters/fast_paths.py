@@ -25,6 +25,16 @@ def is_tree(rule_base: RuleBase) -> bool:
     return formulas == (Sigmoid(), Product()) and antecedents.counts.max() == 1
 
 
+def is_forest(rule_base: RuleBase) -> bool:
+    """Whole trees of ramps, as in the sparse model."""
+    return rule_base.antecedents.forest is not None
+
+
+def _has_only_roots(rule_base: RuleBase) -> bool:
+    """Every rule then fires fully."""
+    return rule_base.n_rules == 1 or (is_forest(rule_base) and not rule_base.antecedents.is_condition.any())
+
+
 def _is_small_tree(rule_base: RuleBase) -> bool:
     widest = max(rule_base.inputs.n_features, 2 * rule_base.n_rules)
     n_cells = rule_base.n_rules * max(rule_base.rule_size, rule_base.outputs.size) * widest
@@ -66,8 +76,10 @@ def _has_dense_terms(rule_base: RuleBase) -> bool:
 FAST_PATHS = [
     FastPath("score_heads", ("fire_rules", "mix_scores"), _has_gaussian_heads),
     FastPath("score_trees", ("fire_rules", "mix_scores"), _is_small_tree),
-    FastPath("fire_one_rule", ("fire_rules",), lambda rule_base: rule_base.n_rules == 1),
-    FastPath("fire_trees", ("fire_rules",), is_tree),
+    FastPath("fire_fully", ("fire_rules",), _has_only_roots),
+    FastPath("fire_forest", ("fire_rules",), is_forest),
+    FastPath("mix_forest", ("mix_scores",), is_forest),
+    FastPath("fire_sigmoids", ("fire_rules",), is_tree),
     FastPath("look_up_yager", ("fire_rules",), _is_wide_yager),
     FastPath("fire_yager", ("fire_rules",), _is_yager),
     FastPath("mix_dense_scores", ("mix_scores",), _has_dense_terms),

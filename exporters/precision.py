@@ -67,9 +67,9 @@ def _narrow_weights(weights: Array, dtype: str) -> dict[str, Array]:
     return {"weights": (multiples.round() if dtype == "int8" else multiples).astype(dtype), "weight_steps": steps}
 
 
-def smallest_integers(values: Array) -> Array:
-    for dtype in (np.int8, np.int16, np.int32):
-        if values.max() <= np.iinfo(dtype).max:
+def smallest_integers(values: Array, may_be_unsigned: bool = False) -> Array:
+    for dtype in ("uint8", "int8", "uint16", "int16", "int32") if may_be_unsigned else ("int8", "int16", "int32"):
+        if np.iinfo(dtype).min <= values.min() and values.max() <= np.iinfo(dtype).max:
             return values.astype(dtype)
     return values
 

@@ -14,10 +14,12 @@ from tsk_edge.exporters.c.compiler import compiled
 from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.exporters.c.fixed.numbers import MOST_REACH
 from tsk_edge.exporters.c.fixed.units import coarse_channel
+from tsk_edge.exporters.c.fixed.weights import eight_bit
 from tsk_edge.exporters.c.interface import Interface, units_of
 from tsk_edge.exporters.c.model import build_c
 from tsk_edge.exporters.c.offsets import float_offsets, less_offsets
 from tsk_edge.exporters.check import Change, Reference, disagreement, measure_change, reference_for
+from tsk_edge.exporters.fast_paths import is_forest
 from tsk_edge.exporters.onnx.model import build_onnx
 from tsk_edge.exporters.precision import FIXED, Precision, as_stored, precisions
 from tsk_edge.rulebase import RuleBase
@@ -26,8 +28,10 @@ from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.runtimes import selftest
 from tsk_edge.runtimes.parity import Parity
 from tsk_edge.runtimes.predictor import Predictor
-from tsk_edge.runtimes.probes import self_test_rows
+from tsk_edge.runtimes.probes import probe_groups, self_test_rows
 from tsk_edge.training.network import torch_scores
+
+_NEGLIGIBLE_PROBABILITY, _NEGLIGIBLE_SHARE = 0.005, 0.002  # the latter of a target's range
 
 
 @dataclass(frozen=True)
@@ -122,10 +126,20 @@ def _float_c(request: Request) -> Checked:
     raise TskEdgeError(f"{disagreement('the C code', parity)}; nothing was written")
 
 
+def _eight_bits_will_do(request: Request) -> bool:
+    """Whether no probability or prediction would move by anything that matters, on probes or on real rows."""
+    small, outputs = request.small, request.small.outputs
+    if not is_forest(small):
+        return False
+    rounded, rows = eight_bit(small), [probe_groups(small)[0], *([] if request.data is None else [request.data])]
+    most = _NEGLIGIBLE_PROBABILITY if outputs.classes else _NEGLIGIBLE_SHARE * outputs.link.gain
+    return all((np.abs(rounded.values(X) - small.values(X)) <= most).all() for X in rows)
+
+
 def _measured_fixed(request: Request, extras: Extras) -> tuple[CCode, Change | None]:
     """The code, and how its answers differ from the source model's, with the rounding of the input."""
-    build, source = partial(build_fixed, request.small, request.stem, extras), request.source
-    code = build()
+    build = partial(build_fixed, request.small, request.stem, extras, in_eight_bits=_eight_bits_will_do(request))
+    code, source = build(), request.source
     if request.compiler is None:
         require(not extras.self_test, "a fixed-point self-test needs a C compiler (cc, gcc or clang) on this machine")
         return code, None

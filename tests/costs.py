@@ -126,7 +126,7 @@ def measured(code, rows):
         is_small = tally.array_bytes + max(code.state_bytes, rows.nbytes) < 1300
         if is_small and on_m0.instructions.mean() < _LONGEST_ON_AN_AVR and code.precision.output != "float64":
             stack = max(stack, answers_on("atmega328p", rows, code.precision.output).stack)
-    return Price(on_m0.instructions.mean(), arm_flash, avr_flash, stack)
+    return Price(on_m0.instructions.mean(), on_m0.instructions.max(), arm_flash, avr_flash, stack)
 
 
 def _upper_bound(copies, costs):

@@ -84,6 +84,18 @@ def random_forest(rng, n_rules, n_features, sizes):
     return _thresholds(Ramp(), rules)
 
 
+def _short_terms(rng, weights):
+    """Rules x outputs x terms, with padding: all terms, some for each rule, none, or all for the first rule alone."""
+    n_rules, _, n_terms = weights.shape
+    counts = [
+        [n_terms] * n_rules,
+        rng.integers(n_terms + 1, size=n_rules),
+        [0] * n_rules,
+        [n_terms] + [0] * (n_rules - 1),
+    ]
+    return weights * (np.arange(n_terms) < np.reshape(counts[rng.choice(4, p=[0.5, 0.25, 0.1, 0.15])], (-1, 1, 1)))
+
+
 def _bells(rng, family, n_rules, n_features, sizes):
     features = np.arange(n_features)[None]
     if family == "mhtsk":
@@ -108,20 +120,21 @@ def _outputs(rng):
     return targets[0] if rng.random() < 0.7 else Targets(("a", "b", "c"), tuple(targets))
 
 
-def random_rule_base(seed, wild=False):
+def random_rule_base(seed, wild=False, family=None, kind=None):
     """A wild one has weights and spreads from a millionth to a million."""
     rng = np.random.default_rng(seed)
 
     def sizes(shape=None):
         return 10 ** (rng.uniform(-4.5, 6, shape) if wild else rng.uniform(-0.7, 0, shape))
 
-    family = str(rng.choice(["sparse", "sparse", "sparse", "ayatsk", "mhtsk", "htsk"]))
-    kind = rng.choice(["table", "table", "windows", "windows", "lags"])
+    family = family or str(rng.choice(["sparse", "sparse", "sigmoids", "ayatsk", "mhtsk", "htsk"]))
+    kind = kind or rng.choice(["table", "table", "windows", "windows", "lags"])
     front_end, columns = (None, None) if kind == "table" else _front_end(rng, kind)
     inputs = _table_inputs(rng) if columns is None else Inputs.fit(columns)
     n_rules, n_features, outputs = int(rng.choice([1, 2, 3, 8, 20])), inputs.n_features, _outputs(rng)
-    if family == "sparse":
-        inputs, antecedents = replace(inputs, reach=0.5), _tree(rng, n_rules, n_features, sizes)
+    if family in ("sparse", "sigmoids"):
+        grow = random_forest if family == "sparse" else _tree
+        inputs, antecedents = replace(inputs, reach=0.5), grow(rng, n_rules, n_features, sizes)
         features = rng.integers(n_features, size=(n_rules, rng.integers(1, 6)))
         features = features if rng.random() < 0.5 else np.arange(n_features)[None]
     else:
@@ -130,8 +143,9 @@ def random_rule_base(seed, wild=False):
     shape = antecedents.n_rules, outputs.size, features.shape[1] + 1
     weights = rng.standard_normal(shape) * sizes(shape)
     weights[:, 0] *= outputs.size != 2 or rng.random() < 0.3
-    consequents = Consequents(features, weights[..., 1:], weights[..., 0])
-    rule_base = RuleBase(inputs, antecedents, consequents, outputs, Card(family), front_end=front_end)
+    terms = _short_terms(rng, weights[..., 1:]) if family == "sparse" else weights[..., 1:]
+    consequents, card = Consequents(features, terms, weights[..., 0]), Card(family.replace("sigmoids", "sparse"))
+    rule_base = RuleBase(inputs, antecedents, consequents, outputs, card, front_end=front_end)
     judged = rule_base.features_that_count[:: rng.integers(1, 3)][:24]
     if not len(judged) or rng.random() < 0.15:
         return rule_base

@@ -67,6 +67,12 @@ class CCode:
         """On a Cortex-M0+, for a usual row's answer with its flag."""
         return self.tally.total("instructions")
 
+    @property
+    def most_instructions(self) -> int:
+        """The same for any input at all, as if every rule fired. Only fixed point has such a bound."""
+        assert self.interface.is_fixed
+        return self.tally.total("most_instructions")
+
     def rendered(self, template: str, **values: Any) -> str:
         """Code that calls it."""
         return TEMPLATES.get_template(template).render(names_for(self.stem) | values, interface=self.interface)

@@ -17,6 +17,7 @@ _AVR_CONSTANTS, _AVR_ARRAY = 60_000, 32_767  # bytes: what most AVRs can address
 
 class Price(NamedTuple):
     instructions: float  # on a Cortex-M0+, each time that it runs
+    most_instructions: float  # the same at its slowest, for fixed point
     arm_flash: float  # a Cortex-M4F for float code, and a Cortex-M0+ for fixed point
     avr_flash: float
     stack: float  # on either, besides the arrays
@@ -44,14 +45,16 @@ class Tally:
     def __init__(self) -> None:
         self.copies: Counter[str] = Counter()  # of each item in the code
         self.runs: Counter[str] = Counter()  # for one answer with its flag
+        self.most_runs: Counter[str] = Counter()  # for any input
         self.table_bytes = self.largest_table = 0
         self._arrays: Counter[str] = Counter()
         self._inline: set[str] = set()
 
-    def add(self, item: str, runs: float = 0, is_inline: bool = False) -> None:
+    def add(self, item: str, runs: float = 0, is_inline: bool = False, most: float | None = None) -> None:
         """Unless it is inline, its code stands in the file once, however often it is asked for."""
         self.copies[item] = self.copies[item] + 1 if is_inline else 1
         self.runs[item] += round(runs)
+        self.most_runs[item] += round(runs if most is None else most)
         if is_inline:
             self._inline.add(item)
 
@@ -76,7 +79,7 @@ class Tally:
         return self.table_bytes <= _AVR_CONSTANTS and self.largest_table <= _AVR_ARRAY
 
     def total(self, price: str) -> int:
-        counts = self.runs if price == "instructions" else self.copies
+        counts = {"instructions": self.runs, "most_instructions": self.most_runs}.get(price, self.copies)
         return round(sum(count * getattr(prices()[item], price) for item, count in counts.items()))
 
     def needs(self, core: str) -> Needs:

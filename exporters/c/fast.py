@@ -7,13 +7,14 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from tsk_edge.exporters.c.costs import count
-from tsk_edge.exporters.c.ops import spend
+from tsk_edge.exporters.c.forest import forest_in, rule_order, terms_of, visits, walk_of
+from tsk_edge.exporters.c.ops import spend, spend_on_sum
 from tsk_edge.exporters.c.rules import consequent_tables, real_number, spend_on_reading
 from tsk_edge.exporters.c.source import Source
 from tsk_edge.exporters.program import Step
 from tsk_edge.formulas.aggregations import Yager
 from tsk_edge.formulas.memberships import CompositeExponential
-from tsk_edge.rulebase import Antecedents, RuleBase
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 
 LOG2_E = math.log2(math.e)
@@ -32,34 +33,41 @@ class _Bits(NamedTuple):
 _BITS = {"float32": _Bits("uint32_t", "0xff800000u"), "float64": _Bits("uint64_t", "0xfff0000000000000u")}
 
 
-def splits_of(antecedents: Antecedents) -> tuple[Array, Array]:
-    """A condition and its opposite share a split, and so do the rules of a tree.
-
-    Gives splits x (feature, threshold, spread) and, rules x conditions, each one's split from 1: negative for "below",
-    and 0 for no condition.
-    """
-    is_condition, spreads = antecedents.is_condition, antecedents.rule_spreads
-    sets = np.stack([antecedents.rule_features, antecedents.centres, np.abs(spreads)], axis=2)
-    splits, numbers = np.unique(sets[is_condition], axis=0, return_inverse=True)
-    sides = np.zeros(is_condition.shape, int)
-    sides[is_condition] = (numbers.ravel() + 1) * np.sign(spreads[is_condition])
-    return splits, sides
-
-
-def fire_trees(source: Source, step: Step[RuleBase]) -> None:
-    splits, sides = splits_of(step.part.antecedents)
-    source.sizes["N_SPLITS"] = n_splits = len(splits)
+def fire_forest(source: Source, step: Step[RuleBase]) -> None:
+    forest, n_met = forest_in(step.part), visits(step.part).splits.sum()
+    source.sizes |= {"N_TREES": forest.n_trees, "N_SPLITS": len(forest.widths)}
+    thresholds = forest.centres.astype(source.names["stored"]["centres"].dtype)
     source.add(
-        "fast.fire_trees",
-        split_features=splits[:, 0].astype(int),
-        thresholds=splits[:, 1].astype(source.names["stored"]["centres"].dtype),
-        steepnesses=(LOG2_E / splits[:, 2]).astype(source.dialect.types["arithmetic"]),
-        conditions=np.select([sides > 0, sides < 0], [sides - 1, n_splits - sides - 1], 2 * n_splits),
+        "forest.fire_forest",
+        parents=walk_of(forest).parents,
+        split_features=forest.features,
+        thresholds=thresholds,
+        slopes=(1 / forest.widths).astype(source.dialect.types["arithmetic"]),
     )
-    source.add_array(2 * n_splits + 1, "arithmetic", "answer")
-    spend(source, n_splits, "add multiply power add add divide multiply compare")
-    spend(source, sides.size, "multiply")
-    spend(source, len(sides), "add divide")
+    spend_on_reading(source, thresholds, n_met)
+    spend(source, len(thresholds), "compare")
+    spend(source, n_met, "add multiply add compare compare multiply add")
+
+
+def mix_forest(source: Source, step: Step[RuleBase]) -> None:
+    rule_base, stored, first_output = step.part, source.names["stored"], int(step.part.has_one_equation)
+    weights, biases = stored["weights"][:, first_output:], stored["biases"][:, first_output:]
+    terms = terms_of(source, rule_base.consequents.rule_features, weights.transpose(0, 2, 1), biases)
+    fires, real = visits(rule_base).rules * biases.shape[1], source.dialect.types["arithmetic"]
+    n_products, steps = round(fires @ terms.counts), stored.get("weight_steps")
+    source.add(
+        "forest.mix_forest",
+        first_output=first_output,
+        sum_type=spend_on_sum(source, n_products, terms.counts.max(), real),
+        weight_steps=None if steps is None else steps[rule_order(source), first_output:, 0],
+        **terms.values,
+    )
+    source.add_array(2 * biases.shape[1], "arithmetic", "answer")
+    source.spend(n_products, "mix_forest")
+    spend_on_reading(source, weights, n_products)
+    spend(source, rule_base.n_rules, "compare")
+    spend(source, n_products, "multiply")
+    spend(source, fires.sum(), "multiply add" + " add" * bool(n_products) + " multiply" * (steps is not None))
 
 
 def mix_dense_scores(source: Source, step: Step[RuleBase]) -> None:

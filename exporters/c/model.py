@@ -7,6 +7,7 @@ import numpy as np
 
 from tsk_edge.exporters.c import code, fast, features, rules
 from tsk_edge.exporters.c.code import CCode, Extras, head_of, names_for
+from tsk_edge.exporters.c.forest import rule_order
 from tsk_edge.exporters.c.interface import Units
 from tsk_edge.exporters.c.offsets import less_offsets
 from tsk_edge.exporters.c.ops import spend
@@ -16,7 +17,7 @@ from tsk_edge.exporters.c.text import C_TYPES
 from tsk_edge.exporters.fast_paths import with_fast_paths
 from tsk_edge.exporters.precision import Precision, as_stored, stored_arrays
 from tsk_edge.exporters.program import ROLES, Program, Step, by_name, lower
-from tsk_edge.rulebase import Outputs, RuleBase
+from tsk_edge.rulebase import Outputs, RuleBase, heads
 from tsk_edge.rulebase.arrays import Array, float32_resolves
 from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, NOVELTY_REACH
 from tsk_edge.rulebase.learning import MOST_STEPS, Learner
@@ -32,10 +33,11 @@ EMITTERS = by_name(
     features.linear_map,
     features.row_scale,
     features.scale_columns,
-    rules.fire_one_rule,
+    rules.fire_fully,
     rules.fire_rules,
     rules.mix_scores,
-    fast.fire_trees,
+    fast.fire_forest,
+    fast.mix_forest,
     fast.fire_yager,
     fast.mix_dense_scores,
     fast.score_heads,
@@ -90,7 +92,8 @@ def _add_learning(source: Source, rule_base: RuleBase, precision: Precision) -> 
     n_steps = rule_base.card.learning_steps or 0  # it goes on at the rate that it had reached
     rates = {"first": learner.first_rate / (1 + n_steps / learner.halving_steps), "last": learner.last_rate}
     rates["halving_steps"] = learner.halving_steps + n_steps
-    fire, mix, link = (step.kind for step in source.program.answer)
+    (fire, mix, link), order = (step.kind for step in source.program.answer), rule_order(source)
+    features = heads.for_rules(rule_base.consequents.features, rule_base.n_rules, order)
     source.add(
         "learn.learn",
         fire=fire,
@@ -103,12 +106,12 @@ def _add_learning(source: Source, rule_base: RuleBase, precision: Precision) -> 
         most_steps=MOST_STEPS,
         error_units=np.atleast_1d(outputs.error_unit).astype(precision.link),
         score_unit=real_number(source, np.mean(outputs.error_unit / outputs.link.gain)),
-        head=head_of(rule_base.consequents.features, rule_base.n_rules),
-        term_features=rule_base.consequents.features,
-        is_term=None if learner.is_term.all() else learner.is_term,
+        head=head_of(features, rule_base.n_rules),
+        term_features=features,
+        is_term=None if learner.is_term.all() else learner.is_term[order],
         feature_means=learner.means.astype(real),
         feature_scales=learner.scales.astype(real),
-        bias_weights=learner.bias_weights.astype(real),
+        bias_weights=learner.bias_weights[order].astype(real),
         counts=source.names["stored"].get("counts"),
     )
     source.add_array(2 * outputs.size, "output")
@@ -132,7 +135,7 @@ def build_c(original: RuleBase, precision: Precision, stem: str, extras: Extras,
     names |= {"f": "f" if precision.scaling == "float32" else ""}  # ends the names of libm's functions
     numbers = {"stored": stored_arrays(shifted, precision), "offsets": offsets}
     libraries = "bits", C_TYPES[precision.arithmetic], "real"
-    types = {role: precision.of(role) for role in ROLES}
+    types = {role: precision.of(role) for role in (*ROLES, "link")}
     source = Source(Dialect("float", types, libraries, names_for(stem) | names | numbers), program, original)
     code.add_program(source, EMITTERS, real_number(source, rule_base.inputs.reach))
     _add_flag(source)

@@ -25,8 +25,8 @@ def spend_on_reading(source: Source, values: Array, runs: int | None = None) -> 
         source.spend(values.size if runs is None else runs, f"read {values.dtype}")
 
 
-def fire_one_rule(source: Source, step: Step[RuleBase]) -> None:
-    source.add("rules.fire_one_rule")
+def fire_fully(source: Source, step: Step[RuleBase]) -> None:
+    source.add("rules.fire_fully")
 
 
 def fire_rules(source: Source, step: Step[RuleBase]) -> None:
@@ -99,9 +99,7 @@ def choose_class(source: Source, step: Step[Classes]) -> None:
 
 
 def rescale_targets(source: Source, step: Step[Outputs]) -> None:
-    dtype = (
-        "float64" if "float64" in (source.dialect.types["arithmetic"], source.dialect.types["output"]) else "float32"
-    )
+    dtype = source.dialect.types["link"]
     gains, offsets = (values.astype(dtype) for values in np.atleast_1d(step.part.link.gain, step.part.link.offset))
     source.add("rules.rescale_targets", link_gains=gains, link_offsets=offsets)
     spend(source, step.part.size, "multiply add", dtype)

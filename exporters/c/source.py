@@ -11,6 +11,7 @@ import numpy as np
 
 from tsk_edge.exporters.c.costs import Tally
 from tsk_edge.exporters.c.text import C_TYPES, WIDTH, c_number, c_string, c_table
+from tsk_edge.exporters.precision import smallest_integers
 from tsk_edge.exporters.program import Program, Step, Values
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -31,13 +32,6 @@ _TYPEDEFS = {"real": "real", "input_t": "input", "signal_t": "signal"}  # for th
 _TYPE_NAMES = {"scaling": "signal", "arithmetic": "real"}  # in the templates, where they are not the roles
 
 
-def _narrowest(integers: Array) -> Array:
-    for dtype in (np.uint8, np.int8, np.uint16, np.int16):
-        if np.iinfo(dtype).min <= integers.min() and integers.max() <= np.iinfo(dtype).max:
-            return integers.astype(dtype)
-    return integers.astype(np.int32)
-
-
 class Table:
     """Constant numbers. A template calls it with indices, and gets the C that reads that entry.
 
@@ -52,14 +46,15 @@ class Table:
         values: Array,
         comments: Sequence[Sequence[str]] = (),
         keeps_axes: bool = False,
+        counts: Array | None = None,
     ) -> None:
-        self.source, self.wanted_name, self.comments = source, name, comments
+        self.source, self.wanted_name, self.comments, self.counts = source, name, comments, counts
         self.is_indexed = [
             size > 1 or keeps_axes or (axis == 0 and bool(comments)) for axis, size in enumerate(values.shape)
         ]
         self.is_identity = values.dtype == np.int64 and sum(self.is_indexed) == 1 and not keeps_axes
         self.is_identity &= np.array_equal(values.ravel(), np.arange(values.size))
-        values = _narrowest(values) if values.dtype in (np.int64, bool) else values
+        values = smallest_integers(values, may_be_unsigned=True) if values.dtype in (np.int64, bool) else values
         self.values = np.ascontiguousarray(values).reshape(np.compress(self.is_indexed, values.shape).astype(int))
 
     @cached_property
@@ -149,7 +144,7 @@ class Source:
                 return name
         name = table.wanted_name + (str(len(self._tables)) if table.wanted_name in self._tables else "")
         self._tables[name] = table
-        self._new_tables.append(c_table(name, table.values, table.comments))
+        self._new_tables.append(c_table(name, table.values, table.comments, table.counts))
         self.tally.add_table(table.values.nbytes)
         self.tally.add(f"{self.dialect.folder} table", is_inline=True)  # the code that reads it
         return name
@@ -167,10 +162,10 @@ class Source:
         self._words |= _words(code)
         self.tally.add(f"{self.dialect.folder} {macro}")
 
-    def spend(self, runs: float, *items: str) -> None:
-        """For one answer with its flag, each of these items of costs.csv runs so many times."""
+    def spend(self, runs: float, *items: str, most: float | None = None) -> None:
+        """Each of these items of costs.csv runs so many times for a usual answer with its flag, and `most` for any."""
         for item in items:
-            self.tally.add(f"{self.dialect.folder} {item}", runs)
+            self.tally.add(f"{self.dialect.folder} {item}", runs, most=most)
 
     def add_array(self, size: int, role: str, stage: str = "") -> None:
         self.tally.add_array(size * np.dtype(self.dialect.types[role]).itemsize, stage)

@@ -46,8 +46,8 @@ def c_comment(*paragraphs: str) -> list[str]:
     return [*lines[:-1], f"{lines[-1]} */"]
 
 
-def c_table(name: str, values: Array, comments: Sequence[Sequence[str]] = ()) -> str:
-    """Its declaration. `comments` has one for each entry along the first axis."""
+def c_table(name: str, values: Array, comments: Sequence[Sequence[str]] = (), counts: Array | None = None) -> str:
+    """Its declaration. Each comment stands above one entry along the first axis, or above its count of them."""
     numbers, c_type = values.view(np.uint16) if values.dtype == np.float16 else values, C_TYPES[values.dtype.name]
     words: Array = numbers.ravel().astype(str).astype(object) + ("f" if values.dtype == np.float32 else "")
     for axis in reversed(range(1, values.ndim)):
@@ -59,6 +59,9 @@ def c_table(name: str, values: Array, comments: Sequence[Sequence[str]] = ()) ->
     if not comments and len(one_line := f"{start}{', '.join(words[:WIDTH])}{end}") <= WIDTH:
         return one_line
     lines = [] if comments else _filled(words + ",", _INDENT[1:])
-    for comment, entry in zip(comments, words.reshape(len(values), -1), strict=bool(comments)):
-        lines += [*c_comment(*comment), *_filled(entry + ",", _INDENT[1:])]
+    entries = words.reshape(len(values), -1) if comments else words
+    for comment, entry in zip(
+        comments, entries if counts is None else np.split(entries, counts.cumsum()), strict=False
+    ):
+        lines += [*c_comment(*comment), *_filled(entry.ravel() + ",", _INDENT[1:])]
     return "\n".join([start, *lines, end])

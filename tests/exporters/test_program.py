@@ -10,7 +10,7 @@ import pytest
 from c_programs import STRICT
 from costs import random_code
 from helpers import run, tool
-from random_models import random_rule_base
+from random_models import random_forest, random_rule_base
 from signal_zoo import motion
 from sklearn.datasets import make_friedman1
 
@@ -21,7 +21,9 @@ from tsk_edge.exporters.c import model as float_c
 from tsk_edge.exporters.fast_paths import with_fast_paths
 from tsk_edge.exporters.onnx import model as onnx_model
 from tsk_edge.exporters.program import lower
+from tsk_edge.formulas.links import Rescale
 from tsk_edge.persistence import rule_base_of
+from tsk_edge.rulebase import Card, Consequents, Inputs, RuleBase, Target
 
 
 @pytest.mark.parametrize("kinds", [(), float_c.EMITTERS, onnx_model.EMITTERS], ids=["plain", "C", "ONNX"])
@@ -79,20 +81,23 @@ int main(void) {
 
 @pytest.mark.parametrize("arithmetic", ["float", "fixed"])
 def test_four_rules_are_a_short_file_with_each_rules_text_above_its_numbers(arithmetic):
-    X, y = make_friedman1(400, 5, random_state=0)
-    X = pd.DataFrame(X, columns=["speed", "load", "angle", "flow", "heat"])
-    model = SparseTSKRegressor(max_rules=4, cv=2, random_state=0).fit(X, y)
+    rng = np.random.default_rng(0)
+    inputs = Inputs.fit(rng.random((9, 5)), ("speed", "load", "angle", "flow", "heat"))
+    consequents = Consequents(np.arange(5)[None], rng.standard_normal((4, 1, 5)), np.zeros((4, 1)))
+    model = RuleBase(
+        inputs, random_forest(rng, 4, 5, rng.random), consequents, Target(Rescale(0.0, 1.0)), Card("sparse")
+    )
     tsk_edge.export(model, "model.c", arithmetic=arithmetic)
     source, rules = Path("model.c").read_text(), model.rules()
-    assert len(rules) == 4 and len(source.splitlines()) < 240
-    commented = re.findall(r"/\* (Rule .*?) \*/\s+{([^}]*)}", source, re.S)
+    assert len(source.splitlines()) < 200
+    commented = sorted(re.findall(r"/\* (Rule .*?) \*/\s+([^/}]*)", source, re.S))
     for rule, (comment, numbers) in zip(range(4), commented, strict=True):
         assert (
             " ".join(comment.split())
             == f"Rule {rule + 1}: IF {rules.condition(rule)} THEN {rules.consequents(rule)[0]}"
         )
-        weights = np.array(numbers.replace("f", "").split(","), float)[-5:]
-        assert np.corrcoef(weights, model.rule_base_.consequents.weights[rule, 0])[0, 1] > 0.9999
+        weights = np.array(numbers.replace("f", "").split(",")[:-1], float)
+        assert np.corrcoef(weights, consequents.weights[rule, 0])[0, 1] > 0.9999
 
 
 @pytest.mark.parametrize("arithmetic", ["float", "fixed"])

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tsk_edge.exporters.c.code import Measures, add_segments, levels_of, unless_none_set, window_calls
-from tsk_edge.exporters.c.fixed.numbers import FINE, ONE, RANGE, factors, longs, shorts
+from tsk_edge.exporters.c.fixed.numbers import FINE, ONE, RANGE, factors, feature_values, longs, shorts
 from tsk_edge.exporters.c.fixed.statistics import statistic_code
+from tsk_edge.exporters.c.fixed.units import marks_blanks
 from tsk_edge.exporters.c.interface import Units
 from tsk_edge.exporters.c.source import Source, Table
 from tsk_edge.exporters.program import Step
@@ -18,6 +19,7 @@ from tsk_edge.rulebase.front_end.steps import LinearMap
 from tsk_edge.rulebase.front_end.windows import CORRELATION, POWER, STATISTICS, WindowFeatures
 
 _DECIBELS_IN_A_DOUBLING = 10 * math.log10(2)
+_LEAST_SCALE = 1500  # in 65,536ths; the units that we choose give at least 1,790
 
 
 class _Meaning(NamedTuple):
@@ -27,16 +29,49 @@ class _Meaning(NamedTuple):
     offsets: Array
 
 
-def _scaling(source: Source, meaning: _Meaning) -> dict[str, Table | None]:
-    rule_base = source.program.rule_base
-    inputs, counts = rule_base.inputs, np.isin(np.arange(rule_base.inputs.n_features), rule_base.features_that_count)
-    tables = {"scales": source.table("scales", factors(counts * RANGE * inputs.scale * meaning.steps))}
+def _is_needed(rule_base: RuleBase) -> Array:
+    """For each feature. The others stay at the low end of their range."""
+    judged = np.zeros(0, int) if rule_base.familiarity is None else rule_base.familiarity.features
+    return np.isin(np.arange(rule_base.inputs.n_features), np.union1d(rule_base.features_that_count, judged))
+
+
+def _scaled(inputs: Inputs, values: Array) -> Array:
+    """A raw value for each feature, as that feature."""
     with np.errstate(over="ignore"):
-        for name in ("low", "clip_low", "clip_high"):
-            if (values := getattr(inputs, name)) is not None:
-                tables[f"{name}s"] = source.table(f"{name}s", longs((values - meaning.offsets) / meaning.steps))
-    source.spend(inputs.n_features, "feature", *(["clip"] if inputs.clip_low is not None else []))
-    return {"clip_lows": None} | tables
+        return feature_values(((values - inputs.low) * inputs.scale).clip(-ONE, ONE))
+
+
+def _clipping(source: Source, inputs: Inputs) -> dict[str, Table | None]:
+    if inputs.clip_low is None or inputs.clip_high is None:
+        return {"clip_lows": None}
+    is_clipped = inputs.is_numeric & ~marks_blanks(inputs) & (inputs.scale > 0)
+    lows = np.where(is_clipped, _scaled(inputs, inputs.clip_low), 1 - ONE)
+    highs = np.where(is_clipped, _scaled(inputs, inputs.clip_high), ONE - 1)
+    if lows.max() == 1 - ONE and highs.min() == ONE - 1:
+        return {"clip_lows": None}
+    source.spend(inputs.n_features, "clip")
+    return {"clip_lows": source.table("clip_lows", lows), "clip_highs": source.table("clip_highs", highs)}
+
+
+def _scaling(source: Source, meaning: _Meaning) -> dict[str, Table | None]:
+    """A table's own units suit a short way. Close-ups, front ends and an earlier export's units take the long one."""
+    rule_base, inputs = source.program.rule_base, source.program.rule_base.inputs
+    gains = (_is_needed(rule_base) & ~marks_blanks(inputs)) * RANGE * inputs.scale * meaning.steps
+    lows, scales = (inputs.low - meaning.offsets) / meaning.steps, np.round(gains * 2 * ONE)
+    if rule_base.front_end is None and ((gains == 0) | ((scales >= _LEAST_SCALE) & (scales <= ONE))).all():
+        # The scale's rounding does nothing at the feature's mean. The half is what the product loses on average.
+        means = RANGE * (0.5 if rule_base.profile is None else rule_base.profile.feature_means.astype(float))
+        at_means = (lows + means / np.where(gains > 0, gains, 1)) * scales / (2 * ONE)
+        middles = longs(np.where(gains > 0, at_means - means - 0.5, 0) + RANGE / 2)
+        tables = {"scales": scales.astype(int), "middles": middles.astype(int)}
+    else:
+        tables = {"scales": factors(gains), "lows": longs(lows)}
+    source.spend(inputs.n_features, "feature" if "lows" in tables else "short feature")
+    return (
+        {"lows": None}
+        | {name: source.table(name, values) for name, values in tables.items()}
+        | _clipping(source, inputs)
+    )
 
 
 def add_markers(source: Source, inputs: Inputs) -> None:
@@ -69,9 +104,11 @@ def scale_columns(source: Source, step: Step[Inputs]) -> None:
     inputs, units, columns = step.part, source.names["units"], source.table("columns", step.part.sources)
     steps, offsets, fills = units.steps[inputs.sources], units.offsets[inputs.sources], None
     if inputs.fill is not None:
-        is_refused = False if inputs.unfilled is None else inputs.unfilled > 0
-        fills = np.where(is_refused, np.int32(units.missing), longs((inputs.fill - offsets) / steps))
-        source.spend(0, "fill")
+        fills = np.where(
+            inputs.is_numeric, _scaled(inputs, inputs.fill) * _is_needed(source.program.rule_base), inputs.fill
+        )
+        fills = np.where(False if inputs.unfilled is None else inputs.unfilled > 0, -ONE, fills).astype(int)
+        source.spend(inputs.n_features, "fill", *["unfilled"] * (inputs.unfilled is not None))
     if inputs.categories:
         source.spend(inputs.n_features, "categories")
     source.add(
@@ -81,6 +118,7 @@ def scale_columns(source: Source, step: Step[Inputs]) -> None:
         columns=columns,
         is_ignored=unless_none_set(inputs.is_ignored),
         fills=fills,
+        refuses_some=inputs.unfilled is not None,
         levels=levels_of(inputs),
         scaling=_scaling(source, _Meaning(np.where(inputs.is_numeric, steps, 1 / FINE), offsets)),
     )

@@ -117,7 +117,7 @@ class FlashBound:
         flash += _code("fire_one_rule") + _code("share") * bool(n_rules > 1 or self.outputs.classes)
         if n_rules > 1:
             n_listed = n_rules * (min(n_conditions, n_rules - 1) + 1)
-            flash += _code("fire_trees", "condition") + _tables(4) + (n_rules - 1) * (6 + index)
+            flash += _code("fire_sigmoids", "condition") + _tables(4) + (n_rules - 1) * (6 + index)
             flash += n_listed * _index_bytes(2 * n_rules)
         if n_terms < n_features or n_words:  # or the terms are simply all features, in order
             flash += _tables(1) + (n_rules if n_terms < n_features else 1) * n_terms * index

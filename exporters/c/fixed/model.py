@@ -7,14 +7,14 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.exporters.c import code
 from tsk_edge.exporters.c.code import CCode, Extras, names_for
-from tsk_edge.exporters.c.fixed import features, rules
+from tsk_edge.exporters.c.fixed import features, forest, rules
 from tsk_edge.exporters.c.fixed.close_ups import with_close_ups
 from tsk_edge.exporters.c.fixed.numbers import ONE, RANGE, shorts
 from tsk_edge.exporters.c.fixed.rules import CANNOT
 from tsk_edge.exporters.c.fixed.units import earlier_units, input_units, output_units
 from tsk_edge.exporters.c.interface import Units
 from tsk_edge.exporters.c.source import Dialect, Source
-from tsk_edge.exporters.fast_paths import is_tree
+from tsk_edge.exporters.fast_paths import with_fast_paths
 from tsk_edge.exporters.precision import FIXED, Precision
 from tsk_edge.exporters.program import Program, by_name, lower
 from tsk_edge.rulebase import RuleBase
@@ -32,10 +32,12 @@ EMITTERS = by_name(
     features.scale_columns,
     features.scale_lags,
     features.scale_window,
-    rules.fire_one_rule,
-    rules.fire_trees,
+    rules.fire_fully,
+    rules.fire_sigmoids,
     rules.fire_rules,
     rules.mix_scores,
+    forest.fire_forest,
+    forest.mix_forest,
     rules.choose_class,
     rules.rescale_targets,
     rules.outside_ranges,
@@ -60,9 +62,7 @@ def check_front_end(front_end: FrontEnd | None) -> None:
 
 def _program(rule_base: RuleBase) -> Program:
     program = lower(rule_base).fused(("window_features", "scale_columns"), "scale_window")
-    program = program.fused(("linear_map", "scale_columns"), "scale_lags")
-    if rule_base.n_rules == 1 or is_tree(rule_base):
-        program = program.fused(("fire_rules",), "fire_one_rule" if rule_base.n_rules == 1 else "fire_trees")
+    program = with_fast_paths(program.fused(("linear_map", "scale_columns"), "scale_lags"), EMITTERS)
     program.require_kinds(EMITTERS, "fixed point")
     fire, mix, link = program.answer  # the scores become the outputs in place
     assert link.gives is not None
@@ -70,10 +70,11 @@ def _program(rule_base: RuleBase) -> Program:
 
 
 def _add_self_test(source: Source, units: Units, reach: int, checksum: int) -> None:
-    rule_base, (fire, _, link) = source.program.rule_base, source.program.answer
+    rule_base, (fire, mix, link) = source.program.rule_base, source.program.answer
     low, high = units.integers(code.usual_ends(rule_base))
     rows = code.add_test_rows(source, low, ((high.astype(int) - low) // code.TEST_LEVELS).astype(units.dtype))
-    source.add("rules.self_test", n_rows=len(rows), reach=reach, fire=fire.kind, link=link.kind, expected=checksum)
+    kinds = {"fire": fire.kind, "mix": mix.kind, "link": link.kind}
+    source.add("rules.self_test", n_rows=len(rows), reach=reach, expected=checksum, **kinds)
     source.tally.add_array(2 * rule_base.inputs.n_features + 4 * (rule_base.n_rules + rule_base.outputs.size))
 
 
@@ -98,8 +99,13 @@ def _add_float_wrapper(source: Source, rule_base: RuleBase, units: Units, out_un
     source.tally.add_array(4 * (inputs.n_columns + rule_base.outputs.size))
 
 
-def build_fixed(original: RuleBase, stem: str, extras: Extras, test_checksum: int = 0) -> CCode:
-    """With a `test_checksum` of 0, the self-test returns the one to give here."""
+def build_fixed(
+    original: RuleBase, stem: str, extras: Extras, test_checksum: int = 0, in_eight_bits: bool = False
+) -> CCode:
+    """With a `test_checksum` of 0, the self-test returns the one to give here.
+
+    A forest's weights take 8 bits if `eight_bit` has rounded them, or with `in_eight_bits`. All others take 16.
+    """
     check_front_end(original.front_end)
     original = drop_unread_features(original, always=True)
     rule_base = with_close_ups(original)
@@ -107,7 +113,7 @@ def build_fixed(original: RuleBase, stem: str, extras: Extras, test_checksum: in
     if extras.keeps_units and extras.earlier is not None:
         units, out_units = earlier_units(rule_base, units, out_units, extras.earlier)
 
-    names = names_for(stem) | {"number": "int32_t", "verdict": "int", "worst": 1}
+    names = names_for(stem) | {"number": "int32_t", "verdict": "int", "worst": 1, "in_eight_bits": in_eight_bits}
     names |= {"no_answer": f"{names['MACRO']}_NO_ANSWER", "units": units, "output_units": out_units}
     types = {"input": units.dtype, "scaling": "int32", "feature": "int16", "arithmetic": "int32", "output": "int32"}
     source = Source(Dialect(FIXED, types, ("fixed",), names), _program(rule_base), original)
@@ -123,4 +129,6 @@ def build_fixed(original: RuleBase, stem: str, extras: Extras, test_checksum: in
         _add_self_test(source, units, reach, test_checksum)
     if extras.float_wrapper:
         _add_float_wrapper(source, rule_base, units, out_units)
-    return code.finished(source, Precision(units.dtype, FIXED, "int32", "int16"), (units, out_units), extras)
+    return code.finished(
+        source, Precision(units.dtype, FIXED, "int32", source.names["weight_type"]), (units, out_units), extras
+    )

@@ -7,8 +7,9 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.exporters.c.code import head_of
 from tsk_edge.exporters.c.costs import count
-from tsk_edge.exporters.c.fast import LOG2_E, splits_of
+from tsk_edge.exporters.c.fast import LOG2_E
 from tsk_edge.exporters.c.fixed.numbers import ONE, RANGE, factors, feature_values, longs, short_factors, shorts
+from tsk_edge.exporters.c.forest import usual_rows
 from tsk_edge.exporters.c.interface import MOST
 from tsk_edge.exporters.c.source import Source
 from tsk_edge.exporters.program import Ranges, Step
@@ -25,25 +26,31 @@ _MOST_TERMS, _MOST_JUDGED = 30_000, 256  # more could overflow a sum
 _MOST_SUM = MOST - 2 * ONE  # rounding adds up to one for each term and each rule
 _COST_BITS = 5  # a distance then counts in 1,024ths, and stops at 37 spreads
 _DEVIATION = 256  # so a feature stops 128 deviations from its mean
-_USUAL_ROWS = 64
+_LONGEST_LEAD = 16 * ONE  # a class that is so many doublings behind the best has no share
 
 
-def fire_one_rule(source: Source, step: Step[RuleBase]) -> None:
-    source.add("rules.fire_one_rule")
+def fire_fully(source: Source, step: Step[RuleBase]) -> None:
+    source.add("rules.fire_fully")
 
 
-def fire_trees(source: Source, step: Step[RuleBase]) -> None:
-    splits, sides = splits_of(step.part.antecedents)
+def fire_sigmoids(source: Source, step: Step[RuleBase]) -> None:
+    """A tree of them, as older files have it. A condition and its opposite share a split."""
+    antecedents = step.part.antecedents
+    is_condition, spreads = antecedents.is_condition, antecedents.rule_spreads
+    sets = np.stack([antecedents.rule_features, antecedents.centres, np.abs(spreads)], axis=2)
+    splits, numbers = np.unique(sets[is_condition], axis=0, return_inverse=True)
+    sides = np.zeros(is_condition.shape, int)
+    sides[is_condition] = (numbers.ravel() + 1) * np.sign(spreads[is_condition])
     source.sizes["N_SPLITS"] = len(splits)
     source.add(
-        "rules.fire_trees",
+        "rules.fire_sigmoids",
         split_features=splits[:, 0].astype(int),
         thresholds=feature_values(splits[:, 1]),
         steepnesses=factors(LOG2_E * ONE / RANGE / splits[:, 2]),
         conditions=np.insert(sides[sides != 0], np.count_nonzero(sides, axis=1).cumsum(), 0),
     )
     source.tally.add_array(2 * len(splits), "answer")
-    source.spend(len(splits), "fire_trees")
+    source.spend(len(splits), "fire_sigmoids")
     source.spend(count(sides), "condition")
     source.spend(len(sides), "share")
 
@@ -103,20 +110,14 @@ def _integer_weights(rule_base: RuleBase) -> tuple[Array, int, float]:
 
 def _rules_that_fire(rule_base: RuleBase) -> float:
     """On the average row. The others are skipped."""
-    profile, shape = rule_base.profile, (_USUAL_ROWS, rule_base.inputs.n_features)
-    rng = np.random.RandomState(0)
-    z = (
-        rng.random_sample(shape)
-        if profile is None
-        else rng.normal(profile.feature_means, profile.feature_deviations, shape)
-    )
-    return float(np.mean([count(rule_base.antecedents.firing(row[None]) > 1 / ONE) for row in z]))
+    return float(np.mean([count(rule_base.antecedents.firing(row[None]) > 1 / ONE) for row in usual_rows(rule_base)]))
 
 
 def mix_scores(source: Source, step: Step[RuleBase]) -> None:
     rule_base, consequents = step.part, step.part.consequents
     require(rule_base.rule_size <= _MOST_TERMS, f"{CANNOT} rules of over {_MOST_TERMS:,} features; float C can")
-    weights, bits, _ = _integer_weights(rule_base)
+    weights, bits, score_unit = _integer_weights(rule_base)
+    source.names |= {"score_unit": score_unit, "weight_type": "int16"}
     source.sizes["N_EQUATIONS"] = n_equations = weights.shape[2]
     source.add(
         "rules.mix_scores",
@@ -127,26 +128,29 @@ def mix_scores(source: Source, step: Step[RuleBase]) -> None:
         weights=source.table("weights", weights.reshape(len(weights), -1), by_rule=True),
     )
     source.tally.add_array(4 * n_equations, "answer")
-    n_rules = _rules_that_fire(rule_base)
-    source.spend(n_rules * n_equations, "mix_scores")
-    source.spend(n_rules * consequents.n_terms, "term")
-    source.spend(n_rules * consequents.n_terms * n_equations * (n_equations > 1), "weight")
+    n_firing, n_terms = _rules_that_fire(rule_base), consequents.n_terms
+    each_rule = {"mix_scores": n_equations, "term": n_terms, "weight": n_terms * n_equations * (n_equations > 1)}
+    for item, runs in each_rule.items():
+        source.spend(n_firing * runs, item, most=rule_base.n_rules * runs)
 
 
 def choose_class(source: Source, step: Step[Classes]) -> None:
     link, threshold = step.part.link, step.part.threshold
     require(isinstance(link, Softmax), f"{CANNOT} highFIS's top-up probabilities; float C can")
-    *_, score_unit = _integer_weights(source.program.rule_base)
     least = None if threshold is None else math.ceil(threshold.probability * ONE)
-    gain = int(factors(link.gain * score_unit * LOG2_E * ONE))
-    source.add("rules.choose_class", gain=gain, threshold=threshold, least=least)
-    source.spend(step.part.size, "choose_class", "share", *([] if threshold is None else ["threshold"]))
+    gain = link.gain * source.names["score_unit"] * LOG2_E * ONE
+    limit = int(min(_LONGEST_LEAD / gain, 2 * MOST))
+    shift = max(0, limit.bit_length() - 16)
+    source.add("rules.odds", limit=limit, shift=shift, gain=int(longs(gain * 2 ** (shift + 11))))
+    kernel = "choose_of_two" if step.part.size == 2 else "choose_class"
+    source.add(f"rules.{kernel}", threshold=threshold, least=least)
+    source.spend(step.part.size, kernel, *([] if threshold is None else [f"{kernel} threshold"]))
+    source.spend(1, "odds")
 
 
 def rescale_targets(source: Source, step: Step[Outputs]) -> None:
     (gains, offsets), units = np.atleast_1d(step.part.link.gain, step.part.link.offset), source.names["output_units"]
-    *_, score_unit = _integer_weights(source.program.rule_base)
-    gains = factors(gains * score_unit / units.steps)
+    gains = factors(gains * source.names["score_unit"] / units.steps)
     source.add("rules.rescale_targets", link_gains=gains, link_offsets=units.integers(offsets))
     source.spend(step.part.size, "rescale_targets")
 

@@ -14,6 +14,9 @@ static inline int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
 
 static inline int32_t squared(int32_t x) { return x * x; }
 
+/* value * scale / 65536, for any value and a scale up to ONE. */
+static int32_t scaled(int32_t value, int32_t scale) { return (value >> 16) * scale + ((value & 0xffff) * scale >> 16); }
+
 /* value * share / ONE, for a value within MOST. */
 static int32_t share_of(int32_t value, int32_t share) {
     return (value >> 15) * share + (((value & 0x7fff) * share + ONE / 2) >> 15);

@@ -1,0 +1,110 @@
+"""How the tables of a forest are laid out, in float and in fixed point alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tsk_edge.exporters.c.source import Source, Table
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.forest import Forest
+
+_USUAL_ROWS = 32
+
+
+class Walk(NamedTuple):
+    """The trees as one loop over the splits, parents first, that needs no stack.
+
+    Tree t starts with all its strength in place t. Split k takes the part that is above its ramp out of an earlier
+    place, and puts it in place n_trees + k. In the end, each place holds one rule's strength.
+    """
+
+    parents: Array  # for each split, the place that it takes from
+    rules: Array  # for each place
+
+
+def walk_of(forest: Forest) -> Walk:
+    places = {root: tree for tree, root in enumerate(forest.roots.tolist())}
+    for split, (below, above) in enumerate(forest.children.tolist()):
+        places[below], places[above] = places[split], forest.n_trees + split
+    parents = np.array([places[split] for split in range(len(forest.children))], int)
+    return Walk(parents, np.argsort([places[~rule] for rule in range(len(forest.tree_of_rule))]))
+
+
+def forest_in(rule_base: RuleBase) -> Forest:
+    assert rule_base.antecedents.forest is not None
+    return rule_base.antecedents.forest
+
+
+def rule_order(source: Source) -> Array:
+    """The rules' numbers, as the code's `firing` and its tables have them."""
+    rule_base = source.program.rule_base
+    is_walked = any(step.kind == "fire_forest" for step in source.program)
+    return walk_of(forest_in(rule_base)).rules if is_walked else np.arange(rule_base.n_rules)
+
+
+def usual_rows(rule_base: RuleBase) -> Array:
+    """Scaled features, made up, on which to count the work that code skips."""
+    profile, shape = rule_base.profile, (_USUAL_ROWS, rule_base.inputs.n_features)
+    rng = np.random.default_rng(0)
+    if profile is None:
+        return rng.random(shape)
+    return rng.normal(profile.feature_means, profile.feature_deviations, shape).clip(0, 1)
+
+
+class Visits(NamedTuple):
+    """The shares of usual rows that get somewhere."""
+
+    splits: Array
+    ramps: Array  # and take both branches there
+    rules: Array
+
+
+def visits(rule_base: RuleBase) -> Visits:
+    forest, walk = forest_in(rule_base), walk_of(forest_in(rule_base))
+    distances = (usual_rows(rule_base)[:, forest.features] - forest.centres).T / forest.widths[:, None]
+    is_reached, is_met = np.ones((rule_base.n_rules, _USUAL_ROWS), bool), np.zeros(distances.shape, bool)
+    for split, parent in enumerate(walk.parents):
+        is_met[split] = is_reached[parent]
+        is_reached[forest.n_trees + split] = is_met[split] & (distances[split] > -0.5)
+        is_reached[parent] &= distances[split] < 0.5
+    is_inside = is_met & (np.abs(distances) < 0.5)
+    return Visits(is_met.mean(axis=1), is_inside.mean(axis=1), is_reached.mean(axis=1)[np.argsort(walk.rules)])
+
+
+class Terms(NamedTuple):
+    """The THEN parts, with each rule's terms after those of the last, and none for padding."""
+
+    counts: Array  # for each rule, in the model's order
+    values: dict[str, object]  # for the template
+
+
+def _first_term(source: Source, counts: Array) -> tuple[str, str]:
+    """C for where a rule's terms start, and for where they end."""
+    if (counts == counts[0]).all():
+        source.sizes["TERMS_IN_A_RULE"] = counts[0]
+        return "rule * TERMS_IN_A_RULE", "first + TERMS_IN_A_RULE"
+    starts = source.table("first_terms", np.append(0, counts.cumsum()), keeps_axes=True)
+    source.spend(0, "first_terms")
+    return starts("rule"), starts("rule + 1")
+
+
+def terms_of(source: Source, features: Array, weights: Array, biases: Array) -> Terms:
+    """From rules x terms, rules x terms x equations and rules x equations. The numbers have the types to store."""
+    order = rule_order(source)
+    features, weights, biases = features[order], weights[order], biases[order]
+    is_term: Array = np.asarray(weights.any(axis=2))
+    has_terms, is_used = is_term.any(axis=1), is_term.any(axis=0)
+    # Where rules read nearly the same features, zeros take less room than a list for each.
+    n_zeros, read = has_terms.sum() * is_used.sum() - is_term.sum(), features[has_terms.argmax()]
+    is_shared = (features[has_terms] == read).all() and n_zeros * weights[0, 0].nbytes <= is_term.sum() - is_used.sum()
+    is_term = np.outer(has_terms, is_used) if is_shared else is_term
+    counts, texts = is_term.sum(axis=1), [source.rule_texts[rule] for rule in order]
+    values: dict[str, object] = {"biases": Table(source, "biases", biases, () if counts.all() else texts)}
+    if counts.any():
+        term_features = source.table("term_features", read[is_used] if is_shared else features[is_term])
+        values["first"], values["end"] = _first_term(source, counts)
+        values["feature_of_term"] = term_features("term - first" if is_shared else "term")
+        values["weights"] = Table(source, "weights", weights[is_term], texts if counts.all() else (), counts=counts)
+    source.sizes["N_EQUATIONS"] = biases.shape[1]
+    return Terms(counts[np.argsort(order)], values)
