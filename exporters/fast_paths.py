@@ -7,6 +7,7 @@ from tsk_edge.exporters.program import Program
 from tsk_edge.formulas.aggregations import Product, Yager
 from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Sigmoid
 from tsk_edge.rulebase import RuleBase, heads
+from tsk_edge.rulebase.antecedents import NO_CONDITION
 
 _MOST_CELLS = 1 << 22  # in a matrix that a tree's lists of features are spread out into
 _MANY_SETS, _MANY_TERMS = 1000, 64
@@ -18,16 +19,16 @@ class FastPath(NamedTuple):
     applies: Callable[[RuleBase], bool]
 
 
-def is_tree(rule_base: RuleBase) -> bool:
-    """Sigmoids under the product, as in the sparse model. Some rule then fits any row."""
+def is_sigmoid_tree(rule_base: RuleBase) -> bool:
+    """Sigmoids under the product, as older files of the sparse model have them. Some rule then fits any row."""
     antecedents = rule_base.antecedents
     formulas = antecedents.membership, antecedents.aggregation
     return formulas == (Sigmoid(), Product()) and antecedents.counts.max() == 1
 
 
 def is_forest(rule_base: RuleBase) -> bool:
-    """Whole trees of ramps, as in the sparse model."""
-    return rule_base.antecedents.forest is not None
+    """Whole trees of ramps, as in the sparse model. A feature must stop short of where a padding condition fails."""
+    return rule_base.antecedents.forest is not None and rule_base.inputs.reach < -NO_CONDITION / 2
 
 
 def _has_only_roots(rule_base: RuleBase) -> bool:
@@ -35,10 +36,10 @@ def _has_only_roots(rule_base: RuleBase) -> bool:
     return rule_base.n_rules == 1 or (is_forest(rule_base) and not rule_base.antecedents.is_condition.any())
 
 
-def _is_small_tree(rule_base: RuleBase) -> bool:
+def _is_small_forest(rule_base: RuleBase) -> bool:
     widest = max(rule_base.inputs.n_features, 2 * rule_base.n_rules)
     n_cells = rule_base.n_rules * max(rule_base.rule_size, rule_base.outputs.size) * widest
-    return is_tree(rule_base) and n_cells <= _MOST_CELLS
+    return is_forest(rule_base) and n_cells <= _MOST_CELLS
 
 
 def _has_gaussian_heads(rule_base: RuleBase) -> bool:
@@ -75,11 +76,11 @@ def _has_dense_terms(rule_base: RuleBase) -> bool:
 
 FAST_PATHS = [
     FastPath("score_heads", ("fire_rules", "mix_scores"), _has_gaussian_heads),
-    FastPath("score_trees", ("fire_rules", "mix_scores"), _is_small_tree),
+    FastPath("score_forest", ("fire_rules", "mix_scores"), _is_small_forest),
     FastPath("fire_fully", ("fire_rules",), _has_only_roots),
     FastPath("fire_forest", ("fire_rules",), is_forest),
     FastPath("mix_forest", ("mix_scores",), is_forest),
-    FastPath("fire_sigmoids", ("fire_rules",), is_tree),
+    FastPath("fire_sigmoids", ("fire_rules",), is_sigmoid_tree),
     FastPath("look_up_yager", ("fire_rules",), _is_wide_yager),
     FastPath("fire_yager", ("fire_rules",), _is_yager),
     FastPath("mix_dense_scores", ("mix_scores",), _has_dense_terms),

@@ -11,8 +11,7 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.exporters.c.code import CCode, Extras
 from tsk_edge.exporters.c.compiler import compiled
-from tsk_edge.exporters.c.fixed.model import build_fixed
-from tsk_edge.exporters.c.fixed.numbers import MOST_REACH
+from tsk_edge.exporters.c.fixed.model import build_fixed, within_reach
 from tsk_edge.exporters.c.fixed.units import coarse_channel
 from tsk_edge.exporters.c.fixed.weights import eight_bit
 from tsk_edge.exporters.c.interface import Interface, units_of
@@ -144,7 +143,7 @@ def _measured_fixed(request: Request, extras: Extras) -> tuple[CCode, Change | N
         require(not extras.self_test, "a fixed-point self-test needs a C compiler (cc, gcc or clang) on this machine")
         return code, None
     if request.data is None:  # made-up windows can give features far past any real row's, where saturating is right
-        source = replace(source, inputs=replace(source.inputs, reach=min(source.inputs.reach, MOST_REACH)))
+        source = within_reach(source)
     with compiled(code, request.small, request.compiler, extras.self_test) as executable:
         change = measure_change(source, executable.results, request.data)
         return build(executable.self_test()) if extras.self_test else code, change

@@ -77,9 +77,9 @@ class Graph:
         """With an axis for the rows. One row then has the very same shape, and onnxruntime skips its broadcasting."""
         return self.op("Unsqueeze", constant, [0])
 
-    def counting(self, end: int) -> str:
-        """0, 1, ... below `end`, as int64."""
-        return self.op("Range", *(self.constant(number, np.int64) for number in (0, end, 1)))
+    def counting(self, end: int, dtype: Any = np.int64) -> str:
+        """0, 1, ... below `end`."""
+        return self.op("Range", *(self.constant(number, dtype) for number in (0, end, 1)))
 
     @contextmanager
     def computing_in(self, real: str) -> Iterator[None]:

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import ValueInfoProto, helper, numpy_helper
 
 from tsk_edge.exporters.fast_paths import with_fast_paths
-from tsk_edge.exporters.onnx import fast_heads, fast_trees, fast_yager, features, novelty, outputs, rules, windows
+from tsk_edge.exporters.onnx import fast_forest, fast_heads, fast_yager, features, novelty, outputs, rules, windows
 from tsk_edge.exporters.onnx.graph import Graph, element_type
 from tsk_edge.exporters.precision import Precision, stored_arrays
 from tsk_edge.exporters.program import Program, Step, by_name, lower
@@ -31,7 +31,7 @@ EMITTERS = by_name(
     rules.fire_rules,
     rules.mix_scores,
     fast_heads.score_heads,
-    fast_trees.score_trees,
+    fast_forest.score_forest,
     fast_yager.look_up_yager,
     outputs.choose_class,
     outputs.rescale_targets,

@@ -82,7 +82,7 @@ int main(void) {
 @pytest.mark.parametrize("arithmetic", ["float", "fixed"])
 def test_four_rules_are_a_short_file_with_each_rules_text_above_its_numbers(arithmetic):
     rng = np.random.default_rng(0)
-    inputs = Inputs.fit(rng.random((9, 5)), ("speed", "load", "angle", "flow", "heat"))
+    inputs = replace(Inputs.fit(rng.random((9, 5)), ("speed", "load", "angle", "flow", "heat")), reach=0.5)
     consequents = Consequents(np.arange(5)[None], rng.standard_normal((4, 1, 5)), np.zeros((4, 1)))
     model = RuleBase(
         inputs, random_forest(rng, 4, 5, rng.random), consequents, Target(Rescale(0.0, 1.0)), Card("sparse")

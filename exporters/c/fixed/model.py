@@ -9,7 +9,7 @@ from tsk_edge.exporters.c import code
 from tsk_edge.exporters.c.code import CCode, Extras, names_for
 from tsk_edge.exporters.c.fixed import features, forest, rules
 from tsk_edge.exporters.c.fixed.close_ups import with_close_ups
-from tsk_edge.exporters.c.fixed.numbers import ONE, RANGE, shorts
+from tsk_edge.exporters.c.fixed.numbers import MOST_REACH, ONE, RANGE, shorts
 from tsk_edge.exporters.c.fixed.rules import CANNOT
 from tsk_edge.exporters.c.fixed.units import earlier_units, input_units, output_units
 from tsk_edge.exporters.c.interface import Units
@@ -60,6 +60,12 @@ def check_front_end(front_end: FrontEnd | None) -> None:
     require(front_end.channels.ranges_known, "fixed point needs the channels' ranges to choose units; give --data")
 
 
+def within_reach(rule_base: RuleBase) -> RuleBase:
+    """With features that stop where 16 bits do, if not before."""
+    inputs = rule_base.inputs
+    return rule_base if inputs.reach <= MOST_REACH else replace(rule_base, inputs=replace(inputs, reach=MOST_REACH))
+
+
 def _program(rule_base: RuleBase) -> Program:
     program = lower(rule_base).fused(("window_features", "scale_columns"), "scale_window")
     program = with_fast_paths(program.fused(("linear_map", "scale_columns"), "scale_lags"), EMITTERS)
@@ -108,7 +114,7 @@ def build_fixed(
     """
     check_front_end(original.front_end)
     original = drop_unread_features(original, always=True)
-    rule_base = with_close_ups(original)
+    rule_base = with_close_ups(within_reach(original))
     units, out_units = input_units(rule_base), output_units(rule_base.outputs)
     if extras.keeps_units and extras.earlier is not None:
         units, out_units = earlier_units(rule_base, units, out_units, extras.earlier)
