@@ -12,6 +12,8 @@ from tsk_edge.cli import main
 from tsk_edge.data.roles import Roles
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.data.training_file import read_training_set
+from tsk_edge.rulebase.rows import checked_raw_rows
+from tsk_edge.training.network import torch_scores
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLS = ROOT / ".cache"
@@ -84,9 +86,14 @@ def graph_answers(predictor, X):
     return indices_and_values(predictor.run(X))
 
 
+def scores_of(model, X):
+    """By the torch network that training uses, which every other back end is held to."""
+    return torch_scores(model.rule_base_, checked_raw_rows(X, model.rule_base_))
+
+
 def assert_same_answers(model, X, indices, values, tolerance=1e-5):
     """Hold a back end to torch, without the exporter's own comparison."""
-    scores, link = model._scores(X), model.rule_base_.outputs.link
+    scores, link = scores_of(model, X), model.rule_base_.outputs.link
     slack = tolerance * max(1, np.abs(scores).max())
     assert np.isfinite(values).all()
     if not hasattr(model, "classes_"):

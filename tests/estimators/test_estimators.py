@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from helpers import scores_of
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine, make_classification, make_friedman1
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import RidgeCV
@@ -148,7 +149,7 @@ def test_weighted_rows_act_as_repeated_rows_and_weight_zero_as_absent():
     X[0] = 1e9
     weighted = AYATSKClassifier(epochs=30).fit(X, y, weights)
     repeated = AYATSKClassifier(epochs=30).fit(X.repeat(weights, axis=0), y.repeat(weights))
-    np.testing.assert_allclose(weighted._scores(X[1:]), repeated._scores(X[1:]), atol=1e-4)
+    np.testing.assert_allclose(scores_of(weighted, X[1:]), scores_of(repeated, X[1:]), atol=1e-4)
 
 
 def test_a_dataframe_in_another_order_is_not_silently_misread():

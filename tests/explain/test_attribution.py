@@ -5,7 +5,7 @@ from math import comb
 
 import numpy as np
 import pytest
-from helpers import cli
+from helpers import cli, scores_of
 from sklearn.datasets import make_friedman1
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import roc_auc_score
@@ -22,7 +22,9 @@ def exact_shapley(model, row, reference):
     subsets = [subset for size in range(n + 1) for subset in combinations(range(n), size)]
     rows = np.array([np.where(np.isin(range(n), subset), row, reference) for subset in subsets])
     worth = dict(
-        zip(subsets, model._scores(rows) if hasattr(model, "classes_") else model.predict(rows)[:, None], strict=True)
+        zip(
+            subsets, scores_of(model, rows) if hasattr(model, "classes_") else model.predict(rows)[:, None], strict=True
+        )
     )
     values = np.zeros((len(worth[()]), n))
     for subset in subsets:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from equations import LOG_MEMBERSHIP, LOG_STRENGTH
-from helpers import answers_of, cli
+from helpers import answers_of, cli, scores_of
 from sklearn.feature_selection import SelectFromModel
 from zoo import CLASSIFIERS, CORE, REGRESSORS, TRIED, fitted
 
@@ -129,7 +129,7 @@ def test_the_checkpoint_and_the_file_read_alike_and_contributions_add_up(case):
     for reference in (None, X[3]):
         found = predictor.explain(X, reference)
         np.testing.assert_array_equal(found.contributions, model.explain(X, reference).contributions)
-        expected = model._scores(X) if "classifier" in case else model.predict(X)[:, None]
+        expected = scores_of(model, X) if "classifier" in case else model.predict(X)[:, None]
         np.testing.assert_allclose(
             found.base + found.contributions.sum(axis=2), expected, atol=1e-6 * np.abs(expected).max()
         )

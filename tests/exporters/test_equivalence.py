@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from equations import LOG_MEMBERSHIP, LOG_STRENGTH, formulas_of
-from helpers import assert_same_answers, graph_answers, public_data, reaches
+from helpers import assert_same_answers, graph_answers, public_data, reaches, scores_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
@@ -53,7 +53,7 @@ def test_equations_torch_and_onnxruntime_agree(case):
     model, X, _ = fitted(case)
     for rows, tolerance in reaches(X):
         expected = by_the_equations(model, rows)
-        for scores in (model._scores(rows), model.rule_base_.scores(rows)):
+        for scores in (scores_of(model, rows), model.rule_base_.scores(rows)):
             assert np.abs(scores - expected).max() <= tolerance / 100 * max(1, np.abs(expected).max())
     check_onnx(model, X)
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from helpers import scores_of
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.datasets import load_wine, make_blobs
@@ -119,14 +120,14 @@ def test_early_stopping_restores_the_best_epoch():
     model = AYATSKClassifier(patience=5).fit(X[:30], y[:30], X_val=X[30:], y_val=y[30:])
     losses = model.history_["val_loss"]
     assert len(losses) == len(model.history_["train_loss"]) == np.argmin(losses) + 6 < 300
-    assert np.mean((model._scores(X[30:]) - np.eye(3)[y[30:]]) ** 2) == pytest.approx(min(losses), rel=1e-4)
+    assert np.mean((scores_of(model, X[30:]) - np.eye(3)[y[30:]]) ** 2) == pytest.approx(min(losses), rel=1e-4)
 
 
 @pytest.mark.parametrize("classifier", PAPER_CLASSIFIERS)
 def test_cross_entropy_is_scikit_learns_log_loss_of_the_scores(classifier):
     X, y = WINE
     model = classifier(loss="cross_entropy", random_state=0).fit(X[::2], y[::2], X_val=X[1::2], y_val=y[1::2])
-    expected = log_loss(y[1::2], softmax(model._scores(X[1::2]), axis=1))
+    expected = log_loss(y[1::2], softmax(scores_of(model, X[1::2]), axis=1))
     assert min(model.history_["val_loss"]) == pytest.approx(expected, rel=1e-4)
     assert model.score(X[1::2], y[1::2]) > 0.9
 

@@ -47,7 +47,6 @@ from tsk_edge.rulebase.model import Readable
 from tsk_edge.rulebase.rows import as_array, as_matrix
 from tsk_edge.rulebase.values import check_cells
 from tsk_edge.training.loop import History
-from tsk_edge.training.network import torch_scores
 
 _MOST_NOTES = 10
 _ROLES = Allowed(
@@ -213,10 +212,6 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
 
     def _raw_rows(self, X: Any) -> Array:
         return self._checked_rows(X, self._fitted_rule_base().inputs)
-
-    def _scores(self, X: Any) -> Array:
-        """By the network that training uses, which every other back end is held to."""
-        return torch_scores(self._fitted_rule_base(), self._raw_rows(X))
 
     def _learn(self, X: Any, y: Any, passes: int | None) -> Self:
         return self._adopt(self.rule_base_.adapted(self._raw_rows(X), y, passes))
