@@ -26,7 +26,10 @@ def limited(kind, most, *arguments):
     def limit():
         resource.setrlimit(kind, (most, most))
 
-    done = subprocess.run([*TSK_EDGE, *arguments], capture_output=True, text=True, preexec_fn=limit, timeout=120)
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # on a full disk, Python 3.11 caches torn bytecode
+    done = subprocess.run(
+        [*TSK_EDGE, *arguments], capture_output=True, text=True, env=environment, preexec_fn=limit, timeout=120
+    )
     assert done.returncode == 1 and "Traceback" not in done.stderr
     return done.stderr.splitlines()[-1]
 

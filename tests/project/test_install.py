@@ -20,6 +20,7 @@ from tsk_edge.signals import Windows
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("install")]
 PIP = [sys.executable, "-m", "pip"]
+UV_INSTALL = [sys.executable, "-m", "uv", "pip", "install", "--quiet"]  # far faster, where pip is not the point
 CASES = [
     *CORE,
     "ayatsk-classifier-d10000",
@@ -60,13 +61,14 @@ def checkout(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(checkout):
-    run(sys.executable, "-m", "build", "--outdir", checkout.parent / "dist", checkout)  # by way of the sdist
+    run(
+        sys.executable, "-m", "build", "--installer", "uv", "--outdir", checkout.parent / "dist", checkout
+    )  # by way of the sdist
     return next((checkout.parent / "dist").glob("*.whl"))
 
 
-def new_environment(folder, *requirements, python=sys.executable):
+def new_environment(folder, python=sys.executable):
     run(python, "-m", "venv", "--without-pip", folder)
-    run(*PIP, "--python", folder / "bin" / "python", "install", "--quiet", "--no-compile", *requirements)
     return folder / "bin"
 
 
@@ -120,7 +122,8 @@ def test_a_plain_install_from_a_git_url(checkout, exported, tmp_path, wine):
     git = [tool("git"), "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init"], ["add", "."], ["commit", "-m", "All"]):
         run(*git, *step)
-    programs = new_environment(tmp_path / "plain", f"git+{checkout.as_uri()}")
+    programs = new_environment(tmp_path / "plain")
+    run(*PIP, "--python", programs / "python", "install", "--quiet", "--no-compile", f"git+{checkout.as_uri()}")
     command = programs / "tsk-edge"
     assert tsk_edge.__version__ in run(command, "--version")
     assert json.loads(run(command, "evaluate", "wine.onnx", "wine.csv", "--target", "cultivar", "--json"))[
@@ -146,7 +149,8 @@ def test_a_plain_install_from_a_git_url(checkout, exported, tmp_path, wine):
 
 def test_the_oldest_python_and_the_oldest_runtimes(wheel, exported, tmp_path):
     oldest = ["onnxruntime==1.19.0", "click==8.2.0", "beautifulsoup4==4.12.0", "protobuf==4.21.1"]
-    programs = new_environment(tmp_path / "old", wheel, *oldest, python=tool(TOOLS / "python3.10/bin/python"))
+    programs = new_environment(tmp_path / "old", python=tool(TOOLS / "python3.10/bin/python"))
+    run(*UV_INSTALL, "--python", programs / "python", wheel, *oldest)
     assert run(programs / "python", "-c", "import numpy; print(numpy.__version__)").startswith("2.")
     assert check_everything(exported, programs / "python")[1] == "1.19.0"
     far_from_zero = 1e9 + np.random.default_rng(0).normal(size=(60, 16, 1))
@@ -156,7 +160,7 @@ def test_the_oldest_python_and_the_oldest_runtimes(wheel, exported, tmp_path):
     )
     assert report.precision.scaling == "float64"
     run(programs / "tsk-edge", "verify", "float64_windows.model")
-    run(*PIP, "--python", programs / "python", "install", "--quiet", "onnxruntime==1.15.0", "numpy==1.24.2")
+    run(*UV_INSTALL, "--python", programs / "python", "onnxruntime==1.15.0", "numpy==1.24.2")
     assert check_everything(exported, programs / "python")[1] == "1.15.0"
     first = f"{CASES[0]}.onnx", f"{CASES[0]}.npy"
     assert "Rule 1" in run(programs / "tsk-edge", "inspect", first[0], "--rules")
@@ -176,12 +180,10 @@ def test_set_up_says_when_python_does_not_suit_the_pins(version, word, checkout)
 @pytest.fixture(scope="module")
 def aarch64_site(wheel):
     tool(TOOLS / "aarch64")
-    site, platforms = (
-        wheel.parent / "site",
-        ["--platform", "manylinux_2_28_aarch64", "--platform", "manylinux2014_aarch64"],
-    )
-    wheels_only = ["--python-version", "3.11", "--only-binary", ":all:", *platforms]
-    run(*PIP, "install", "--quiet", "--target", site, *wheels_only, "--constraint", ROOT / "requirements.txt", wheel)
+    site, board = wheel.parent / "site", ["--python-version", "3.11", "--python-platform", "aarch64-manylinux_2_28"]
+    pinned_wheels = ["--only-binary", ":all:", "--constraint", ROOT / "requirements.txt"]
+    # The emulator would take long over the bytecode.
+    run(*UV_INSTALL, "--target", site, "--compile-bytecode", *board, *pinned_wheels, wheel)
     return site
 
 
