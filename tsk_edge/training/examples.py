@@ -15,7 +15,10 @@ class Examples(NamedTuple):
     row_weights: Tensor  # rows x 1, with mean 1
 
     def take(self, rows: slice | Tensor) -> "Examples":
-        return Examples(self.z[rows], self.targets[rows], self.row_weights[rows])
+        if isinstance(rows, slice):
+            return Examples(*(part[rows] for part in self))
+        rows = rows.to(self.z.device)
+        return Examples(*(part.index_select(0, rows) for part in self))  # several times faster than part[rows]
 
     def with_features(self, features: Array) -> "Examples":
         return self._replace(z=self.z[:, features])

@@ -56,7 +56,7 @@ class AutogradStep:
         self.network, self.train, self.recipe = network, train, recipe
         decayed = {"params": [network.weights], "weight_decay": recipe.weight_decay}
         others = {"params": [p for p in network.parameters() if p is not network.weights], "weight_decay": 0.0}
-        self.optimiser = recipe.optimiser([decayed, others], lr=recipe.learning_rate)
+        self.optimiser = recipe.optimiser([decayed, others], lr=recipe.learning_rate, fused=True)
 
     def _firing(self, z: Tensor, rows: slice | Tensor) -> Tensor:
         return self.network.firing(z)
@@ -67,7 +67,8 @@ class AutogradStep:
         firing = self._firing(batch.z, rows)
         loss = self.recipe.loss(self.network.mix(batch.z, firing), batch)
         self.optimiser.zero_grad()
-        (loss + self.recipe.ur_weight * unevenness(firing)).backward()
+        penalised = loss + self.recipe.ur_weight * unevenness(firing) if self.recipe.ur_weight else loss
+        penalised.backward()
         self.optimiser.step()
         self.network.sets.constrain()
         return loss.item()
