@@ -41,6 +41,14 @@ def _n_directions(n_rows: int, n_features: int, most: int) -> int:
     return max(1, min(wanted, most, n_rows // 4))
 
 
+def _main_directions(values: Array, n_directions: int) -> tuple[Array, Array]:
+    """The largest singular values, and their directions."""
+    if values.shape[1] > _NARROW:
+        return randomized_svd(values, n_directions, n_iter=2, random_state=0)[1:]
+    squares, directions = np.linalg.eigh(values.T @ values)
+    return np.sqrt(squares[::-1][:n_directions].clip(0)), directions.T[::-1][:n_directions]
+
+
 def _class_means(values: Array, classes: Array) -> Array:
     return np.stack([values[classes == index].mean(axis=0) for index in range(classes.max() + 1)])
 
@@ -52,8 +60,7 @@ def _summary(z: Array, classes: Array, most_directions: int) -> Familiarity:
     offsets[:, is_flag] += _FLAG_DEVIATION * np.random.default_rng(0).standard_normal((n_rows, is_flag.sum()))
     deviations = np.maximum(offsets.std(axis=0), np.maximum(_LEAST_DEVIATION * np.ptp(z, axis=0), 1e-4))
     standard = offsets / deviations
-    n_directions = _n_directions(n_rows, n_features, most_directions)
-    _, lengths, directions = randomized_svd(standard, n_directions, n_iter=2, random_state=0)
+    lengths, directions = _main_directions(standard, _n_directions(n_rows, n_features, most_directions))
     variances = lengths**2 / n_rows
     n_others = n_features - len(variances)
     others = ((standard**2).sum() / n_rows - variances.sum()) / n_others if n_others else variances[-1]

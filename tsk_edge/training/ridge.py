@@ -41,8 +41,11 @@ class Design:
         firing = self.firing[rows].reshape(*read.shape[:2], -1, 1)
         return (firing * torch.nn.functional.pad(read, (0, 1), value=1.0)[:, :, None]).flatten(1)
 
+    def block(self, rows: slice) -> Tensor:
+        return self._plain(rows).sub_(self.column_means).mul_(self.root_weights[rows])
+
     def blocks(self) -> Iterator[tuple[slice, Tensor]]:
-        return ((rows, (self._plain(rows) - self.column_means) * self.root_weights[rows]) for rows in self.chunks)
+        return ((rows, self.block(rows)) for rows in self.chunks)
 
     def penalties(self, largest_eigenvalue: Tensor) -> Tensor:
         """Those to try, from the strongest to the weakest."""
@@ -76,11 +79,10 @@ def _solve_primal(design: Design, targets: Tensor) -> tuple[Tensor, float]:
 
 def _solve_dual(design: Design, targets: Tensor) -> tuple[Tensor, float]:
     kernel = targets.new_zeros(len(targets), len(targets))
-    for rows, block in design.blocks():
-        for others, other in design.blocks():
-            if others.start > rows.start:
-                break  # eigh reads the lower triangle alone
-            kernel[rows, others] = block @ other.T
+    for index, (rows, block) in enumerate(design.blocks()):
+        kernel[rows, rows] = block @ block.T
+        for others in design.chunks[:index]:  # eigh reads the lower triangle alone
+            kernel[rows, others] = block @ design.block(others).T
     # Centring leaves one direction empty, the intercept's. Making it the largest lets it be dropped exactly.
     intercept = design.shares[:, 0].sqrt()
     eigenvalues, basis = torch.linalg.eigh(kernel.addr_(intercept, intercept, alpha=2 * kernel.trace().item() + 1))
