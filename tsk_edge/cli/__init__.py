@@ -1,5 +1,7 @@
 """The tsk-edge command. Each subcommand imports what is heavy only when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -44,6 +46,7 @@ class _Commands(click.Group):
             _fail("interrupted", 130)
 
     def main(self, args: Sequence[str] | None = None, prog_name: str | None = None, **extra: Any) -> Any:  # type: ignore[override]
+        atexit.register(gc.freeze)  # or Python spends half a second on collecting torch's objects as it ends
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         for name in ("stdout", "stderr"):  # a closed one is None, and the next file to be opened would take its place

@@ -8,7 +8,7 @@ from tsk_edge.errors import TskEdgeError, quote, require
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"})
 
-_PLAIN = {mark: re.compile(rf"[+-]?(\d+[{mark}]?|\d*[{mark}]\d+)([eE][+-]?\d+)?", re.ASCII) for mark in ".,"}
+_PLAIN = {mark: re.compile(rf"[+-]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?", re.ASCII) for mark in ".,"}
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other} '\u2019\xa0\u202f]\d{{3}})+([{mark}]\d*)?", re.ASCII)
     for mark, other in (".,", ",.")
