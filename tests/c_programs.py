@@ -7,15 +7,17 @@ from helpers import run, tool
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
 CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
+# One translation unit compiles much faster than three. The volatile pointer keeps the model from being inlined.
 MAIN = """
+#include "model.c"
 #include <stdio.h>
-#include "model.h"
+static int (*volatile predict_row)(const model_input_t *, model_output_t *) = model_predict;
 int main(void) {
     static model_input_t x[MODEL_N_FEATURES];
     static model_output_t out[1 + MODEL_N_OUTPUTS];
     FILE *rows = fopen("rows.bin", "rb"), *answers = fopen("answers.bin", "wb");
     while (fread(x, sizeof x, 1, rows) == 1) {
-        out[0] = (model_output_t)model_predict(x, out + 1);
+        out[0] = (model_output_t)predict_row(x, out + 1);
         fwrite(out, sizeof out, 1, answers);
     }
     return fclose(rows) | fclose(answers);
@@ -38,7 +40,7 @@ TARGETS = {  # the compiler, its flags, and the emulator
     "aarch64": ("aarch64-linux-gnu-gcc", ["-O3", "-static"], ["qemu-aarch64-static", "-cpu", "cortex-a53"]),
     "cortex-m4": (
         "arm-none-eabi-gcc",
-        ["-Os", *CORTEX_M4, "--specs=rdimon.specs", "-Wl,--section-start=.vectors=0", "start.c"],
+        ["-Os", *CORTEX_M4, "--specs=rdimon.specs", "-Wl,--section-start=.vectors=0"],
         ["qemu-system-arm", "-M", "mps2-an386", "-nographic", "-nic", "none", "-semihosting", "-kernel"],
     ),
 }
@@ -48,9 +50,8 @@ def build(target, precision):
     """Compiles model.c in the working folder, and returns a function from rows to indices and outputs."""
     compiler, flags, emulator = TARGETS[target]
     emulator = [tool(emulator[0]), *emulator[1:]] if emulator else []
-    Path("main.c").write_text(MAIN)
-    Path("start.c").write_text(START)
-    run(tool(compiler), *STRICT, *flags, "main.c", "model.c", "-lm", "-o", target)
+    Path("main.c").write_text(MAIN + START if target == "cortex-m4" else MAIN)
+    run(tool(compiler), *STRICT, *flags, "main.c", "-lm", "-o", target)
 
     def predict(X):
         np.asarray(X).astype(precision.input).tofile("rows.bin")

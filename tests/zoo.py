@@ -1,11 +1,11 @@
-"""The models of the equivalence grid: family x task x data. Each is fitted once for each test process."""
+"""The models of the equivalence grid: family x task x data. Each is fitted once in a run."""
 
 import os
-from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
+from shared_fits import once_in_a_run
 from sklearn.datasets import load_diabetes, load_wine
 
 from tsk_edge.families import estimator_for
@@ -106,14 +106,14 @@ def _cases(family):
         yield from (f"{family}-{TASKS[task].lower()}-{variant}" for task in tasks_tried(family, turn))
 
 
-GRID = [  # all tests of one case go to one process, which fits it once
+GRID = [  # all tests of one case go to one process, or two might fit it at the same time
     case if case in CORE else pytest.param(case, marks=[pytest.mark.slow, pytest.mark.xdist_group(case)])
     for family in FAMILIES
     for case in _cases(family)
 ]
 
 
-@cache
+@once_in_a_run
 def fitted(case):
     family, task, variant = case.rsplit("-", 2)
     data, parameters = (_VARIANTS | _BY_FAMILY.get(family, {})).get(variant, (variant, {}))

@@ -91,7 +91,7 @@ import resource, sys, numpy as np, tsk_edge.families.htsk
 from tsk_edge.cli import main
 np.savez("data.npz", X=np.random.default_rng(0).random((20_000, 300), np.float32), y=np.arange(20_000) % 2)
 resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))
-main("train data.npz --model ayatsk --set n_mfs=2000 --set batch_size=None --set loss=cross_entropy --folds 0".split())
+main("train data.npz --model adptsk --set n_mfs=2000 --set batch_size=None --folds 0".split())
 """
 
 

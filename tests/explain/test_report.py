@@ -13,7 +13,7 @@ from zoo import fitted
 from tsk_edge import TskEdgeError
 from tsk_edge.explain.plots import KINDS
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 AYATSK = ["--model", "ayatsk", "--set", "epochs=60"]
 NAMES = {"proline": "<script>alert(1)</script>", "flavanoids": "$x_1$", "alcohol": "温度 & \\n"}
@@ -22,13 +22,17 @@ UPRIGHT_LABELS = """[...document.querySelectorAll('text')]
     .map(t => [t.textContent, t.getBoundingClientRect().toJSON()])"""
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=tool("chromium"), args=quiet).new_page(
-            viewport={"width": 900, "height": 900}
-        )
+        yield playwright.chromium.launch(executable_path=tool("chromium"), args=quiet)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_page(viewport={"width": 900, "height": 900}) as page:
+        yield page
 
 
 @pytest.mark.parametrize(
