@@ -137,7 +137,8 @@ def _eight_bits_will_do(request: Request) -> bool:
 
 def _measured_fixed(request: Request, extras: Extras) -> tuple[CCode, Change | None]:
     """The code, and how its answers differ from the source model's, with the rounding of the input."""
-    build = partial(build_fixed, request.small, request.stem, extras, in_eight_bits=_eight_bits_will_do(request))
+    choices = {"in_eight_bits": _eight_bits_will_do(request), "may_unroll": request.small.card.max_flash is None}
+    build = partial(build_fixed, request.small, request.stem, extras, **choices)
     code, source = build(), request.source
     if request.compiler is None:
         require(not extras.self_test, "a fixed-point self-test needs a C compiler (cc, gcc or clang) on this machine")
@@ -146,7 +147,7 @@ def _measured_fixed(request: Request, extras: Extras) -> tuple[CCode, Change | N
         source = within_reach(source)
     with compiled(code, request.small, request.compiler, extras.self_test) as executable:
         change = measure_change(source, executable.results, request.data)
-        return build(executable.self_test()) if extras.self_test else code, change
+        return build(test_checksum=executable.self_test()) if extras.self_test else code, change
 
 
 def _fixed_c(request: Request) -> Checked:

@@ -66,24 +66,24 @@ class Session:
         require(shapes == expected, f"{source} is not a valid model: its graph and its metadata disagree")
         self.input_dtype, self.output_dtype = _float_type(takes[0]), _float_type(gives[0])
         self.names = names
-        self._run_options = onnxruntime.RunOptions()  # or each call makes its own, which takes a tenth of its time
+        self.options = onnxruntime.RunOptions()  # or each call makes its own, which takes a tenth of its time
         self._rows_per_call = _rows_per_call(rule_base, threads)
 
     def _start(self) -> Any:
         self._runtime = self._open()
         # The Python wrapper checks the names again on each call, which adds a fifth to the time for one row, and
         # IO binding adds more. Should this private attribute ever go, the wrapper gives the same answers.
-        self._run = getattr(self._runtime, "_sess", self._runtime).run
+        self.call = getattr(self._runtime, "_sess", self._runtime).run
         return self._runtime
 
     def leave_threads_behind(self) -> None:
         """In a forked child, which has none of them. Freeing the runtime would wait for them for ever."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._runtime))
-        self._run = self._start_and_run
+        self.call = self._start_and_run
 
     def _start_and_run(self, *arguments: Any) -> Any:
         self._start()
-        return self._run(*arguments)
+        return self.call(*arguments)
 
     def run(self, X: Array) -> list[Array]:
         """The outputs, in the order of `names`."""
@@ -91,7 +91,7 @@ class Session:
             with np.errstate(all="ignore"):  # the graph refuses the infinity
                 X = X.astype(self.input_dtype)
         if len(X) <= self._rows_per_call:
-            return self._run(self.names, {"X": X}, self._run_options)
+            return self.call(self.names, {"X": X}, self.options)
         by_call = [self.run(X[rows]) for rows in row_chunks(len(X), 1, self._rows_per_call)]
         return [np.concatenate(parts) for parts in zip(*by_call, strict=True)]
 

@@ -2,13 +2,14 @@
 
 import csv
 import os
+import re
 import tempfile
 from dataclasses import replace
 
 import numpy as np
 from helpers import ROOT
 from microcontrollers import answers_on, cortex_m4_stack, linked
-from random_models import one_statistic, random_rule_base, write
+from random_models import at_its_slowest, like_trained, one_statistic, random_rule_base, write
 from scipy.optimize import nnls
 from signal_zoo import FRONT_ENDS
 from zoo import fitted
@@ -16,6 +17,7 @@ from zoo import fitted
 from tsk_edge.exporters.c.code import Extras
 from tsk_edge.exporters.c.costs import Price
 from tsk_edge.exporters.c.fixed.model import build_fixed
+from tsk_edge.exporters.c.forest import usual_rows
 from tsk_edge.exporters.c.model import build_c
 from tsk_edge.exporters.precision import WEIGHT_TYPES, Precision
 from tsk_edge.formulas import aggregations, memberships
@@ -26,7 +28,7 @@ from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.steps import NORMS, LinearMap, RowScale
 from tsk_edge.rulebase.front_end.windows import STATISTICS
 from tsk_edge.rulebase.simplify import simplify
-from tsk_edge.runtimes.probes import self_test_rows
+from tsk_edge.runtimes.probes import raw_rows, self_test_rows
 
 OTHER_FORMULAS = [
     (memberships.Gaussian(), aggregations.InverseLog()),
@@ -46,15 +48,19 @@ TRAINED = [
     for data in ("wine", "diabetes")
 ]
 SMALL = [f"sparse-{task}-{data}" for task in ("classifier", "regressor") for data in ("d1", "no_terms", "constant")]
-FITTED_SEEDS = range(1000, 1240)  # the tests take others
+FOREST = "forest"  # as a name, for a random one that is like those of training
+FITTED_SEEDS, FOREST_SEEDS = range(1000, 1240), range(2000, 2360)  # the tests take others
 _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
-# For code that the fit has not seen: a factor, and bytes more for these items. Trees in fixed point vary least.
-_VARIED = ("fixed fire_rules", "fixed measure", "fixed scale_lags", "fixed self_test")
+# For code that the fit has not seen: a factor, and bytes more for these items. Forests in fixed point vary least.
+_VARIED = ("fire_rules", "fire_sigmoids", "mix_scores", "measure", "scale_lags", "self_test")
+_FORESTS = {"fixed predict": 32, "fixed unrolled forest": 250}
 _MARGINS = {
-    "arm_flash": (1.03, {**dict.fromkeys(_VARIED, 60), "fixed predict": 40, "float predict": 300}),
+    "arm_flash": (1.0, {**{f"fixed {item}": 50 for item in _VARIED}, **_FORESTS, "float predict": 400}),
     "avr_flash": (1.04, {"fixed predict": 150, "float predict": 400}),
     "stack": (1.05, {"fixed predict": 56, "float predict": 120}),
 }
+_SLOWEST_MARGIN = 1.08
+_BUDGETED_WEIGHT = 8  # in the fit of flash, as slack there is lost accuracy
 
 
 def _with_spectra(rule_base, rng):
@@ -63,7 +69,8 @@ def _with_spectra(rule_base, rng):
     mixing = LinearMap.of(n_inputs, rng.standard_normal((n_columns, width)), np.arange(n_columns), rng.random(n_inputs))
     steps = [RowScale(n_inputs, str(norm)) for norm in rng.choice(NORMS, rng.integers(3))]
     front_end = FrontEnd(Inputs.fit(rng.random((9, n_inputs))), (*steps, mixing))
-    return replace(rule_base, front_end=front_end, inputs=Inputs.fit(front_end.transform(rng.random((30, n_inputs)))))
+    inputs = Inputs.fit(front_end.transform(rng.random((30, n_inputs))))
+    return replace(rule_base, front_end=front_end, inputs=replace(inputs, reach=rule_base.inputs.reach))
 
 
 def _for_float_code(rule_base, rng):
@@ -74,7 +81,7 @@ def _for_float_code(rule_base, rng):
         rule_base = replace(rule_base, antecedents=antecedents)
     if rule_base.outputs.classes and rng.random() < 0.15:
         rule_base = replace(rule_base, outputs=replace(rule_base.outputs, link=TopUp()))
-    is_plain = rule_base.front_end is None and not rule_base.inputs.categories
+    is_plain = rule_base.front_end is None and rule_base.inputs.columns is None
     return _with_spectra(rule_base, rng) if is_plain and rng.random() < 0.25 else rule_base
 
 
@@ -84,11 +91,21 @@ def _named(name, seed):
     return FRONT_ENDS[name]() if name in FRONT_ENDS else fitted(name)
 
 
-def random_code(seed, is_fixed, trained=None):
+def _slow_rows(rule_base, rows):
+    """Besides these, a window that stands still until its last sample."""
+    if rule_base.framing is None:
+        return rows
+    still = np.repeat(rows[:1, :1], rows.shape[1], axis=1)
+    still[:, -1] += 1
+    return np.concatenate([rows, still])
+
+
+def random_code(seed, is_fixed, trained=None, is_slowest=False):
     """It writes model.c, and gives the code and a few rows as that takes them."""
     rng = np.random.default_rng(seed)
-    if trained is None:
-        rule_base = random_rule_base(seed) if is_fixed else _for_float_code(random_rule_base(seed), rng)
+    if trained in (None, FOREST):
+        rule_base = like_trained(seed) if trained else random_rule_base(seed)
+        rule_base = rule_base if is_fixed else _for_float_code(rule_base, rng)
         if rule_base.inputs.fill is not None and rng.random() < 0.7:
             rule_base = rule_base.with_blank_weights(np.zeros(0, int))
         if rule_base.front_end is not None and rng.random() < 0.3 and rule_base.framing is not None:
@@ -96,13 +113,18 @@ def random_code(seed, is_fixed, trained=None):
             rule_base = replace(rule_base, front_end=front_end)
         rule_base = simplify(rule_base)
         rows = self_test_rows(rule_base)[: 2 if rule_base.framing else 8]
+        rows = raw_rows(rule_base.inputs, usual_rows(rule_base)) if trained and not rule_base.front_end else rows
     else:
         model, X = _named(trained, seed)[:2]
         rule_base, rows = simplify(rule_base_of(model)), X[:: len(X) // 4]
-    extras = Extras(self_test=rng.random() < 0.25)
+    extras = Extras(self_test=rng.random() < (0.1 if trained == FOREST else 0.25))
     if is_fixed:
-        code = build_fixed(rule_base, "model", replace(extras, float_wrapper=rng.random() < 0.15))
-        return write(code), code.units.integers(rows)
+        rule_base = at_its_slowest(rule_base) if is_slowest else rule_base
+        extras = replace(extras, float_wrapper=trained != FOREST and rng.random() < 0.15)
+        choices = {"in_eight_bits": rng.random() < 0.7, "may_unroll": rng.random() < 0.4}
+        code = build_fixed(rule_base, "model", extras, **choices)
+        rows = code.units.integers(rows)
+        return write(code), _slow_rows(rule_base, rows) if is_slowest else rows
     types = [["float32"] * 3, ["float32", "float64", "float32"], ["float64"] * 3, ["float64", "float32", "float64"]]
     precision = Precision(*types[rng.choice(4, p=[0.65, 0.15, 0.1, 0.1])], rng.choice(WEIGHT_TYPES, p=[0.6, 0.2, 0.2]))
     offsets, inputs = np.zeros(rule_base.raw_inputs.n_columns), rule_base.inputs
@@ -129,50 +151,73 @@ def measured(code, rows):
     return Price(on_m0.instructions.mean(), on_m0.instructions.max(), arm_flash, avr_flash, stack)
 
 
-def _upper_bound(copies, costs):
+def _upper_bound(copies, costs, weights):
     """Least squares, in which a cost above its sum weighs ever more. Items that always come together share a price."""
-    copies, costs = copies[~np.isnan(costs)], costs[~np.isnan(costs)]
-    ridge = 0.05 * np.eye(copies.shape[1])
-    weights = np.ones(len(costs))
-    for _ in range(60):
-        prices = nnls(np.vstack([copies * weights[:, None], ridge]), np.append(costs * weights, 0 * ridge[0]))[0]
+    copies, costs, weights = (each[~np.isnan(costs)] for each in (copies, costs, weights.astype(float)))
+    ridge = 0.05 * np.median(weights) * np.eye(copies.shape[1])
+    for _ in range(120):
+        weighted = np.vstack([copies * weights[:, None], ridge]), np.append(costs * weights, 0 * ridge[0])
+        prices = nnls(*weighted, maxiter=10_000)[0]
         weights[copies @ prices < costs] *= 1.3
     return prices
 
 
-def fitted_prices(tallies, costs):
+def is_budgeted(tally):
+    """As the code that `max_flash` gives on a table."""
+    others = re.compile("unrolled|self_test|float_wrapper|check_samples")
+    return "fixed mix_forest" in tally.copies and not any(map(others.search, tally.copies))
+
+
+def fitted_prices(cases, tallies, costs, reads_input):
     """Of one target's items."""
     items = sorted({item for tally in tallies for item in tally.copies})
-    runs, copies = (
-        np.array([[getattr(tally, name)[item] for item in items] for tally in tallies]) for name in ("runs", "copies")
+    runs, most_runs, copies = (
+        np.array([[getattr(tally, name)[item] for item in items] for tally in tallies])
+        for name in ("runs", "most_runs", "copies")
     )
-    costs = Price(*np.array(costs).T)
-    prices = {"instructions": nnls(runs / costs.instructions[:, None], np.ones(len(runs)))[0].round(1)}
+    costs, is_slowest = Price(*np.array(costs).T), np.array([case[-1] for case in cases])
+    # Where the rules read nothing, the compiler drops most of the code. Such a model need only keep within the bounds.
+    matters = np.where(reads_input, 1, 0.01)
+    weights = (np.array(reads_input) & ~is_slowest) / costs.instructions
+    usual = nnls(runs * weights[:, None], costs.instructions * weights, maxiter=10_000)[0]
+    prices = {"instructions": usual.round(1), "most_instructions": 0 * usual}
+    if is_slowest.any():  # an item that these lack keeps about its usual price
+        least = np.where(most_runs[is_slowest].any(axis=0), 0.85, 1.2) * usual + 100 * np.equal(items, "fixed predict")
+        weights = matters**2 * np.where(is_slowest, 1, 0.01) / costs.most_instructions
+        most = least + _upper_bound(most_runs, costs.most_instructions - most_runs @ least, weights)
+        prices["most_instructions"] = (_SLOWEST_MARGIN * most).round(1)
+    weights = matters * np.where(np.array(list(map(is_budgeted, tallies))) & ~is_slowest, _BUDGETED_WEIGHT, 1)
     for name, (factor, more) in _MARGINS.items():
         known = [tally.array_bytes if name == "stack" else tally.table_bytes for tally in tallies]
-        bound = _upper_bound(copies, getattr(costs, name) - known)
-        extra = [more.get(item, 0) for item in items]
-        prices[name] = np.ceil(factor * bound + extra - 1e-6).astype(int)
+        bound = _upper_bound(copies, getattr(costs, name) - known, weights if name == "arm_flash" else matters)
+        factors = [
+            max(factor, 1.1 if "unrolled" in item else 1.03 if item.startswith("float") else 1) for item in items
+        ]
+        prices[name] = (factors * bound + [more.get(item, 0) for item in items]).round(1)
     return [[item, *row] for item, *row in zip(items, *prices.values(), strict=True)]
 
 
 def cases(is_fixed):
+    """The arguments of `random_code`."""
     trained = [*TRAINED, *SMALL, "windows", "lags", *([] if is_fixed else ["spectra"]), *STATISTICS, *STATISTICS]
-    return [(seed, is_fixed, None) for seed in FITTED_SEEDS] + [
-        (seed, is_fixed, name) for seed, name in enumerate(trained)
+    named = [*((seed, None) for seed in FITTED_SEEDS), *enumerate(trained)]
+    forests = [(seed, FOREST) for seed in (FOREST_SEEDS if is_fixed else FOREST_SEEDS[:40])]
+    slowest = [*named[::3], *forests[::3]] if is_fixed else []
+    return [(seed, is_fixed, name, False) for seed, name in named + forests] + [
+        (seed, is_fixed, name, True) for seed, name in slowest
     ]
 
 
-def tally_and_cost(seed, is_fixed, trained):
+def sample(case):
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        code, rows = random_code(seed, is_fixed, trained)
-        return code.tally, measured(code, rows)
+        code, rows = random_code(*case)
+        return case, code.tally, measured(code, rows), any(column.is_read for column in code.interface.columns)
 
 
 if __name__ == "__main__":
     lines = [["item", *Price._fields]]
     for is_fixed in (True, False):
-        lines += fitted_prices(*zip(*(tally_and_cost(*case) for case in cases(is_fixed)), strict=True))
+        lines += fitted_prices(*zip(*map(sample, cases(is_fixed)), strict=True))
     with open(ROOT / "exporters/c/costs.csv", "w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(lines)

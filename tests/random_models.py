@@ -14,6 +14,7 @@ from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.front_end.windows import STATISTICS
 from tsk_edge.rulebase.outputs import Threshold
 from tsk_edge.rulebase.outputs.intervals import Intervals
+from tsk_edge.rulebase.profile import Profile
 from tsk_edge.signals import Lags, Windows
 from tsk_edge.signals.features import PRESETS
 
@@ -146,15 +147,69 @@ def random_rule_base(seed, wild=False, family=None, kind=None):
     terms = _short_terms(rng, weights[..., 1:]) if family == "sparse" else weights[..., 1:]
     consequents, card = Consequents(features, terms, weights[..., 0]), Card(family.replace("sigmoids", "sparse"))
     rule_base = RuleBase(inputs, antecedents, consequents, outputs, card, front_end=front_end)
-    judged = rule_base.features_that_count[:: rng.integers(1, 3)][:24]
-    if not len(judged) or rng.random() < 0.15:
+    return rule_base if rng.random() < 0.15 else _with_summary(rule_base, rng, sizes)
+
+
+def _with_summary(rule_base, rng, sizes):
+    judged, outputs = rule_base.features_that_count[:: rng.integers(1, 3)][:24], rule_base.outputs
+    if not len(judged):
         return rule_base
     directions = np.linalg.qr(rng.standard_normal((len(judged), rng.integers(1, 4))))[0].T
-    centres = rng.standard_normal((outputs.size, len(judged)))
+    centres = rng.standard_normal((outputs.size + rng.choice([0, 0, 3]), len(judged)))
     scales = (3 / sizes(len(judged))).clip(max=1e4)
     limit = float(2 * len(judged) ** 0.5)
     summary = Familiarity(judged, rng.uniform(0.3, 0.7, len(judged)), scales, 0.7 * directions, centres, limit, 0.3)
     return replace(rule_base, familiarity=summary)
+
+
+def like_trained(seed):
+    """A forest on a table, of the shapes that training gives: wide ramps, a profile, and flags for blanks."""
+    rng = np.random.default_rng(seed)
+    rule_base = random_rule_base(seed, family="sparse", kind="table")
+    inputs, outputs = rule_base.inputs, rule_base.outputs
+    if rng.random() < 0.75:
+        n_columns = int(rng.choice([2, 5, 10, 20, 40, 100]))
+        inputs = Inputs.fit((rng.random((30, n_columns)) + rng.uniform(-1, rng.choice([1, 1, 9]), n_columns)) * 70)
+        inputs = replace(with_blank_flag(inputs) if rng.random() < 0.15 else inputs, reach=0.5)
+    n_rules, n_features, width = int(rng.choice([1, 2, 4, 8, 8, 16, 32, 64])), inputs.n_features, rng.uniform(0.3, 3)
+    sharpest = rng.choice([-1, -1, -1, -2.2, -4])
+    antecedents = random_forest(rng, n_rules, n_features, lambda: width * 10 ** rng.uniform(sharpest, 0))
+    each = np.array([rng.permutation(n_features) for _ in range(n_rules)])[:, : rng.integers(1, 9)]
+    features = each if rng.random() < 0.6 else np.arange(n_features)[None]
+    deviations = 10 ** rng.uniform(rng.choice([-0.9, -2]), -0.6, n_features)
+    weights = rng.standard_normal((n_rules, outputs.size, features.shape[1])) / (9 * deviations[features][:, None])
+    weights *= 10 ** rng.uniform(rng.choice([-1, 0]), 0, (n_rules, 1, 1))
+    consequents = Consequents(features, _short_terms(rng, weights), rng.standard_normal((n_rules, outputs.size)))
+    firing = np.full(n_rules, 1 / n_rules)
+    profile = Profile(rng.uniform(0.2, 0.7, n_features), deviations, firing, firing, 0.5)
+    rule_base = RuleBase(inputs, antecedents, consequents, outputs, Card("sparse"), profile)
+    return (
+        _with_summary(rule_base, rng, lambda shape: 10 ** rng.uniform(-0.7, 0, shape))
+        if rng.random() < 0.7
+        else rule_base
+    )
+
+
+def with_blank_flag(inputs):
+    """One more feature, which is 1 where the first column is missing."""
+    inputs = inputs.with_features(np.append(np.arange(inputs.n_features), 0))
+    low, high, far = np.append(inputs.low[:-1], 0), np.append(inputs.high[:-1], 1), np.full(inputs.n_columns, 1e30)
+    clips = {"clip_low": np.append(-far, 0), "clip_high": np.append(far, 0)}
+    return replace(inputs, low=low, high=high, fill=np.append((low + high)[:-1] / 2, 1), **clips)
+
+
+def at_its_slowest(rule_base):
+    """Every rule fires, every class has a share, and only the last feature tells a row from the clusters."""
+    antecedents, summary = rule_base.antecedents, rule_base.familiarity
+    spreads = np.copysign(np.abs(antecedents.spreads) + 30, antecedents.spreads)
+    rule_base = replace(rule_base, antecedents=replace(antecedents, spreads=spreads))
+    if rule_base.outputs.classes:
+        rule_base = replace(rule_base, outputs=replace(rule_base.outputs, link=Softmax(1000.0)))
+    if summary is None:
+        return rule_base
+    centres = np.zeros(summary.centres.shape)
+    centres[:, -1] = 120
+    return replace(rule_base, familiarity=replace(summary, scales=summary.scales / 100, centres=centres, limit=60.0))
 
 
 def one_statistic(name, length):

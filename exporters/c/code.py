@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,18 +38,34 @@ class Extras:
     keeps_units: bool = True  # the earlier ones, where they will do
 
 
-@dataclass(frozen=True, eq=False)
-class CCode:
-    stem: str  # of both files' names
+class Texts(NamedTuple):
     source: str
     header: str
     interface: Interface
+
+
+@dataclass(frozen=True, eq=False)
+class CCode:
+    stem: str  # of both files' names
+    texts: Callable[[], Texts]  # they take most of the time, and a search within a budget needs only the costs
     precision: Precision
     units: Units  # of the raw columns
     output_units: Units
     tally: Tally
     needs_wide_double: bool
     state_bytes: int  # that the caller holds
+
+    @property
+    def source(self) -> str:
+        return self.texts().source
+
+    @property
+    def header(self) -> str:
+        return self.texts().header
+
+    @property
+    def interface(self) -> Interface:
+        return self.texts().interface
 
     @property
     def prefix(self) -> str:
@@ -70,7 +87,7 @@ class CCode:
     @property
     def most_instructions(self) -> int:
         """The same for any input at all, as if every rule fired. Only fixed point has such a bound."""
-        assert self.interface.is_fixed
+        assert self.precision.arithmetic == FIXED
         return self.tally.total("most_instructions")
 
     def rendered(self, template: str, **values: Any) -> str:
@@ -135,6 +152,7 @@ def dead_channels(source: Source, step: Step[FrontEnd]) -> None:
     source.sizes["N_WATCHED"] = len(step.part.watched)
     source.add("shared.dead_channels", watched=np.array(step.part.watched))
     source.spend(len(step.part.watched), "dead_channels")
+    source.spend(0, "still sample", most=len(step.part.watched) * source.sizes["WINDOW"])
 
 
 class Measures(NamedTuple):
@@ -206,13 +224,11 @@ def _state_bytes(rule_base: RuleBase, precision: Precision, extras: Extras) -> i
     return n_bytes
 
 
-def finished(
-    source: Source, precision: Precision, units: tuple[Units, Units], extras: Extras, needs_wide_double: bool = False
-) -> CCode:
+def _texts(
+    source: Source, precision: Precision, units: tuple[Units, Units], extras: Extras, needs_wide_double: bool
+) -> Texts:
     """Both files get one ID: another export's header may list other features or classes, and compile all the same."""
     rule_base, outputs = source.program.rule_base, source.program.rule_base.outputs
-    if rule_base.framing is not None:
-        source.add("shared.stream", hop=rule_base.framing.hop)
     body, words = source.body()
     header = TEMPLATES.get_template("header.h.jinja").make_module(
         source.names
@@ -233,20 +249,22 @@ def finished(
         includes=[name for name, provided in _HEADERS.items() if provided & words],
         needs_wide_double=needs_wide_double,
         vectorises=bool(words & {"LANES", "BLOCK"}),
+        unrolls="UNROLLED" in words,
+        is_fixed=precision.arithmetic == FIXED,
         fits_avr=source.tally.fits_avr,
         body=body.strip(),
     )
     title = f"{rule_base.card.title} {outputs.task} model"
     header_text = header.whole(title, export_id, interface, definitions, functions)  # type: ignore[attr-defined]
+    return Texts(text, header_text, interface)
+
+
+def finished(
+    source: Source, precision: Precision, units: tuple[Units, Units], extras: Extras, needs_wide_double: bool = False
+) -> CCode:
+    rule_base = source.program.rule_base
+    if rule_base.framing is not None:
+        source.add("shared.stream", hop=rule_base.framing.hop)
+    texts = cache(partial(_texts, source, precision, units, extras, needs_wide_double))
     state_bytes = _state_bytes(rule_base, precision, extras)
-    return CCode(
-        source.names["stem"],
-        text,
-        header_text,
-        interface,
-        precision,
-        *units,
-        source.tally,
-        needs_wide_double,
-        state_bytes,
-    )
+    return CCode(source.names["stem"], texts, precision, *units, source.tally, needs_wide_double, state_bytes)

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from tsk_edge.exporters.c.costs import count
-from tsk_edge.exporters.c.forest import forest_in, rule_order, terms_of, visits, walk_of
+from tsk_edge.exporters.c.forest import add_walk, forest_in, terms_of, visits
 from tsk_edge.exporters.c.ops import spend, spend_on_sum
 from tsk_edge.exporters.c.rules import consequent_tables, real_number, spend_on_reading
 from tsk_edge.exporters.c.source import Source
@@ -35,15 +35,8 @@ _BITS = {"float32": _Bits("uint32_t", "0xff800000u"), "float64": _Bits("uint64_t
 
 def fire_forest(source: Source, step: Step[RuleBase]) -> None:
     forest, n_met = forest_in(step.part), visits(step.part).splits.sum()
-    source.sizes |= {"N_TREES": forest.n_trees, "N_SPLITS": len(forest.widths)}
     thresholds = forest.centres.astype(source.names["stored"]["centres"].dtype)
-    source.add(
-        "forest.fire_forest",
-        parents=walk_of(forest).parents,
-        split_features=forest.features,
-        thresholds=thresholds,
-        slopes=(1 / forest.widths).astype(source.dialect.types["arithmetic"]),
-    )
+    add_walk(source, thresholds=thresholds, slopes=(1 / forest.widths).astype(source.dialect.types["arithmetic"]))
     spend_on_reading(source, thresholds, n_met)
     spend(source, len(thresholds), "compare")
     spend(source, n_met, "add multiply add compare compare multiply add")
@@ -59,7 +52,7 @@ def mix_forest(source: Source, step: Step[RuleBase]) -> None:
         "forest.mix_forest",
         first_output=first_output,
         sum_type=spend_on_sum(source, n_products, terms.counts.max(), real),
-        weight_steps=None if steps is None else steps[rule_order(source), first_output:, 0],
+        weight_steps=None if steps is None else steps[source.rule_order, first_output:, 0],
         **terms.values,
     )
     source.add_array(2 * biases.shape[1], "arithmetic", "answer")

@@ -61,7 +61,7 @@ def row_scale(source: Source, step: Step[RowScale]) -> None:
         sum_type=spend_on_sum(source, width * (2 if norm == "snv" else 1), width, dtype),
         tiny=c_number(TINY, dtype),
     )
-    source.tally.add("float one row_scale", is_inline=True)
+    source.tally.add("float one row_scale", n_inline=1)
     spend(source, width, {"snv": "add add multiply divide", "l2": "multiply divide"}.get(norm, "divide"), dtype)
     spend(source, 1, "root", dtype)
 
@@ -81,7 +81,7 @@ def linear_map(source: Source, step: Step[LinearMap]) -> None:
         starts=part.starts,
         run_centres=None if part.centres is None else part.centres.astype(dtype),
     )
-    source.tally.add("float one linear_map", n_terms, is_inline=True)
+    source.tally.add("float one linear_map", n_terms, n_inline=1)
     n_products = n_terms * ((part.kernels != 1) & (part.kernels != 0))[part.choices].mean()
     spend(source, n_products, "multiply", dtype)
     spend(source, n_terms * (part.centres is not None), "add", dtype)
@@ -118,7 +118,7 @@ def window_features(source: Source, step: Step[WindowFeatures]) -> None:
             ops = FloatOps(source, "scaling", runs=len(features))
             expression = ops.finished(statistic.formula(ops, FloatChannel(ops, length)))
             source.add("shared.statistic", name=STATISTICS[code], statements=ops.statements, expression=expression)
-            source.tally.add("float one statistic", len(features), is_inline=True)
+            source.tally.add("float one statistic", len(features), n_inline=1)
         elif code == POWER:
             _add_power(source, part, features, dtype)
         else:

@@ -36,11 +36,19 @@ def forest_in(rule_base: RuleBase) -> Forest:
     return rule_base.antecedents.forest
 
 
-def rule_order(source: Source) -> Array:
-    """The rules' numbers, as the code's `firing` and its tables have them."""
-    rule_base = source.program.rule_base
-    is_walked = any(step.kind == "fire_forest" for step in source.program)
-    return walk_of(forest_in(rule_base)).rules if is_walked else np.arange(rule_base.n_rules)
+def add_walk(source: Source, **tables: Array) -> None:
+    """With each split's numbers, in the target's own types."""
+    forest = forest_in(source.program.rule_base)
+    parents, source.rule_order = walk_of(forest)
+    source.sizes |= {"N_TREES": forest.n_trees, "N_SPLITS": len(parents)}
+    source.add("forest.fire_forest", parents=parents, split_features=forest.features, **tables)
+
+
+def unrolled_size(rule_base: RuleBase) -> int:
+    """About how many multiplications' worth of code a forest becomes if its loops are unrolled."""
+    n_terms = int(np.count_nonzero(rule_base.consequents.weights.any(axis=1)))
+    n_outputs, n_rules = rule_base.outputs.size, rule_base.n_rules
+    return (n_terms + n_rules) * (n_outputs + 1) + 4 * (n_rules + rule_base.inputs.n_features + n_outputs)
 
 
 def usual_rows(rule_base: RuleBase) -> Array:
@@ -91,7 +99,7 @@ def _first_term(source: Source, counts: Array) -> tuple[str, str]:
 
 def terms_of(source: Source, features: Array, weights: Array, biases: Array) -> Terms:
     """From rules x terms, rules x terms x equations and rules x equations. The numbers have the types to store."""
-    order = rule_order(source)
+    order = source.rule_order
     features, weights, biases = features[order], weights[order], biases[order]
     is_term: Array = np.asarray(weights.any(axis=2))
     has_terms, is_used = is_term.any(axis=1), is_term.any(axis=0)
@@ -99,12 +107,12 @@ def terms_of(source: Source, features: Array, weights: Array, biases: Array) -> 
     n_zeros, read = has_terms.sum() * is_used.sum() - is_term.sum(), features[has_terms.argmax()]
     is_shared = (features[has_terms] == read).all() and n_zeros * weights[0, 0].nbytes <= is_term.sum() - is_used.sum()
     is_term = np.outer(has_terms, is_used) if is_shared else is_term
-    counts, texts = is_term.sum(axis=1), [source.rule_texts[rule] for rule in order]
-    values: dict[str, object] = {"biases": Table(source, "biases", biases, () if counts.all() else texts)}
+    counts = is_term.sum(axis=1)
+    values: dict[str, object] = {"biases": source.table("biases", biases, by_rule=not counts.all())}
     if counts.any():
         term_features = source.table("term_features", read[is_used] if is_shared else features[is_term])
         values["first"], values["end"] = _first_term(source, counts)
         values["feature_of_term"] = term_features("term - first" if is_shared else "term")
-        values["weights"] = Table(source, "weights", weights[is_term], texts if counts.all() else (), counts=counts)
+        values["weights"] = Table(source, "weights", weights[is_term], counts if counts.all() else None)
     source.sizes["N_EQUATIONS"] = biases.shape[1]
     return Terms(counts[np.argsort(order)], values)

@@ -7,14 +7,14 @@ import numpy as np
 
 from tsk_edge.exporters.c import code, fast, features, rules
 from tsk_edge.exporters.c.code import CCode, Extras, head_of, names_for
-from tsk_edge.exporters.c.forest import rule_order
+from tsk_edge.exporters.c.forest import unrolled_size
 from tsk_edge.exporters.c.interface import Units
 from tsk_edge.exporters.c.offsets import less_offsets
 from tsk_edge.exporters.c.ops import spend
 from tsk_edge.exporters.c.rules import real_number
 from tsk_edge.exporters.c.source import Dialect, Source
 from tsk_edge.exporters.c.text import C_TYPES
-from tsk_edge.exporters.fast_paths import with_fast_paths
+from tsk_edge.exporters.fast_paths import is_forest, with_fast_paths
 from tsk_edge.exporters.precision import Precision, as_stored, stored_arrays
 from tsk_edge.exporters.program import ROLES, Program, Step, by_name, lower
 from tsk_edge.rulebase import Outputs, RuleBase, heads
@@ -24,6 +24,7 @@ from tsk_edge.rulebase.learning import MOST_STEPS, Learner
 from tsk_edge.runtimes.parity import FAR_SCORE_TOLERANCE
 
 _RAW_REACH = 10  # ranges about its offset, within which a value is taken for a raw one
+_MOST_UNROLLED = 1000  # on a 64-bit processor only; longer code gains nothing
 
 # Each adds a function that is named as its step.
 EMITTERS = by_name(
@@ -92,7 +93,7 @@ def _add_learning(source: Source, rule_base: RuleBase, precision: Precision) -> 
     n_steps = rule_base.card.learning_steps or 0  # it goes on at the rate that it had reached
     rates = {"first": learner.first_rate / (1 + n_steps / learner.halving_steps), "last": learner.last_rate}
     rates["halving_steps"] = learner.halving_steps + n_steps
-    (fire, mix, link), order = (step.kind for step in source.program.answer), rule_order(source)
+    (fire, mix, link), order = (step.kind for step in source.program.answer), source.rule_order
     features = heads.for_rules(rule_base.consequents.features, rule_base.n_rules, order)
     source.add(
         "learn.learn",
@@ -133,6 +134,7 @@ def build_c(original: RuleBase, precision: Precision, stem: str, extras: Extras,
 
     names = {"feature": "real", "number": "real", "verdict": "real", "worst": int(DEAD_NOVELTY), "no_answer": "NAN"}
     names |= {"f": "f" if precision.scaling == "float32" else ""}  # ends the names of libm's functions
+    names |= {"unrolled": "UNROLLED " * (is_forest(rule_base) and unrolled_size(rule_base) <= _MOST_UNROLLED)}
     numbers = {"stored": stored_arrays(shifted, precision), "offsets": offsets}
     libraries = "bits", C_TYPES[precision.arithmetic], "real"
     types = {role: precision.of(role) for role in (*ROLES, "link")}

@@ -75,13 +75,13 @@ class FloatOps(Ops):
         code = value.content
         spend(self.source, self.runs * code.length, " ".join(code.work), self.dtype)
         for _ in code.work:
-            self.source.tally.add(f"float {self.dtype} operation", is_inline=True)
+            self.source.tally.add(f"float {self.dtype} operation", n_inline=1)
         return code.text.replace(INDEX, "j")
 
     def _reduced(self, operation: str, x: Symbol) -> Symbol:
         name, length, term = f"{operation}{len(self.statements) // 2 + 1}", x.content.length, self.finished(x)
         loop = f"for (size_t j = 0; j < {length}; j++)"
-        self.source.tally.add("float loop", self.runs * length, is_inline=True)
+        self.source.tally.add("float loop", self.runs * length, n_inline=1)
         if operation in ("max", "min"):
             start, keep = ("-INFINITY", "larger") if operation == "max" else ("INFINITY", "smaller")
             kept = self.expressions[keep][0].format(name, term)

@@ -37,20 +37,15 @@ class Table:
 
     It is declared once something reads it. An axis of length 1 takes no index, so a single number is a literal; and
     0, 1, 2, ... is the index itself. `keeps_axes` is for a function whose parameters would then go unused.
+    With `counts`, each rule has so many entries along the first axis, and its text stands above them.
     """
 
     def __init__(
-        self,
-        source: "Source",
-        name: str,
-        values: Array,
-        comments: Sequence[Sequence[str]] = (),
-        keeps_axes: bool = False,
-        counts: Array | None = None,
+        self, source: "Source", name: str, values: Array, counts: Array | None = None, keeps_axes: bool = False
     ) -> None:
-        self.source, self.wanted_name, self.comments, self.counts = source, name, comments, counts
+        self.source, self.wanted_name, self.counts = source, name, counts
         self.is_indexed = [
-            size > 1 or keeps_axes or (axis == 0 and bool(comments)) for axis, size in enumerate(values.shape)
+            size > 1 or keeps_axes or (axis == 0 and counts is not None) for axis, size in enumerate(values.shape)
         ]
         self.is_identity = values.dtype == np.int64 and sum(self.is_indexed) == 1 and not keeps_axes
         self.is_identity &= np.array_equal(values.ravel(), np.arange(values.size))
@@ -60,6 +55,10 @@ class Table:
     @cached_property
     def name(self) -> str:
         return self.source.declare(self)
+
+    def __str__(self) -> str:
+        comments = () if self.counts is None else self.source.rule_texts
+        return c_table(self.name, self.values, comments, self.counts)
 
     def __call__(self, *indices: object) -> str:
         used = [index for index, is_used in zip(indices, self.is_indexed, strict=True) if is_used]
@@ -117,36 +116,37 @@ class Source:
         read = program.features[-1].kind if len(program.features) == 1 else "read_features"
         self.names = {**types, "read": read, **dialect.names}
         self.tally = Tally()
+        self.rule_order: Array = np.arange(original.n_rules)  # as `firing` and the tables have them
         self.sizes: dict[str, int] = {}
         self._tables: dict[str, Table] = {}
-        self._paragraphs: list[str] = []
-        self._new_tables: list[str] = []
+        self._paragraphs: list[list[Table] | list[str]] = []
+        self._new_tables: list[Table] = []
         self._words: set[str] = set()
         self._templates: dict[str, Any] = {}
 
     @cached_property
     def rule_texts(self) -> list[list[str]]:
         rules, texts = self.original.rules(), []
-        for rule in range(len(rules)):
+        for rule in self.rule_order:
             first, *others = rules.consequents(rule, _TERMS_IN_A_COMMENT)
             texts.append([f"Rule {rule + 1}: IF {rules.condition(rule)}", f"THEN {first}", *others])
         return texts
 
     def table(self, name: str, values: Array, by_rule: bool = False, keeps_axes: bool = False) -> Table:
         """With `by_rule`, each rule's text stands above its numbers."""
-        return Table(self, name, values, self.rule_texts if by_rule else (), keeps_axes)
+        return Table(self, name, values, np.ones(len(values), int) if by_rule else None, keeps_axes)
 
     def declare(self, table: Table) -> str:
         """Returns its name, which is that of an earlier table with the same contents, if there is one."""
         for name, other in self._tables.items():
             is_same = other.values.dtype == table.values.dtype and np.array_equal(other.values, table.values)
-            if is_same and not table.comments:
+            if is_same and table.counts is None:
                 return name
         name = table.wanted_name + (str(len(self._tables)) if table.wanted_name in self._tables else "")
         self._tables[name] = table
-        self._new_tables.append(c_table(name, table.values, table.comments, table.counts))
+        self._new_tables.append(table)
         self.tally.add_table(table.values.nbytes)
-        self.tally.add(f"{self.dialect.folder} table", is_inline=True)  # the code that reads it
+        self.tally.add(f"{self.dialect.folder} table", n_inline=1)  # the code that reads it
         return name
 
     def add(self, path: str, **values: Any) -> None:
@@ -157,7 +157,7 @@ class Source:
             self._templates[template] = TEMPLATES.get_template(file).make_module(self.names)
         tables = {name: self.table(name, array) for name, array in values.items() if isinstance(array, np.ndarray)}
         code = getattr(self._templates[template], macro)(**values | tables).strip()
-        self._paragraphs += [*(["\n".join(self._new_tables)] if self._new_tables else []), code]
+        self._paragraphs += [self._new_tables, [code]]
         self._new_tables = []
         self._words |= _words(code)
         self.tally.add(f"{self.dialect.folder} {macro}")
@@ -166,6 +166,14 @@ class Source:
         """Each of these items of costs.csv runs so many times for a usual answer with its flag, and `most` for any."""
         for item in items:
             self.tally.add(f"{self.dialect.folder} {item}", runs, most=most)
+
+    def spend_in_loop(self, runs: float, most: int, *items: str) -> None:
+        """In a loop that may be unrolled, and then has a copy for each turn."""
+        for item in items:
+            if self.names["unrolled"]:
+                self.tally.add(f"{self.dialect.folder} unrolled {item}", runs, most=most, n_inline=most)
+            else:
+                self.spend(runs, item, most=most)
 
     def add_array(self, size: int, role: str, stage: str = "") -> None:
         self.tally.add_array(size * np.dtype(self.dialect.types[role]).itemsize, stage)
@@ -195,4 +203,5 @@ class Source:
         if len(enum) > WIDTH:
             half = len(sizes) // 2
             enum = f"enum {{ {', '.join(sizes[:half])} }};\nenum {{ {', '.join(sizes[half:])} }};"
-        return _joined([enum, *library, *self._paragraphs]), words
+        paragraphs = ["\n".join(map(str, parts)) for parts in self._paragraphs if parts]
+        return _joined([enum, *library, *paragraphs]), words

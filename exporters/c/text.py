@@ -38,7 +38,9 @@ def _filled(words: Iterable[str], margin: str) -> list[str]:
 def c_comment(*paragraphs: str) -> list[str]:
     """Indented lines, broken before a term. No text can end the comment, nest one or begin a trigraph."""
     lines = []
-    for text in paragraphs:
+    for text in (
+        [" ".join(paragraphs)] if len(paragraphs) == 2 and len("".join(paragraphs)) < WIDTH - 12 else paragraphs
+    ):
         plain = re.sub(r"[^ -~]", lambda match: ascii(match[0])[1:-1], text)
         parted = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", plain)
         lines += _filled(re.split(r" (?=[-+] |AND )", parted), _INDENT + "  ")
@@ -47,7 +49,7 @@ def c_comment(*paragraphs: str) -> list[str]:
 
 
 def c_table(name: str, values: Array, comments: Sequence[Sequence[str]] = (), counts: Array | None = None) -> str:
-    """Its declaration. Each comment stands above one entry along the first axis, or above its count of them."""
+    """Its declaration. Each comment stands above its count of entries along the first axis."""
     numbers, c_type = values.view(np.uint16) if values.dtype == np.float16 else values, C_TYPES[values.dtype.name]
     words: Array = numbers.ravel().astype(str).astype(object) + ("f" if values.dtype == np.float32 else "")
     for axis in reversed(range(1, values.ndim)):
@@ -58,10 +60,10 @@ def c_table(name: str, values: Array, comments: Sequence[Sequence[str]] = (), co
     end = "}; /* half precision */" if values.dtype == np.float16 else "};"
     if not comments and len(one_line := f"{start}{', '.join(words[:WIDTH])}{end}") <= WIDTH:
         return one_line
-    lines = [] if comments else _filled(words + ",", _INDENT[1:])
-    entries = words.reshape(len(values), -1) if comments else words
-    for comment, entry in zip(
-        comments, entries if counts is None else np.split(entries, counts.cumsum()), strict=False
-    ):
-        lines += [*c_comment(*comment), *_filled(entry.ravel() + ",", _INDENT[1:])]
+    entries = words.reshape(len(values), -1)
+    if values.ndim > 1 and max(len(", ".join(entry)) for entry in entries) < WIDTH - 2 * len(_INDENT):
+        entries = np.array([[", ".join(entry)] for entry in entries], object)  # no line ends inside a short one
+    lines = [] if comments else _filled(entries.ravel() + ",", _INDENT[1:])
+    for comment, part in zip(comments, () if counts is None else np.split(entries, counts.cumsum()), strict=False):
+        lines += [*c_comment(*comment), *_filled(part.ravel() + ",", _INDENT[1:])]
     return "\n".join([start, *lines, end])

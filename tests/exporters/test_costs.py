@@ -7,7 +7,7 @@ import json
 
 import numpy as np
 import pytest
-from costs import measured, random_code
+from costs import FOREST, is_budgeted, measured, random_code
 from helpers import cli
 from microcontrollers import answers_on, linked
 from random_models import random_rule_base, write
@@ -37,8 +37,27 @@ def test_any_code_costs_what_its_steps_add_up_to(is_fixed, seed):
     assert code.instructions == pytest.approx(real.instructions, rel=0.2)
 
 
+@pytest.mark.parametrize("seed", range(500, 524))
+def test_a_forests_flash_is_bounded_closely(seed):
+    """Unrolled code varies more, and no budget rests on it."""
+    code, rows = random_code(seed, is_fixed=True, trained=FOREST)
+    real = measured(code, rows)
+    most = 1.04 * real.arm_flash + 100 if is_budgeted(code.tally) else 1.3 * real.arm_flash + 600
+    assert real.arm_flash <= code.on_arm.flash < most
+    assert code.instructions == pytest.approx(real.instructions, rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(600, 624))
+def test_no_input_takes_more_than_the_most_instructions(seed):
+    for is_slowest in (False, True):
+        code, rows = random_code(seed, True, FOREST if seed % 2 else None, is_slowest)
+        counted = answers_on("cortex-m0+", rows).instructions.max()
+        assert counted <= code.most_instructions
+    assert code.most_instructions < 1.25 * counted + 100
+
+
 def test_every_item_has_a_price():
-    codes = (random_code(seed, is_fixed=seed % 3 == 0)[0] for seed in range(400, 640))
+    codes = (random_code(seed, seed % 3 > 0, FOREST if seed % 2 else None)[0] for seed in range(400, 640))
     assert all(code.instructions > 0 and code.on_arm.flash > 0 for code in codes)
 
 

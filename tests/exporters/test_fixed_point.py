@@ -136,8 +136,8 @@ def test_no_model_overflows_on_any_input(seed):
 
 def test_a_sum_that_overflowed_would_be_noticed():
     rule_base = rule_base_of(fitted("htsk-regressor-wine")[0])
-    code = build_fixed(rule_base, "model", Extras())
-    write(replace(code, source=re.sub(r"(value|RANGE) >> \d+;", r"\1;", code.source)))
+    code = write(build_fixed(rule_base, "model", Extras()))
+    Path("model.c").write_text(re.sub(r"(value|RANGE) >> \d+;", r"\1;", code.source))
     signs = np.sign(rule_base.consequents.weights[:, 0]).astype(np.int32)
     with pytest.raises(AssertionError, match="overflow"):
         answers_on("x86-64", signs * (2**31 - 1))

@@ -89,7 +89,7 @@ def test_four_rules_are_a_short_file_with_each_rules_text_above_its_numbers(arit
     )
     tsk_edge.export(model, "model.c", arithmetic=arithmetic)
     source, rules = Path("model.c").read_text(), model.rules()
-    assert len(source.splitlines()) < 200
+    assert len(source.splitlines()) < 215
     commented = sorted(re.findall(r"/\* (Rule .*?) \*/\s+([^/}]*)", source, re.S))
     for rule, (comment, numbers) in zip(range(4), commented, strict=True):
         assert (
@@ -120,7 +120,7 @@ def test_generated_code_has_nothing_dead_and_reads_no_table_but_through_read(see
     for function in re.findall(r"^static [^(=]*?(\w+)\(", text, re.M):
         assert function.islower() and text.count(f"{function}(") > 1
     for condition in re.findall(r"^#(?:el)?if.*", text, re.M):  # each asks about the compiler or the header
-        assert re.search(r"__AVR|__AVX512F__|DBL_MANT_DIG|MODEL_(WRITTEN_FOR|EXPORT_ID)", condition)
+        assert re.search(r"__AVR|__AVX512F__|__GNUC__|DBL_MANT_DIG|MODEL_(WRITTEN_FOR|EXPORT_ID)", condition)
     run(tool("gcc"), *STRICT, "-fsyntax-only", "model.c")
 
 

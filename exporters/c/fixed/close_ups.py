@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tsk_edge.exporters.c.fixed.numbers import RANGE
+from tsk_edge.exporters.c.fixed.units import marks_blanks
 from tsk_edge.exporters.fast_paths import is_forest, is_sigmoid_tree
 from tsk_edge.rulebase import RuleBase
 
@@ -22,6 +23,7 @@ def with_close_ups(rule_base: RuleBase) -> RuleBase:
         antecedents.rule_spreads.copy(),
     )
     is_sharp = np.abs(spreads) < (_SHARP_RAMP if is_forest(rule_base) else _SHARP_SIGMOID * is_sigmoid_tree(rule_base))
+    is_sharp &= (inputs.is_numeric & ~marks_blanks(inputs))[features]  # the others have only two values
     sharp = np.unique(np.stack([np.abs(spreads), centres, features], axis=2)[is_sharp], axis=0)  # the sharpest first
     sharp = sharp[: None if rule_base.card.max_flash is None or is_forest(rule_base) else CLOSE_UPS_IN_A_BUDGET]
     if not len(sharp):

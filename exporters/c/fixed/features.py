@@ -66,7 +66,9 @@ def _scaling(source: Source, meaning: _Meaning) -> dict[str, Table | None]:
         tables = {"scales": scales.astype(int), "middles": middles.astype(int)}
     else:
         tables = {"scales": factors(gains), "lows": longs(lows)}
-    source.spend(inputs.n_features, "feature" if "lows" in tables else "short feature")
+    source.spend(0, *["several features"] * (inputs.n_features > 1))
+    if "lows" in tables:
+        source.spend(inputs.n_features, "feature")
     return (
         {"lows": None}
         | {name: source.table(name, values) for name, values in tables.items()}
@@ -111,8 +113,15 @@ def scale_columns(source: Source, step: Step[Inputs]) -> None:
         source.spend(inputs.n_features, "fill", *["unfilled"] * (inputs.unfilled is not None))
     if inputs.categories:
         source.spend(inputs.n_features, "categories")
+    scaling = _scaling(source, _Meaning(np.where(inputs.is_numeric, steps, 1 / FINE), offsets))
+    is_simple = not (scaling["lows"] or scaling["clip_lows"] or inputs.categories or inputs.markers) and fills is None
+    if is_simple:
+        source.spend_in_loop(inputs.n_features, inputs.n_features, "short feature")
+    elif not scaling["lows"]:
+        source.spend(inputs.n_features, "short feature")
     source.add(
         "features.scale_columns",
+        is_simple=is_simple,
         is_blank=_blank_test(source, "value", columns("i"), inputs.n_features),
         n_categories=len(inputs.categories),
         columns=columns,
@@ -120,7 +129,7 @@ def scale_columns(source: Source, step: Step[Inputs]) -> None:
         fills=fills,
         refuses_some=inputs.unfilled is not None,
         levels=levels_of(inputs),
-        scaling=_scaling(source, _Meaning(np.where(inputs.is_numeric, steps, 1 / FINE), offsets)),
+        scaling=scaling,
     )
 
 

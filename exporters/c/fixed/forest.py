@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from tsk_edge.exporters.c.code import unless_none_set
-from tsk_edge.exporters.c.fixed.numbers import ONE, RANGE, feature_values, shorts
+from tsk_edge.exporters.c.fixed.numbers import LONGEST_SHIFT, ONE, RANGE, feature_values, shifted_shorts
 from tsk_edge.exporters.c.fixed.weights import IntegerWeights, integer_weights
-from tsk_edge.exporters.c.forest import forest_in, rule_order, terms_of, visits, walk_of
+from tsk_edge.exporters.c.forest import add_walk, forest_in, terms_of, visits
 from tsk_edge.exporters.c.interface import MOST
 from tsk_edge.exporters.c.source import Source
 from tsk_edge.exporters.program import Step
@@ -15,8 +15,6 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 
 _SHARE_BITS, _FEATURE_BITS = int(math.log2(ONE)), int(math.log2(RANGE))
-_LEAST_SLOPE = 256  # as an integer; its rounding then moves a membership by under 0.001
-_LONGEST_SHIFT = 31
 
 
 def _one_if_alike(values: Array) -> Array:
@@ -25,22 +23,12 @@ def _one_if_alike(values: Array) -> Array:
 
 
 def fire_forest(source: Source, step: Step[RuleBase]) -> None:
-    forest, usual = forest_in(step.part), visits(step.part)
-    n_splits, slopes = len(forest.widths), ONE / RANGE / forest.widths
-    source.sizes |= {"N_TREES": forest.n_trees, "N_SPLITS": n_splits}
-    shifts = np.log2((ONE - 1) / slopes).clip(0, _LONGEST_SHIFT).astype(int)
-    shifts = shifts.min(keepdims=True) if slopes.min() * 2 ** shifts.min() >= _LEAST_SLOPE else shifts
-    source.add(
-        "forest.fire_forest",
-        parents=walk_of(forest).parents,
-        split_features=forest.features,
-        thresholds=feature_values(forest.centres),
-        slopes=shorts(slopes * 2.0**shifts),
-        slope_shifts=shifts,
-    )
-    source.spend(forest.n_trees, "tree")
-    source.spend(n_splits, "split" if n_splits > 1 else "only split")
-    source.spend(usual.splits.sum(), "split met", *["slope_shifts"] * (len(shifts) > 1), most=n_splits)
+    forest = forest_in(step.part)
+    n_splits, (slopes, shifts) = len(forest.widths), shifted_shorts(ONE / RANGE / forest.widths)
+    add_walk(source, thresholds=feature_values(forest.centres), slopes=slopes, slope_shifts=shifts)
+    source.spend_in_loop(forest.n_trees, forest.n_trees, "tree" if forest.n_trees > 1 else "only tree")
+    source.spend_in_loop(n_splits, n_splits, "split" if n_splits > 1 else "only split")
+    source.spend_in_loop(visits(step.part).splits.sum(), n_splits, "split met", *["slope_shifts"] * (len(shifts) > 1))
 
 
 def _score_exponent(rule_base: RuleBase, integers: IntegerWeights, reach: float) -> int:
@@ -61,17 +49,17 @@ def mix_forest(source: Source, step: Step[RuleBase]) -> None:
     finest = integers.exponents - _SHARE_BITS - _FEATURE_BITS
     unit = max(_score_exponent(rule_base, integers, reach / RANGE), integers.bias_exponent - _SHARE_BITS)
     unit = max([unit, *(finest[has_terms] + boosts.max() + least_shift)])
-    shifts, product_shift = (unit - finest).clip(max=_LONGEST_SHIFT), 0
+    shifts, product_shift = (unit - finest).clip(max=LONGEST_SHIFT), 0
     if integers.weights.dtype == np.int16:  # there, that leaves few bits to spare, so the products lose the others
         shifts, product_shift = np.full_like(shifts, least_shift), shifts[0] - least_shift
-    shifts = np.where(has_terms, shifts, shifts[has_terms.argmax()])[rule_order(source)]
+    shifts = np.where(has_terms, shifts, shifts[has_terms.argmax()])[source.rule_order]
 
     features = np.broadcast_to(np.arange(len(boosts)), integers.weights.shape[:2])
     terms = terms_of(source, features, integers.weights, integers.biases)
     source.add(
         "forest.mix_forest",
         first_output=rule_base.outputs.size - n_equations,
-        bias_shift=min(_LONGEST_SHIFT, unit - integers.bias_exponent + _SHARE_BITS),
+        bias_shift=min(LONGEST_SHIFT, unit - integers.bias_exponent + _SHARE_BITS),
         rule_shifts=_one_if_alike(shifts),
         boosts=unless_none_set(boosts),
         product_shift=product_shift,
@@ -79,12 +67,17 @@ def mix_forest(source: Source, step: Step[RuleBase]) -> None:
     )
     source.names |= {"score_unit": 2.0**unit / forest_in(rule_base).n_trees, "weight_type": integers.dtype}
 
-    fires, many = visits(rule_base).rules, "" if n_equations > 1 else "only "
-    source.spend(rule_base.n_rules, "forest rule" if rule_base.n_rules > 1 else "only rule")
-    source.spend(fires.sum() * n_equations, f"{many}bias", most=rule_base.n_rules * n_equations)
-    if has_terms.any():
-        n_terms, most = float(fires @ terms.counts), terms.counts.sum()
-        source.spend(fires.sum(), "rule fired", most=rule_base.n_rules)
-        source.spend(n_terms, f"{many}forest term", *["boost"] * bool(boosts.any()), most=most)
-        if n_equations > 1:
-            source.spend(n_terms * n_equations, f"{integers.dtype} weight", most=most * n_equations)
+    _spend_on_mixing(source, terms.counts, n_equations, integers.dtype, bool(boosts.any()))
+
+
+def _spend_on_mixing(source: Source, counts: Array, n_equations: int, dtype: str, has_boosts: bool) -> None:
+    fires, n_rules, only = visits(source.program.rule_base).rules, len(counts), "only " * (n_equations == 1)
+    source.spend(1, "unrolled forest" if source.names["unrolled"] else "forest")
+    source.spend_in_loop(n_rules, n_rules, "forest rule" if n_rules > 1 else "only rule")
+    source.spend_in_loop(fires.sum() * n_equations, n_rules * n_equations, f"{only}bias")
+    if counts.any():
+        n_terms, most = float(fires @ counts), int(counts.sum())
+        source.spend_in_loop(fires.sum(), n_rules, "rule fired")
+        source.spend_in_loop(n_terms, most, f"{only}forest term", *["boost"] * has_boosts)
+        source.spend(0, *["several terms"] * int(counts.max() > 1))
+        source.spend_in_loop(n_terms * n_equations, most * n_equations, f"{only}{dtype} weight")

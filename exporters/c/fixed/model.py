@@ -12,9 +12,10 @@ from tsk_edge.exporters.c.fixed.close_ups import with_close_ups
 from tsk_edge.exporters.c.fixed.numbers import MOST_REACH, ONE, RANGE, shorts
 from tsk_edge.exporters.c.fixed.rules import CANNOT
 from tsk_edge.exporters.c.fixed.units import earlier_units, input_units, output_units
+from tsk_edge.exporters.c.forest import unrolled_size
 from tsk_edge.exporters.c.interface import Units
 from tsk_edge.exporters.c.source import Dialect, Source
-from tsk_edge.exporters.fast_paths import with_fast_paths
+from tsk_edge.exporters.fast_paths import is_forest, with_fast_paths
 from tsk_edge.exporters.precision import FIXED, Precision
 from tsk_edge.exporters.program import Program, by_name, lower
 from tsk_edge.rulebase import RuleBase
@@ -25,6 +26,7 @@ from tsk_edge.rulebase.front_end.windows import WindowFeatures
 from tsk_edge.rulebase.simplify import drop_unread_features
 
 _MOST_SAMPLES = 16_384  # more could overflow a sum
+_MOST_UNROLLED = 500  # that halves the instructions, and takes up to 5 KB more flash
 
 # Each adds a function that is named as its step.
 EMITTERS = by_name(
@@ -106,11 +108,18 @@ def _add_float_wrapper(source: Source, rule_base: RuleBase, units: Units, out_un
 
 
 def build_fixed(
-    original: RuleBase, stem: str, extras: Extras, test_checksum: int = 0, in_eight_bits: bool = False
+    original: RuleBase,
+    stem: str,
+    extras: Extras,
+    test_checksum: int = 0,
+    *,
+    in_eight_bits: bool = False,
+    may_unroll: bool = False,
 ) -> CCode:
     """With a `test_checksum` of 0, the self-test returns the one to give here.
 
     A forest's weights take 8 bits if `eight_bit` has rounded them, or with `in_eight_bits`. All others take 16.
+    With `may_unroll`, a small forest spends flash on speed.
     """
     check_front_end(original.front_end)
     original = drop_unread_features(original, always=True)
@@ -120,6 +129,8 @@ def build_fixed(
         units, out_units = earlier_units(rule_base, units, out_units, extras.earlier)
 
     names = names_for(stem) | {"number": "int32_t", "verdict": "int", "worst": 1, "in_eight_bits": in_eight_bits}
+    is_unrolled = may_unroll and is_forest(rule_base) and unrolled_size(rule_base) <= _MOST_UNROLLED
+    names |= {"unrolled": "UNROLLED " * is_unrolled}
     names |= {"no_answer": f"{names['MACRO']}_NO_ANSWER", "units": units, "output_units": out_units}
     types = {"input": units.dtype, "scaling": "int32", "feature": "int16", "arithmetic": "int32", "output": "int32"}
     source = Source(Dialect(FIXED, types, ("fixed",), names), _program(rule_base), original)

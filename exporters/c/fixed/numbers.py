@@ -8,6 +8,7 @@ from tsk_edge.rulebase.arrays import Array
 ONE = 1 << 15  # as a share, or as a logarithm to base two
 RANGE = 1 << 13  # a feature's training range
 MOST_REACH = ONE / RANGE - 0.5  # ranges on either side of that, at which 16 bits stop
+LONGEST_SHIFT = 31
 FINE = 1 << 14  # parts of a sample's unit, in an amplitude
 
 
@@ -25,9 +26,11 @@ def factors(values: Array | float) -> Array:
     return np.where(shifts < -30, 0, shifts * 65536 + np.round(shares * ONE)).astype(np.int32)
 
 
-def short_factors(values: Array) -> Array:
-    """A 32nd of each factor, in 16 bits. That keeps ten bits of numbers from 2^-16 to 2^14."""
-    return np.round(factors(values.clip(2.0**-16, 2.0**14)) / 32).astype(np.int16)
+def shifted_shorts(values: Array, least: int = 256) -> tuple[Array, Array]:
+    """Numbers from 0, as 16 bits and a shift to the right. One shift serves all, if that leaves each at `least`."""
+    shifts = np.log2((ONE - 1) / values.clip(min=1e-30)).clip(0, LONGEST_SHIFT).astype(int)
+    shifts = shifts.min(keepdims=True) if values.min() * 2.0 ** shifts.min() >= least else shifts
+    return shorts(values * 2.0**shifts), shifts
 
 
 def feature_values(z: Array) -> Array:

@@ -8,7 +8,7 @@ from tsk_edge.errors import require
 from tsk_edge.exporters.c.code import head_of
 from tsk_edge.exporters.c.costs import count
 from tsk_edge.exporters.c.fast import LOG2_E
-from tsk_edge.exporters.c.fixed.numbers import ONE, RANGE, factors, feature_values, longs, short_factors, shorts
+from tsk_edge.exporters.c.fixed.numbers import ONE, RANGE, factors, feature_values, longs, shifted_shorts, shorts
 from tsk_edge.exporters.c.forest import usual_rows
 from tsk_edge.exporters.c.interface import MOST
 from tsk_edge.exporters.c.source import Source
@@ -144,15 +144,19 @@ def choose_class(source: Source, step: Step[Classes]) -> None:
     source.add("rules.odds", limit=limit, shift=shift, gain=int(longs(gain * 2 ** (shift + 11))))
     kernel = "choose_of_two" if step.part.size == 2 else "choose_class"
     source.add(f"rules.{kernel}", threshold=threshold, least=least)
-    source.spend(step.part.size, kernel, *([] if threshold is None else [f"{kernel} threshold"]))
-    source.spend(1, "odds")
+    source.spend_in_loop(step.part.size, step.part.size, "class" if step.part.size > 2 else "one of two")
+    if threshold is not None:
+        source.spend(step.part.size, f"{kernel} threshold")
 
 
 def rescale_targets(source: Source, step: Step[Outputs]) -> None:
     (gains, offsets), units = np.atleast_1d(step.part.link.gain, step.part.link.offset), source.names["output_units"]
-    gains = factors(gains * source.names["score_unit"] / units.steps)
-    source.add("rules.rescale_targets", link_gains=gains, link_offsets=units.integers(offsets))
-    source.spend(step.part.size, "rescale_targets")
+    gains = gains * source.names["score_unit"] / units.steps
+    scales, shifts = shifted_shorts(gains * 2 * ONE, least=ONE // 4)
+    is_short = gains.max() < 0.5
+    numbers = {"link_gains": scales, "link_shifts": shifts} if is_short else {"link_gains": factors(gains)}
+    source.add("rules.rescale_targets", link_offsets=units.integers(offsets), **numbers)
+    source.spend(step.part.size, "target" if is_short else "long target", *["targets"] * (step.part.size > 1))
 
 
 def outside_ranges(source: Source, step: Step[Ranges]) -> None:
@@ -168,16 +172,19 @@ def far_from_training(source: Source, step: Step[Familiarity]) -> None:
     is_small = max(n_directions, n_judged) <= _MOST_JUDGED
     require(is_small, f"{CANNOT} a novelty summary of over {_MOST_JUDGED} features; float C can")
     source.sizes |= {"N_JUDGED": n_judged, "N_DIRECTIONS": n_directions, "N_CLUSTERS": n_clusters}
+    per_deviation, shifts = shifted_shorts(summary.scales.astype(float) * _DEVIATION / RANGE)
     source.add(
         "rules.far_from_training",
         judged=summary.features,
         means=feature_values(summary.means),
-        per_deviation=short_factors(summary.scales.astype(float) * _DEVIATION / RANGE),
+        per_deviation=per_deviation,
+        deviation_shifts=shifts,
         directions=shorts(summary.components.astype(float) * ONE),
         clusters=shorts(summary.centres.astype(float) * _DEVIATION),
         squared_limit=int(min(MOST, (_DEVIATION * summary.limit) ** 2)),
     )
     source.tally.add_array(2 * (n_judged + n_directions), "novelty")
-    source.spend(n_judged, "far_from_training")
-    source.spend(n_judged * n_directions, "direction")
-    source.spend(n_judged * (n_clusters - 1), "other cluster")
+    source.spend(n_judged, "far_from_training", "judged" if n_judged > 2 else "few judged")
+    source.spend(n_judged * n_directions, "direction" if n_directions > 1 else "only direction")
+    if n_clusters > 1:
+        source.spend(n_judged * (n_clusters - 1), "other cluster")

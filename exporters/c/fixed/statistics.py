@@ -67,7 +67,7 @@ class _FixedOps(Ops):
     def finished(self, x: Integer) -> str:
         for item in x.work:
             self.tally.add(f"fixed window {item}", self.runs * x.length)
-            self.tally.add("fixed window call" if item != "operation" else "fixed window inline", is_inline=True)
+            self.tally.add("fixed window call" if item != "operation" else "fixed window inline", n_inline=1)
         return x.text.replace(INDEX, "j")
 
     def _summed(self, x: Integer, divisor: int) -> Integer:
@@ -75,7 +75,7 @@ class _FixedOps(Ops):
         name, term = f"sum{len(self.statements) // 2 + 1}", x.at_most(_LIMIT / x.length)
         loop = f"for (size_t j = 0; j < {x.length}; j++) {name} += {self.finished(term)};"
         self.statements += [f"int32_t {name} = 0;", loop]
-        self.tally.add("fixed window loop", self.runs * x.length, is_inline=True)
+        self.tally.add("fixed window loop", self.runs * x.length, n_inline=1)
         total = Integer(name, term.unit / divisor, term.bound * x.length, x.is_amplitude)
         if x.is_amplitude:  # it is made as large as can be, and then loses the magnification
             gain = 2 ** math.floor(math.log2(_LIMIT / total.bound))
@@ -157,5 +157,5 @@ def statistic_code(formula: Formula, length: int, tally: Tally, runs: int) -> tu
     """The statements that come first, and the result, for a channel_t `x`."""
     ops = _FixedOps(tally, runs)
     result = formula(ops, _FixedChannel(ops, length)).content
-    tally.add("fixed one statistic", runs, is_inline=True)
+    tally.add("fixed one statistic", runs, n_inline=1)
     return ops.statements, result._replace(text=ops.finished(result))

@@ -14,7 +14,7 @@ from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.windows import WindowFeatures
 
 _STEPS_IN_A_RANGE = 30_000  # at least, in 32 bits
-_STEPS_IN_A_CLOSE_UP = 300  # at most
+_STEPS_IN_A_CLOSE_UP = 30_000  # at most
 _FINE_STEPS, _LEAST_STEPS = 100, 10  # in a channel's usual deviation: what is wanted, and what is needed
 _SPARE_ROOM, _COARSER = 0.2, {"int16": 5, "int32": 100}  # ranges, and times our own steps, for an earlier export's
 _LEAST_COUNTS = 1000  # a range with whole ends that is this wide is taken for a converter's

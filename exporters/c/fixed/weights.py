@@ -15,7 +15,7 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 
 _WIDE_DEVIATION, _MOST_BOOST = 0.25, 6  # each halving of that deviation doubles a feature's step, up to so often
-_HARMLESS = {"classes": 0.02, "values": 0.002}  # a usual error: of a logit, or in the target's ranges
+_HARMLESS = {"classes": 0.05, "values": 0.003}  # a usual error: of a logit, or in the target's ranges
 _EXACT = 0.02  # of a step; float32 moves a weight by less
 
 
