@@ -59,6 +59,15 @@ _MARGINS = {
     "avr_flash": (1.04, {"fixed predict": 150, "float predict": 400}),
     "stack": (1.05, {"fixed predict": 56, "float predict": 120}),
 }
+# Instructions that these loops take at their slowest, by their assembly. Alone, the fit cannot tell some of them apart.
+_LEAST_SLOWEST = {
+    **{"predict": 100, "short feature": 31, "fill": 5, "categories": 12, "is_missing": 8, "outside_ranges": 9},
+    **{"stop": 12, "tree": 3, "split": 14, "split met": 26, "forest rule": 7, "rule fired": 12, "bias": 11},
+    **{"forest term": 16, "int8 weight": 9, "int16 weight": 10, "only bias": 6, "only forest term": 16},
+    **{"feature": 68, "telling_blanks": 13, "check_samples": 9, "clip": 12},
+    **{"term": 14, "weight": 9, "still sample": 7, "direction": 22, "other cluster": 19, "unrolled bias": 4.5},
+    **{"unrolled int8 weight": 3.5, "unrolled int16 weight": 4.5, "unrolled forest term": 5, "unrolled class": 45},
+}
 _SLOWEST_MARGIN = 1.08
 _BUDGETED_WEIGHT = 8  # in the fit of flash, as slack there is lost accuracy
 
@@ -181,8 +190,11 @@ def fitted_prices(cases, tallies, costs, reads_input):
     weights = (np.array(reads_input) & ~is_slowest) / costs.instructions
     usual = nnls(runs * weights[:, None], costs.instructions * weights, maxiter=10_000)[0]
     prices = {"instructions": usual.round(1), "most_instructions": 0 * usual}
-    if is_slowest.any():  # an item that these lack keeps about its usual price
-        least = np.where(most_runs[is_slowest].any(axis=0), 0.85, 1.2) * usual + 100 * np.equal(items, "fixed predict")
+    if is_slowest.any():
+        least = np.where(most_runs[is_slowest].any(axis=0), 0.6, 1.2) * usual  # for items that these lack, it is all
+        least = np.array(
+            [_LEAST_SLOWEST.get(item.removeprefix("fixed "), n) for item, n in zip(items, least, strict=True)]
+        )
         weights = matters**2 * np.where(is_slowest, 1, 0.01) / costs.most_instructions
         most = least + _upper_bound(most_runs, costs.most_instructions - most_runs @ least, weights)
         prices["most_instructions"] = (_SLOWEST_MARGIN * most).round(1)
@@ -202,7 +214,7 @@ def cases(is_fixed):
     trained = [*TRAINED, *SMALL, "windows", "lags", *([] if is_fixed else ["spectra"]), *STATISTICS, *STATISTICS]
     named = [*((seed, None) for seed in FITTED_SEEDS), *enumerate(trained)]
     forests = [(seed, FOREST) for seed in (FOREST_SEEDS if is_fixed else FOREST_SEEDS[:40])]
-    slowest = [*named[::3], *forests[::3]] if is_fixed else []
+    slowest = [*named[::3], *named[1::3], *forests[::3], *forests[1::3]] if is_fixed else []
     return [(seed, is_fixed, name, False) for seed, name in named + forests] + [
         (seed, is_fixed, name, True) for seed, name in slowest
     ]

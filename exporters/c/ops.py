@@ -8,6 +8,7 @@ from tsk_edge.formulas.ops import Ops, Symbol, Value
 
 INDEX = "{j}"  # stands for the place along the last axis, until a loop fills it in
 _LONG_SUM = 256  # float would lose too much over more terms than these
+_OF_LIBM = {"float64 power": ["exp2"], "float64 log": ["log2"], "float64 distance": ["exp2", "log2"]}
 
 # For each operation, its C and its items of costs.csv. The functions are in library/.
 _ARITHMETIC = {
@@ -43,7 +44,9 @@ def sum_type(length: int, dtype: str) -> str:
 def spend(source: Source, runs: float, work: str, dtype: str | None = None) -> None:
     """`work` lists operations on numbers of this type, by default that of the rules."""
     if runs:
-        source.spend(runs, *(f"{dtype or source.dialect.types['arithmetic']} {item}" for item in work.split()))
+        items = [f"{dtype or source.dialect.types['arithmetic']} {item}" for item in work.split()]
+        source.spend(runs, *items)
+        source.spend(0, *(routine for item in items for routine in _OF_LIBM.get(item, ())))
 
 
 def spend_on_sum(source: Source, runs: float, length: int, dtype: str) -> str:

@@ -18,6 +18,7 @@ from tsk_edge.formulas.aggregations import Product
 from tsk_edge.formulas.links import Rescale
 from tsk_edge.formulas.memberships import Ramp
 from tsk_edge.rulebase import Antecedents, Card, Consequents, Inputs, RuleBase, Target
+from tsk_edge.rulebase.antecedents import NO_CONDITION
 from tsk_edge.rulebase.profile import Profile
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.runtimes.probes import raw_rows
@@ -120,6 +121,13 @@ def test_float_exports_pass_their_checks_in_float32(seed):
     for name in ("model.onnx", "model.c"):
         report = tsk_edge.export(rule_base, name, weights=WEIGHT_TYPES[seed % 3], min_agreement=0)
         assert report.parity.rows and report.precision.arithmetic == "float32"
+
+
+def test_rules_without_conditions_are_averaged():
+    none = Antecedents.of(Ramp(), Product(), np.zeros((2, 1), int), np.full((2, 1), NO_CONDITION), 1.0)
+    rule_base, X = regressor(Inputs(1, np.zeros(1), np.ones(1)), none, np.array([[1.0], [0]]), [0, 3]), np.ones((1, 1))
+    np.testing.assert_allclose(fixed_predictions(rule_base, X), 2, atol=1e-3)
+    assert not any(tsk_edge.export(rule_base, name).parity.failed_rows for name in ("other.c", "model.onnx"))
 
 
 @pytest.mark.slow

@@ -156,7 +156,7 @@ def rescale_targets(source: Source, step: Step[Outputs]) -> None:
     is_short = gains.max() < 0.5
     numbers = {"link_gains": scales, "link_shifts": shifts} if is_short else {"link_gains": factors(gains)}
     source.add("rules.rescale_targets", link_offsets=units.integers(offsets), **numbers)
-    source.spend(step.part.size, "target" if is_short else "long target", *["targets"] * (step.part.size > 1))
+    source.spend(step.part.size, "target", *["feature"] * (not is_short), *["targets"] * (step.part.size > 1))
 
 
 def outside_ranges(source: Source, step: Step[Ranges]) -> None:
