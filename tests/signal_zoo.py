@@ -1,8 +1,7 @@
-"""Pipelines with a front end, each with raw rows. Each is fitted once for each test process."""
-
-from functools import cache
+"""Pipelines with a front end, each with raw rows. Each is fitted once in a run."""
 
 import numpy as np
+from shared_fits import once_in_a_run
 from signal_data import CHANNELS, RATE, plant, recordings, spectra
 from sklearn.pipeline import make_pipeline
 from zoo import with_known
@@ -11,7 +10,7 @@ from tsk_edge import HTSKClassifier, SparseTSKClassifier, SparseTSKRegressor
 from tsk_edge.signals import SNV, Lags, SavitzkyGolay, Windows
 
 
-@cache
+@once_in_a_run
 def motion(classifier=SparseTSKClassifier, length=64, **parameters):
     data = recordings(2 if length > 256 else 5, 3 * length + 40)
     windows = Windows(length, rate=RATE, statistics="vibration")
@@ -20,7 +19,7 @@ def motion(classifier=SparseTSKClassifier, length=64, **parameters):
     return make_pipeline(windows, model).fit(cut.X, cut.y), cut.X
 
 
-@cache
+@once_in_a_run
 def soft_sensor():
     data, lags = plant(), Lags(5)
     cut = lags.cut(data[["flow", "heat"]], data.purity)
@@ -28,7 +27,7 @@ def soft_sensor():
     return make_pipeline(lags, model).fit(cut.X, cut.y), cut.X
 
 
-@cache
+@once_in_a_run
 def two_contents(regressor=SparseTSKRegressor):
     X, fat = spectra()
     model = with_known(regressor, max_rules=2, cv=2, epochs=5, ridge_alpha=0.1, intervals=False, random_state=0)

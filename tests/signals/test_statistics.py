@@ -1,5 +1,7 @@
 """Each statistic's one definition gives SciPy's value in NumPy, ONNX, float C and fixed point, at the reported cost."""
 
+import pickle
+
 import numpy as np
 import pytest
 from costs import measured
@@ -38,6 +40,13 @@ def test_in_every_target(name):
     code = write(build_fixed(model, "model", Extras()))
     found = code.output_units.values(answers_on("x86-64", code.units.integers(X)).outputs)[:, 0]
     np.testing.assert_allclose(found, expected, atol=5e-3 * width, rtol=0)
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_a_model_that_has_answered_can_be_pickled(name):
+    model, X, _ = model_of(name, 64)
+    expected = model.predict(X)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
 
 
 @pytest.mark.slow

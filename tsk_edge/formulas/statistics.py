@@ -111,6 +111,22 @@ class Statistic:
         return round(float(moves[0, 0]), 9) if np.ptp(moves) < 1e-9 else None
 
 
+def _mean(ops: Ops, x: Channel) -> Value:
+    return x.mean
+
+
+def _deviation(ops: Ops, x: Channel) -> Value:
+    return x.deviation
+
+
+def _minimum(ops: Ops, x: Channel) -> Value:
+    return x.minimum
+
+
+def _maximum(ops: Ops, x: Channel) -> Value:
+    return x.maximum
+
+
 def _step(ops: Ops, x: Channel) -> Value:
     return ops.mean(ops.absolute(ops.differences(x.centred)))
 
@@ -138,10 +154,10 @@ def _slope(ops: Ops, x: Channel) -> Value:
 
 
 DEFINITIONS = {
-    "mean": Statistic("mean", lambda ops, x: x.mean),
-    "deviation": Statistic("deviation", lambda ops, x: x.deviation),
-    "minimum": Statistic("minimum", lambda ops, x: x.minimum),
-    "maximum": Statistic("maximum", lambda ops, x: x.maximum),
+    "mean": Statistic("mean", _mean),
+    "deviation": Statistic("deviation", _deviation),
+    "minimum": Statistic("minimum", _minimum),
+    "maximum": Statistic("maximum", _maximum),
     "step": Statistic("mean step", _step),
     "crossings": Statistic("zero crossings", _crossings),
     "rms": Statistic("RMS", _rms),
