@@ -1,12 +1,14 @@
 """The hand-derived steps against finite differences, and against autograd with torch's AdamW."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from sklearn.datasets import load_wine
 
-from tsk_edge import AYATSKClassifier, MHTSKClassifier
-from tsk_edge.formulas.aggregations import Product, Yager, yager_lambda
+from tsk_edge import AYATSKClassifier, HTSKClassifier, MHTSKClassifier
+from tsk_edge.formulas.aggregations import GeometricMean, Product, Yager, yager_lambda
 from tsk_edge.formulas.memberships import CompositeExponential, Gaussian
 from tsk_edge.rulebase import Antecedents, Consequents
 from tsk_edge.rulebase.heads import all_features
@@ -18,18 +20,19 @@ from tsk_edge.training.fast.step import HandDerivedStep
 from tsk_edge.training.gates import DoubleGatedNetwork, GatedSets, Gates, RuleGatedNetwork
 from tsk_edge.training.network import Network
 from tsk_edge.training.sets import Sets, SharedSets, SoftplusSets, TrainedSets
-from tsk_edge.training.step import AutogradStep, Recipe, cross_entropy, squared_error
+from tsk_edge.training.step import AutogradStep, Recipe, cross_entropy, half_summed_squares, squared_error
 
-KINDS = [1.1, 2.0, 10.0, "shared sets", "heads", "fixed heads"]
+KINDS = [1.1, 2.0, 10.0, "shared sets", "heads", "geometric mean", "fixed heads"]
 RECIPE = Recipe(squared_error, epochs=1, learning_rate=0.01, batch_size=4, weight_decay=0.5, ur_weight=0.7)
 
 
 def small_sets(kind, n_features, rng):
-    if kind in ("heads", "fixed heads"):
+    if kind in ("heads", "geometric mean", "fixed heads"):
         features = np.sort(rng.permuted(np.tile(np.arange(n_features), (4, 1)), axis=1)[:, :2])
         shape = (12, features.shape[1])
-        start = Antecedents.of(Gaussian(), Product(), features, rng.random(shape), 0.3 + rng.random(shape))
-        return SoftplusSets(start) if kind == "heads" else Sets(start)
+        aggregation = GeometricMean() if kind == "geometric mean" else Product()
+        start = Antecedents.of(Gaussian(), aggregation, features, rng.random(shape), 0.3 + rng.random(shape))
+        return Sets(start) if kind == "fixed heads" else SoftplusSets(start)
     k, shape = 2.0 if kind == "shared sets" else kind, (3, n_features)
     formulas = CompositeExponential(k), Yager(yager_lambda(n_features, 1 / k))
     start = Antecedents.of(*formulas, all_features(n_features), rng.random(shape), 0.3 + rng.random(shape))
@@ -71,9 +74,11 @@ def test_the_hand_derived_gradient_passes_gradcheck(kind, n_features, monkeypatc
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_fast_step_follows_the_plain_one(kind):
+@pytest.mark.parametrize("loss", [squared_error, cross_entropy])
+def test_a_fast_step_follows_the_plain_one(kind, loss):
     (fast_network, train), (plain_network, _) = small_network(kind, 6), small_network(kind, 6)
-    fast, plain = paths.choose_step(fast_network, train, RECIPE), AutogradStep(plain_network, train, RECIPE)
+    recipe = replace(RECIPE, loss=loss)
+    fast, plain = paths.choose_step(fast_network, train, recipe), AutogradStep(plain_network, train, recipe)
     assert isinstance(fast, HandDerivedStep)
     for rows in [torch.tensor([5, 0, 3, 1]), slice(4, 8)] * 8:
         assert fast(rows) == pytest.approx(plain(rows))
@@ -102,11 +107,11 @@ def test_a_step_with_its_own_firing_follows_the_plain_one(kind):
 
 
 def test_another_loss_takes_the_plain_step():
-    recipe = Recipe(cross_entropy, epochs=1, learning_rate=0.01, batch_size=4)
+    recipe = Recipe(half_summed_squares, epochs=1, learning_rate=0.01, batch_size=4)
     assert isinstance(paths.choose_step(*small_network(2.0, 3), recipe), AutogradStep)
 
 
-@pytest.mark.parametrize("classifier", [AYATSKClassifier, MHTSKClassifier])
+@pytest.mark.parametrize("classifier", [AYATSKClassifier, HTSKClassifier, MHTSKClassifier])
 def test_whole_fits_in_float32_agree(classifier, monkeypatch):
     X, y = load_wine(return_X_y=True)
     fast = classifier(epochs=20, random_state=0).fit(X, y)

@@ -1,6 +1,7 @@
 """The part of a hand-derived step that families share: the consequents, the loss and the normalisation."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -9,7 +10,26 @@ from tsk_edge.rulebase import heads
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.fast.adam import FlatAdam
 from tsk_edge.training.network import Network
-from tsk_edge.training.step import Recipe, squared_error
+from tsk_edge.training.step import Loss, Recipe, cross_entropy, squared_error
+
+
+def _squared_error(scores: Tensor, batch: Examples) -> tuple[Tensor, Tensor]:
+    residual = scores.sub_(batch.targets.T)
+    by_score = (residual * batch.row_weights.T).mul_(2 / residual.numel())
+    return residual.mul_(by_score).sum() / 2, by_score
+
+
+def _cross_entropy(scores: Tensor, batch: Examples) -> tuple[Tensor, Tensor]:
+    log_probabilities, weighted = scores.log_softmax(dim=0), (batch.targets * batch.row_weights).T / len(batch.z)
+    by_score = log_probabilities.exp().mul_(weighted.sum(dim=0)).sub_(weighted)
+    return -log_probabilities.mul_(weighted).sum(), by_score
+
+
+# From scores, outputs x rows, to the loss and its gradient for them.
+_WITH_GRADIENT: dict[Loss, Callable[[Tensor, Examples], tuple[Tensor, Tensor]]] = {
+    squared_error: _squared_error,
+    cross_entropy: _cross_entropy,
+}
 
 
 class FastFiring(ABC):
@@ -34,7 +54,7 @@ class FastFiring(ABC):
 class HandDerivedStep:
     @staticmethod
     def applies(network: Network, recipe: Recipe) -> bool:
-        is_usual = type(network) is Network and recipe.loss is squared_error and recipe.optimiser is torch.optim.AdamW
+        is_usual = type(network) is Network and recipe.loss in _WITH_GRADIENT and recipe.optimiser is torch.optim.AdamW
         return is_usual and torch.equal(network.features, network.term_features)
 
     def __init__(self, network: Network, train: Examples, recipe: Recipe, firing: FastFiring) -> None:
@@ -59,8 +79,7 @@ class HandDerivedStep:
         rule_scores = torch.baddbmm(self.biases.view(n_heads, -1, 1), self.weights.view(n_heads, -1, head_size), read)
         rule_scores = rule_scores.view(*self.biases.shape, n_rows)
         shares = firing[:, None]
-        residual = (shares * rule_scores).sum(dim=0).sub_(batch.targets.T)
-        by_score = (residual * batch.row_weights.T).mul_(2 / residual.numel())
+        loss, by_score = _WITH_GRADIENT[self.recipe.loss]((shares * rule_scores).sum(dim=0), batch)
         by_rule_score = shares * by_score
         gradients = [by_rule_score.view(n_heads, -1, n_rows) @ read.mT, by_rule_score.sum(dim=2)]
         if self.sets.trainable:
@@ -71,7 +90,7 @@ class HandDerivedStep:
             by_firing *= firing
             by_log_strength = by_firing.addcmul_(firing, by_firing.sum(dim=0), value=-1)  # through the softmax
             gradients += self.firing.backward(by_log_strength)
-        return residual.mul_(by_score).sum() / 2, gradients
+        return loss, gradients
 
     @torch.inference_mode()
     def __call__(self, rows: slice | Tensor) -> float:
