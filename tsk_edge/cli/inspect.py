@@ -16,7 +16,8 @@ from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.explain import attribution
 from tsk_edge.explain.drift import warn_of_drift
-from tsk_edge.explain.rules import MOST_RULES, MOST_TERMS, rules_of
+from tsk_edge.explain.rules import MOST_RULES, MOST_TERMS
+from tsk_edge.explain.short_rules import rules_of
 from tsk_edge.files import REPORT, atomic_write, check_output
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array

@@ -14,10 +14,7 @@ from tsk_edge.errors import without_warnings
 from tsk_edge.estimators.base import TSKEstimator
 from tsk_edge.estimators.parameters import with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
-from tsk_edge.formulas.aggregations import Product
-from tsk_edge.formulas.memberships import Sigmoid
 from tsk_edge.rulebase import Antecedents, Card, Consequents, Inputs, Outputs, RuleBase
-from tsk_edge.rulebase.antecedents import NO_CONDITION
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.heads import all_features
 from tsk_edge.training.network import Network, scores_and_profile
@@ -44,7 +41,7 @@ class Linear(TSKEstimator):
         biases = model.intercept_ - weights @ scaler.mean_
         if len(weights) < outputs.size:  # two classes have one equation, and the first scores 0
             weights, biases = np.vstack([0 * weights, weights]), np.append(0, biases)
-        always = Antecedents.of(Sigmoid(), Product(), np.zeros((1, 1), int), np.array([[NO_CONDITION]]), 1.0)
+        always = Antecedents.always()
         consequents = Consequents(all_features(inputs.n_features), weights[None], biases[None])
         _, profile = scores_and_profile(Network(Sets(always), consequents).double(), torch.from_numpy(z).double())
         return RuleBase(inputs, always, consequents, outputs, Card(self.family, len(z)), profile)

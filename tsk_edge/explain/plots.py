@@ -24,7 +24,7 @@ from tsk_edge.explain.figures import (
     shown_of,
 )
 from tsk_edge.explain.importance import feature_importances
-from tsk_edge.explain.rules import rules_of
+from tsk_edge.explain.short_rules import rules_of
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import number_text, value_text

@@ -14,7 +14,8 @@ from tsk_edge.explain import plots, quality_plots
 from tsk_edge.explain.effects import effects
 from tsk_edge.explain.importance import feature_importances
 from tsk_edge.explain.quality import Evaluation, class_entries, quality_entries, verdict
-from tsk_edge.explain.rules import MOST_TERMS, Rules, rules_of
+from tsk_edge.explain.rules import MOST_TERMS, Rules
+from tsk_edge.explain.short_rules import rules_of
 from tsk_edge.explain.summary import Summary, front_end_text
 from tsk_edge.wording import counted, printable
 

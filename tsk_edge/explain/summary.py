@@ -102,6 +102,7 @@ class Summary:
             "classes": outputs.classes or None,
             "rules": int(antecedents.counts.sum()),
             "distinct_rules": rule_base.n_rules,
+            "trees": antecedents.forest and antecedents.forest.n_trees,
             "conditions_per_rule": int(antecedents.is_condition.sum(axis=1).max()),
             **antecedents.membership.metadata(),
             **antecedents.aggregation.metadata(),
@@ -119,6 +120,8 @@ class Summary:
 
     def card(self) -> list[tuple[str, str]]:
         card, outputs = self.rule_base.card, self.rule_base.outputs
+        limits = {"bytes of flash": card.max_flash, "instructions": card.max_instructions}
+        budgets = [f"{limit:,} {unit}" for unit, limit in limits.items() if limit]
         entries = {
             "predicts": card.target,
             **outputs.card_entries,
@@ -126,7 +129,7 @@ class Summary:
             "outliers": card.outliers and f"{counted(card.outliers, 'lone cell')}, outside the ranges below",
             "data fingerprint": card.data_fingerprint,
             "trained by": card.library_version and f"tsk-edge {card.library_version}",
-            "trained to fit": card.max_flash and f"{card.max_flash:,} bytes of flash, in fixed point",
+            "trained to fit": budgets and f"{' and '.join(budgets)}, in fixed point",
             "adapted since": card.learning_steps and f"in {counted(card.learning_steps, 'step')}",
             "quality from": card.validation or "not measured",
         }
@@ -154,6 +157,7 @@ class Summary:
             conditions = f"up to {conditions}" if antecedents.is_condition.any() else "none"
         entries |= {
             "rules": f"{data['rules']:,} ({data['distinct_rules']:,} distinct)",
+            **({"trees": f"{data['trees']:,}, whose answers add up"} if (data["trees"] or 0) > 1 else {}),
             "conditions": conditions,
             "membership": _formula_text(antecedents.membership),
             "aggregation": _formula_text(antecedents.aggregation),

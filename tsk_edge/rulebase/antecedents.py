@@ -49,6 +49,11 @@ class Antecedents:
         """Rules that each stand for themselves alone."""
         return cls(membership, aggregation, features, centres, np.atleast_2d(spreads), np.ones(len(centres), int))
 
+    @classmethod
+    def always(cls, feature: int = 0) -> "Antecedents":
+        """One rule without conditions. Its padding names this feature."""
+        return cls.of(Ramp(), Product(), np.array([[feature]]), np.array([[NO_CONDITION]]), 1.0)
+
     @property
     def n_rules(self) -> int:
         return len(self.centres)

@@ -29,11 +29,12 @@ class Card:
     max_flash: int | None = None  # the budget that it was trained for
     learning_steps: int | None = None  # since training; the rate of further ones follows from it
     outliers: int | None = None  # cells of the training rows that the model's ranges leave out
+    max_instructions: int | None = None
 
     def __post_init__(self) -> None:
         require(self.family in FAMILIES, f"unknown model family {quote(self.family)}; upgrade tsk-edge")
         counts = {"training rows": self.training_rows, "bytes": self.max_flash, "learning steps": self.learning_steps}
-        for what, count in (counts | {"outliers": self.outliers}).items():
+        for what, count in (counts | {"outliers": self.outliers, "instructions": self.max_instructions}).items():
             require(count is None or 0 < count < 2**63, f"the number of {what} is invalid")
         require(all(_is_valid(*entry) for entry in (self.quality or {}).items()), "the card's quality is invalid")
 

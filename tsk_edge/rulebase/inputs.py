@@ -104,6 +104,31 @@ class Inputs:
         return np.ones(self.n_features, bool) if self.levels is None else self.levels < 0
 
     @cached_property
+    def is_missing_flag(self) -> Array:
+        """For each feature, whether it stands for "is missing": it clips all values to one, and fills in another."""
+        if self.clip_low is None or self.fill is None:
+            return np.zeros(self.n_features, bool)
+        return (self.clip_low == self.clip_high) & (self.fill > self.clip_low)
+
+    def with_missing_flags(self, columns: Array, ends: Array) -> "Inputs":
+        """Each of these columns gets one, which is `ends[0]` for a value and `ends[1]` for a blank.
+
+        The flags stand first, so that a column's last feature is still the one that has its range.
+        """
+        assert self.fill is not None and self.clip_low is None
+        unlimited = np.full(self.n_features, _LARGE)
+        return replace(
+            self,
+            columns=np.append(columns, self.sources),
+            low=np.append(ends[0], self.low),
+            high=np.append(ends[1], self.high),
+            clip_low=np.append(ends[0], -unlimited),
+            clip_high=np.append(ends[0], unlimited),
+            fill=np.append(ends[1], self.fill),
+            levels=None if self.levels is None else np.append(np.full(len(columns), -1), self.levels),
+        )
+
+    @cached_property
     def column_names(self) -> tuple[str, ...]:
         return self.names or tuple(f"x{column + 1}" for column in range(self.n_columns))
 

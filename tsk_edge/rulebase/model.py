@@ -55,7 +55,7 @@ class Readable:
     @guarded
     def rules(self) -> Rules:
         """The IF-THEN rules in the data's own names and units. Print them, or take `.as_data()`."""
-        from tsk_edge.explain.rules import rules_of
+        from tsk_edge.explain.short_rules import rules_of
 
         return rules_of(self._distinct())
 
