@@ -76,7 +76,7 @@ def formulas_of(model, n):
     """The membership, the aggregation and their parameters, from an estimator's own and its rules' n features."""
     match model.family:
         case "sparse":
-            return "shoulder", "product", {}
+            return "ramp", "product", {}
         case "ayatsk":
             exponent = 1 if n == 1 else -np.log(n) / np.log(1 - 1 / model.k)
             return "composite_exponential", "yager", {"k": model.k, "lambda": exponent, "strength_floor": 1e-3}

@@ -30,7 +30,7 @@ def linked_flash(model):
 def test_a_larger_budget_is_used_and_buys_accuracy():
     X, y = load_digits(return_X_y=True)
     scores = []
-    for size, budget in {"1.5KB": 1536, 4096: 4096}.items():
+    for size, budget in {"1KB": 1024, 4096: 4096}.items():
         model = SparseTSKClassifier(max_flash=size, max_rules=2, **QUICK).fit(X[:500], y[:500])
         assert 0.7 * budget < linked_flash(model) <= budget
         scores.append(model.score(X[500:], y[500:]))

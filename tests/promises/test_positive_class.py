@@ -27,7 +27,7 @@ def test_risk_and_the_roc_curve_are_those_of_the_named_class(options, positive):
     cli("export", "model.pt")
     text = cli("inspect", "model.onnx", "--rules").stdout
     assert f"those of {positive} rather" in text and re.search(f"positive class +{positive}", text)
-    risks = dict(re.findall(r"(above|below) about [\d.]+ THEN risk ([\d.]+)%", text))
+    risks = dict(re.findall(r"(above|below) [\d.]+ THEN risk ([\d.]+)%", text))
     assert float(risks["above"]) == pytest.approx(100 * (frame.y[frame.debt > 0.7] == positive).mean(), abs=4)
     assert sorted(map(float, risks.values())) == list(map(float, risks.values()))
 

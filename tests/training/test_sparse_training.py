@@ -1,19 +1,32 @@
 """The steps of growing short rules, each against something plainer."""
 
+from dataclasses import fields, replace
+
 import numpy as np
 import pytest
 import torch
 from sklearn.feature_selection import f_regression
+from sklearn.linear_model import Ridge as TheirRidge
 
 from tsk_edge.training.fast.trees import HandDerivedTreeStep
-from tsk_edge.training.sparse.conversion import parts_of
-from tsk_edge.training.sparse.growth import Limits, grow, rule_counts
+from tsk_edge.training.sparse.conversion import in_reading_order, parts_of
+from tsk_edge.training.sparse.growth import Effort, Grower
+from tsk_edge.training.sparse.linear import Fold, Ridge
+from tsk_edge.training.sparse.plan import Plan
 from tsk_edge.training.sparse.problem import Features, Problem, standardise
 from tsk_edge.training.sparse.pruning import prune
-from tsk_edge.training.sparse.search import Fitted
 from tsk_edge.training.sparse.selection import select_features
+from tsk_edge.training.sparse.splitting import find_splits, with_splits
 from tsk_edge.training.sparse.step import AutogradStep
 from tsk_edge.training.sparse.trees import Trees
+
+PLANS = {
+    "tree": Plan(5, 7, 3, 5),
+    "plain tree": Plan(5, 7, 3, 0),
+    "sum": Plan(5, 7, 2, 2, is_sum=True),
+    "plain sum": Plan(5, 7, 1, 0, is_sum=True, has_plain_leaves=True),
+    "linear and sum": Plan(5, 7, 2, 5, is_sum=True, has_plain_leaves=True),
+}
 
 
 def generator():
@@ -26,53 +39,87 @@ def small_problem(task):
     value = torch.sin(5 * z[:, 0]) + 2 * z[:, 1] * z[:, 4] + 0.3 * torch.randn(200, generator=generator())
     classes = torch.bucketize(value, torch.tensor([0.0, 1.0]))
     targets = {"value": value[:, None], "two": (value > 0.5)[:, None].float(), "three": torch.eye(3)[classes]}[task]
-    row_weights = torch.rand(2, 200, generator=generator())
-    return z, Problem(standardise(z, generator()), targets, task != "value", row_weights, torch.tensor([0.5, 9.0]))
+    features, row_weights = standardise(z, torch.arange(5), generator()), torch.rand(2, 200, generator=generator())
+    return z, Problem(features, targets, task != "value", row_weights, torch.tensor([0.5, 9.0]))
+
+
+def grown(problem, plan):
+    *_, trees = Grower(problem, plan, generator(), Effort(20, 64, 0.06, 800)).stages()
+    return trees
 
 
 def doubled(parts):
     return [part.double() if part.is_floating_point() else part for part in parts]
 
 
-@pytest.mark.parametrize("n_terms", [0, 2, 5])
+@pytest.mark.parametrize("plan", PLANS)
 @pytest.mark.parametrize("task", ["value", "two", "three"])
-def test_the_hand_derived_step_follows_autograd(task, n_terms):
+def test_the_hand_derived_step_follows_autograd(task, plan):
     _, problem = small_problem(task)
-    *_, trees = grow(problem, Limits(4, 3, n_terms), generator())
+    start = Trees(*doubled(grown(problem, PLANS[plan])))
+    features = Features(*doubled(getattr(problem.features, field.name) for field in fields(Features)))
     targets, row_weights, penalties = doubled([problem.targets, problem.row_weights, problem.penalties])
-    problem = Problem(Features(*doubled(problem.features)), targets, problem.classify, row_weights, penalties)
-    start = Trees(*doubled(trees))
-    fast, plain = HandDerivedTreeStep(start, problem), AutogradStep(start, problem)
-    for rows in torch.arange(200).split(25):
+    problem = Problem(features, targets, problem.classify, row_weights, penalties)
+    fast, plain = (step(start, problem, generator()) for step in (HandDerivedTreeStep, AutogradStep))
+    for rows in problem.draw(400, generator()).split(50, dim=1):
         fast(rows, 0.04)
         plain(rows, 0.04)
     assert not torch.equal(fast.trees().thresholds, start.thresholds)
     torch.testing.assert_close(fast.trees(), plain.trees())
 
 
-@pytest.mark.parametrize("n_terms", [0, 2, 5])
-def test_the_rule_base_gives_the_trees_scores(n_terms):
+@pytest.mark.parametrize("plan", PLANS)
+def test_the_rule_base_is_a_forest_with_the_trees_scores(plan):
     z, problem = small_problem("three")
-    *_, trees = grow(problem, Limits(6, 3, n_terms), generator())
-    antecedents, consequents = parts_of(Fitted(trees.members(slice(0, 1)), problem, torch.arange(5)))
-    z = z.double().numpy()
-    scores = np.einsum("nr,nro->no", antecedents.firing(z), consequents.rule_scores(z))
-    np.testing.assert_allclose(scores, trees.scores(problem.features.x)[0].T, atol=1e-4)
+    trees, z = grown(problem, PLANS[plan]).members(slice(0, 1)), z.double().numpy()
+    parts = parts_of(trees, problem.features)
+    for antecedents, consequents in (parts, in_reading_order(*parts, z, 1)):
+        assert antecedents.forest.n_trees == trees.n_trees and (trees.n_trees > 1) == PLANS[plan].is_sum
+        scores = np.einsum("nr,nro->no", antecedents.firing(z), consequents.rule_scores(z))
+        np.testing.assert_allclose(scores, trees.scores(problem.features.x[None])[0].T, atol=1e-4)
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_new_rules_move_no_score(plan):
+    _, problem = small_problem("value")
+    plan, x = PLANS[plan], problem.features.x.expand(2, -1, -1)
+    trees = grown(problem, plan._replace(rules=4))
+    larger = with_splits(trees, find_splits(trees, problem, plan, 800, 0, generator()), 7, plan)
+    assert larger.n_rules > trees.n_rules
+    torch.testing.assert_close(larger.scores(x), trees.scores(x))
+
+
+def test_rows_are_drawn_by_their_weights():
+    _, problem = small_problem("value")
+    problem = replace(problem, row_weights=problem.row_weights * (problem.row_weights > 0.3))
+    for rows, weights in zip(problem.draw(5000, generator()), problem.row_weights, strict=True):
+        counts = rows.bincount(minlength=200)
+        assert (counts - 5000 * weights / weights.sum()).abs().max() < 1 and not counts[weights == 0].any()
 
 
 def test_pruning_keeps_the_terms_that_matter():
     _, problem = small_problem("value")
-    [trees] = grow(problem, Limits(1, 1, 5), generator())
-    weights = torch.tensor([0.01, -2.0, 0.0, 1.0, 0.02, 0.5]).expand_as(trees.weights)
-    pruned = prune(trees._replace(weights=weights), problem, 2, generator())
-    assert pruned.has_term[0].ravel().tolist() == [0, 1, 0, 1, 0, 1]
-    torch.testing.assert_close(pruned.weights, weights, atol=0.021, rtol=0)
+    trees = grown(problem, Plan(5, 1, 1, 5))
+    trees = trees._replace(slopes=torch.tensor([0.01, -2.0, 0.0, 1.0, 0.02]).expand_as(trees.slopes))
+    pruned = prune(trees, problem, 2, generator())
+    assert pruned.has_term[0].ravel().tolist() == [0, 1, 0, 1, 0]
+    torch.testing.assert_close((pruned.slopes, pruned.levels), (trees.slopes, trees.levels), atol=0.021, rtol=0)
 
 
-@pytest.mark.parametrize("limits", [Limits(1, 8, 0), Limits(8, 3, 0), Limits(64, 2, 0), Limits(500, 12, 0)], ids=str)
-def test_stages_reach_the_limit_and_at_most_double(limits):
-    counts = np.array(rule_counts(limits))
-    assert (counts[0], counts[-1]) == (1, min(limits.rules, 2**limits.conditions))
+def test_ridge_is_scikit_learns():
+    _, problem = small_problem("value")
+    x, weights, rows = problem.features.x, problem.row_weights[0], torch.arange(200)
+    ridge = Ridge([x], problem.targets, False, weights, [Fold(rows[:150], rows[150:])])
+    theirs = TheirRidge(ridge.penalty.item()).fit(x.numpy(), problem.targets.numpy(), weights.numpy())
+    np.testing.assert_allclose(
+        ridge.on_all_rows(x).scores(x[None]).ravel(), theirs.predict(x.numpy()).ravel(), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("rules, conditions", [(1, 8), (8, 3), (64, 2), (500, 12)])
+def test_stages_reach_the_limit_and_at_most_double(rules, conditions):
+    counts = np.array(Plan(5, rules, conditions, 0).rule_counts)
+    assert (counts[0], counts[-1]) == (1, min(rules, 2**conditions))
     assert ((counts[:-1] < counts[1:]) & (counts[1:] <= 2 * counts[:-1])).all()
 
 

@@ -61,6 +61,7 @@ _ROLES = Allowed(
 class TSKEstimator(Readable, BaseEstimator, ABC):
     family: ClassVar[str]  # its key in the registry
     _task: ClassVar[Task]
+    _reads_blanks: ClassVar[bool] = False  # whether its rules can say "is missing"
 
     impute: str | None = parameter(
         None,

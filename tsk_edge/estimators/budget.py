@@ -1,24 +1,24 @@
-"""`max_flash`: the sizes of model that fit a budget, and what it leaves for the novelty summary."""
+"""`max_flash` and `max_instructions`: whether a model is within them, and what it leaves for the novelty summary."""
 
+import math
 import re
 from bisect import bisect
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tsk_edge.errors import require
 from tsk_edge.exporters.c.code import Extras
-from tsk_edge.exporters.c.fixed.flash import FlashBound, novelty_flash
-from tsk_edge.exporters.c.fixed.model import build_fixed, check_front_end
-from tsk_edge.rulebase import RuleBase
+from tsk_edge.exporters.c.fixed.model import build_fixed
+from tsk_edge.rulebase import Card, RuleBase
+from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.training.novelty import FULL_SIZE, SummarySize, n_centres_for
-from tsk_edge.training.sparse.growth import Limits
 
 _SIZE = re.compile(r"\s*(\d{1,12}(?:\.\d+)?)\s*(|[km]i?)b?\s*", re.I)
-_NOVELTY_SHARE = 0.08  # of the budget beyond 1,000 bytes is kept for the summary's numbers
-_FEWER_FEATURES, _FEWER_TERMS = 0.6, (16, 8, 4, 2, 1)
-_MORE_RULES = 1.5  # a plan with fewer features or terms is worth trying if it has room for this many times the rules
+# Of what a budget has beyond its first 2 KB, or beyond the least instructions, the rules leave this to the summary.
+_SMALL_FLASH, _SUMMARY_SHARE = 2048, 0.2
 
 
 def bytes_in(size: Any) -> int | None:
@@ -27,57 +27,66 @@ def bytes_in(size: Any) -> int | None:
     return None if match is None else int(float(match[1]) * {"": 1, "k": 2**10, "m": 2**20}[match[2][:1].lower()])
 
 
-class Plan(NamedTuple):
-    n_features: int
-    limits: Limits
+class Cost(NamedTuple):
+    """Of the fixed-point export on a Cortex-M0+, at most."""
+
+    flash: float
+    instructions: float
+
+    @classmethod
+    def of(cls, rule_base: RuleBase) -> "Cost":
+        code = build_fixed(rule_base, "model", Extras())
+        return cls(code.on_arm.flash, code.most_instructions)
+
+    @classmethod
+    def allowed_by(cls, card: Card) -> "Cost":
+        return cls(card.max_flash or math.inf, card.max_instructions or math.inf)
+
+    @property
+    def is_unlimited(self) -> bool:
+        return min(self) == math.inf
+
+    def is_within(self, budget: "Cost") -> bool:
+        return self.flash <= budget.flash and self.instructions <= budget.instructions
 
 
-class Budget:
-    def __init__(self, flash: int, bound: FlashBound, wanted: Plan) -> None:
-        check_front_end(bound.front_end)
-        self.bound, self.wanted, least = bound, wanted, bound.of(1, 1, 1, 1)
+def room_for_rules(budget: Cost, least: Cost) -> Cost:
+    """`least` is what a single term may cost."""
+    for allowed, needed, what in zip(budget, least, ("bytes of flash", "instructions"), strict=True):
         require(
-            least <= flash,
-            f"no model fits {flash:,} bytes of flash; the least that would do is {least:,}, for a single feature",
+            needed <= allowed,
+            f"no model fits {allowed:,} {what}; the least that would do is {needed:,}, for a single feature",
         )
-        for_novelty = novelty_flash(0, 0, 0) + int(_NOVELTY_SHARE * max(0, flash - 1000))
-        self.room = max(flash - for_novelty, (flash + least) // 2)
-
-    def _plan(self, n_features: int, n_terms: int) -> Plan | None:
-        """With as many rules as fit."""
-        limits, n_terms = self.wanted.limits, min(n_terms, n_features)
-        counts = range(1, limits.rules + 1)
-        n_rules = bisect(counts, self.room, key=lambda n: self.bound.of(n_features, n, limits.conditions, n_terms))
-        return Plan(n_features, limits._replace(rules=n_rules, terms=n_terms)) if n_rules else None
-
-    def widest(self) -> Plan:
-        """The plan that gives up the fewest features."""
-        plans = (self._plan(n, self.wanted.limits.terms) for n in range(self.wanted.n_features, 0, -1))
-        return next(filter(None, plans))
-
-    def _with_more_rules(self, plan: Plan, sizes: list[tuple[int, int]]) -> Iterator[Plan]:
-        for size in sizes:
-            other = self._plan(*size)
-            if other is not None and other.limits.rules >= _MORE_RULES * plan.limits.rules:
-                yield (plan := other)
-
-    def with_fewer_features(self, plan: Plan) -> Iterator[Plan]:
-        counts = [int(plan.n_features * _FEWER_FEATURES**cuts) for cuts in range(1, 12)]
-        return self._with_more_rules(plan, [(count, plan.limits.terms) for count in counts if count])
-
-    def with_fewer_terms(self, plan: Plan) -> Iterator[Plan]:
-        return self._with_more_rules(plan, [(plan.n_features, n) for n in _FEWER_TERMS if n < plan.limits.terms])
+    untouched = max(least.flash, _SMALL_FLASH), least.instructions
+    kept = (
+        _SUMMARY_SHARE * first + (1 - _SUMMARY_SHARE) * whole for first, whole in zip(untouched, budget, strict=True)
+    )
+    return Cost(*map(min, kept, budget))
 
 
-def summary_size(rule_base: RuleBase, front_end: FrontEnd | None, flash: int) -> SummarySize | None:
+def _stand_in(rule_base: RuleBase, size: SummarySize) -> Familiarity:
+    """A summary that costs what a real one of that size may."""
+    rng, features = np.random.default_rng(0), rule_base.features_that_count[-size.features :]
+    n_centres = n_centres_for(len(rule_base.outputs.classes) or 1) + size.modes
+    heights = min(size.directions, size.features), n_centres
+    components, centres = (rng.random((height, size.features)) for height in heights)
+    means, scales = rng.uniform(0.1, 1, (2, size.features))
+    return Familiarity(features, means, scales, components, centres, 1.0, 1.0)
+
+
+def summary_size(rule_base: RuleBase, front_end: FrontEnd | None) -> SummarySize | None:
     """The largest novelty summary that the model leaves room for. Modes go first, then directions, then features."""
-    room = flash - build_fixed(replace(rule_base, front_end=front_end), "model", Extras()).on_arm.flash
-    n_centres = n_centres_for(len(rule_base.outputs.classes) or 1)
-    n_judged = min(FULL_SIZE.features, len(rule_base.features_that_count))
-    sizes = [SummarySize(n_judged, FULL_SIZE.directions, n) for n in range(FULL_SIZE.modes, 0, -1)]
-    sizes += [SummarySize(n_judged, n) for n in range(FULL_SIZE.directions, 1, -1)]
-    sizes += [SummarySize(n, 1) for n in range(n_judged, 0, -1)]
-    for size in sizes:
-        if novelty_flash(size.features, min(size.directions, size.features), n_centres + size.modes) <= room:
-            return size
-    return None
+    budget, n_judged = Cost.allowed_by(rule_base.card), min(FULL_SIZE.features, len(rule_base.features_that_count))
+    if budget.is_unlimited or not n_judged:
+        return FULL_SIZE
+
+    def is_too_large(size: SummarySize) -> bool:
+        return not Cost.of(replace(rule_base, front_end=front_end, familiarity=_stand_in(rule_base, size))).is_within(
+            budget
+        )
+
+    sizes = [SummarySize(n, 1) for n in range(1, n_judged + 1)]
+    sizes += [SummarySize(n_judged, n) for n in range(2, FULL_SIZE.directions + 1)]
+    sizes += [SummarySize(n_judged, FULL_SIZE.directions, n) for n in range(1, FULL_SIZE.modes + 1)]
+    n_fitting = bisect(sizes, False, key=is_too_large)
+    return sizes[n_fitting - 1] if n_fitting else None

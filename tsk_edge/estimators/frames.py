@@ -84,7 +84,7 @@ class FrameTable(Table):
     source = "X"
 
     def __init__(self, X: Any) -> None:
-        self._X, self.numbers = X, Numbers()
+        self.X, self.numbers = X, Numbers()
         self.numbers.missing_words = frozenset({_ABSENT.casefold(), "nan", "nat"})
         self.has_header = is_frame(X) and all(isinstance(name, str) for name in X.columns)
         self.names = list(map(str, X.columns)) if is_frame(X) else []
@@ -100,7 +100,7 @@ class FrameTable(Table):
         return bool(_NUMBER_TYPE.match(self._types[column]))
 
     def batches(self, numeric: Sequence[int], text: Sequence[int]) -> Iterator[Batch]:
-        cells, n_rows = getattr(self._X, "iloc", self._X), len(self._X)
+        cells, n_rows = getattr(self.X, "iloc", self.X), len(self.X)
         numbers = check_array(cells[:, list(numeric)], **AS_NUMBERS) if numeric else np.empty((n_rows, 0))
         texts = {c: [_ABSENT if is_absent(cell) else str(cell) for cell in cells[:, c].to_list()] for c in text}
         yield Batch(numbers, texts, range(n_rows))

@@ -7,13 +7,13 @@ from tsk_edge import limits
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.data.folds import Scheme
 from tsk_edge.errors import require
+from tsk_edge.estimators.blanks import with_blanks_judged, with_missing_flags
 from tsk_edge.estimators.budget import summary_size
 from tsk_edge.estimators.trust import (
     as_on_a_device,
     covering_its_own_errors,
     fingerprint,
     sample_rows,
-    with_blanks_judged,
     with_familiarity,
 )
 from tsk_edge.explain.importance import with_importances
@@ -21,7 +21,6 @@ from tsk_edge.guards import guarded
 from tsk_edge.rulebase import Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.rulebase.values import check_cells
-from tsk_edge.training.novelty import FULL_SIZE
 from tsk_edge.version import __version__
 
 if TYPE_CHECKING:
@@ -44,11 +43,13 @@ def _prepare(data: Dataset, estimator: "TSKEstimator") -> tuple[Dataset, Inputs,
     weighted = weighted if weights.all() else weighted.take(weights > 0)
     inputs = weighted.inputs(impute=estimator.impute is not None)
     check_cells(data.X, inputs)
+    if estimator.impute is not None and estimator._reads_blanks:
+        inputs = with_missing_flags(inputs, weighted.X, estimator._targets(outputs, weighted.y))
     estimator._forget_training()
     return weighted, inputs, outputs
 
 
-def _taking(inputs: Inputs, rule_base: RuleBase) -> RuleBase:
+def taking(inputs: Inputs, rule_base: RuleBase) -> RuleBase:
     """Rules are fitted on encoded rows. The model encodes them itself."""
     scaling = rule_base.inputs
     return replace(rule_base, inputs=replace(inputs, low=scaling.low, high=scaling.high, reach=scaling.reach))
@@ -58,7 +59,7 @@ def _taking(inputs: Inputs, rule_base: RuleBase) -> RuleBase:
 def fit_rules(data: Dataset, estimator: "TSKEstimator") -> RuleBase:
     """A model that can answer and no more, which is enough for a fold."""
     data, inputs, outputs = _prepare(data, estimator)
-    return _taking(inputs, estimator._fit_rules(data.encoded(inputs), outputs))
+    return taking(inputs, estimator._fit_rules(data.encoded(inputs), outputs))
 
 
 @guarded
@@ -75,10 +76,10 @@ def train(data: Dataset, estimator: "TSKEstimator", held_out: "HeldOut | None" =
         library_version=__version__,
         data_fingerprint=fingerprint(encoded.X, data.y),
     )
-    rule_base = as_on_a_device(replace(_taking(inputs, rule_base), card=card))
+    rule_base = as_on_a_device(replace(taking(inputs, rule_base), card=card))
     if estimator.impute is not None:
         rule_base = with_blanks_judged(rule_base, data.X, estimator._targets(outputs, data.y))
-    size = FULL_SIZE if card.max_flash is None else summary_size(rule_base, data.front_end, card.max_flash)
+    size = summary_size(rule_base, data.front_end)
     rule_base = with_familiarity(rule_base, data.X, data.y, data.scheme, size)
     rule_base = with_importances(rule_base, rule_base.inputs.transform(data.X[sample_rows(encoded.X)]))
     if held_out is None:

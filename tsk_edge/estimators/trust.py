@@ -17,7 +17,6 @@ from tsk_edge.runtimes.probes import threshold_rows
 from tsk_edge.training.novelty import FULL_SIZE, SummarySize, fit_familiarity
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 10_000, 200, 2_000_000
-_FEWEST_BLANKS, _LEAST_EFFECT, _FALSE_FINDINGS = 5, 0.25, 0.01
 _THRESHOLD_ROWS, _HARMLESS_SHARE = 2000, 0.5  # of an export's tolerance
 
 
@@ -48,22 +47,6 @@ def as_on_a_device(rule_base: RuleBase) -> RuleBase:
     if rule_base.outputs.main_result == PROBABILITIES:
         share_used = max(share_used, np.abs(link.values(rounded) - link.values(exact)).max() / PROBABILITY_TOLERANCE)
     return rounding if share_used > _HARMLESS_SHARE else rule_base
-
-
-def with_blanks_judged(rule_base: RuleBase, X: Array, aims: Array) -> RuleBase:
-    """A median cannot stand for a blank that says something about the target, so such a row is flagged."""
-    inputs = rule_base.inputs
-    if inputs.fill is None:
-        return rule_base
-    is_blank = inputs.is_missing(X[:, inputs.sources])
-    n_blank, deviations = is_blank.sum(axis=0), aims.std(axis=0)
-    standard = (aims - aims.mean(axis=0)) / np.where(deviations > 0, deviations, 1)
-    effective_rows = np.maximum(n_blank * (1 - n_blank / len(X)), 1)
-    effects = np.abs(is_blank.T @ standard).max(axis=1) / effective_rows  # in the target's deviations
-    luck = np.sqrt(2 * np.log(inputs.n_features * aims.shape[1] / _FALSE_FINDINGS) / effective_rows)
-    is_telling = (effects > np.maximum(luck, _LEAST_EFFECT)) & (n_blank >= _FEWEST_BLANKS)
-    keeps_no_words = inputs.is_numeric | ~inputs.is_ignored
-    return rule_base.with_blank_weights(np.flatnonzero(is_telling & keeps_no_words))
 
 
 def with_familiarity(

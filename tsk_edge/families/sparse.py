@@ -1,10 +1,9 @@
-"""The sparse model: a few short rules of "above" and "below", whose size validation chooses."""
+"""The sparse model: sums of short rules of "above" and "below", whose size and shape validation chooses."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,51 +18,30 @@ from tsk_edge.data.folds import Split, enough_folds
 from tsk_edge.data.outliers import outliers_and_ends
 from tsk_edge.data.relations import duplicate_groups
 from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.estimators.assembly import Assembly
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
-from tsk_edge.estimators.budget import Budget, Plan, bytes_in
-from tsk_edge.estimators.parameters import NONE, Allowed, parameter, whole, with_parameters
+from tsk_edge.estimators.budget import bytes_in
+from tsk_edge.estimators.parameters import AUTO, NONE, Allowed, parameter, whole, with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
+from tsk_edge.estimators.teacher import OwnTeacher, predictions, probabilities
 from tsk_edge.estimators.trust import validated
-from tsk_edge.exporters.c.fixed.flash import FlashBound
 from tsk_edge.guards import guarded
 from tsk_edge.progress import progress_bar
-from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, Outputs, RuleBase
+from tsk_edge.rulebase import Card, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.forest import DEEPEST
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
 from tsk_edge.rulebase.outputs.regression import within_periods
-from tsk_edge.training.network import network_of, scores_and_profile
-from tsk_edge.training.sparse.conversion import parts_of
-from tsk_edge.training.sparse.growth import Limits, rule_counts
-from tsk_edge.training.sparse.search import PENALTIES, Candidate, Fold, Search
-from tsk_edge.training.sparse.selection import MOST_FEATURES
+from tsk_edge.training.sparse.candidates import Answers, Candidate, Judge, classes_of
+from tsk_edge.training.sparse.linear import Fold
+from tsk_edge.training.sparse.plan import Plan
+from tsk_edge.training.sparse.search import Search
+from tsk_edge.training.sparse.syllabus import Syllabus
+from tsk_edge.training.teaching.blend import Blend, is_worth_blending
+from tsk_edge.training.teaching.teacher import Rows, Teacher
 
-_ENOUGH_HELD_OUT = 1500  # rows
-_PROFILE_ROWS = 20_000
-Rules = tuple[Antecedents, Consequents]
-
-
-class _Outcome(NamedTuple):
-    search: Search
-    chosen: Candidate | None
-
-    @property
-    def error(self) -> float:
-        return math.inf if self.chosen is None else self.chosen.errors.mean().item()
-
-
-def _best_within(budget: Budget, search_by: Callable[[Plan], _Outcome]) -> _Outcome:
-    """Where the budget cuts the rules short, features and then terms are traded for rules, while that helps."""
-    best_plan = budget.widest()
-    best = search_by(best_plan)
-    for other_plans in (budget.with_fewer_features, budget.with_fewer_terms):
-        if best.chosen is None or best_plan.limits.rules >= min(2 * best.chosen.n_rules, budget.wanted.limits.rules):
-            break
-        for plan in other_plans(best_plan):
-            outcome = search_by(plan)
-            if outcome.error >= best.error:
-                break
-            best, best_plan = outcome, plan
-    return best
+_ENOUGH_HELD_OUT = 1000  # rows
+_PROFILE_ROWS = 5000
 
 
 def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
@@ -85,8 +63,9 @@ def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
 @with_parameters
 class SparseTSK(TSKEstimator):
     family = "sparse"
+    _reads_blanks = True
 
-    max_rules: int = parameter(64, "At most this many rules. Validation chooses how many.", whole(1))
+    max_rules: int = parameter(128, "At most this many rules. Validation chooses how many.", whole(1))
     max_conditions: int = parameter(8, 'At most this many conditions in a rule. "Between" counts as two.', whole(1))
     max_terms: int | None = parameter(
         None, "At most this many terms in a rule. With 0, rules end in a plain risk or value.", whole(0), NONE
@@ -99,6 +78,19 @@ class SparseTSK(TSKEstimator):
         'Bytes, or such as "4KB", that the fixed-point export must fit on a Cortex-M0+, with its front end.',
         Allowed("a size, such as 4096 or '4KB'", lambda size: bool(bytes_in(size))),
         NONE,
+    )
+    max_instructions: int | None = parameter(
+        None,
+        "At most this many instructions of a Cortex-M0+ for any answer with its flag, in the fixed-point export.",
+        whole(1),
+        NONE,
+    )
+    teacher: Any = parameter(
+        "auto",
+        'A stronger model that the rules learn from: "auto" to build one where it helps, None, or your own.',
+        AUTO,
+        NONE,
+        Allowed("a model with predict", lambda model: hasattr(model, "predict") or callable(model)),
     )
     cv: Any = parameter(
         None,
@@ -121,15 +113,20 @@ class SparseTSK(TSKEstimator):
         """What the search aims for, and the factors and the shifts that turn its scores into the rule base's."""
 
     @abstractmethod
-    def _quality(self, candidate: Candidate, search: Search, kind: str) -> dict[str, float]:
+    def _answers_of(self, model: Any, X: Any, outputs: Any) -> Array:
+        """A teacher's, as the rule base's scores would aim for them."""
+
+    @abstractmethod
+    def _quality(self, answers: Answers, judge: Judge) -> dict[str, float]:
         """A candidate's held-out figures, for `candidates_`."""
+
+    @abstractmethod
+    def _agreement(self, ours: torch.Tensor, theirs: torch.Tensor) -> float:
+        """Between the search's answers and the teacher's."""
 
     @abstractmethod
     def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
         """From the search's answers to the link's values."""
-
-    def _in_order(self, antecedents: Antecedents, equations: Consequents, outputs: Any) -> Rules:
-        return antecedents, equations
 
     # The course of a fit.
 
@@ -164,77 +161,92 @@ class SparseTSK(TSKEstimator):
             return data.folds(rng, int(self.cv))
         return data.folds(rng) if data.scheme.rows_are_related else enough_folds(data.folds(rng), _ENOUGH_HELD_OUT)
 
-    def _fit_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
+    def _limits(self, n_features: int) -> Plan:
         limits.enforce(self.max_rules, limits.RULES, "rules")
+        n_terms = n_features if self.max_terms is None else int(self.max_terms)
+        plan = Plan(n_features, int(self.max_rules), min(int(self.max_conditions), DEEPEST), n_terms)
+        return plan.with_features(min(int(self.max_features or n_features), n_features))
+
+    def _teacher(
+        self, data: Dataset, assembly: Assembly, rows: Rows, folds: list[Fold], generator: torch.Generator
+    ) -> Teacher | None:
+        if self.teacher is None or isinstance(self.teacher, str):
+            return Blend(rows, folds, generator) if self.teacher and is_worth_blending(rows) else None
+
+        def ask(model: Any, X: Any) -> Array:
+            return (self._answers_of(model, X, assembly.outputs) - assembly.shifts) / assembly.factors
+
+        return OwnTeacher(rows, folds, generator, self.teacher, data, ask)
+
+    def _fit_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
         is_outlier, ends = outliers_and_ends(data.X, data.y, data.task)
         # Values stop where the predictor would call them out of range.
         inputs = replace(Inputs.fit(ends[:, : data.X.shape[1]]), reach=RANGE_MARGIN)
         y, outputs = self._pulled_in(data, outputs, ends[:, data.X.shape[1] :])
         z, rng = scaled_rows(inputs, data.X), self._generator()
-        splits = self._splits(data, rng)
-        # Copies are no new evidence, so all weights together count as the distinct rows.
-        row_weights = data.weights * (duplicate_groups(z).max() + 1) / data.weights.sum()
-        targets, factor, shift = self._standard_targets(outputs, y)
-
-        n_features = min(int(self.max_features or MOST_FEATURES), MOST_FEATURES, z.shape[1])
-        n_terms = n_features if self.max_terms is None else min(int(self.max_terms), n_features)
-        wanted = Plan(n_features, Limits(int(self.max_rules), int(self.max_conditions), n_terms))
-        generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
-        aims, weights_of_rows = (torch.tensor(values, dtype=torch.float32) for values in (targets, row_weights))
-
-        def search_by(plan: Plan) -> _Outcome:
-            search = Search(
-                torch.from_numpy(z), aims, is_classifier(self), weights_of_rows, plan.limits, plan.n_features, generator
-            )
-            if not splits:  # a single row or group leaves nothing to validate on
-                return _Outcome(search, None)
-            folds = [Fold(*map(torch.from_numpy, split)) for split in splits]
-            with progress_bar("Training", len(rule_counts(search.limits)), self.verbose) as after_stage:
-                return _Outcome(search, search.choose(folds, data.scheme.kind, after_stage))
-
-        with torch.no_grad():
-            if (flash := bytes_in(self.max_flash)) is None:
-                search, chosen = search_by(wanted)
-            else:
-                assert data.encoding is not None
-                bound = FlashBound(data.encoding, outputs, data.front_end)
-                search, chosen = _best_within(Budget(flash, bound, wanted), search_by)
-            self._list_candidates(search, chosen, data.scheme.kind)
-            choice = (
-                (chosen.n_rules, chosen.penalty, chosen.n_terms) if chosen else (1, max(PENALTIES), search.limits.terms)
-            )
-            antecedents, equations = self._in_order(*parts_of(search.fit(*choice)), outputs)
-
-        # Two classes have one equation: the first class keeps a score of 0.
-        before = outputs.size - targets.shape[1]
-        weights = np.pad(equations.weights * factor[:, None], [(0, 0), (before, 0), (0, 0)])
-        biases = np.pad(equations.biases * factor + shift, [(0, 0), (before, 0)])
-        consequents = Consequents(equations.features, weights, biases)
-        card = Card(self.family, len(z), max_flash=flash, outliers=int(is_outlier.sum()) or None)
-        rule_base = RuleBase(inputs, antecedents, consequents, outputs, card)
+        folds = [Fold(*map(torch.from_numpy, split)) for split in self._splits(data, rng)]
+        targets, factors, shifts = self._standard_targets(outputs, y)
+        card = Card(self.family, len(z), max_flash=bytes_in(self.max_flash), outliers=int(is_outlier.sum()) or None)
+        card = replace(card, max_instructions=self.max_instructions and int(self.max_instructions))
         sample = z if len(z) <= _PROFILE_ROWS else z[rng.choice(len(z), _PROFILE_ROWS, replace=False)]
-        _, profile = scores_and_profile(network_of(rule_base).float(), torch.from_numpy(sample))
-        if chosen:
-            values = self._held_out_values(chosen.expected.double().numpy() * factor + shift, rule_base)
-            y_by_fold = [data.y[rows.numpy()] for rows in search.held_out_rows]  # as given, with any outliers
-            if len(torch.cat(search.held_out_rows).unique()) < len(values):  # rows held out again are no new evidence
-                y_by_fold, values = y_by_fold[:1], values[: len(y_by_fold[0])]
-            method = "the folds that chose its size, which flatter it a little"
-            rule_base = validated(rule_base, method, y_by_fold, values, data.scheme.kind == "periods")
-        return replace(rule_base, profile=profile)
+        assembly = Assembly(data, inputs, outputs, card, factors, shifts, sample)
 
-    def _list_candidates(self, search: Search, chosen: Candidate | None, kind: str) -> None:
+        # Copies are no new evidence, so all weights together count as the distinct rows.
+        weights = data.weights * (duplicate_groups(z).max() + 1) / data.weights.sum()
+        aims, row_weights = (torch.tensor(values, dtype=torch.float32) for values in (targets, weights))
+        rows = Rows(
+            torch.from_numpy(z), torch.tensor(assembly.encoding.sources), aims, is_classifier(self), row_weights
+        )
+        generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
+        with torch.no_grad():
+            return self._search(data, assembly, rows, folds, generator)
+
+    def _search(
+        self, data: Dataset, assembly: Assembly, rows: Rows, folds: list[Fold], generator: torch.Generator
+    ) -> RuleBase:
+        plan, fits = self._limits(rows.z.shape[1]), assembly.fits
         self.candidates_: list[dict[str, Any]] = []
-        for candidate in search.candidates:
-            size = {"rules": candidate.n_rules, "terms": candidate.n_terms, "penalty": candidate.penalty}
-            quality = self._quality(candidate, search, kind)
-            self.candidates_.append(size | quality | {"chosen": candidate is chosen})
+        self.teacher_agreement_: float | None = None
+        if not folds:  # a single row or group leaves nothing to validate on
+            return assembly.finished(*Search(Syllabus(rows, folds, generator), plan, fits).fit(None))
+
+        teacher = self._teacher(data, assembly, rows, folds, generator)
+        is_held_out = teacher is None or teacher.can_be_held_out
+        if teacher is not None and not is_held_out:  # it may know every label, so only its own answers can judge
+            rows = rows._replace(targets=teacher.answers(0, rows.as_donors(torch.arange(len(rows.z)))))
+        search, judge = Search(Syllabus(rows, folds, generator), plan, fits), Judge(rows, folds, data.scheme.kind)
+        with progress_bar("Training", search.most_stages, self.verbose) as after_stage:
+            chosen = search.choose(judge, teacher, after_stage)
+            rule_base = assembly.finished(*search.fit(chosen))
+        self.candidates_ = [
+            self._listed(each, judge, is_held_out) | {"chosen": each is chosen} for each in search.candidates
+        ]
+        if chosen is not None and chosen.is_taught:
+            self.teacher_agreement_ = self._agreement(chosen.answers.expected, search.teachers_answers.expected)
+        if chosen is None or not is_held_out:
+            return rule_base
+
+        expected = chosen.answers.expected.double().numpy() * assembly.factors + assembly.shifts
+        values, held_out_rows = self._held_out_values(expected, rule_base), [fold.test for fold in judge.folds]
+        y_by_fold = [data.y[rows.numpy()] for rows in held_out_rows]  # as given, with any outliers
+        if len(torch.cat(held_out_rows).unique()) < len(values):  # rows held out again are no new evidence
+            y_by_fold, values = y_by_fold[:1], values[: len(y_by_fold[0])]
+        method = "the folds that chose its size, which flatter it a little"
+        return validated(rule_base, method, y_by_fold, values, data.scheme.kind == "periods")
+
+    def _listed(self, candidate: Candidate, judge: Judge, is_held_out: bool) -> dict[str, Any]:
+        size = {"rules": candidate.n_rules, "trees": candidate.n_trees, "terms": candidate.n_terms}
+        quality = self._quality(candidate.answers, judge) if is_held_out else {"error": candidate.answers.error}
+        return size | {"penalty": candidate.penalty, "taught": candidate.is_taught} | quality
 
     def _checkpoint_of(self, rule_base: RuleBase) -> Checkpoint:
-        checkpoint = super()._checkpoint_of(rule_base)
-        if isinstance(self.cv, int | np.integer):
-            return checkpoint
-        return replace(checkpoint, parameters=checkpoint.parameters | {"cv": None})  # a splitter cannot be stored
+        """A splitter or a user's teacher cannot be stored."""
+        parameters = self.get_params(deep=False)
+        if not isinstance(self.cv, int | np.integer):
+            parameters["cv"] = None
+        if self.teacher is not None:
+            parameters["teacher"] = "auto"
+        return replace(super()._checkpoint_of(rule_base), parameters=parameters)
 
 
 @with_parameters
@@ -245,21 +257,17 @@ class SparseTSKClassifier(SparseTSK, Classifier):
         one_hot = self._targets(outputs, y)
         return one_hot[:, 1:] if outputs.size == 2 else one_hot, np.ones(1), np.zeros(1)
 
-    def _in_order(self, antecedents: Antecedents, equations: Consequents, outputs: Classes) -> Rules:
-        """From the lowest risk to the highest. The search takes the second class for the event."""
-        if outputs.size > 2 or outputs.event != 0:
-            return antecedents, equations
-        backwards = Consequents(equations.features[::-1], equations.weights[::-1], equations.biases[::-1])
-        return antecedents.pick(np.arange(antecedents.n_rules)[::-1]), backwards
+    def _answers_of(self, model: Any, X: Any, outputs: Any) -> Array:
+        return probabilities(model, X, outputs.labels)[:, int(outputs.size == 2) :]
+
+    def _agreement(self, ours: torch.Tensor, theirs: torch.Tensor) -> float:
+        return (classes_of(ours) == classes_of(theirs)).double().mean().item()
 
     def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
         return np.hstack([1 - expected, expected]) if expected.shape[1] == 1 else expected
 
-    def _quality(self, candidate: Candidate, search: Search, kind: str) -> dict[str, float]:
-        return {
-            "error": candidate.errors.mean().item(),
-            "accuracy": (candidate.hits * search.held_out_weights).mean().item(),
-        }
+    def _quality(self, answers: Answers, judge: Judge) -> dict[str, float]:
+        return {"error": answers.error, "accuracy": (answers.hits * judge.weights).mean().item()}
 
 
 @with_parameters
@@ -278,10 +286,17 @@ class SparseTSKRegressor(SparseTSK, Regressor):
     def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
         return rule_base.outputs.link.values(expected)
 
-    def _quality(self, candidate: Candidate, search: Search, kind: str) -> dict[str, float]:
-        error = candidate.errors.mean().item() / search.targets.shape[1]
+    def _answers_of(self, model: Any, X: Any, outputs: Any) -> Array:
+        given = predictions(model, X)
+        require(given.size == len(given) * outputs.size, "the teacher gives other outputs than y has")
+        return self._targets(outputs, given.reshape(len(given), -1) if outputs.size > 1 else given.ravel())
+
+    def _agreement(self, ours: torch.Tensor, theirs: torch.Tensor) -> float:
+        return 1 - ((ours - theirs).square().mean() / theirs.var(dim=0, correction=0).mean().clamp_min(1e-12)).item()
+
+    def _quality(self, answers: Answers, judge: Judge) -> dict[str, float]:
+        error = answers.error / judge.truth.shape[1]
         quality = {"r2": 1 - error, "rmse": error**0.5}  # the targets have a variance of 1
-        if kind == "periods":
-            truth = search.targets[torch.cat(search.held_out_rows)].numpy()
-            quality = within_periods(quality, truth, search.fold_sizes)
+        if judge.held_out == "periods":
+            quality = within_periods(quality, judge.truth.numpy(), judge.fold_sizes)
         return {"error": error, "r2": quality["r2"] or 0.0}

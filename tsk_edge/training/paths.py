@@ -1,5 +1,7 @@
 """The one place that chooses between the plain training step and a fast one."""
 
+import torch
+
 from tsk_edge.training.examples import Examples
 from tsk_edge.training.fast.fixed import FixedFiring, FixedFiringStep
 from tsk_edge.training.fast.gated_product import GatedProductStep
@@ -29,6 +31,6 @@ def choose_step(network: Network, train: Examples, recipe: Recipe) -> Step:
     return AutogradStep(network, train, recipe)
 
 
-def choose_tree_step(trees: Trees, problem: Problem) -> tree_step.Step:
+def choose_tree_step(trees: Trees, problem: Problem, generator: torch.Generator) -> tree_step.Step:
     step_class = FAST_TREE_PATHS[0] if FAST_TREE_PATHS else tree_step.AutogradStep
-    return step_class(trees, problem)
+    return step_class(trees, problem, generator)

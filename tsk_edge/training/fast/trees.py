@@ -5,56 +5,66 @@ from torch import Tensor
 
 from tsk_edge.training.fast.adam import FlatAdam
 from tsk_edge.training.sparse.problem import Problem
-from tsk_edge.training.sparse.step import BETAS, Step
-from tsk_edge.training.sparse.trees import Trees
-
-_FURTHEST = {torch.float32: 15, torch.float64: 100}  # in spreads; it keeps denormal numbers, which are slow, out
+from tsk_edge.training.sparse.step import BETAS, WIDTH_PACE, Step
+from tsk_edge.training.sparse.trees import LEAST_LOG_STRENGTH, LEAST_MEMBERSHIP, Trees
 
 
 class HandDerivedTreeStep(Step):
-    def __init__(self, start: Trees, problem: Problem) -> None:
-        super().__init__(start, problem)
+    def __init__(self, start: Trees, problem: Problem, generator: torch.Generator) -> None:
+        super().__init__(start, problem, generator)
         self.optimiser = FlatAdam(self.parameters, learning_rate=0.0, betas=BETAS)
-        self.has_condition, self.minus_below = start.sides.abs(), start.sides.clamp_max(0)
-        self.above_by_split = start.sides.clamp_min(0).mT.contiguous()
-        self.on_mean_by_rule = self.on_mean / start.n_rules
-        self.furthest = _FURTHEST[start.weights.dtype]
+        self.has_side, self.log_starts = start.conditions()
+        self.rules_by_side = self.has_side.mT.contiguous()
+        n_members, n_features = len(start.features), len(problem.features.means)
+        self.lines_read = (start.features + n_features * torch.arange(n_members)[:, None]).ravel()
+        self.signs = torch.tensor([1.0, -1.0], dtype=start.levels.dtype).view(2, 1, 1)
+        self.half = self.signs.new_tensor(0.5)
+        self.n_sloped = max(1, start.n_sloped)
+        self.on_sum = (self.on_mean / self.n_sloped - self.on_differences) / self.n_sloped
+        self.threshold_pace, self.width_pace = self.can_move * self.threshold_unit, self.can_move * WIDTH_PACE
 
     @torch.inference_mode()
     def __call__(self, rows: Tensor, learning_rate: float) -> None:
-        problem, trees = self.problem, self.trees()
-        x = problem.features.x[rows]
-        lines = x.T.contiguous()
-        distances = lines[trees.features].sub_(trees.thresholds[..., None]).div_(trees.spreads[..., None])
-        memberships = distances.clamp_(-self.furthest, self.furthest).sigmoid()
-        # log sigmoid(-d) = log sigmoid(d) - d
-        log_strengths = torch.baddbmm(trees.log_priors, self.has_condition, memberships.log())
-        firing = log_strengths.baddbmm_(self.minus_below, distances).clamp_min_(-2 * self.furthest).softmax(dim=1)
-        weighted_scores = (trees.weights @ lines).mul_(firing[:, None])
+        trees, (x, targets), (n_members, n_rows) = self.trees(), self.problem.batch(rows), rows.shape
+        lines, n_sloped = x.mT.contiguous(), trees.n_sloped
+        distances = lines.view(-1, n_rows).index_select(0, self.lines_read).view(n_members, -1, n_rows)
+        distances.sub_(trees.thresholds[..., None]).div_(trees.widths[..., None])
+        memberships = torch.addcmul(self.half, distances[:, None], self.signs).clamp_(LEAST_MEMBERSHIP, 1).flatten(1, 2)
+        strengths = (
+            torch.baddbmm(self.log_starts, self.has_side, memberships.log()).clamp_min_(LEAST_LOG_STRENGTH).exp_()
+        )
+        sloped = strengths[:, None, :n_sloped]
+        terms = torch.bmm(trees.slopes.flatten(1, 2), lines).view(*trees.slopes.shape[:3], n_rows)
+        scores = (terms * sloped).sum(dim=2).baddbmm_(trees.levels, strengths)
 
-        residuals = problem.expected(weighted_scores.sum(dim=2)) - problem.targets[rows].T
-        by_score = residuals * self.row_shares[:, None, rows].div_(len(rows))
-        if not problem.classify:
+        residuals = self.problem.expected(scores).sub_(targets)
+        by_score = residuals / n_rows
+        if not self.problem.classify:
             self.track_noise((by_score * residuals).sum(dim=(1, 2)))
             by_score /= self.noise.view(-1, 1, 1)
-        by_score = by_score[:, :, None]
-        mean = trees.weights.mean(dim=2, keepdim=True)
-        by_weight = (firing[:, None] * by_score) @ x
-        by_weight.addcmul_(trees.weights - mean, self.on_differences).addcmul_(mean, self.on_mean_by_rule)
+        by_level = torch.baddbmm(
+            (trees.levels - trees.levels.mean(2, True)).mul_(self.on_levels), by_score, strengths.mT
+        )
+        by_slope = torch.bmm((sloped * by_score[:, :, None]).flatten(1, 2), x).view_as(trees.slopes)
+        by_slope.addcmul_(trees.slopes, self.on_differences).addcmul_(trees.slopes.sum(2, True), self.on_sum)
+        by_slope.addcmul_(by_level[:, :, :n_sloped, None], self.pivots, value=-1)
 
-        by_log_strength = weighted_scores.mul_(by_score).sum(dim=1)
-        by_log_strength.addcmul_(firing, by_log_strength.sum(dim=1, keepdim=True), value=-1)  # through the softmax
-        by_distance = torch.bmm(self.above_by_split, by_log_strength)
-        by_distance.addcmul_(torch.bmm(self.has_condition.mT, by_log_strength), memberships, value=-1)
-        by_threshold = by_distance.sum(dim=2).mul_(self.start.spreads).div_(trees.spreads)
-        by_spread = by_distance.mul_(distances).sum(dim=2)
+        by_strength = torch.bmm(trees.levels.mT, by_score)
+        by_strength[:, :n_sloped] += terms.mul_(by_score[:, :, None]).sum(dim=1)
+        by_above, by_below = (
+            torch.bmm(self.rules_by_side, by_strength.mul_(strengths)).div_(memberships).tensor_split(2, 1)
+        )
+        by_distance = (by_above - by_below).mul_(distances.abs().lt_(0.5))
+        by_threshold = by_distance.sum(dim=2).div_(trees.widths)
+        by_width = by_distance.mul_(distances).sum(dim=2)
 
         self.optimiser.learning_rate = learning_rate
         self.optimiser.step(
             [
-                by_weight.mul_(trees.has_term) @ self.directions,
-                (self.threshold_moves * self.on_splits).addcmul_(by_threshold, self.split_pace, value=-1),
-                (self.spread_moves * self.on_splits).addcmul_(by_spread, self.split_pace, value=-1),
+                by_slope.mul_(trees.has_term) @ self.directions,
+                by_level.mul_(self.pace),
+                (self.threshold_moves * self.on_ramps).addcmul_(by_threshold, self.threshold_pace, value=-1),
+                (self.width_moves * self.on_ramps).addcmul_(by_width, self.width_pace, value=-1),
             ]
         )
         self.constrain()

@@ -1,65 +1,109 @@
 """From one rule to many: split, tune, and prune, in stages."""
 
-import math
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 
 from tsk_edge.training.paths import choose_tree_step
-from tsk_edge.training.sparse.problem import Problem
+from tsk_edge.training.sparse.plan import Plan
+from tsk_edge.training.sparse.problem import Features, Problem
 from tsk_edge.training.sparse.pruning import prune
-from tsk_edge.training.sparse.splitting import split
-from tsk_edge.training.sparse.trees import Trees, one_rule
+from tsk_edge.training.sparse.splitting import find_splits, with_splits
+from tsk_edge.training.sparse.trees import Trees, first_guess
 
-_RULE_COUNTS = (1, 2, 4, 6, 10, 16, 26, 40, 64)
-_GROWTH = 1.6  # beyond those
-_STEPS, _BATCH_ROWS, _LEARNING_RATE, _WARM_UP_STEPS = 160, 256, 0.04, 10
-
-
-class Limits(NamedTuple):
-    rules: int
-    conditions: int
-    terms: int
+_WARM_UP_STEPS = 6
+_JUDGED_ROWS = 10_000
+_FULL = 0.9  # of the rules that a plan allows
+RIVALS, _SURVIVORS = 6, 2
+_WHIM, _DECIDING_RULES = 1.0, 8  # the first splits are the hardest to judge, so rivals try others up to that size
+Fits = Callable[[Trees, Features], bool]  # whether the first member is within a budget
 
 
-def rule_counts(limits: Limits) -> list[int]:
-    """The size after each stage. A stage can at most double the rules."""
-    most = min(limits.rules, 2 ** min(limits.conditions, 20))
-    counts = [count for count in _RULE_COUNTS if count < most]
-    while counts and counts[-1] * 2 < most:
-        counts.append(round(counts[-1] * _GROWTH))
-    return [*counts, most]
+class Effort(NamedTuple):
+    """Of each stage."""
+
+    steps: int  # for up to 1,000 real rows. They rise with the fourth root of more
+    batch_rows: int
+    learning_rate: float
+    splitting_rows: int
+
+    def for_rows(self, n_rows: int) -> "Effort":
+        return self._replace(steps=int(self.steps * max(1, n_rows / 1000) ** 0.25))
 
 
-def tune(trees: Trees, problem: Problem, generator: torch.Generator) -> Trees:
-    n_rows = len(problem.targets)
-    n_steps, batch_rows = int(_STEPS * max(1, n_rows / 1000) ** 0.25), min(_BATCH_ROWS, n_rows)
-    n_epochs = math.ceil(n_steps * batch_rows / n_rows)
-    order = torch.cat([torch.randperm(n_rows, generator=generator) for _ in range(n_epochs)])
-    step = choose_tree_step(trees, problem)
-    for number, rows in enumerate(order[: n_steps * batch_rows].split(batch_rows)):
-        # The rate rises at first, stays level until half way, and then falls to 0.
-        step(rows, _LEARNING_RATE * min(1, (number + 1) / _WARM_UP_STEPS, 2 * (1 - number / n_steps)))
-    return step.trees()
+@dataclass(frozen=True)
+class Grower:
+    problem: Problem
+    plan: Plan
+    generator: torch.Generator
+    effort: Effort
+    fits: Fits = lambda trees, features: True
+    are_rivals: bool = False  # members with the same rows, who all go on from the best after each stage
 
+    def _problem_of(self, trees: Trees) -> Problem:
+        """Rivals drop out."""
+        n_members = len(trees.levels)
+        return self.problem if n_members == len(self.problem.penalties) else self.problem.members(slice(n_members))
 
-def with_terms(trees: Trees, problem: Problem, n_terms: int, generator: torch.Generator) -> Trees:
-    return tune(prune(trees, problem, n_terms, generator), problem, generator)
+    def _tuned(self, trees: Trees) -> Trees:
+        problem = self._problem_of(trees)
+        n_steps, batch_rows = self.effort.steps, min(self.effort.batch_rows, max(problem.n_seen, 32))
+        step = choose_tree_step(trees, problem, self.generator)
+        for number, rows in enumerate(problem.draw(n_steps * batch_rows, self.generator).split(batch_rows, 1)):
+            # The rate rises at first, stays level until half way, and then falls to 0.
+            step(rows, self.effort.learning_rate * min(1, (number + 1) / _WARM_UP_STEPS, 2 * (1 - number / n_steps)))
+        return step.trees()
 
+    def _best(self, trees: Trees) -> Trees:
+        if not self.are_rivals or trees.n_rules < min(_DECIDING_RULES - 1, self.plan.rules):
+            return trees
+        x, targets = self.problem.members(slice(0, 1)).sample(_JUDGED_ROWS, self.generator)
+        errors = self.problem.expected(trees.scores(x.expand(len(trees.levels), -1, -1))) - targets
+        return trees.members(errors.square().sum(dim=(1, 2)).argmin().expand(_SURVIVORS))
 
-def grow(problem: Problem, limits: Limits, generator: torch.Generator) -> Iterator[Trees]:
-    """The members after each stage, all within the limits."""
-    n_features = len(problem.features.means)
-    trees = one_rule(problem, with_terms=limits.terms > 0)
-    for n_rules in rule_counts(limits):
-        if n_rules > trees.n_rules:
-            trees = split(trees, problem, n_rules - trees.n_rules, limits.conditions, generator)
-        if 0 < limits.terms < n_features:  # smaller leaves may want other terms, so all are let back in first
-            trees = tune(trees._replace(has_term=torch.ones_like(trees.has_term)), problem, generator)
-            if 2 * limits.terms < n_features:  # in two cuts, the terms that stay have time to make up for the others
-                trees = with_terms(trees, problem, 2 * limits.terms, generator)
-            trees = with_terms(trees, problem, limits.terms, generator)
-        else:
-            trees = tune(trees, problem, generator)
+    def with_terms(self, trees: Trees, n_terms: int) -> Trees:
+        return self._best(self._tuned(prune(trees, self._problem_of(trees), n_terms, self.generator)))
+
+    def _settled(self, trees: Trees) -> Trees:
+        """Tuned, with the terms that now suit each rule."""
+        n_terms, n_features = self.plan.terms, len(self.problem.features.means)
+        if not 0 < n_terms < n_features:
+            return self._best(self._tuned(trees))
+        trees = self._tuned(trees._replace(has_term=torch.ones_like(trees.has_term)))
+        if 2 * n_terms < n_features:  # in two cuts, the terms that stay have time to make up for the others
+            trees = self._tuned(prune(trees, self._problem_of(trees), 2 * n_terms, self.generator))
+        return self.with_terms(trees, n_terms)
+
+    def _larger(self, trees: Trees, n_rules: int) -> Trees | None:
+        """With up to `n_rules` rules, as far as they help and fit."""
+        whim = _WHIM if self.are_rivals and n_rules <= _DECIDING_RULES else 0.0
+        splits = find_splits(trees, self.problem, self.plan, self.effort.splitting_rows, whim, self.generator)
+
+        def is_too_many(count: int) -> bool:
+            return not self.fits(with_splits(trees, splits, count, self.plan), self.problem.features)
+
+        grown = with_splits(trees, splits, n_rules, self.plan)
+        if not self.fits(grown, self.problem.features):
+            n_rules = (had := trees.sides.shape[1]) + bisect(range(had + 1, n_rules), False, key=is_too_many)
+            grown = with_splits(trees, splits, n_rules, self.plan)
+        if grown.n_rules == trees.n_rules:
+            return None
+        if self.fits(settled := self._settled(grown), self.problem.features):
+            return settled
+        settled = self._best(self._tuned(grown))  # other terms have read more features than there is room for
+        return settled if self.fits(settled, self.problem.features) else None
+
+    def stages(self) -> Iterator[Trees]:
+        """The members after each stage, all within the plan. There are none if not even one rule fits."""
+        trees = self._settled(first_guess(self.problem, with_terms=self.plan.terms > 0))
+        if not self.fits(trees, self.problem.features):
+            return
         yield trees
+        counts = self.plan.rule_counts
+        for n_rules in [*counts[1:], counts[-1]]:  # once more, as stages may leave rules unused
+            if trees.n_rules > _FULL * counts[-1] or (larger := self._larger(trees, n_rules)) is None:
+                return
+            yield (trees := larger)

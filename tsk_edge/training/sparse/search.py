@@ -1,217 +1,224 @@
-"""Validation chooses the number of rules, the penalty and the number of terms, and the choice is fitted on all rows."""
+"""Validation chooses a model's shape, size and teaching, and the choice is then fitted on all rows."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import torch
-from torch import Tensor
 
-from tsk_edge.training.sparse.growth import Limits, grow, with_terms
-from tsk_edge.training.sparse.problem import Problem, standardise
-from tsk_edge.training.sparse.selection import distinct_columns, select_features
+from tsk_edge.errors import require
+from tsk_edge.training.sparse.candidates import Answers, Candidate, Course, Judge, best_of
+from tsk_edge.training.sparse.growth import RIVALS, Effort, Fits, Grower
+from tsk_edge.training.sparse.linear import Ridge
+from tsk_edge.training.sparse.plan import Plan
+from tsk_edge.training.sparse.problem import Features, expected
+from tsk_edge.training.sparse.pruning import without_needless_rules
+from tsk_edge.training.sparse.selection import MOST_FEATURES
+from tsk_edge.training.sparse.syllabus import Syllabus
 from tsk_edge.training.sparse.trees import Trees
+from tsk_edge.training.teaching.teacher import Teacher
 
-PENALTIES = (0.5, 3.0, 18.0)
+PENALTIES, _PENALTY_OF_A_SUM, _PENALTY_WHEN_TAUGHT = (1.0, 10.0), 3.0, 0.2
+# A teacher's answers are free of noise, so a rough fit ranks the candidates, and a thorough one cannot overfit.
+_UNTAUGHT = Effort(steps=70, batch_rows=256, learning_rate=0.06, splitting_rows=3000)
+_ROUGH = Effort(steps=50, batch_rows=256, learning_rate=0.05, splitting_rows=2500)
+_THOROUGH = Effort(steps=120, batch_rows=256, learning_rate=0.04, splitting_rows=6000)
 _TERM_COUNTS = (32, 8, 4, 2, 1)  # not 0: plain answers need sharper thresholds from the start
-_PATIENCE_FACTOR, _PATIENCE_RULES = 2.5, 5  # growth ends once it has passed the choice so far by both
-_NOISE = 0.5  # a model within this many standard errors of the best is as good
-_NOISE_ROWS = 3  # and so is a classifier that loses no more than guessing on this many rows would
-_ALL_BUT_PERFECT = 0.02  # of a guess's error. What is left then lies in the few rows right on a border
+_SHALLOW = 4  # conditions in a rule of a sum
+_FEW_TERMS, _FEW_RULES = 8, 12
+_PATIENCE_FACTOR, _PATIENCE_RULES = 2.5, 5  # growth ends once it has passed its own choice so far by both
 _WORTH_PRUNING = 4  # times the noise by which one rule with all terms may lag, and still catch up with fewer
-# Pruning may cost one fold of groups this many of its standard errors, or this share of the error.
-_GROUP_NOISE, _GROUP_LOSS = 2.0, 0.05
-_FOLD_ERRORS = {"rows": 0.0, "groups": 1.0, "blocks": 1.0, "periods": 2.0}  # a series drifts on after its last period
+_NEAR_THE_TEACHER = 1.05  # times its error
+_FEWER_FEATURES = 0.6
+_MOST_LINEAR_FEATURES = 2048
+_HARMLESS_ROWS = 0.5  # a rule goes if it changes all answers together by less than so many rows' usual error
 _ABSENT = 1e-7  # a class's share of all weight
-_FAR_BEHIND = 2.0  # times the best error
-_RESTARTS = 2  # of the final fit; greedy splits can be unlucky
-_MOST_SCORED_ROWS = 20_000
+Model = tuple[Trees, Features]  # its first member counts
 
 
-class Fold(NamedTuple):
-    train: Tensor  # row numbers
-    test: Tensor
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    n_rules: int
-    penalty: float
-    n_terms: int
-    errors: Tensor  # for each held-out row: the Brier score or the squared error. Log loss would punish the bold
-    hits: Tensor  # for each held-out row of a classifier, whether its class is right
-    expected: Tensor  # held-out rows x equations
-
-
-class Fitted(NamedTuple):
-    trees: Trees  # of one member
-    problem: Problem
-    columns: Tensor  # which of z's the problem's features are
-
-
-class _Team(NamedTuple):
-    """The members for some folds that share their features: every penalty with every fold, penalties first."""
-
-    problem: Problem
-    folds: Sequence[Fold]
-
-    def with_penalty(self, penalty: float) -> slice:
-        first = PENALTIES.index(penalty) * len(self.folds)
-        return slice(first, first + len(self.folds))
+def shapes(limits: Plan) -> list[Plan]:
+    """One tree, which suits features that interact; and sums, which suit many that each matter a little."""
+    plans, shallow = [limits], limits._replace(is_sum=True, conditions=min(limits.conditions, _SHALLOW))
+    if limits.rules > 2:
+        plans.append(shallow._replace(has_plain_leaves=not 0 < limits.terms < min(limits.features, _FEW_TERMS + 1)))
+    return plans
 
 
 class Search:
-    def __init__(
-        self,
-        z: Tensor,
-        targets: Tensor,
-        classify: bool,
-        row_weights: Tensor,
-        limits: Limits,
-        max_features: int,
-        generator: torch.Generator,
-    ) -> None:
-        self.z, self.targets, self.classify, self.row_weights = z, targets, classify, row_weights
-        self.columns = distinct_columns(z)
-        self.n_features = min(max_features, len(self.columns))
-        self.limits, self.generator = limits._replace(terms=min(limits.terms, self.n_features)), generator
+    def __init__(self, syllabus: Syllabus, limits: Plan, fits: Fits) -> None:
+        self.syllabus, self.fits = syllabus, fits
+        self.n_linear = min(limits.features, len(syllabus.columns))
+        if self.n_linear > _MOST_LINEAR_FEATURES:
+            self.n_linear = MOST_FEATURES
+        self.may_be_linear = limits.terms >= self.n_linear
+        self.limits = limits.with_features(min(limits.features, MOST_FEATURES, len(syllabus.columns)))
+        self.teacher: Teacher | None = None
         self.candidates: list[Candidate] = []
-        self.held_out_weights = row_weights
+        self._members: dict[Answers, list[tuple[Grower, Trees]]] = {}  # of each candidate, by team
+        self._refusals = 0  # by the budget
 
-    def _problem(self, row_weights: Tensor, penalties: Tensor) -> tuple[Problem, Tensor]:
-        """Features are selected on the first member's rows."""
-        columns = select_features(
-            self.z, self.columns, self.targets, self.classify, row_weights[0], self.n_features, self.generator
-        )
-        features = standardise(self.z[:, columns], self.generator)
-        return Problem(features, self.targets, self.classify, row_weights, penalties), columns
+    @property
+    def most_stages(self) -> int:
+        """About; most searches end sooner."""
+        return sum(len(plan.rule_counts) for plan in shapes(self.limits)) + 1
 
-    def _team(self, folds: Sequence[Fold]) -> _Team:
-        row_weights = torch.zeros(len(folds), len(self.z))
-        for weights, fold in zip(row_weights, folds, strict=True):
-            weights[fold.train] = self.row_weights[fold.train]
-        penalties = torch.tensor(PENALTIES).repeat_interleave(len(folds))
-        return _Team(self._problem(row_weights.repeat(len(PENALTIES), 1), penalties)[0], folds)
+    def _fits(self, trees: Trees, features: Features) -> bool:
+        fits = self.fits(trees, features)
+        self._refusals += not fits
+        return fits
 
-    def _score(self, teams: list[_Team], trees: list[Trees], penalty: float, n_terms: int) -> Candidate:
-        """`trees` has, for each team, its members with this penalty."""
-        by_fold, truth = [], []
-        for team, members in zip(teams, trees, strict=True):
-            for number, fold in enumerate(team.folds):
-                scores = members.members(slice(number, number + 1)).scores(team.problem.features.x[fold.test])
-                by_fold.append(team.problem.expected(scores)[0].T)
-                truth.append(self.targets[fold.test])
-        expected, targets = torch.cat(by_fold), torch.cat(truth)
-        if targets.shape[1] == 1:
-            hits = (expected[:, 0] > 0.5) == (targets[:, 0] > 0.5)
-        else:
-            hits = expected.argmax(dim=1) == targets.argmax(dim=1)
-        errors = (expected - targets).square().sum(dim=1) * self.held_out_weights
-        return Candidate(trees[0].n_rules, penalty, n_terms, errors, hits, expected)
-
-    def _best(self) -> Candidate:
-        return min(self.candidates, key=lambda candidate: candidate.errors.mean().item())
-
-    def _is_far_behind(self, candidate: Candidate) -> bool:
-        """In every fold, on any one target. It is then no excuse that the folds differ in how far."""
-
-        def by_fold(expected: Tensor) -> Tensor:
-            errors = (expected - self.targets[torch.cat(self.held_out_rows)]).square() * self.held_out_weights[:, None]
-            errors = errors.sum(dim=1, keepdim=True) if self.classify else errors
-            return torch.stack([part.mean(dim=0) for part in errors.split(self.fold_sizes)])
-
-        return bool((by_fold(candidate.expected) > _FAR_BEHIND * by_fold(self._best().expected)).all(dim=0).any())
-
-    def _is_as_good(self, candidate: Candidate, leniency: float = 1.0) -> bool:
-        excess = candidate.errors - self._best().errors
-        noise = _NOISE * excess.std(correction=0).item() / len(excess) ** 0.5
-        # The rows of one period or subject are one piece of evidence, and not many.
-        if len(self.fold_sizes) > 1 and not self._is_far_behind(candidate):
-            by_fold = torch.stack([part.mean() for part in excess.split(self.fold_sizes)])
-            noise = max(noise, _FOLD_ERRORS[self.held_out] * by_fold.std().item() / len(by_fold) ** 0.5)
-        if self.classify:  # more rules can always make right answers a little surer still
-            error_of_a_guess = self.targets.var(dim=0, correction=0).sum().item()
-            noise = max(noise, _NOISE_ROWS * error_of_a_guess / len(excess))
-            n_more_mistakes = self._best().hits.sum() - candidate.hits.sum()
-            if candidate.errors.mean() < _ALL_BUT_PERFECT * error_of_a_guess and n_more_mistakes < _NOISE_ROWS:
-                return True
-        return excess.mean().item() <= leniency * noise
-
-    def _smallest_good(self) -> Candidate:
-        as_good = filter(self._is_as_good, self.candidates)
-        return min(
-            as_good, key=lambda candidate: (candidate.n_rules, candidate.n_terms, candidate.errors.mean().item())
+    def _grower(self, course: Course, parts: list[int], penalties: Sequence[float]) -> Grower:
+        syllabus, teacher = self.syllabus, self.teacher if course.is_taught else None
+        problem = syllabus.problem(parts, course.plan.features, penalties, teacher)
+        is_final = parts == [len(syllabus.folds)]
+        effort = _UNTAUGHT if teacher is None else _THOROUGH if is_final else _ROUGH
+        return Grower(
+            problem, course.plan, syllabus.generator, effort.for_rows(len(syllabus.rows.z)), self._fits, is_final
         )
 
-    def _fewer_terms(self) -> list[int]:
-        shares = self.row_weights @ self.targets / self.row_weights.sum()
-        if self.classify and shares.minimum(1 - shares).min() < _ABSENT:  # a class that comes later may need any term
-            return []
-        return [count for count in _TERM_COUNTS if 1.5 * count < self.limits.terms]
+    def _answers(self, by_fold: Sequence[Model]) -> Answers:
+        answers = []
+        for (trees, features), fold in zip(by_fold, self.judge.folds, strict=True):
+            answers.append(expected(trees.scores(features.x[None, fold.test]), self.judge.classify)[0].T)
+        return self.judge.marked(answers)
 
-    def choose(self, folds: Sequence[Fold], held_out: str, after_stage: Callable[[], None]) -> Candidate:
-        """The smallest candidate that is as good as the best: first by its rules, then by its terms.
+    def _scored(self, course: Course, penalty: float, n_terms: int, teams: list[tuple[Grower, Trees]]) -> Candidate:
+        """`teams` holds the members with this penalty."""
+        by_fold = [
+            (trees.members(slice(member, member + 1)), grower.problem.features)
+            for grower, trees in teams
+            for member in range(len(trees.levels))
+        ]
+        first = teams[0][1]
+        answers = self._answers(by_fold)
+        self._members[answers] = teams
+        return Candidate(answers, course, penalty, first.n_rules, first.n_trees, n_terms, first.length)
 
-        `held_out` is what the folds hold out: "rows", "groups", "blocks" or "periods".
-        """
-        folds = [Fold(fold.train, fold.test[:: math.ceil(len(fold.test) / _MOST_SCORED_ROWS)]) for fold in folds]
-        self.held_out_rows = [fold.test for fold in folds]
-        weights = self.row_weights[torch.cat(self.held_out_rows)]
-        self.held_out_weights = weights / weights.mean()
-        self.fold_sizes, self.held_out = [len(fold.test) for fold in folds], held_out
-        # Selecting features on rows that are then held out would flatter large models.
-        selects = self.n_features < len(self.columns)
-        teams = [self._team([fold]) for fold in folds] if selects else [self._team(folds)]
+    def _try_ridge(self) -> Answers:
+        syllabus, rows = self.syllabus, self.syllabus.rows
+        features = [syllabus.features(part, self.n_linear) for part in range(len(syllabus.folds))]
+        self.ridge = Ridge([each.x for each in features], rows.targets, rows.classify, rows.weights, self.judge.folds)
+        answers, first = self._answers(list(zip(self.ridge.by_fold, features, strict=True))), self.ridge.by_fold[0]
+        if self.may_be_linear and self._fits(first, features[0]):
+            self.candidates.append(
+                Candidate(answers, None, self.ridge.penalty.item(), 1, 1, self.n_linear, first.length)
+            )
+        return answers
 
-        trees_of: dict[Candidate, list[Trees]] = {}
-        for stage in zip(*(grow(team.problem, self.limits, self.generator) for team in teams), strict=True):
-            for penalty in PENALTIES:
-                trees = [
-                    members.members(team.with_penalty(penalty)) for team, members in zip(teams, stage, strict=True)
+    def _is_hopeless(self, by_stage: list[Candidate], n_stages_left: int) -> bool:
+        """Whether it would stay behind the best even if every further stage gained as much as the last two did."""
+        if len(by_stage) < 3:
+            return False
+        last, best = by_stage[-1].answers, best_of(self.candidates).answers
+        gain = max(0.0, (by_stage[-3].answers.error - last.error) / 2)
+        return last.error - gain * n_stages_left > best.error + self.judge.noise(last, best)
+
+    def _try(self, course: Course) -> float:
+        """Grows it while that may help, and returns its least error."""
+        plan, own = course.plan, []
+        penalties = [_PENALTY_WHEN_TAUGHT] if course.is_taught else [_PENALTY_OF_A_SUM] if plan.is_sum else PENALTIES
+        growers = [self._grower(course, parts, penalties) for parts in self.syllabus.teams(plan.features)]
+        for stage in zip(*(grower.stages() for grower in growers), strict=False):  # a budget may stop any of them
+            n_folds, found = len(stage[0].levels) // len(penalties), []
+            for place, penalty in enumerate(penalties):
+                members = slice(place * n_folds, (place + 1) * n_folds)
+                teams = [
+                    (replace(grower, problem=grower.problem.members(members)), trees.members(members))
+                    for grower, trees in zip(growers, stage, strict=True)
                 ]
-                self.candidates.append(self._score(teams, trees, penalty, self.limits.terms))
-                trees_of[self.candidates[-1]] = trees
-            after_stage()
-            n_needed = self._smallest_good().n_rules
-            if stage[0].n_rules >= max(_PATIENCE_FACTOR * n_needed, n_needed + _PATIENCE_RULES):
+                found.append(self._scored(course, penalty, plan.terms, teams))
+            self.candidates += found
+            own.append(best_of(found))
+            self.after_stage()
+            n_needed = self.judge.shortest_good(own).n_rules
+            is_long_past = stage[0].n_rules >= max(_PATIENCE_FACTOR * n_needed, n_needed + _PATIENCE_RULES)
+            if is_long_past or self._is_hopeless(own, max(0, len(plan.rule_counts) - len(own))):
                 break
+        return best_of(own).answers.error if own else torch.inf
+
+    def _narrowing(self, plan: Plan) -> Iterator[Plan]:
+        yield plan
+        while plan.features > 1:
+            yield (plan := plan.with_features(max(1, int(_FEWER_FEATURES * plan.features))))
+
+    def _try_within_budget(self, course: Course) -> None:
+        """Where the budget cuts the rules short, features are traded for rules, while that helps."""
+        least_error = torch.inf
+        for plan in self._narrowing(course.plan):
+            refusals, error = self._refusals, self._try(course._replace(plan=plan))
+            if self._refusals == refusals or error > least_error:
+                return
+            least_error = error
+
+    def _fewer_terms(self, plan: Plan) -> list[int]:
+        rows = self.syllabus.rows
+        shares = rows.weights @ rows.targets / rows.weights.sum()
+        if rows.classify and shares.minimum(1 - shares).min() < _ABSENT:  # a class that comes later may need any term
+            return []
+        return [count for count in _TERM_COUNTS if 1.5 * count < plan.terms]
+
+    def _try_fewer_terms(self, whole: Candidate, leniency: float) -> None:
+        if whole.course is None or not self.judge.is_as_good(whole.answers, best_of(self.candidates).answers, leniency):
+            return
+        teams = self._members[whole.answers]
+        for n_terms in self._fewer_terms(whole.course.plan):
+            teams = [(grower, grower.with_terms(trees, n_terms)) for grower, trees in teams]
+            pruned = self._scored(whole.course, whole.penalty, n_terms, teams)
+            if self.judge.harms_a_group(pruned.answers, whole.answers):
+                return
+            self.candidates.append(pruned)
+            if not self.judge.is_as_good(pruned.answers, best_of(self.candidates).answers, leniency):
+                return
+
+    def choose(self, judge: Judge, teacher: Teacher | None, after_stage: Callable[[], None]) -> Candidate | None:
+        """The shortest candidate that is as good as the best. None if the budget has refused them all."""
+        self.judge, self.after_stage = judge, after_stage
+        self.may_be_linear &= teacher is None or teacher.is_optional
+        linear, untaught = self._try_ridge(), shapes(self.limits)
+        if teacher is not None:
+            held_out = (teacher.rows.as_donors(fold.test) for fold in judge.folds)
+            self.teachers_answers = judge.marked(list(map(teacher.answers, range(len(judge.folds)), held_out)))
+        if teacher is not None and not (teacher.is_optional and judge.is_as_good(linear, self.teachers_answers)):
+            self.teacher = teacher
+            for plan in shapes(self.limits):
+                self._try_within_budget(Course(plan, is_taught=True))
+            # Where a few rules are the truth, they beat any teacher, who would only hold them back.
+            is_near = any(c.answers.error < _NEAR_THE_TEACHER * self.teachers_answers.error for c in self.candidates)
+            few_rules = self.limits._replace(rules=min(self.limits.rules, _FEW_RULES))
+            untaught = [few_rules] if teacher.is_optional and is_near else []
+        for plan in untaught:
+            self._try_within_budget(Course(plan, is_taught=False))
+
+        if not self.candidates:
+            return None
 
         # Needless terms can be all that keeps one linear rule behind.
-        linear = min(self.candidates[: len(PENALTIES)], key=lambda candidate: candidate.errors.mean().item())
-        if self._is_as_good(linear, _WORTH_PRUNING):
-            self._try_fewer_terms(teams, trees_of[linear], linear, _WORTH_PRUNING)
-        if (chosen := self._smallest_good()).n_rules > 1:
-            self._try_fewer_terms(teams, trees_of[chosen], chosen, leniency=1.0)
-        return self._smallest_good()
+        single = [each for each in self.candidates if each.course and each.n_rules == 1]
+        if single:
+            self._try_fewer_terms(best_of(single), _WORTH_PRUNING)
+        if (chosen := judge.shortest_good(self.candidates)).n_rules > 1:
+            self._try_fewer_terms(chosen, leniency=1.0)
+        return judge.shortest_good(self.candidates)
 
-    def _harms_a_fold(self, pruned: Candidate, whole: Candidate) -> bool:
-        """A term that one subject needs is not needless, though its loss may happen to suit the others."""
-        harmless = _GROUP_LOSS * whole.errors.mean()
-        return any(
-            excess.mean() > max(harmless, _GROUP_NOISE * excess.std(correction=0) / len(excess) ** 0.5)
-            for excess in (pruned.errors - whole.errors).split(self.fold_sizes)
-        )
+    def fit(self, chosen: Candidate | None) -> Model:
+        """On all rows, by the way that validation took. Without a choice it gives one cautious rule."""
+        all_rows = len(self.syllabus.folds)
+        course, penalty, n_rules, n_terms = Course(self.limits, False), max(PENALTIES), 1, self.limits.terms
+        if chosen is not None and chosen.course is not None:
+            course, penalty, n_rules, n_terms = chosen.course, chosen.penalty, chosen.n_rules, chosen.n_terms
+        elif chosen is not None:
+            features = self.syllabus.features(all_rows, self.n_linear)
+            if self._fits(trees := self.ridge.on_all_rows(features.x), features):
+                return trees, features
 
-    def _try_fewer_terms(self, teams: list[_Team], trees: list[Trees], whole: Candidate, leniency: float) -> None:
-        problems = [team.problem.members(team.with_penalty(whole.penalty)) for team in teams]
-        for n_terms in self._fewer_terms():
-            trees = [with_terms(*pair, n_terms, self.generator) for pair in zip(trees, problems, strict=True)]
-            pruned = self._score(teams, trees, whole.penalty, n_terms)
-            if self.held_out == "groups" and self._harms_a_fold(pruned, whole):
+        for plan in self._narrowing(course.plan._replace(rules=n_rules)):  # all rows may select costlier features
+            grower = self._grower(course._replace(plan=plan), [all_rows], [penalty] * RIVALS)
+            if stages := list(grower.stages()):
                 break
-            self.candidates.append(pruned)
-            if not self._is_as_good(pruned, leniency):
-                break
-
-    def fit(self, n_rules: int, penalty: float, n_terms: int) -> Fitted:
-        """On all rows, by the way that validation took."""
-        problem, columns = self._problem(self.row_weights.expand(_RESTARTS, -1), torch.full((_RESTARTS,), penalty))
-        *_, trees = grow(problem, self.limits._replace(rules=n_rules), self.generator)
-        for count in self._fewer_terms():
-            if count >= n_terms:
-                trees = with_terms(trees, problem, count, self.generator)
-        rows = problem.sample(_MOST_SCORED_ROWS, self.generator)
-        errors = problem.expected(trees.scores(problem.features.x[rows])) - self.targets[rows].T
-        best = int((errors.square().sum(dim=1) @ self.row_weights[rows]).argmin())
-        return Fitted(trees.members(slice(best, best + 1)), problem, columns)
+        require(stages, "no model fits the budget with the features that matter; give a little more")
+        trees, features = stages[-1], grower.problem.features
+        for count in self._fewer_terms(plan):
+            if count >= n_terms and self._fits(pruned := grower.with_terms(trees, count), features):
+                trees = pruned
+        rows, harmless = self.syllabus.rows, _HARMLESS_ROWS * chosen.answers.error if chosen else 0.0
+        shorter = without_needless_rules(trees, features.x[: len(rows.z)], rows.classify, harmless)
+        return shorter if self._fits(shorter, features) else trees, features

@@ -4,12 +4,14 @@ import torch
 from torch import Tensor
 
 from tsk_edge.rulebase.arrays import row_chunks
-from tsk_edge.training.sparse.growth import Limits, grow
+from tsk_edge.training.sparse.growth import Effort, Grower
+from tsk_edge.training.sparse.plan import Plan
 from tsk_edge.training.sparse.problem import Problem, standardise
 
 MOST_FEATURES = 256  # growing rules takes time in the square of their number
-_PILOT = Limits(rules=4, conditions=2, terms=MOST_FEATURES)
+_PILOT = Plan(MOST_FEATURES, rules=4, conditions=2, terms=MOST_FEATURES)
 _PILOT_PENALTY, _PILOT_ROWS = 3.0, 2000
+_PILOT_EFFORT = Effort(steps=80, batch_rows=256, learning_rate=0.06, splitting_rows=2000)
 _KEPT_IN_A_ROUND = 0.6
 
 
@@ -29,25 +31,24 @@ def _explained_variance(z: Tensor, targets: Tensor, row_weights: Tensor) -> Tens
 
 def _importances(problem: Problem, generator: torch.Generator) -> Tensor:
     """How much a small model's error grows with each feature shuffled. Unlike a correlation, this sees curves."""
-    *_, pilot = grow(problem, _PILOT, generator)
-    rows = problem.sample(_PILOT_ROWS, generator)
+    *_, pilot = Grower(problem, _PILOT, generator, _PILOT_EFFORT).stages()
+    x, targets = problem.sample(_PILOT_ROWS, generator)
 
     def error_on(x: Tensor) -> Tensor:
-        errors = problem.expected(pilot.scores(x))[0] - problem.targets[rows].T
-        return errors.square().sum(dim=0) @ problem.row_weights[0, rows]
+        return (problem.expected(pilot.scores(x)) - targets).square().sum()
 
-    x, errors = problem.features.x[rows], []
-    for feature in range(x.shape[1] - 1):
-        shuffled = x.clone()
-        shuffled[:, feature] = x[:, feature].roll(1)  # the rows are in random order
+    errors, shuffled = [], x.clone()
+    for feature in range(x.shape[2]):
+        shuffled[0, :, feature] = x[0, :, feature].roll(1)  # the rows are in random order
         errors.append(error_on(shuffled))
+        shuffled[0, :, feature] = x[0, :, feature]
     return (torch.stack(errors) - error_on(x)).clamp_min(1e-6)
 
 
 def _most_useful(problem: Problem, n_kept: int, generator: torch.Generator) -> Tensor:
     """By importance, times the share of a feature that those kept before it do not already tell."""
     importances = _importances(problem, generator).double()
-    x = problem.features.x[problem.sample(_PILOT_ROWS, generator), :-1].double()
+    x = problem.sample(_PILOT_ROWS, generator)[0][0].double()
     covariances, kept = x.T @ x / len(x), torch.zeros(x.shape[1], dtype=torch.bool)
     for _ in range(n_kept):
         best = torch.where(kept, -1.0, importances * covariances.diagonal()).argmax()
@@ -79,7 +80,7 @@ def select_features(
     if len(columns) > n_screened:
         columns = columns[_explained_variance(z, targets, row_weights)[columns].topk(n_screened).indices]
     while len(columns) > n_wanted:
-        features = standardise(z[:, columns], generator)
+        features = standardise(z, columns, generator)
         problem = Problem(features, targets, classify, row_weights[None], torch.tensor([_PILOT_PENALTY]))
         n_kept = max(n_wanted, int(_KEPT_IN_A_ROUND * len(columns)))
         columns = columns[_most_useful(problem, n_kept, generator)]

@@ -1,63 +1,71 @@
-"""One step of tuning thresholds, spreads and weights together, the plain way: autograd and torch's optimiser."""
+"""One step of tuning ramps and weights together, the plain way: autograd and torch's optimiser."""
 
 from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 from tsk_edge.training.sparse.problem import Problem
 from tsk_edge.training.sparse.trees import Trees
 
 BETAS = (0.9, 0.99)
-SPLIT_PACE = 2.0  # how fast thresholds and spreads move, beside the weights
-_MOST_WIDENING, _MOST_SHARPENING = 3.0, 5.0  # of a spread's logarithm, in one tuning
-_INSIDE = 0.1  # spreads, by which a threshold stays inside the data
+THRESHOLD_PACE, WIDTH_PACE = 0.5, 2.0  # beside the weights': in widths, and in a width's logarithm
+_MOST_WIDENING, _MOST_SHARPENING = 3.0, 5.0  # of a width's logarithm, in one tuning
+_WIDEST = 1.5  # ranges of its feature
+_INSIDE = 0.03  # widths, by which a threshold stays inside the data
 _PACE_IN_REGRESSION = 0.3  # a standardised target needs finer steps than logits do
 _PACE_WITH_FEW_TERMS = 2.0
 # The penalty pulls each rule's weights towards the mean of all rules, so a large one leaves a linear model.
-_ON_MEAN, _ON_BIASES, _ON_PRUNED = 0.1, 0.03, 0.1  # shares of it
-_ON_SPLITS = 0.1  # a fixed penalty on moving a threshold or a spread
+_ON_MEAN, _ON_LEVELS, _ON_PRUNED = 0.1, 0.03, 0.1  # shares of it
+_ON_RAMPS = 0.4  # a fixed penalty on moving one
+_SAMPLE_ROWS = 1024
 
 
 class Step(ABC):
     """What is trained are moves away from `start`, in units in which one step size suits them all."""
 
-    def __init__(self, start: Trees, problem: Problem) -> None:
+    def __init__(self, start: Trees, problem: Problem, generator: torch.Generator) -> None:
         self.start, self.problem, features = start, problem, problem.features
-        self.weight_moves = torch.zeros_like(start.weights)
-        self.threshold_moves, self.spread_moves = torch.zeros_like(start.spreads), torch.zeros_like(start.spreads)
-        self.parameters = [self.weight_moves, self.threshold_moves, self.spread_moves]
+        self.parameters = [torch.zeros_like(p) for p in (start.slopes, start.levels, start.thresholds, start.widths)]
+        self.slope_moves, self.level_moves, self.threshold_moves, self.width_moves = self.parameters
 
-        # Moves of the weights count in whitened features. With few terms a rule cannot follow those directions.
-        is_dense = bool(start.has_term.all())
+        # Moves of the slopes count in whitened features. With few terms a rule cannot follow those directions.
+        is_dense, self.pace = bool(start.has_term.all()), 1.0 if problem.classify else _PACE_IN_REGRESSION
         identity = torch.eye(len(features.whitening), dtype=features.x.dtype)
-        self.directions = features.whitening if is_dense else _PACE_WITH_FEW_TERMS * identity
-        if not problem.classify:
-            self.directions = _PACE_IN_REGRESSION * self.directions
-        self.split_pace = SPLIT_PACE * ~features.is_flag[start.features]  # a flag's condition stays crisp
-        self.most_widening = _MOST_WIDENING / SPLIT_PACE if start.has_terms else 0.0  # plain answers stay sharp
-        self.threshold_unit = SPLIT_PACE * start.spreads
+        self.directions = self.pace * (features.whitening if is_dense else _PACE_WITH_FEW_TERMS * identity)
+        # A slope turns about the middle of its rule's rows, or each move would have to be made up for by the level.
+        x, _ = problem.sample(_SAMPLE_ROWS, generator)
+        strengths = start.strengths(x)[:, : start.n_sloped]
+        self.pivots = (strengths @ x / (strengths.sum(dim=2, keepdim=True) + 1e-3))[:, None]
+
+        self.can_move = (~features.is_flag[start.features]).to(x.dtype)  # a flag's condition stays crisp
+        is_plain = not start.n_sloped and start.n_trees == 1  # plain answers stay sharp
+        self.threshold_unit = THRESHOLD_PACE * start.widths
         least, most = features.least[start.features], features.most[start.features]
-        inside = (1e-3 * (most - least)).minimum(_INSIDE * start.spreads)
+        widening = (_WIDEST * (most - least) / start.widths).log().clamp(0, 0 if is_plain else _MOST_WIDENING)
+        self.most_widening, self.most_sharpening = (
+            widening / WIDTH_PACE,
+            -torch.full_like(widening, _MOST_SHARPENING / WIDTH_PACE),
+        )
+        inside = (1e-3 * (most - least)).minimum(_INSIDE * start.widths)
         self.least_move = (least + inside - start.thresholds) / self.threshold_unit
         self.most_move = (most - inside - start.thresholds) / self.threshold_unit
 
-        n_rows = problem.row_weights.sum(dim=1)
-        self.row_shares = problem.row_weights * (problem.row_weights.shape[1] / n_rows[:, None])
-        per_row = (problem.penalties / n_rows).view(-1, 1, 1, 1)
-        is_bias = identity[-1]
-        self.on_differences = per_row * (1 - is_bias + _ON_BIASES * is_bias) * (1.0 if is_dense else _ON_PRUNED)
-        self.on_mean = per_row * _ON_MEAN * (1 - is_bias)
-        self.on_splits = (_ON_SPLITS * SPLIT_PACE**2 / n_rows)[:, None]
-        self.noise = torch.ones_like(n_rows)
+        per_row = (problem.penalties / problem.n_rows).view(-1, 1, 1, 1)
+        self.on_differences = per_row * (1.0 if is_dense else _ON_PRUNED)
+        self.on_mean, self.on_levels = per_row * _ON_MEAN, per_row[..., 0] * (_ON_LEVELS if start.n_trees == 1 else 0.3)
+        self.on_ramps = (_ON_RAMPS / problem.n_rows)[:, None]
+        self.noise = torch.ones_like(problem.n_rows)
 
     def trees(self) -> Trees:
-        start = self.start
+        start, turns = self.start, self.slope_moves @ self.directions * self.start.has_term
+        shifts = pad((turns * self.pivots).sum(dim=3), (0, start.levels.shape[2] - start.n_sloped))
         return start._replace(
-            weights=(start.weights + self.weight_moves @ self.directions) * start.has_term,
-            thresholds=start.thresholds + self.threshold_moves * self.split_pace * start.spreads,
-            spreads=start.spreads * (self.spread_moves * self.split_pace).exp(),
+            slopes=start.slopes + turns,
+            levels=start.levels + self.pace * self.level_moves - shifts,
+            thresholds=start.thresholds + self.threshold_moves * self.can_move * self.threshold_unit,
+            widths=start.widths * (WIDTH_PACE * self.width_moves * self.can_move).exp(),
         )
 
     def track_noise(self, squared_errors: Tensor) -> None:
@@ -67,36 +75,42 @@ class Step(ABC):
     def constrain(self) -> None:
         """Thresholds stay inside the data."""
         self.threshold_moves.detach().clamp_(self.least_move, self.most_move)
-        self.spread_moves.detach().clamp_(-_MOST_SHARPENING / SPLIT_PACE, self.most_widening)
+        self.width_moves.detach().clamp_(self.most_sharpening, self.most_widening)
 
     @abstractmethod
     def __call__(self, rows: Tensor, learning_rate: float) -> None:
-        """Learn from these rows."""
+        """Learn from these rows of each member."""
 
 
 class AutogradStep(Step):
-    def __init__(self, start: Trees, problem: Problem) -> None:
-        super().__init__(start, problem)
+    def __init__(self, start: Trees, problem: Problem, generator: torch.Generator) -> None:
+        super().__init__(start, problem, generator)
         self.optimiser = torch.optim.Adam([moves.requires_grad_() for moves in self.parameters], betas=BETAS)
 
-    def _losses(self, scores: Tensor, rows: Tensor) -> Tensor:
+    def _losses(self, scores: Tensor, targets: Tensor) -> Tensor:
         """For each member."""
-        targets, shares = self.problem.targets[rows].T, self.row_shares[:, rows] / len(rows)
         if not self.problem.classify:
-            squared_errors = ((scores - targets).square().sum(dim=1) * shares).sum(dim=1)
+            squared_errors = (scores - targets).square().sum(dim=1).mean(dim=1)
             self.track_noise(squared_errors.detach())
             return squared_errors / (2 * self.noise)
-        normaliser = softplus(scores[:, 0]) if len(targets) == 1 else scores.logsumexp(dim=1)
-        return ((normaliser - (scores * targets).sum(dim=1)) * shares).sum(dim=1)
+        normaliser = softplus(scores[:, 0]) if scores.shape[1] == 1 else scores.logsumexp(dim=1)
+        return (normaliser - (scores * targets).sum(dim=1)).mean(dim=1)
+
+    def _penalty(self, trees: Trees) -> Tensor:
+        mean_slopes = trees.slopes.sum(dim=2, keepdim=True) / max(1, trees.n_sloped)
+        penalties = [
+            self.on_differences * (trees.slopes - mean_slopes).square(),
+            self.on_mean * mean_slopes.square(),
+            self.on_levels * (trees.levels - trees.levels.mean(dim=2, keepdim=True)).square(),
+            self.on_ramps * (self.threshold_moves.square() + self.width_moves.square()),
+        ]
+        return torch.stack([penalty.sum() for penalty in penalties]).sum() / 2
 
     @torch.enable_grad()
     def __call__(self, rows: Tensor, learning_rate: float) -> None:
-        trees = self.trees()
-        mean = trees.weights.mean(dim=2, keepdim=True)
-        penalty = (self.on_differences * (trees.weights - mean).square()).sum() + (self.on_mean * mean.square()).sum()
-        penalty = penalty + (self.on_splits * (self.threshold_moves.square() + self.spread_moves.square())).sum()
+        trees, (x, targets) = self.trees(), self.problem.batch(rows)
         self.optimiser.zero_grad()
-        (self._losses(trees.scores(self.problem.features.x[rows]), rows).sum() + penalty / 2).backward()
+        (self._losses(trees.scores(x), targets).sum() + self._penalty(trees)).backward()
         self.optimiser.param_groups[0]["lr"] = learning_rate
         self.optimiser.step()
         self.constrain()

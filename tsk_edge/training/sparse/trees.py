@@ -1,62 +1,105 @@
-"""The members' rules. Each is a leaf of a tree, so rules share their thresholds and together cover every row."""
+"""The members' rules. Each is a leaf of a tree, and the trees' answers add up."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import pad
 
 from tsk_edge.training.sparse.problem import Problem
 
-UNUSED_RULE = -60.0  # the log strength of a rule that a member found no split for
-_CHUNK_ROWS = 1024
+UNUSED = -1  # as the tree of a rule that a member has found no split for
 CHUNK_NUMBERS = 1 << 22  # in one array, so that hundreds of classes need little memory
+_CHUNK_ROWS = 1024
+# Products of memberships are sums of logarithms. These floors keep out denormal numbers, which are slow.
+LEAST_MEMBERSHIP, LEAST_LOG_STRENGTH = 1e-9, -40.0
 
 
 class Trees(NamedTuple):
-    features: Tensor  # members x splits
-    thresholds: Tensor  # members x splits
-    spreads: Tensor  # members x splits
+    features: Tensor  # members x splits, in the order in which they were made
+    thresholds: Tensor  # members x splits: the middles of the ramps
+    widths: Tensor  # members x splits
     sides: Tensor  # members x rules x splits: 1 for "above", -1 for "below", and 0 for no condition
-    log_priors: Tensor  # members x rules x 1: 0, or UNUSED_RULE
-    weights: Tensor  # members x equations x rules x (features + 1)
-    has_term: Tensor  # members x 1 x rules x (features + 1): 1 where a weight may differ from 0
+    tree_of_rule: Tensor  # members x rules
+    levels: Tensor  # members x equations x rules
+    slopes: Tensor  # members x equations x rules x features, of all rules, only the first, or none
+    has_term: Tensor  # members x 1 x those rules x features: 1 where a slope may differ from 0
 
     @property
     def n_rules(self) -> int:
-        return self.sides.shape[1]
+        """Of the member that has most."""
+        return int((self.tree_of_rule != UNUSED).sum(dim=1).max())
 
     @property
-    def has_terms(self) -> bool:
-        return bool(self.has_term[..., :-1].any())
+    def n_trees(self) -> int:
+        return int(self.tree_of_rule.max()) + 1
 
-    def members(self, chosen: slice) -> "Trees":
+    @property
+    def n_sloped(self) -> int:
+        return self.slopes.shape[2]
+
+    @property
+    def length(self) -> float:
+        """What there is to read in a member, on average: its conditions and the numbers of its THEN parts."""
+        is_used = self.tree_of_rule != UNUSED
+        n_terms = (self.has_term.sum(dim=(1, 3)) * is_used[:, : self.n_sloped]).sum()
+        return float(self.sides.abs().sum() + self.levels.shape[1] * (is_used.sum() + n_terms)) / len(is_used)
+
+    def members(self, chosen: slice | Tensor) -> "Trees":
         return Trees(*(part[chosen] for part in self))
 
-    def firing(self, x: Tensor) -> Tensor:
-        """Members x rules x rows."""
-        distances = (x.T[self.features] - self.thresholds[..., None]) / self.spreads[..., None]
-        above, below = self.sides.clamp_min(0), (-self.sides).clamp_min(0)
-        return (above @ logsigmoid(distances) + below @ logsigmoid(-distances) + self.log_priors).softmax(dim=1)
+    def conditions(self) -> tuple[Tensor, Tensor]:
+        """Members x rules x (the splits' upper sides, then their lower ones); and a log strength to start from."""
+        has_side = torch.cat([self.sides > 0, self.sides < 0], dim=2).to(self.levels.dtype)
+        return has_side, (2 * LEAST_LOG_STRENGTH * (self.tree_of_rule == UNUSED))[..., None].to(self.levels.dtype)
 
-    def scores(self, x: Tensor) -> Tensor:
+    def strengths(self, x: Tensor) -> Tensor:
+        """Members x rules x rows, for x of members x rows x features."""
+        values = x.mT[torch.arange(len(x))[:, None], self.features]
+        distances = (values - self.thresholds[..., None]) / self.widths[..., None]
+        memberships = (0.5 + torch.cat([distances, -distances], dim=1)).clamp(LEAST_MEMBERSHIP, 1)
+        has_side, starts = self.conditions()
+        return (has_side @ memberships.log() + starts).clamp_min(LEAST_LOG_STRENGTH).exp()
+
+    def mix(self, x: Tensor, strengths: Tensor) -> Tensor:
         """Members x equations x rows."""
-        n_rows = min(_CHUNK_ROWS, 1 + CHUNK_NUMBERS // self.weights[..., 0].numel())
-        chunks = [((self.weights @ rows.T) * self.firing(rows)[:, None]).sum(dim=2) for rows in x.split(n_rows)]
+        chunks, n_rows = [], 1 + CHUNK_NUMBERS // self.levels.numel()
+        for rows, strong in zip(x.split(n_rows, dim=1), strengths.split(n_rows, dim=2), strict=True):
+            terms = (self.slopes.flatten(1, 2) @ rows.mT).view(*self.slopes.shape[:3], rows.shape[1])
+            chunks.append(self.levels @ strong + (terms * strong[:, None, : self.n_sloped]).sum(dim=2))
         return torch.cat(chunks, dim=2)
 
+    def scores(self, x: Tensor) -> Tensor:
+        return torch.cat([self.mix(rows, self.strengths(rows)) for rows in x.split(_CHUNK_ROWS, dim=1)], dim=2)
 
-def one_rule(problem: Problem, with_terms: bool) -> Trees:
-    """Where growth starts: no condition, and the score of the average row."""
-    x, n_members = problem.features.x, len(problem.penalties)
-    average = problem.row_weights @ problem.targets / problem.row_weights.sum(dim=1, keepdim=True)
+    def with_room(self, n_rules: int, has_leaf_terms: bool) -> "Trees":
+        """A copy with unused rules up to that number, and as many unused splits."""
+        more = n_rules - self.sides.shape[1]
+        more_sloped = (0, 0, 0, more * has_leaf_terms)
+        return Trees(
+            pad(self.features, (0, more)),
+            pad(self.thresholds, (0, more)),
+            pad(self.widths, (0, more), value=1.0),
+            pad(self.sides, (0, more, 0, more)),
+            pad(self.tree_of_rule, (0, more), value=UNUSED),
+            pad(self.levels, (0, more)),
+            pad(self.slopes, more_sloped),
+            pad(self.has_term, more_sloped, value=1.0),
+        )
+
+
+def linear_rule(levels: Tensor, slopes: Tensor | None, n_features: int) -> Trees:
+    """One rule without conditions, from members x equations and, if it has terms, members x equations x features."""
+    no_splits, tree_of_rule = levels.new_zeros(len(levels), 0), torch.zeros(len(levels), 1, dtype=torch.long)
+    by_rule = levels.new_zeros(*levels.shape, 0, n_features) if slopes is None else slopes[:, :, None]
+    conditions = no_splits.long(), no_splits, no_splits, no_splits[:, None]
+    return Trees(*conditions, tree_of_rule, levels[..., None], by_rule, torch.ones_like(by_rule[:, :1]))
+
+
+def first_guess(problem: Problem, with_terms: bool) -> Trees:
+    """One rule that answers with each member's average target."""
+    levels, n_features = problem.row_weights @ problem.targets / problem.n_rows[:, None], len(problem.features.means)
     if problem.classify:
-        average = average.logit(eps=1e-4) if average.shape[1] == 1 else average.clamp_min(1e-4).log()
-    weights = x.new_zeros(n_members, problem.targets.shape[1], 1, x.shape[1])
-    weights[..., 0, -1] = average
-    has_term = x.new_full((n_members, 1, 1, x.shape[1]), float(with_terms))
-    has_term[..., -1] = 1
-    no_splits = x.new_zeros(n_members, 0)
-    return Trees(
-        no_splits.long(), no_splits, no_splits, no_splits[:, None], x.new_zeros(n_members, 1, 1), weights, has_term
-    )
+        levels = levels.clamp(1e-4, 1 - 1e-4)
+        levels = levels.logit() if levels.shape[1] == 1 else levels.log()
+    return linear_rule(levels, levels.new_zeros(*levels.shape, n_features) if with_terms else None, n_features)

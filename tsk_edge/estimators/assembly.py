@@ -1,0 +1,87 @@
+"""From the trees that a search grows to a whole rule base, and whether that is within its budget."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from tsk_edge.data.dataset import Dataset
+from tsk_edge.estimators.budget import Cost, room_for_rules
+from tsk_edge.estimators.train import taking
+from tsk_edge.exporters.c.fixed.weights import eight_bit
+from tsk_edge.rulebase import Antecedents, Card, Consequents, Inputs, Outputs, RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.training.network import network_of, scores_and_profile
+from tsk_edge.training.sparse.conversion import in_reading_order, parts_of
+from tsk_edge.training.sparse.problem import Features
+from tsk_edge.training.sparse.selection import MOST_FEATURES
+from tsk_edge.training.sparse.trees import Trees
+
+_ORDERING_ROWS = 500
+_FEATURES_PRICED = 8  # of a table, whose columns cost alike. A front end's features are all priced
+
+
+@dataclass(frozen=True, eq=False)
+class Assembly:
+    data: Dataset  # encoded
+    inputs: Inputs
+    outputs: Outputs
+    card: Card
+    factors: Array  # these two turn the search's scores into the rule base's
+    shifts: Array
+    sample: Array  # of the scaled rows
+
+    @property
+    def encoding(self) -> Inputs:
+        assert self.data.encoding is not None
+        return self.data.encoding
+
+    def _rule_base(self, antecedents: Antecedents, equations: Consequents) -> RuleBase:
+        """Two classes have one equation: the first class keeps a score of 0."""
+        before = self.outputs.size - equations.biases.shape[1]
+        weights = np.pad(equations.weights * self.factors[:, None], [(0, 0), (before, 0), (0, 0)])
+        biases = np.pad(equations.biases * self.factors, [(0, 0), (before, 0)])
+        forest = antecedents.forest
+        assert forest is not None
+        biases[forest.tree_of_rule == 0] += forest.n_trees * self.shifts
+        consequents = Consequents(equations.features, weights, biases)
+        return RuleBase(self.inputs, antecedents, consequents, self.outputs, self.card)
+
+    def _cost(self, rule_base: RuleBase) -> Cost:
+        whole = replace(taking(self.encoding, rule_base), front_end=self.data.front_end)
+        return Cost.of(whole.with_blank_weights(np.zeros(0, int)))
+
+    @cached_property
+    def _room(self) -> Cost:
+        n_features, costs = self.inputs.n_features, []
+        n_priced = min(n_features, _FEATURES_PRICED if self.data.front_end is None else MOST_FEATURES)
+        for feature in np.linspace(0, n_features - 1, n_priced).round().astype(int):
+            weights = np.ones((1, 1 if self.outputs.classes and self.outputs.size == 2 else self.outputs.size, 1))
+            single = self._rule_base(
+                Antecedents.always(feature), Consequents(np.array([[feature]]), weights, weights[..., 0])
+            )
+            costs.append(self._cost(eight_bit(single)))
+        return room_for_rules(Cost.allowed_by(self.card), Cost(*np.max(costs, axis=0).tolist()))
+
+    def _whole(self, trees: Trees, features: Features) -> RuleBase:
+        # The search takes the second of two classes for the event, and readers want the lowest risk first.
+        sign = -1 if getattr(self.outputs, "event", None) == 0 else 1
+        rows = self.sample[:: 1 + len(self.sample) // _ORDERING_ROWS]
+        rule_base = self._rule_base(*in_reading_order(*parts_of(trees, features), rows, sign))
+        _, profile = scores_and_profile(network_of(rule_base).float(), torch.from_numpy(self.sample))
+        return replace(rule_base, profile=profile)
+
+    @property
+    def has_budget(self) -> bool:
+        return not Cost.allowed_by(self.card).is_unlimited
+
+    def fits(self, trees: Trees, features: Features) -> bool:
+        return not self.has_budget or self._cost(eight_bit(self._whole(trees, features))).is_within(self._room)
+
+    def finished(self, trees: Trees, features: Features) -> RuleBase:
+        """If only 8-bit weights fit, the model itself is rounded to them. What runs is then what users validate."""
+        rule_base = self._whole(trees, features)
+        return (
+            eight_bit(rule_base) if self.has_budget and not self._cost(rule_base).is_within(self._room) else rule_base
+        )
