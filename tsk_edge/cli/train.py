@@ -53,17 +53,19 @@ def _positive_label(data: Dataset, label: str | None) -> Any:
 
 
 def _show_candidates(candidates: list[dict[str, Any]]) -> None:
-    """Each size once, with its best penalty."""
-    by_size: dict[tuple[int, int], dict[str, Any]] = {}
-    for candidate in sorted(candidates, key=lambda candidate: candidate["error"]):
-        by_size.setdefault((candidate["rules"], candidate["terms"]), candidate)
+    """Each size once: the chosen candidate, or else the best."""
+    by_size: dict[tuple[int, int, int], dict[str, Any]] = {}
+    for candidate in sorted(candidates, key=lambda candidate: (not candidate["chosen"], candidate["error"])):
+        by_size.setdefault((candidate["rules"], candidate["trees"], candidate["terms"]), candidate)
     entries = []
-    for (n_rules, n_terms), candidate in sorted(by_size.items()):
+    for (n_rules, n_trees, n_terms), candidate in sorted(by_size.items()):
         if "accuracy" in candidate:
             quality = f"accuracy {candidate['accuracy']:6.1%}, Brier score {candidate['error']:.4f}"
         else:
             quality = f"R2 {candidate['r2']:.3f}"
-        size = f"{counted(n_rules, 'rule')} of {counted(n_terms, 'term')}"
+        quality += ", taught" if candidate["taught"] else ""
+        trees = f" in {n_trees} trees" if n_trees > 1 else ""
+        size = f"{counted(n_rules, 'rule')}{trees}, of up to {counted(n_terms, 'term')}"
         entries.append((size, f"{quality}  <- chosen" if candidate["chosen"] else quality))
     show("Sizes tried, on the folds that chose among them:")
     show_entries(entries)
@@ -128,13 +130,17 @@ def train(
     if telling := telling_blanks_text(rule_base):
         note(f"Warning: {telling}; to learn from them, add a column that says which are blank")
     candidates, method = getattr(estimator, "candidates_", []), held_out and held_out.method
+    agreement = getattr(estimator, "teacher_agreement_", None)
     if as_json:
         report = {"file": output, "family": family, "rows": len(dataset.X), "features": dataset.X.shape[1]}
+        report |= {"teacher_agreement": agreement}
         report |= dataset_report(dataset) | {"threshold": rule_base.outputs.metadata().get("threshold")}
         show_json(report | {"measured_by": method, "quality": quality, "candidates": candidates})
         return
     if candidates:
         _show_candidates(candidates)
+    if agreement is not None:
+        show(f"Agreement with its teacher on held-out rows: {agreement:.1%}")
     if quality is not None:
         show_quality(f"Quality from {method}:", quality, rule_base.outputs)
     show(f"Wrote {output}, trained on all rows")

@@ -22,7 +22,15 @@ from tsk_edge.wording import counted
 _FAMILY_NAMES = ", ".join(FAMILIES)
 FAMILY_HELP = "\b\nThe families:\n" + textwrap.indent(textwrap.fill(_FAMILY_NAMES, 70, break_on_hyphens=False), "  ")
 TOO_FEW_TO_MEASURE = "too few rows, groups or periods of each class to measure quality"
-_PARAMETER_OPTIONS = "max_rules", "max_conditions", "max_terms", "max_features", "max_flash", "impute"
+_PARAMETER_OPTIONS = (
+    "max_rules",
+    "max_conditions",
+    "max_terms",
+    "max_features",
+    "max_flash",
+    "max_instructions",
+    "impute",
+)
 
 
 @dataclass(frozen=True)
@@ -141,13 +149,19 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     ),
     click.option("--task", type=click.Choice(list(TASKS)), help="[picked from the target]"),
     click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter of the model."),
-    click.option("--max-rules", type=click.IntRange(1), metavar="N", help="At most N rules. [64]"),
+    click.option("--max-rules", type=click.IntRange(1), metavar="N", help="At most N rules. [128]"),
     click.option("--max-conditions", type=click.IntRange(1), metavar="N", help="At most N conditions in a rule. [8]"),
     click.option(
         "--max-terms", type=click.IntRange(0), metavar="N", help="At most N terms in a rule; 0 for plain answers."
     ),
     click.option("--max-features", type=click.IntRange(1), metavar="N", help="At most N features in the whole model."),
     click.option("--flash", "max_flash", metavar="SIZE", help="Fit the fixed-point export into SIZE, such as 4KB."),
+    click.option(
+        "--max-instructions",
+        type=click.IntRange(1),
+        metavar="N",
+        help="At most N on a Cortex-M0+ for any answer, in fixed point.",
+    ),
     click.option(
         "--impute", type=click.Choice(["median"]), help="Fill missing cells, in training and in the exported model."
     ),
