@@ -22,11 +22,11 @@ LOOP = """
 #ifdef OURS
 #include "model.h"
 static model_input_t rows[N_ROWS][N_COLUMNS];
-#define ANSWER(row) model_output_t out[N_OUTPUTS]; model_predict(row, out)
+#define ANSWER(row) model_output_t out[N_ANSWERS]; model_predict(row, out)
 #else
 #include "header.h"
 static union Entry rows[N_ROWS][N_COLUMNS];
-#define ANSWER(row) double out[N_OUTPUTS] = {0}; predict(row, 0, out)
+#define ANSWER(row) double out[N_ANSWERS] = {0}; predict(row, 0, out)
 #endif
 int main(void) {
     double least = 1e9;
@@ -47,7 +47,7 @@ N_ROWS = 2000  # in random order, so that the processor cannot learn the branche
 
 def nanoseconds(folder: Path, sources: list[str], rows: Any, n_outputs: int) -> float:
     (folder / "loop.c").write_text(LOOP)
-    sizes = f"-DN_ROWS={len(rows)}", f"-DN_COLUMNS={rows.shape[1]}", f"-DN_OUTPUTS={n_outputs}"
+    sizes = f"-DN_ROWS={len(rows)}", f"-DN_COLUMNS={rows.shape[1]}", f"-DN_ANSWERS={n_outputs}"
     subprocess.run(["gcc", "-O3", "-march=native", *sizes, "loop.c", *sources, "-lm"], cwd=folder, check=True)
     return float(subprocess.check_output([folder / "a.out"], input=rows.tobytes()))
 

@@ -53,9 +53,9 @@ FITTED_SEEDS, FOREST_SEEDS = range(1000, 1240), range(2000, 2360)  # the tests t
 _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
 # For code that the fit has not seen: a factor, and bytes more for these items. Forests in fixed point vary least.
 _VARIED = ("fire_rules", "fire_sigmoids", "mix_scores", "measure", "scale_lags", "self_test")
-_FORESTS = {"fixed predict": 32, "fixed unrolled forest": 250}
+_FORESTS = {"fixed predict": 32, "fixed feature": 25, "fixed unrolled forest": 250}
 _MARGINS = {
-    "arm_flash": (1.0, {**{f"fixed {item}": 50 for item in _VARIED}, **_FORESTS, "float predict": 400}),
+    "arm_flash": (1.0, {**{f"fixed {item}": 50 for item in _VARIED}, **_FORESTS, "float predict": 300}),
     "avr_flash": (1.04, {"fixed predict": 150, "float predict": 400}),
     "stack": (1.05, {"fixed predict": 56, "float predict": 120}),
 }
@@ -160,10 +160,10 @@ def measured(code, rows):
     return Price(on_m0.instructions.mean(), on_m0.instructions.max(), arm_flash, avr_flash, stack)
 
 
-def _upper_bound(copies, costs, weights):
+def _upper_bound(copies, costs, weights, ridge=0.05):
     """Least squares, in which a cost above its sum weighs ever more. Items that always come together share a price."""
     copies, costs, weights = (each[~np.isnan(costs)] for each in (copies, costs, weights.astype(float)))
-    ridge = 0.05 * np.median(weights) * np.eye(copies.shape[1])
+    ridge = ridge * np.eye(copies.shape[1])
     for _ in range(120):
         weighted = np.vstack([copies * weights[:, None], ridge]), np.append(costs * weights, 0 * ridge[0])
         prices = nnls(*weighted, maxiter=10_000)[0]
@@ -196,7 +196,7 @@ def fitted_prices(cases, tallies, costs, reads_input):
             [_LEAST_SLOWEST.get(item.removeprefix("fixed "), n) for item, n in zip(items, least, strict=True)]
         )
         weights = matters**2 * np.where(is_slowest, 1, 0.01) / costs.most_instructions
-        most = least + _upper_bound(most_runs, costs.most_instructions - most_runs @ least, weights)
+        most = least + _upper_bound(most_runs, costs.most_instructions - most_runs @ least, weights, 0.1 / (least + 10))
         prices["most_instructions"] = (_SLOWEST_MARGIN * most).round(1)
     weights = matters * np.where(np.array(list(map(is_budgeted, tallies))) & ~is_slowest, _BUDGETED_WEIGHT, 1)
     for name, (factor, more) in _MARGINS.items():

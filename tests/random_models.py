@@ -174,12 +174,17 @@ def like_trained(seed):
     n_rules, n_features, width = int(rng.choice([1, 2, 4, 8, 8, 16, 32, 64])), inputs.n_features, rng.uniform(0.3, 3)
     sharpest = rng.choice([-1, -1, -1, -2.2, -4])
     antecedents = random_forest(rng, n_rules, n_features, lambda: width * 10 ** rng.uniform(sharpest, 0))
+    has_linear_part = seed % 4 == 0 and n_rules > 4
+    if has_linear_part:
+        leaves = [leaf for _ in range(n_rules // 4 - 1) for leaf in _leaves(rng, 4, n_features, lambda: width / 9)]
+        antecedents = _thresholds(Ramp(), [[], *leaves, *_leaves(rng, 3, n_features, lambda: width)])
     each = np.array([rng.permutation(n_features) for _ in range(n_rules)])[:, : rng.integers(1, 9)]
     features = each if rng.random() < 0.6 else np.arange(n_features)[None]
     deviations = 10 ** rng.uniform(rng.choice([-0.9, -2]), -0.6, n_features)
     weights = rng.standard_normal((n_rules, outputs.size, features.shape[1])) / (9 * deviations[features][:, None])
     weights *= 10 ** rng.uniform(rng.choice([-1, 0]), 0, (n_rules, 1, 1))
-    consequents = Consequents(features, _short_terms(rng, weights), rng.standard_normal((n_rules, outputs.size)))
+    weights = weights * (np.arange(n_rules) == 0)[:, None, None] if has_linear_part else _short_terms(rng, weights)
+    consequents = Consequents(features, weights, rng.standard_normal((n_rules, outputs.size)))
     firing = np.full(n_rules, 1 / n_rules)
     profile = Profile(rng.uniform(0.2, 0.7, n_features), deviations, firing, firing, 0.5)
     rule_base = RuleBase(inputs, antecedents, consequents, outputs, Card("sparse"), profile)

@@ -89,12 +89,24 @@ class Terms(NamedTuple):
 
 def _first_term(source: Source, counts: Array) -> tuple[str, str]:
     """C for where a rule's terms start, and for where they end."""
+    source.sizes["TERMS_IN_A_RULE"] = counts.max()
     if (counts == counts[0]).all():
-        source.sizes["TERMS_IN_A_RULE"] = counts[0]
         return "rule * TERMS_IN_A_RULE", "first + TERMS_IN_A_RULE"
+    if np.count_nonzero(counts) == 1:
+        source.spend(0, "one rule with terms")
+        return f"rule == {counts.argmax()} ? 0 : TERMS_IN_A_RULE", "TERMS_IN_A_RULE"
     starts = source.table("first_terms", np.append(0, counts.cumsum()), keeps_axes=True)
     source.spend(0, "first_terms")
     return starts("rule"), starts("rule + 1")
+
+
+def _padded(is_term: Array, term_bytes: int) -> Array:
+    """With as many terms in each rule, if those few zeros take less room than a list of where the rules start."""
+    counts = is_term.sum(axis=1)
+    lacking = counts.max() - counts
+    if lacking.sum() * term_bytes > len(counts) * (1 if counts.sum() < 256 else 2):
+        return is_term
+    return is_term | ((~is_term).cumsum(axis=1) <= lacking[:, None])
 
 
 def terms_of(source: Source, features: Array, weights: Array, biases: Array) -> Terms:
@@ -106,7 +118,7 @@ def terms_of(source: Source, features: Array, weights: Array, biases: Array) -> 
     # Where rules read nearly the same features, zeros take less room than a list for each.
     n_zeros, read = has_terms.sum() * is_used.sum() - is_term.sum(), features[has_terms.argmax()]
     is_shared = (features[has_terms] == read).all() and n_zeros * weights[0, 0].nbytes <= is_term.sum() - is_used.sum()
-    is_term = np.outer(has_terms, is_used) if is_shared else is_term
+    is_term = np.outer(has_terms, is_used) if is_shared else _padded(is_term, weights[0, 0].nbytes + 1)
     counts = is_term.sum(axis=1)
     values: dict[str, object] = {"biases": source.table("biases", biases, by_rule=not counts.all())}
     if counts.any():

@@ -85,6 +85,7 @@ def _add_self_test(source: Source, rule_base: RuleBase, precision: Precision) ->
     bounds = rule_base.outputs.link.bounds(scores, FAR_SCORE_TOLERANCE * max(1, np.abs(scores).max()))
     least, most = (bound.astype(precision.output) for bound in bounds)
     source.add("rules.self_test", n_rows=len(X), test_least=least, test_most=most)
+    source.spend(0, f"{precision.scaling} add", f"{precision.scaling} multiply", f"{precision.output} compare")
     source.add_array(rule_base.outputs.size, "output")
 
 
@@ -116,6 +117,7 @@ def _add_learning(source: Source, rule_base: RuleBase, precision: Precision) -> 
         counts=source.names["stored"].get("counts"),
     )
     source.add_array(2 * outputs.size, "output")
+    source.spend(0, *(f"{precision.link} {work}" for work in ("add", "multiply", "divide", "compare")))
 
 
 def _needs_wide_double(outputs: Outputs, precision: Precision) -> bool:

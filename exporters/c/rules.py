@@ -111,6 +111,7 @@ def outside_ranges(source: Source, step: Step[Ranges]) -> None:
     is_judged = None if (step.part.is_judged | is_harmless).all() else step.part.is_judged
     source.add("rules.outside_ranges", is_judged=is_judged, limit=real_number(source, step.part.limit))
     spend(source, inputs.n_features, "add compare compare")
+    spend(source, 1, "divide")
 
 
 def telling_blanks(source: Source, step: Step[Inputs]) -> None:

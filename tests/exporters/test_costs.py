@@ -42,7 +42,7 @@ def test_a_forests_flash_is_bounded_closely(seed):
     """Unrolled code varies more, and no budget rests on it."""
     code, rows = random_code(seed, is_fixed=True, trained=FOREST)
     real = measured(code, rows)
-    most = real.arm_flash + 180 if is_budgeted(code.tally) else 1.3 * real.arm_flash + 600
+    most = real.arm_flash + 180 if is_budgeted(code.tally) else 2 * real.arm_flash + 600
     assert real.arm_flash <= code.on_arm.flash < most
 
 

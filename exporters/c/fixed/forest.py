@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tsk_edge.exporters.c.code import unless_none_set
-from tsk_edge.exporters.c.fixed.numbers import LONGEST_SHIFT, ONE, RANGE, feature_values, shifted_shorts
+from tsk_edge.exporters.c.fixed.numbers import LONGEST_SHIFT, ONE, RANGE, feature_values, longs, shifted_shorts
 from tsk_edge.exporters.c.fixed.weights import IntegerWeights, integer_weights
 from tsk_edge.exporters.c.forest import add_walk, forest_in, terms_of, visits
 from tsk_edge.exporters.c.interface import MOST
@@ -34,7 +34,7 @@ def fire_forest(source: Source, step: Step[RuleBase]) -> None:
 def _score_exponent(rule_base: RuleBase, integers: IntegerWeights, reach: float) -> int:
     """Of the finest unit in which no features can take the sum of the trees past MOST."""
     forest, bias_step = forest_in(rule_base), 2.0**integers.bias_exponent
-    sizes = (np.abs(integers.weights * integers.steps).sum(axis=1) * reach + np.abs(integers.biases * bias_step)).max(1)
+    sizes = (np.abs(integers.weights * integers.steps).sum(axis=1) * reach + np.abs(integers.real_biases)).max(1)
     by_tree = np.zeros(forest.n_trees)
     np.maximum.at(by_tree, forest.tree_of_rule, sizes)
     return math.ceil(math.log2(max(by_tree.sum(), bias_step) / (MOST / 2)))  # the other half is for the rounding
@@ -58,6 +58,7 @@ def mix_forest(source: Source, step: Step[RuleBase]) -> None:
     terms = terms_of(source, features, integers.weights, integers.biases)
     source.add(
         "forest.mix_forest",
+        intercepts=unless_none_set(longs(integers.intercepts.sum(axis=0) / 2.0**unit)),
         first_output=rule_base.outputs.size - n_equations,
         bias_shift=min(LONGEST_SHIFT, unit - integers.bias_exponent + _SHARE_BITS),
         rule_shifts=_one_if_alike(shifts),
@@ -67,6 +68,7 @@ def mix_forest(source: Source, step: Step[RuleBase]) -> None:
     )
     source.names |= {"score_unit": 2.0**unit / forest_in(rule_base).n_trees, "weight_type": integers.dtype}
 
+    source.spend(n_equations, *["intercept"] * bool(integers.intercepts.any()))
     _spend_on_mixing(source, terms.counts, n_equations, integers.dtype, bool(boosts.any()))
 
 

@@ -172,7 +172,7 @@ def far_from_training(source: Source, step: Step[Familiarity]) -> None:
     is_small = max(n_directions, n_judged) <= _MOST_JUDGED
     require(is_small, f"{CANNOT} a novelty summary of over {_MOST_JUDGED} features; float C can")
     source.sizes |= {"N_JUDGED": n_judged, "N_DIRECTIONS": n_directions, "N_CLUSTERS": n_clusters}
-    per_deviation, shifts = shifted_shorts(summary.scales.astype(float) * _DEVIATION / RANGE)
+    per_deviation, shifts = shifted_shorts(summary.scales.astype(float) * _DEVIATION / RANGE, least=32)
     source.add(
         "rules.far_from_training",
         judged=summary.features,

@@ -15,7 +15,8 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 
 _WIDE_DEVIATION, _MOST_BOOST = 0.25, 6  # each halving of that deviation doubles a feature's step, up to so often
-_HARMLESS = {"classes": 0.05, "values": 0.003}  # a usual error: of a logit, or in the target's ranges
+_HARMLESS = {"classes": 0.06, "values": 0.003}  # a usual error: of a logit, or in the target's ranges
+_FEW_BIASES = 40  # a second table would take more room than narrowing so many saves
 _EXACT = 0.02  # of a step; float32 moves a weight by less
 
 
@@ -27,10 +28,15 @@ class IntegerWeights(NamedTuple):
     boosts: Array
     biases: Array  # rules x equations
     bias_exponent: int
+    intercepts: Array  # like biases, but real numbers; see `is_apart`
 
     @property
     def steps(self) -> Array:
         return 2.0 ** (self.exponents[:, None, None] + self.boosts[:, None])
+
+    @property
+    def real_biases(self) -> Array:
+        return self.biases * 2.0**self.bias_exponent + self.intercepts
 
     @property
     def dtype(self) -> str:
@@ -65,8 +71,14 @@ class _Rounding:
         self.means = usual / 2 if profile is None else profile.feature_means.astype(float)
         self.deviations = usual * _WIDE_DEVIATION if profile is None else profile.feature_deviations.astype(float)
         self.firing = np.full(rule_base.n_rules, 1 / rule_base.n_rules) if profile is None else profile.mean_firing
+        # A rule for all rows often has a far larger bias than the trees beside it, and would take all of their 8 bits.
+        is_conditional = np.asarray(rule_base.antecedents.is_condition.any(axis=1))
+        self.is_apart = ~is_conditional[:, None] & (
+            np.count_nonzero(is_conditional) * self.biases.shape[1] > _FEW_BIASES
+        )
         harmless = _HARMLESS["classes"] / outputs.link.gain if outputs.classes else _HARMLESS["values"]
-        self.harmless_variance = harmless**2 * forest_in(rule_base).n_trees  # the trees' errors are independent
+        # The trees' errors are independent. With more classes, more bytes are at stake.
+        self.harmless_variance = harmless**2 * forest_in(rule_base).n_trees * max(1, len(outputs.classes) - 1)
 
     def variance(self, errors: Array) -> float:
         """Of a tree's score, from errors that are rules x any x equations."""
@@ -76,7 +88,7 @@ class _Rounding:
         """With biases of 16 bits, or of 8 where that is exact."""
         largest = (np.abs(self.weights).max(axis=2) / 2.0**boosts).max(axis=1)
         exponents = _exponent(largest if dtype == np.int8 else np.full_like(largest, largest.max()), dtype)
-        integers = IntegerWeights(self.weights, exponents, boosts, self.biases, 0)
+        integers = IntegerWeights(self.weights, exponents, boosts, self.biases, 0, self.biases)
         integers = integers._replace(weights=(self.weights / integers.steps).round().astype(dtype))
         narrow = self.with_biases(integers, np.int8)
         return narrow if self.has_exact_biases(narrow) else self.with_biases(integers, np.int16)
@@ -87,13 +99,18 @@ class _Rounding:
         return self.biases + weights.sum(axis=1) / 2 + self.means @ (self.weights - weights)
 
     def with_biases(self, integers: IntegerWeights, dtype: type) -> IntegerWeights:
-        biases = self.wanted_biases(integers)
-        exponent = int(_exponent(np.abs(biases).max(), dtype))
-        exponent = max(exponent, int((integers.exponents + integers.boosts.max()).max()) - 8)  # float32 holds no finer
-        return integers._replace(biases=(biases / 2.0**exponent).round().astype(dtype), bias_exponent=exponent)
+        wanted = self.wanted_biases(integers)
+        intercepts, biases = wanted * self.is_apart, wanted * ~self.is_apart
+        finest = (integers.exponents + integers.boosts.max())[~self.is_apart[:, 0]].max() - 8  # for float32's sake
+        exponent = int(max(_exponent(np.abs(biases).max(), dtype), finest))
+        biases = (biases / 2.0**exponent).round().astype(dtype)
+        return integers._replace(biases=biases, bias_exponent=exponent, intercepts=intercepts)
+
+    def bias_errors(self, integers: IntegerWeights) -> Array:
+        return self.wanted_biases(integers) - integers.real_biases
 
     def has_exact_biases(self, integers: IntegerWeights) -> bool:
-        return _is_whole(self.wanted_biases(integers) / 2.0**integers.bias_exponent)
+        return bool((np.abs(self.bias_errors(integers)) < _EXACT * 2.0**integers.bias_exponent).all())
 
     def choices(self) -> list[IntegerWeights]:
         """In 8 bits: without boosts, and with them."""
@@ -112,8 +129,7 @@ class _Rounding:
         is_plain_enough = self.variance(errors[0]) <= max(self.harmless_variance, 2 * self.variance(errors[1]))
         best = plain if is_plain_enough else boosted
         narrow = self.with_biases(best, np.int8)
-        bias_errors = self.wanted_biases(narrow) - narrow.biases * 2.0**narrow.bias_exponent
-        return narrow if self.variance(bias_errors[:, None]) <= self.harmless_variance else best
+        return narrow if self.variance(self.bias_errors(narrow)[:, None]) <= self.harmless_variance else best
 
 
 def integer_weights(rule_base: RuleBase, in_eight_bits: bool = False) -> IntegerWeights:
@@ -130,7 +146,7 @@ def eight_bit(rule_base: RuleBase) -> RuleBase:
         return rule_base
     consequents, integers = rule_base.consequents, integer_weights(rule_base, in_eight_bits=True)
     weights, bias_step = integers.weights * integers.steps, 2.0**integers.bias_exponent
-    biases = integers.biases * bias_step - weights.sum(axis=1) / 2
+    biases = integers.real_biases - weights.sum(axis=1) / 2
     if rule_base.outputs.classes:  # the first class gets its part back, in whole steps so that float32 loses nothing
         first = (_by_feature(rule_base, consequents.weights[:, :1]) / integers.steps).round() * integers.steps
         weights = np.pad(weights, [(0, 0), (0, 0), (1, 0)]) + first * weights.any(axis=2, keepdims=True)
