@@ -91,7 +91,8 @@ def with_blanks(are_telling):
 def test_a_row_of_blanks_is_never_familiar_nor_is_a_blank_that_says_something(are_telling):
     X, y = with_blanks(are_telling)
     X.assign(y=y).to_csv("data.csv", index=False)
-    notes = cli("train", "data.csv", "--target", "y", "--impute", "median", "--folds", "0").stderr
+    options = "--impute median --folds 0 --model htsk"  # the sparse model would have a condition for such a blank
+    notes = cli("train", "data.csv", "--target", "y", *options.split()).stderr
     assert ("blanks in oil go with the target" in notes) == are_telling
     rows = pd.DataFrame([[0, 0, 0], [np.nan, 0, 0], [0, np.nan, np.nan], [np.nan] * 3], columns=X.columns)
     cli("export", "model.pt")

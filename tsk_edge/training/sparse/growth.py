@@ -15,7 +15,7 @@ from tsk_edge.training.sparse.splitting import find_splits, with_splits
 from tsk_edge.training.sparse.trees import Trees, first_guess
 
 _WARM_UP_STEPS = 6
-_JUDGED_ROWS = 10_000
+_JUDGED_ROWS, _PROGRESS_ROWS, _MOST_ROUNDS = 10_000, 512, 3
 _FULL = 0.9  # of the rules that a plan allows
 RIVALS, _SURVIVORS = 6, 2
 _WHIM, _DECIDING_RULES = 1.0, 8  # the first splits are the hardest to judge, so rivals try others up to that size
@@ -48,8 +48,7 @@ class Grower:
         n_members = len(trees.levels)
         return self.problem if n_members == len(self.problem.penalties) else self.problem.members(slice(n_members))
 
-    def _tuned(self, trees: Trees) -> Trees:
-        problem = self._problem_of(trees)
+    def _descended(self, trees: Trees, problem: Problem) -> Trees:
         n_steps, batch_rows = self.effort.steps, min(self.effort.batch_rows, max(problem.n_seen, 32))
         step = choose_tree_step(trees, problem, self.generator)
         for number, rows in enumerate(problem.draw(n_steps * batch_rows, self.generator).split(batch_rows, 1)):
@@ -57,12 +56,23 @@ class Grower:
             step(rows, self.effort.learning_rate * min(1, (number + 1) / _WARM_UP_STEPS, 2 * (1 - number / n_steps)))
         return step.trees()
 
+    def _tuned(self, trees: Trees) -> Trees:
+        """Again while that halves the error, or further rules would be chosen only for the steps that they bring."""
+        problem = self._problem_of(trees)
+        batch = problem.sample(_PROGRESS_ROWS, self.generator)
+        error = problem.errors(trees.scores(batch[0]), batch[1]).sum()
+        for _ in range(_MOST_ROUNDS):
+            trees, before = self._descended(trees, problem), error
+            if (error := problem.errors(trees.scores(batch[0]), batch[1]).sum()) >= before / 2:
+                break
+        return trees
+
     def _best(self, trees: Trees) -> Trees:
         if not self.are_rivals or trees.n_rules < min(_DECIDING_RULES - 1, self.plan.rules):
             return trees
         x, targets = self.problem.members(slice(0, 1)).sample(_JUDGED_ROWS, self.generator)
-        errors = self.problem.expected(trees.scores(x.expand(len(trees.levels), -1, -1))) - targets
-        return trees.members(errors.square().sum(dim=(1, 2)).argmin().expand(_SURVIVORS))
+        errors = self.problem.errors(trees.scores(x.expand(len(trees.levels), -1, -1)), targets)
+        return trees.members(errors.argmin().expand(_SURVIVORS))
 
     def with_terms(self, trees: Trees, n_terms: int) -> Trees:
         return self._best(self._tuned(prune(trees, self._problem_of(trees), n_terms, self.generator)))

@@ -108,6 +108,10 @@ class Problem:
     def expected(self, scores: Tensor) -> Tensor:
         return expected(scores, self.classify)
 
+    def errors(self, scores: Tensor, targets: Tensor) -> Tensor:
+        """Each member's sum of squared errors."""
+        return (self.expected(scores) - targets).square().sum(dim=(1, 2))
+
     def curvature(self, answers: Tensor) -> Tensor:
         """The loss's second derivative along each score."""
         return answers * (1 - answers) if self.classify else torch.ones_like(answers)

@@ -35,7 +35,7 @@ def _importances(problem: Problem, generator: torch.Generator) -> Tensor:
     x, targets = problem.sample(_PILOT_ROWS, generator)
 
     def error_on(x: Tensor) -> Tensor:
-        return (problem.expected(pilot.scores(x)) - targets).square().sum()
+        return problem.errors(pilot.scores(x), targets)[0]
 
     errors, shuffled = [], x.clone()
     for feature in range(x.shape[2]):
