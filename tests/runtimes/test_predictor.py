@@ -62,9 +62,9 @@ def test_one_row_no_rows_and_integers(predictor, wine):
 )
 def test_bad_values_are_refused_with_row_and_column(value, problem, predictor, wine):
     X = np.tile(wine[1].to_numpy(), (300, 1))
-    X[50_000, 4] = value
+    X[50_000, 12] = value
     for rows, row in ((X, 50_000), (X[50_000], 0), (pd.DataFrame(X, columns=wine[1].columns), 50_000)):
-        with pytest.raises(TskEdgeError, match=f"row {row}, column 'magnesium': .*{problem}"):
+        with pytest.raises(TskEdgeError, match=f"row {row}, column 'proline': .*{problem}"):
             predictor.predict(rows)
 
 

@@ -1,5 +1,6 @@
 """The sparse model: sums of short rules of "above" and "below", whose size and shape validation chooses."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
@@ -41,7 +42,7 @@ from tsk_edge.training.teaching.blend import Blend, is_worth_blending
 from tsk_edge.training.teaching.teacher import Rows, Teacher
 
 _ENOUGH_HELD_OUT = 1000  # rows
-_PROFILE_ROWS = 5000
+_PROFILE_ROWS, _MOST_SCORED_ROWS = 5000, 20_000
 
 
 def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
@@ -184,7 +185,8 @@ class SparseTSK(TSKEstimator):
         inputs = replace(Inputs.fit(ends[:, : data.X.shape[1]]), reach=RANGE_MARGIN)
         y, outputs = self._pulled_in(data, outputs, ends[:, data.X.shape[1] :])
         z, rng = scaled_rows(inputs, data.X), self._generator()
-        folds = [Fold(*map(torch.from_numpy, split)) for split in self._splits(data, rng)]
+        splits = ((train, test[:: math.ceil(len(test) / _MOST_SCORED_ROWS)]) for train, test in self._splits(data, rng))
+        folds = [Fold(*map(torch.from_numpy, split)) for split in splits]
         targets, factors, shifts = self._standard_targets(outputs, y)
         card = Card(self.family, len(z), max_flash=bytes_in(self.max_flash), outliers=int(is_outlier.sum()) or None)
         card = replace(card, max_instructions=self.max_instructions and int(self.max_instructions))
@@ -221,8 +223,8 @@ class SparseTSK(TSKEstimator):
         self.candidates_ = [
             self._listed(each, judge, is_held_out) | {"chosen": each is chosen} for each in search.candidates
         ]
-        if chosen is not None and chosen.is_taught:
-            self.teacher_agreement_ = self._agreement(chosen.answers.expected, search.teachers_answers.expected)
+        if chosen is not None and teacher is not None and chosen.is_taught:
+            self.teacher_agreement_ = self._agreement(chosen.answers.expected, teacher.held_out_answers())
         if chosen is None or not is_held_out:
             return rule_base
 

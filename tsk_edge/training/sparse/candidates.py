@@ -15,12 +15,13 @@ from tsk_edge.training.teaching.teacher import Rows
 
 _NOISE = 0.5  # a model within this many standard errors of the best is as good
 _NOISE_ROWS = 3  # and so is a classifier that loses no more than guessing on this many rows would
+_WHEN_TAUGHT = 0.5  # of that noise, as a taught model's further rules are rarely luck
+_FEW_ROWS = 100  # on so few, the best of many candidates is mostly the luckiest, and the noise counts once more
 _ALL_BUT_PERFECT = 0.02  # of a guess's error. What is left then lies in the few rows right on a border
 # Pruning may cost one fold of groups this many of its standard errors, or this share of the error.
 _GROUP_NOISE, _GROUP_LOSS = 2.0, 0.05
 _FOLD_ERRORS = {"rows": 0.0, "groups": 1.0, "blocks": 1.0, "periods": 2.0}  # a series drifts on after its last period
 _FAR_BEHIND = 2.0  # times the best error
-_MOST_SCORED_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ def classes_of(expected: Tensor) -> Tensor:
 class Judge:
     def __init__(self, rows: Rows, folds: Sequence[Fold], held_out: str) -> None:
         """`held_out` is what the folds hold out: "rows", "groups", "blocks" or "periods"."""
-        self.folds = [Fold(train, test[:: math.ceil(len(test) / _MOST_SCORED_ROWS)]) for train, test in folds]
+        self.folds = folds
         self.fold_sizes, self.held_out = [len(fold.test) for fold in self.folds], held_out
         held_out_rows = torch.cat([fold.test for fold in self.folds])
         self.truth, self.classify = rows.targets[held_out_rows], rows.classify
@@ -115,8 +116,14 @@ class Judge:
 
     def shortest_good(self, candidates: Sequence[Candidate]) -> Candidate:
         """Of those that are as good as the best, the one that is shortest to read."""
-        best = best_of(candidates).answers
-        good = [candidate for candidate in candidates if self.is_as_good(candidate.answers, best)]
+        best = best_of(candidates)
+        for_terms = _WHEN_TAUGHT if best.is_taught else 1.0
+        for_rules = for_terms + _FEW_ROWS / self.n_distinct
+        good = [
+            each
+            for each in candidates
+            if self.is_as_good(each.answers, best.answers, for_rules if each.n_rules < best.n_rules else for_terms)
+        ]
         # Where one tree's rules end in plain answers, a reader need add nothing up.
         good = [each for each in good if each.n_trees == 1 and not each.n_terms] or good
         return min(good, key=lambda candidate: (round(math.log(candidate.length, 1.2)), candidate.answers.error))

@@ -3,9 +3,11 @@
 from bisect import bisect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from tsk_edge.training.paths import choose_tree_step
 from tsk_edge.training.sparse.plan import Plan
@@ -67,12 +69,19 @@ class Grower:
                 break
         return trees
 
+    @cached_property
+    def _judged_rows(self) -> tuple[Tensor, Tensor]:
+        return self.problem.members(slice(0, 1)).sample(_JUDGED_ROWS, self.generator)
+
+    def errors(self, trees: Trees) -> Tensor:
+        """Each rival's mean, on the rows that they learn from."""
+        x, targets = self._judged_rows
+        return self.problem.errors(trees.scores(x.expand(len(trees.levels), -1, -1)), targets) / x.shape[1]
+
     def _best(self, trees: Trees) -> Trees:
         if not self.are_rivals or trees.n_rules < min(_DECIDING_RULES - 1, self.plan.rules):
             return trees
-        x, targets = self.problem.members(slice(0, 1)).sample(_JUDGED_ROWS, self.generator)
-        errors = self.problem.errors(trees.scores(x.expand(len(trees.levels), -1, -1)), targets)
-        return trees.members(errors.argmin().expand(_SURVIVORS))
+        return trees.members(self.errors(trees).argmin().expand(_SURVIVORS))
 
     def with_terms(self, trees: Trees, n_terms: int) -> Trees:
         return self._best(self._tuned(prune(trees, self._problem_of(trees), n_terms, self.generator)))

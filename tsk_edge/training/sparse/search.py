@@ -27,10 +27,11 @@ _SHALLOW = 4  # conditions in a rule of a sum
 _FEW_TERMS, _FEW_RULES = 8, 12
 _PATIENCE_FACTOR, _PATIENCE_RULES = 2.5, 5  # growth ends once it has passed its own choice so far by both
 _WORTH_PRUNING = 4  # times the noise by which one rule with all terms may lag, and still catch up with fewer
-_NEAR_THE_TEACHER = 1.05  # times its error
+_A_LITTLE = 0.3
 _FEWER_FEATURES = 0.6
 _MOST_LINEAR_FEATURES = 2048
 _HARMLESS_ROWS = 0.5  # a rule goes if it changes all answers together by less than so many rows' usual error
+_HARMLESS_TERMS, _NOISE_IN_A_TERM = 0.1, 2.0  # a share of the usual error, and rows of it
 _ABSENT = 1e-7  # a class's share of all weight
 Model = tuple[Trees, Features]  # its first member counts
 
@@ -93,16 +94,17 @@ class Search:
         self._members[answers] = teams
         return Candidate(answers, course, penalty, first.n_rules, first.n_trees, n_terms, first.length)
 
-    def _try_ridge(self) -> Answers:
+    def _try_ridge(self) -> None:
+        if not self.may_be_linear:
+            return
         syllabus, rows = self.syllabus, self.syllabus.rows
         features = [syllabus.features(part, self.n_linear) for part in range(len(syllabus.folds))]
         self.ridge = Ridge([each.x for each in features], rows.targets, rows.classify, rows.weights, self.judge.folds)
         answers, first = self._answers(list(zip(self.ridge.by_fold, features, strict=True))), self.ridge.by_fold[0]
-        if self.may_be_linear and self._fits(first, features[0]):
+        if self._fits(first, features[0]):
             self.candidates.append(
                 Candidate(answers, None, self.ridge.penalty.item(), 1, 1, self.n_linear, first.length)
             )
-        return answers
 
     def _is_hopeless(self, by_stage: list[Candidate], n_stages_left: int) -> bool:
         """Whether it would stay behind the best even if every further stage gained as much as the last two did."""
@@ -169,25 +171,27 @@ class Search:
             if not self.judge.is_as_good(pruned.answers, best_of(self.candidates).answers, leniency):
                 return
 
+    def _has_more_to_teach(self, teacher: Teacher) -> bool:
+        """Whether a little of its opinion mends the best answers so far. Where a few rules are the truth, it cannot."""
+        if not (teacher.is_optional and self.candidates):
+            return True
+        best = best_of(self.candidates).answers
+        opinions = [teacher.second_opinion(part, fold.test) for part, fold in enumerate(self.judge.folds)]
+        mended = self.judge.marked([best.expected.lerp(torch.cat(opinions), _A_LITTLE)])
+        return not self.judge.is_as_good(best, mended)
+
     def choose(self, judge: Judge, teacher: Teacher | None, after_stage: Callable[[], None]) -> Candidate | None:
         """The shortest candidate that is as good as the best. None if the budget has refused them all."""
         self.judge, self.after_stage = judge, after_stage
-        self.may_be_linear &= teacher is None or teacher.is_optional
-        linear, untaught = self._try_ridge(), shapes(self.limits)
-        if teacher is not None:
-            held_out = (teacher.rows.as_donors(fold.test) for fold in judge.folds)
-            self.teachers_answers = judge.marked(list(map(teacher.answers, range(len(judge.folds)), held_out)))
-        if teacher is not None and not (teacher.is_optional and judge.is_as_good(linear, self.teachers_answers)):
-            self.teacher = teacher
+        if teacher is None or teacher.is_optional:
+            self._try_ridge()
+        if teacher is not None and teacher.is_optional:
+            self._try(Course(self.limits._replace(rules=min(self.limits.rules, _FEW_RULES)), is_taught=False))
+        self.teacher = teacher if teacher is not None and self._has_more_to_teach(teacher) else None
+        is_dropped = teacher is not None and self.teacher is None
+        if not is_dropped or self._refusals or judge.shortest_good(self.candidates).n_rules > _FEW_RULES / 2:
             for plan in shapes(self.limits):
-                self._try_within_budget(Course(plan, is_taught=True))
-            # Where a few rules are the truth, they beat any teacher, who would only hold them back.
-            is_near = any(c.answers.error < _NEAR_THE_TEACHER * self.teachers_answers.error for c in self.candidates)
-            few_rules = self.limits._replace(rules=min(self.limits.rules, _FEW_RULES))
-            untaught = [few_rules] if teacher.is_optional and is_near else []
-        for plan in untaught:
-            self._try_within_budget(Course(plan, is_taught=False))
-
+                self._try_within_budget(Course(plan, is_taught=self.teacher is not None))
         if not self.candidates:
             return None
 
@@ -215,10 +219,16 @@ class Search:
             if stages := list(grower.stages()):
                 break
         require(stages, "no model fits the budget with the features that matter; give a little more")
-        trees, features = stages[-1], grower.problem.features
-        for count in self._fewer_terms(plan):
-            if count >= n_terms and self._fits(pruned := grower.with_terms(trees, count), features):
-                trees = pruned
-        rows, harmless = self.syllabus.rows, _HARMLESS_ROWS * chosen.answers.error if chosen else 0.0
+        trees, features, usual_error = stages[-1], grower.problem.features, chosen.answers.error if chosen else 0.0
+        for count in (count for count in self._fewer_terms(plan) if count >= n_terms):
+            # These rules may need a term that the folds' rules did not. Needless ones fit only their share of noise.
+            pruned = grower.with_terms(trees, count)
+            harmless = _HARMLESS_TERMS + _NOISE_IN_A_TERM * (trees.length - pruned.length) / grower.problem.n_rows[0]
+            if grower.errors(pruned)[0] - grower.errors(trees)[0] > harmless * usual_error or not self._fits(
+                pruned, features
+            ):
+                break
+            trees = pruned
+        rows, harmless = self.syllabus.rows, _HARMLESS_ROWS * usual_error
         shorter = without_needless_rules(trees, features.x[: len(rows.z)], rows.classify, harmless)
         return shorter if self._fits(shorter, features) else trees, features

@@ -1,6 +1,7 @@
 """The teacher "auto": extra trees, boosting, a network and a linear model, weighted on the folds."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from torch import Tensor
 
 from tsk_edge.training.sparse.linear import Fold, Ridge
 from tsk_edge.training.sparse.problem import expected
+from tsk_edge.training.sparse.trees import Trees
 from tsk_edge.training.teaching.made_up import Evener
-from tsk_edge.training.teaching.networks import scores_of, train_networks
+from tsk_edge.training.teaching.networks import Layers, scores_of, train_networks
 from tsk_edge.training.teaching.teacher import Rows, Teacher
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 20_000  # fewer teach it nothing, and more leave it nothing to add
@@ -26,7 +28,6 @@ _BOOSTING = {
     "min_samples_leaf": 8,
     "early_stopping": False,
 }
-_MOST_WEIGHED_ROWS = 5000
 
 
 def is_worth_blending(rows: Rows) -> bool:
@@ -36,55 +37,65 @@ def is_worth_blending(rows: Rows) -> bool:
 
 
 class Blend(Teacher):
+    """Each part is fitted only once it is asked. For classes too, the trees are regressors on one-hot targets."""
+
     is_optional = True
 
     def __init__(self, rows: Rows, folds: Sequence[Fold], generator: torch.Generator) -> None:
         super().__init__(rows, folds, generator)
-        self.evener = Evener(rows.z)
-        x, row_weights = self.evener(rows.z), torch.zeros(len(self.seen), len(rows.z))
+        self.evener, self.seed = Evener(rows.z), int(torch.randint(2**30, (), generator=generator))
+        self.x = self.evener(rows.z)
+        self._fitted: dict[tuple[type, int], Any] = {}
+
+    def _of_trees(self, kind: type, model: int, x: Tensor, **settings: Any) -> Tensor:
+        """Rows x equations."""
+        if (kind, model) not in self._fitted:
+            seen = self.seen[model]
+            targets, weights = self.rows.targets[seen].squeeze(1).numpy(), self.rows.weights[seen].numpy()
+            trees = kind(random_state=self.seed + model, **settings)
+            self._fitted[kind, model] = trees.fit(self.x[seen].numpy(), targets, weights if np.ptp(weights) else None)
+        answers = torch.from_numpy(self._fitted[kind, model].predict(x.numpy())).float().view(len(x), -1)
+        return answers.clamp(0, 1) if self.rows.classify else answers
+
+    def _of_extra_trees(self, model: int, x: Tensor) -> Tensor:
+        n_trees = _TREES_FOR_A_FOLD if model < len(self.folds) else _TREES
+        n_tried = max(2, round(_FEATURES_TRIED[self.rows.classify] * x.shape[1]))
+        return self._of_trees(ExtraTreesRegressor, model, x, n_estimators=n_trees, max_features=n_tried)
+
+    @cached_property
+    def _networks(self) -> list[Layers]:
+        row_weights = torch.zeros(len(self.seen), len(self.x))
         for weights, seen in zip(row_weights, self.seen, strict=True):
-            weights[seen] = rows.weights[seen]
-        self.networks = train_networks(x, rows.targets, rows.classify, row_weights, generator)
-        ridge = Ridge([x] * len(folds), rows.targets, rows.classify, rows.weights, folds)
-        self.linear = [*ridge.by_fold, ridge.on_all_rows(x)]
-        self.tree_models: dict[int, list[Any]] = {}
-        self.shares = self._best_shares()
+            weights[seen] = self.rows.weights[seen]
+        return train_networks(self.x, self.rows.targets, self.rows.classify, row_weights, self.generator)
 
-    def _tree_models(self, model: int) -> list[Any]:
-        """For classes too they are regressors: on one-hot targets, the squared error is the Gini impurity."""
-        if model not in self.tree_models:
-            rows, seen = self.rows, self.seen[model]
-            seed = int(torch.randint(2**31, (), generator=self.generator))
-            n_tried = max(2, round(_FEATURES_TRIED[rows.classify] * rows.z.shape[1]))
-            n_trees = _TREES_FOR_A_FOLD if model < len(self.folds) else _TREES
-            found = [ExtraTreesRegressor(n_trees, max_features=n_tried, random_state=seed)]
-            if rows.targets.shape[1] == 1:  # boosting would take that many times as long for more
-                found.append(HistGradientBoostingRegressor(**_BOOSTING, random_state=seed))
-            x, targets = self.evener(rows.z[seen]).numpy(), rows.targets[seen].squeeze(1).numpy()
-            weights = rows.weights[seen].numpy()
-            self.tree_models[model] = [each.fit(x, targets, weights if np.ptp(weights) else None) for each in found]
-        return self.tree_models[model]
+    @cached_property
+    def _linear(self) -> list[Trees]:
+        ridge = Ridge([self.x] * len(self.folds), self.rows.targets, self.rows.classify, self.rows.weights, self.folds)
+        return [*ridge.by_fold, ridge.on_all_rows(self.x)]
 
-    def _each_answer(self, model: int, z: Tensor) -> Tensor:
+    def _each_answer(self, model: int, x: Tensor) -> Tensor:
         """Rows x equations x the parts of the blend."""
-        x = self.evener(z)
-        scores = [scores_of([layer[model, None] for layer in layers], x[None]) for layers in self.networks]
-        smooth = expected(torch.cat([*scores, self.linear[model].scores(x[None])]), self.rows.classify)
-        of_trees = np.array([each.predict(x.numpy()).reshape(len(x), -1).T for each in self._tree_models(model)])
-        return torch.cat(
-            [smooth, torch.from_numpy(of_trees.clip(0, 1) if self.rows.classify else of_trees).float()]
-        ).permute(2, 1, 0)
+        scores = [scores_of([layer[model, None] for layer in layers], x[None]) for layers in self._networks]
+        scores.append(self._linear[model].scores(x[None]))
+        answers = [*expected(torch.cat(scores), self.rows.classify).mT, self._of_extra_trees(model, x)]
+        if self.rows.targets.shape[1] == 1:  # for more, boosting would take that many times as long
+            answers.append(self._of_trees(HistGradientBoostingRegressor, model, x, **_BOOSTING))
+        return torch.stack(answers, dim=2)
 
-    def _best_shares(self) -> Tensor:
+    @cached_property
+    def _shares(self) -> Tensor:
         """Stacking: those that add up to 1 and leave the least squared error on the held-out rows."""
         rows, errors = self.rows, []
         for model, fold in enumerate(self.folds):
-            test = fold.test[:_MOST_WEIGHED_ROWS]
-            misses = self._each_answer(model, rows.z[test]) - rows.targets[test, :, None]
-            errors.append((misses * rows.weights[test, None, None].sqrt()).flatten(0, 1))
+            misses = self._each_answer(model, self.x[fold.test]) - rows.targets[fold.test, :, None]
+            errors.append((misses * rows.weights[fold.test, None, None].sqrt()).flatten(0, 1))
         table = torch.cat(errors).double().numpy()
         shares, _ = nnls(np.vstack([table / len(table) ** 0.5, np.ones(table.shape[1])]), np.append(0 * table[:, 0], 1))
         return torch.from_numpy(shares / shares.sum()).float()
 
+    def second_opinion(self, model: int, rows: Tensor) -> Tensor:
+        return self._of_extra_trees(model, self.x[rows])
+
     def answers(self, model: int, donors: Tensor) -> Tensor:
-        return self._each_answer(model, self.rows.made_of(donors)) @ self.shares
+        return self._each_answer(model, self.evener(self.rows.made_of(donors))) @ self._shares

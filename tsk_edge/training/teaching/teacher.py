@@ -50,6 +50,13 @@ class Teacher(ABC):
     def answers(self, model: int, donors: Tensor) -> Tensor:
         """Like the targets, for rows as made_up.py has them."""
 
+    def second_opinion(self, model: int, rows: Tensor) -> Tensor:
+        """Answers to real rows that show, at little cost, whether it has anything to teach."""
+        return self.answers(model, self.rows.as_donors(rows))
+
+    def held_out_answers(self) -> Tensor:
+        return torch.cat([self.answers(model, self.rows.as_donors(fold.test)) for model, fold in enumerate(self.folds)])
+
     def lesson(self, model: int) -> Lesson:
         """Rows that are made of those which the model has seen, with its answers."""
         if model not in self._lessons:
