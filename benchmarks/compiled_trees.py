@@ -1,6 +1,7 @@
-"""One row in float C, beside LightGBM's 100 rounds compiled by tl2cgen, on the data folder's suite/.
+"""One row in float C, beside LightGBM's 100 trees compiled by tl2cgen, on the data folder's suite/.
 
-One loop calls either for each held-out row in turn. It needs `pip install lightgbm tl2cgen`.
+Sets with over two classes are left out, as it then has 100 trees for each. One loop calls either for each
+held-out row in turn. It needs `pip install lightgbm tl2cgen`.
 """
 
 import common
@@ -65,7 +66,7 @@ def theirs(X: Any, y: Any, rows: Any, folder: Path) -> float:
 
     model = (lightgbm.LGBMRegressor if y.dtype.kind == "f" else lightgbm.LGBMClassifier)(verbose=-1, n_jobs=1).fit(X, y)
     tl2cgen.generate_c_code(treelite.frontend.from_lightgbm(model.booster_), folder, {})
-    return nanoseconds(folder, ["main.c"], rows.astype(np.float64), getattr(model, "n_classes_", 1))
+    return nanoseconds(folder, ["main.c"], rows.astype(np.float64), 1)
 
 
 if __name__ == "__main__":
@@ -74,6 +75,8 @@ if __name__ == "__main__":
     for path in sorted((common.command_line(__doc__).parse_args().data / "suite").glob("*.npz")):
         X, y = common.dataset(path.stem, path.parent) or ()
         classify = y.dtype.kind != "f"
+        if classify and len(np.unique(y)) > 2:
+            continue
         X, X_test, y, _ = train_test_split(X, y, test_size=0.3, random_state=0, stratify=y if classify else None)
         rows = X_test[np.random.default_rng(0).integers(len(X_test), size=N_ROWS)]
         model = (tsk_edge.SparseTSKClassifier if classify else tsk_edge.SparseTSKRegressor)(random_state=0).fit(X, y)

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -30,11 +31,11 @@ TRAINING = [
 ONNX = [
     ("score_heads", "MHTSK", "wine"),
     ("score_heads", "MHTSK", "leukemia"),
-    ("score_trees", "SparseTSK", "wdbc"),
+    ("score_forest", "SparseTSK", "wdbc"),
     ("look_up_yager", "AYATSK", "leukemia"),
 ]
 C = [
-    ("fire_trees", "SparseTSK", "wdbc"),
+    ("*_forest", "SparseTSK", "wdbc"),
     ("fire_yager", "AYATSK", "wine"),
     ("fire_yager", "AYATSK", "leukemia"),
     ("mix_dense_scores", "HTSK", "leukemia"),
@@ -44,7 +45,7 @@ C = [
 
 
 def without_step(kind: str) -> Any:
-    others = [path for path in fast_paths.FAST_PATHS if path.kind != kind]
+    others = [path for path in fast_paths.FAST_PATHS if not fnmatch(path.kind, kind)]
     assert others != fast_paths.FAST_PATHS
     return patch.object(fast_paths, "FAST_PATHS", others)
 

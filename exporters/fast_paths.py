@@ -79,7 +79,7 @@ FAST_PATHS = [
     FastPath("score_forest", ("fire_rules", "mix_scores"), _is_small_forest),
     FastPath("fire_fully", ("fire_rules",), _has_only_roots),
     FastPath("fire_forest", ("fire_rules",), is_forest),
-    FastPath("mix_forest", ("mix_scores",), is_forest),
+    FastPath("mix_forest", ("mix_scores",), is_forest),  # a target needs both, as the first reorders the rules
     FastPath("fire_sigmoids", ("fire_rules",), is_sigmoid_tree),
     FastPath("look_up_yager", ("fire_rules",), _is_wide_yager),
     FastPath("fire_yager", ("fire_rules",), _is_yager),

@@ -48,19 +48,12 @@ class Tally:
         self.most_runs: Counter[str] = Counter()  # for any input
         self.table_bytes = self.largest_table = 0
         self._arrays: Counter[str] = Counter()
-        self._inline: set[str] = set()
 
     def add(self, item: str, runs: float = 0, n_inline: int = 0, most: float | None = None) -> None:
         """Unless it is inline, its code stands in the file once, however often it is asked for."""
         self.copies[item] = self.copies[item] + n_inline if n_inline else 1
         self.runs[item] += round(runs)
         self.most_runs[item] += round(runs if most is None else most)
-        if n_inline:
-            self._inline.add(item)
-
-    def include(self, other: "Tally") -> None:
-        for item in other.copies.elements():
-            self.add(item, n_inline=int(item in other._inline))
 
     def add_table(self, n_bytes: int) -> None:
         self.table_bytes += n_bytes

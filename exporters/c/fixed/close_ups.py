@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from tsk_edge.exporters.c.fixed.numbers import RANGE
-from tsk_edge.exporters.c.fixed.units import marks_blanks
 from tsk_edge.exporters.fast_paths import is_forest, is_sigmoid_tree
 from tsk_edge.rulebase import RuleBase
 
-CLOSE_UPS_IN_A_BUDGET = 2
+_CLOSE_UPS_IN_A_BUDGET = 2  # for sigmoids, whose training counted on it
 _SHARP_SIGMOID, _SHARP_RAMP = 0.25 / RANGE, 8 / RANGE  # spreads
 _SPREADS = 32  # in a close-up's range, beyond which its threshold is all or nothing
 
@@ -23,9 +22,9 @@ def with_close_ups(rule_base: RuleBase) -> RuleBase:
         antecedents.rule_spreads.copy(),
     )
     is_sharp = np.abs(spreads) < (_SHARP_RAMP if is_forest(rule_base) else _SHARP_SIGMOID * is_sigmoid_tree(rule_base))
-    is_sharp &= (inputs.is_numeric & ~marks_blanks(inputs))[features]  # the others have only two values
+    is_sharp &= (inputs.is_numeric & ~inputs.is_missing_flag)[features]  # the others have only two values
     sharp = np.unique(np.stack([np.abs(spreads), centres, features], axis=2)[is_sharp], axis=0)  # the sharpest first
-    sharp = sharp[: None if rule_base.card.max_flash is None or is_forest(rule_base) else CLOSE_UPS_IN_A_BUDGET]
+    sharp = sharp[: None if rule_base.card.max_flash is None or is_forest(rule_base) else _CLOSE_UPS_IN_A_BUDGET]
     if not len(sharp):
         return rule_base
     for place, (spread, centre, feature) in enumerate(sharp, start=inputs.n_features):

@@ -8,7 +8,6 @@ import numpy as np
 from tsk_edge.exporters.c.code import Measures, add_segments, levels_of, unless_none_set, window_calls
 from tsk_edge.exporters.c.fixed.numbers import FINE, ONE, RANGE, factors, feature_values, longs, shorts
 from tsk_edge.exporters.c.fixed.statistics import statistic_code
-from tsk_edge.exporters.c.fixed.units import marks_blanks
 from tsk_edge.exporters.c.interface import Units
 from tsk_edge.exporters.c.source import Source, Table
 from tsk_edge.exporters.program import Step
@@ -44,7 +43,7 @@ def _scaled(inputs: Inputs, values: Array) -> Array:
 def _clipping(source: Source, inputs: Inputs) -> dict[str, Table | None]:
     if inputs.clip_low is None or inputs.clip_high is None:
         return {"clip_lows": None}
-    is_clipped = inputs.is_numeric & ~marks_blanks(inputs) & (inputs.scale > 0)
+    is_clipped = inputs.is_numeric & ~inputs.is_missing_flag & (inputs.scale > 0)
     lows = np.where(is_clipped, _scaled(inputs, inputs.clip_low), 1 - ONE)
     highs = np.where(is_clipped, _scaled(inputs, inputs.clip_high), ONE - 1)
     if lows.max() == 1 - ONE and highs.min() == ONE - 1:
@@ -56,7 +55,7 @@ def _clipping(source: Source, inputs: Inputs) -> dict[str, Table | None]:
 def _scaling(source: Source, meaning: _Meaning) -> dict[str, Table | None]:
     """A table's own units suit a short way. Close-ups, front ends and an earlier export's units take the long one."""
     rule_base, inputs = source.program.rule_base, source.program.rule_base.inputs
-    gains = (_is_needed(rule_base) & ~marks_blanks(inputs)) * RANGE * inputs.scale * meaning.steps
+    gains = (_is_needed(rule_base) & ~inputs.is_missing_flag) * RANGE * inputs.scale * meaning.steps
     lows, scales = (inputs.low - meaning.offsets) / meaning.steps, np.round(gains * 2 * ONE)
     if rule_base.front_end is None and ((gains == 0) | ((scales >= _LEAST_SCALE) & (scales <= ONE))).all():
         # The scale's rounding does nothing at the feature's mean. The half is what the product loses on average.

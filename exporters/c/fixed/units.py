@@ -73,15 +73,10 @@ def coarse_channel(rule_base: RuleBase) -> str | None:
     return None
 
 
-def marks_blanks(inputs: Inputs) -> Array:
-    """For each feature, whether it only says that its column is missing. Its range then is not the column's."""
-    return np.asarray((inputs.clip_low == inputs.low) & (inputs.clip_high == inputs.low))
-
-
 def _column_ranges(inputs: Inputs, widest: bool = True) -> Array:
     """2 x columns; 0 for codes and for what nothing reads. A column with close-ups has several to choose from."""
     ends, by_width = np.zeros((2, inputs.n_columns)), np.argsort(inputs.high - inputs.low)[:: 1 if widest else -1]
-    numbers = by_width[(inputs.is_numeric & ~marks_blanks(inputs))[by_width]]
+    numbers = by_width[(inputs.is_numeric & ~inputs.is_missing_flag)[by_width]]
     ends[:, inputs.sources[numbers]] = inputs.low[numbers], inputs.high[numbers]
     return ends
 
