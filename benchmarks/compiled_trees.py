@@ -34,9 +34,9 @@ int main(void) {
     if (fread(rows, sizeof rows, 1, stdin) != 1) return 1;
     for (int round = 0; round < 30; round++) {
         struct timespec start, end;
-        clock_gettime(CLOCK_MONOTONIC, &start);
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
         for (int i = 0; i < N_ROWS; i++) { ANSWER(rows[i]); }
-        clock_gettime(CLOCK_MONOTONIC, &end);
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
         const double each = ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / N_ROWS;
         least = each < least ? each : least;
     }

@@ -10,7 +10,7 @@ from onnx import ValueInfoProto, helper, numpy_helper
 from tsk_edge.exporters.fast_paths import with_fast_paths
 from tsk_edge.exporters.onnx import fast_forest, fast_heads, fast_yager, features, novelty, outputs, rules, windows
 from tsk_edge.exporters.onnx.graph import Graph, element_type
-from tsk_edge.exporters.precision import Precision, stored_arrays
+from tsk_edge.exporters.precision import Precision, narrowed, stored_arrays
 from tsk_edge.exporters.program import Program, Step, by_name, lower
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.familiarity import NOVELTY, NOVELTY_REACH, RANGE_LIMIT_ARRAY, UNFAMILIAR
@@ -77,6 +77,8 @@ def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[s
     arrays, shapes = stored_arrays(rule_base, precision), rule_base.result_shapes
     if rule_base.range_limit is not None:
         arrays[RANGE_LIMIT_ARRAY] = np.array([rule_base.range_limit], np.float32)
+    if precision.weights != "float32":  # a weight that rounds to 0 can leave its feature unread
+        rule_base = narrowed(rule_base, precision.weights)
     too_coarse = set() if precision.arithmetic == "float32" else {"look_up_yager"}
     program = with_fast_paths(lower(rule_base), set(EMITTERS) - too_coarse)
     program.require_kinds(EMITTERS, "ONNX")
