@@ -1,4 +1,4 @@
-"""The sparse model on gene data and on a million rows, and how much its rules change with the seed."""
+"""The sparse model on genes, digits, spectra, many classes and a million rows, and its rules under other seeds."""
 
 import common
 
@@ -8,7 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import train_test_split
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.datasets import make_blobs
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.tree import DecisionTreeClassifier
 
 from tsk_edge import SparseTSKClassifier, SparseTSKRegressor, export
 
@@ -33,6 +37,37 @@ def leukemia(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             sizes.append(sum(export(model, f"{scratch}/model.onnx").files.values()))
     print(f"\nLeukemia, max_features=128, 30 splits: {np.mean(scores):.1%}; the largest file has {max(sizes):,} bytes")
+
+
+def usps(folder: Path) -> None:
+    train, test = (common.dataset(name, folder) or () for name in ("usps_train", "usps_test"))
+    model = SparseTSKClassifier(max_flash="8KB", random_state=0).fit(*train)
+    print(f"\nUSPS in 8 KB of flash: {model.score(*test):.1%}, with {model.rule_base_.n_rules} rules")
+
+
+def spectra(folder: Path) -> None:
+    X, y = common.dataset("tecator", folder) or ()
+    common.table("Tecator, RMSE over five splits", "Sparse", "PLS")
+    for n_rows in (40, 60, 170):
+        errors = []
+        for seed in range(5):
+            X_train, X_test, y_train, y_test = train_test_split(X, y, train_size=n_rows, random_state=seed)
+            models = (
+                SparseTSKRegressor(random_state=seed),
+                GridSearchCV(PLSRegression(), {"n_components": range(1, 21)}),
+            )
+            errors.append([root_mean_squared_error(y_test, m.fit(X_train, y_train).predict(X_test)) for m in models])
+        common.row([f"{n_rows} rows", *(f"{error:.2f}" for error in np.mean(errors, axis=0))])
+
+
+def many_classes(folder: Path) -> None:
+    common.table("Classes of 30 rows each, as blobs", "Sparse", "A decision tree")
+    for n_classes, n_features in ((100, 2), (200, 8)):
+        X, y = make_blobs(40 * n_classes, n_features, centers=n_classes, cluster_std=n_features**2 / 40, random_state=0)
+        X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
+        models = SparseTSKClassifier(random_state=0), DecisionTreeClassifier(random_state=0)
+        scores = (f"{model.fit(X_train, y_train).score(X_test, y_test):.1%}" for model in models)
+        common.row([f"{n_classes} classes, {n_features} features", *scores])
 
 
 def million_rows(folder: Path) -> None:
@@ -74,7 +109,7 @@ def stability(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (leukemia, million_rows, stability)}
+    parts = {part.__name__: part for part in (leukemia, usps, spectra, many_classes, million_rows, stability)}
     parser = common.command_line(__doc__)
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()

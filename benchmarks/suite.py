@@ -1,4 +1,4 @@
-"""The sparse model beside boosting, a small MLP, the linear model, FIGS and MHTSK, on the data folder's suite/.
+"""The sparse model beside boosting and other peers, on the data folder's suite/. It needs benchmarks/requirements.txt.
 
 Splits are 70/30, stratified for classes: seeds 0 to 2 below 2,500 rows, else seed 0. Speed is measured on the first.
 """
@@ -13,8 +13,10 @@ from time import process_time
 from typing import Any
 
 import numpy as np
+from catboost import CatBoostClassifier, CatBoostRegressor
 from imodels import FIGSClassifier, FIGSRegressor
 from inference import bare_call, c_program
+from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 from scipy.stats import gmean
 from skl2onnx import to_onnx
 from sklearn.compose import TransformedTargetRegressor
@@ -24,6 +26,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR
 
 from tsk_edge import MHTSKClassifier, MHTSKRegressor, Predictor, SparseTSKClassifier, SparseTSKRegressor, export
 
@@ -36,15 +39,22 @@ def models(classify: bool, seed: int) -> dict[str, Any]:
     if classify:
         sparse, boosting = SparseTSKClassifier, HistGradientBoostingClassifier
         figs, mhtsk = FIGSClassifier, MHTSKClassifier
+        catboost, ebm, svm = CatBoostClassifier, ExplainableBoostingClassifier, SVC(C=10)
         linear, mlp = LogisticRegression(max_iter=2000), MLPClassifier(**network)
     else:
         sparse, boosting = SparseTSKRegressor, HistGradientBoostingRegressor
         figs, mhtsk = FIGSRegressor, MHTSKRegressor
+        catboost, ebm = CatBoostRegressor, ExplainableBoostingRegressor
+        svm = TransformedTargetRegressor(SVR(C=10), transformer=StandardScaler())
         linear, mlp = RidgeCV(), TransformedTargetRegressor(MLPRegressor(**network), transformer=StandardScaler())
     return {
         "Sparse": sparse(random_state=seed),
+        "No teacher": sparse(random_state=seed, teacher=None),
         "8 x 3 x 4": sparse(random_state=seed, **SMALL),
         "Boosting": boosting(random_state=seed),
+        "CatBoost": catboost(random_seed=seed, thread_count=1, verbose=False, allow_writing_files=False),
+        "EBM": ebm(random_state=seed, outer_bags=1, n_jobs=1),
+        "SVM": make_pipeline(StandardScaler(), svm),
         "MLP": make_pipeline(StandardScaler(), mlp),
         "Linear": make_pipeline(StandardScaler(), linear),
         "FIGS": figs(random_state=seed),
@@ -94,9 +104,8 @@ def measure(X: Any, y: Any, classify: bool) -> tuple[dict[str, float], dict[str,
                 model.fit(X_train, y_train)
             seconds[name] = seconds.get(name, 0) + process_time() - start
             scores.setdefault(name, []).append(100 * model.score(X_test, y_test))
-    ratios = {"Fit": seconds["Sparse"] / seconds["Boosting"]} | beside_boosting(
-        fitted["Sparse"], fitted["Boosting"], X_test
-    )
+    ratios = {"Fit": seconds["Sparse"] / seconds["Boosting"], "Without": seconds["No teacher"] / seconds["Boosting"]}
+    ratios |= beside_boosting(fitted["Sparse"], fitted["Boosting"], X_test)
     return (
         {name: float(np.mean(values)) for name, values in scores.items()},
         ratios,

@@ -219,16 +219,18 @@ class Search:
             if stages := list(grower.stages()):
                 break
         require(stages, "no model fits the budget with the features that matter; give a little more")
-        trees, features, usual_error = stages[-1], grower.problem.features, chosen.answers.error if chosen else 0.0
-        for count in (count for count in self._fewer_terms(plan) if count >= n_terms):
+        counts = [count for count in self._fewer_terms(plan) if count >= n_terms]
+        return self._shortened(grower, stages[-1], counts, chosen.answers.error if chosen else 0.0)
+
+    def _shortened(self, grower: Grower, trees: Trees, term_counts: list[int], usual_error: float) -> Model:
+        rows, features = self.syllabus.rows, grower.problem.features
+        for count in term_counts:
             # These rules may need a term that the folds' rules did not. Needless ones fit only their share of noise.
             pruned = grower.with_terms(trees, count)
-            harmless = _HARMLESS_TERMS + _NOISE_IN_A_TERM * (trees.length - pruned.length) / grower.problem.n_rows[0]
-            if grower.errors(pruned)[0] - grower.errors(trees)[0] > harmless * usual_error or not self._fits(
-                pruned, features
-            ):
+            share = _HARMLESS_TERMS + _NOISE_IN_A_TERM * (trees.length - pruned.length) / grower.problem.n_rows[0]
+            is_harmed = grower.errors(pruned)[0] - grower.errors(trees)[0] > share * usual_error
+            if is_harmed or not self._fits(pruned, features):
                 break
             trees = pruned
-        rows, harmless = self.syllabus.rows, _HARMLESS_ROWS * usual_error
-        shorter = without_needless_rules(trees, features.x[: len(rows.z)], rows.classify, harmless)
+        shorter = without_needless_rules(trees, features.x[: len(rows.z)], rows.classify, _HARMLESS_ROWS * usual_error)
         return shorter if self._fits(shorter, features) else trees, features
