@@ -1,11 +1,11 @@
-"""What max_flash promises, held to the linker."""
+"""What max_flash and max_instructions promise, held to the linker and the emulator."""
 
 import re
 
 import numpy as np
 import pytest
 from helpers import cli, refusal
-from microcontrollers import linked
+from microcontrollers import answers_on, linked
 from signal_data import CHANNELS, plant, recordings, spectra
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.pipeline import make_pipeline
@@ -42,6 +42,21 @@ def test_features_that_do_nothing_are_traded_for_rules():
     X, y = make_friedman1(900, 40, random_state=0)
     model = SparseTSKRegressor(max_flash=1900, **QUICK).fit(X[:600], y[:600])
     assert linked_flash(model) <= 1900 and model.score(X[600:], y[600:]) > 0.9
+
+
+@pytest.mark.slow
+def test_no_row_takes_more_instructions_than_are_allowed():
+    X, y = make_friedman1(300, 5, random_state=0)
+    scores = []
+    for budget in (700, 2500):
+        model = SparseTSKRegressor(max_instructions=budget, teacher=None, **QUICK).fit(X, y)
+        report = tsk_edge.export(model, "model.c", arithmetic="fixed")
+        rows = ((X[:40] - report.input_offsets) / report.input_steps).round().astype(np.int32)
+        assert max(report.instructions, answers_on("cortex-m0+", rows).instructions.max()) <= budget
+        scores.append(model.score(X, y))
+    assert scores[0] + 0.05 < scores[1]
+    with pytest.raises(TskEdgeError, match=r"no model fits 20 instructions; the least that would do is \d"):
+        model.set_params(max_instructions=20).fit(X, y)
 
 
 def test_a_budget_that_is_no_limit_changes_no_answer():

@@ -28,6 +28,7 @@ TRAINED = {
     "dg-aletsk-regressor": "--target amount --drop kind --model dg-aletsk",
     "sparse-classifier": "--target kind --drop amount --max-terms 0 --folds 2 --recall 0.9",
     "sparse-regressor": "--target amount --drop kind --max-rules 2 --folds 2",
+    "sparse-sum-regressor": "--target amount --drop kind --max-conditions 1 --max-terms 0 --max-instructions 9000",
     "sparse-windows-regressor": "--target amount --drop kind --window 4 --hop 1 --statistics vibration --folds 2",
     "sparse-mirrored-regressor": "--target amount --drop kind --window 4 --hop 3 --folds 2",
     "sparse-lags-classifier": "--target kind --drop amount --lags 2 --folds 2",

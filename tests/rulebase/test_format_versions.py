@@ -32,7 +32,7 @@ def assert_as_recorded(model, path):
         card = model.summary().as_data()["card"]
         assert card == dict.fromkeys(card) | recorded["card"]  # entries that came later are unknown
         np.testing.assert_allclose(model.novelty(rows), recorded["novelty"], rtol=1e-4)
-    assert str(model.rules()).startswith("Rule ")
+    assert str(model.rules()).startswith("Tree 1\nRule " if "sum" in path.stem else "Rule ")
 
 
 def test_every_version_has_files():

@@ -42,6 +42,18 @@ def telling_blanks_text(rule_base: RuleBase) -> str | None:
     )
 
 
+def _count_parameters(rule_base: RuleBase) -> int:
+    """The rules of a tree share their ramps, and their arrays are padded."""
+    antecedents, consequents = rule_base.antecedents, rule_base.consequents
+    if antecedents.forest is None:
+        return antecedents.centres.size + antecedents.spreads.size + consequents.weights.size + consequents.biases.size
+    return int(
+        2 * len(antecedents.forest.centres)
+        + np.count_nonzero(consequents.weights)
+        + np.count_nonzero(consequents.biases)
+    )
+
+
 def _formula_text(formula: Formula) -> str:
     parameters = " and ".join(f"{name} {value:.4g}" for name, value in formula.parameters().items())
     text = f"{formula.kind}, with {parameters}" if parameters else formula.kind
@@ -85,7 +97,6 @@ class Summary:
     def as_data(self) -> dict[str, Any]:
         rule_base = self.rule_base
         inputs, antecedents, outputs = rule_base.inputs, rule_base.antecedents, rule_base.outputs
-        trained = antecedents.centres, antecedents.spreads, rule_base.consequents.weights, rule_base.consequents.biases
         raw, numeric = rule_base.raw_inputs, np.flatnonzero(inputs.is_numeric & inputs.ranges_known)
         return {
             "family": rule_base.card.family,
@@ -106,7 +117,7 @@ class Summary:
             "conditions_per_rule": int(antecedents.is_condition.sum(axis=1).max()),
             **antecedents.membership.metadata(),
             **antecedents.aggregation.metadata(),
-            "parameters": sum(array.size for array in trained),
+            "parameters": _count_parameters(rule_base),
             "file_bytes": self.file_bytes,
             "fills_missing": inputs.fill is not None,
             "ranges": {
