@@ -21,6 +21,7 @@ _FEWEST_ROWS, _MOST_ROWS = 100, 20_000  # fewer teach it nothing, and more leave
 _MOST_FEATURES, _MOST_ANSWERS = 512, 300_000  # each of the extra trees holds twice the rows x equations
 _TREES, _TREES_FOR_A_FOLD = 40, 16
 _FEATURES_TRIED = {True: 0.4, False: 0.7}  # at each split, for classes and for values
+_POWERS = (1.0, 1.2, 1.45, 1.75)
 _BOOSTING = {
     "max_iter": 40,
     "learning_rate": 0.25,
@@ -34,6 +35,16 @@ def is_worth_blending(rows: Rows) -> bool:
     n_rows, n_features = rows.z.shape
     is_small = n_features <= min(n_rows, _MOST_FEATURES) and rows.targets.numel() <= _MOST_ANSWERS
     return is_small and round(rows.weights.sum().item()) >= _FEWEST_ROWS and n_rows <= _MOST_ROWS
+
+
+def _sharpened(answers: Tensor, power: float) -> Tensor:
+    """A mean of several models' probabilities is too unsure. To match its doubts far out, slopes would stay flat."""
+    if power == 1:
+        return answers
+    raised = answers.clamp(0, 1) ** power
+    return raised / (
+        raised.sum(1, keepdim=True) if raised.shape[1] > 1 else raised + (1 - answers).clamp(0, 1) ** power
+    )
 
 
 class Blend(Teacher):
@@ -84,18 +95,21 @@ class Blend(Teacher):
         return torch.stack(answers, dim=2)
 
     @cached_property
-    def _shares(self) -> Tensor:
-        """Stacking: those that add up to 1 and leave the least squared error on the held-out rows."""
-        rows, errors = self.rows, []
-        for model, fold in enumerate(self.folds):
-            misses = self._each_answer(model, self.x[fold.test]) - rows.targets[fold.test, :, None]
-            errors.append((misses * rows.weights[fold.test, None, None].sqrt()).flatten(0, 1))
-        table = torch.cat(errors).double().numpy()
-        shares, _ = nnls(np.vstack([table / len(table) ** 0.5, np.ones(table.shape[1])]), np.append(0 * table[:, 0], 1))
-        return torch.from_numpy(shares / shares.sum()).float()
+    def _mixture(self) -> tuple[Tensor, float]:
+        """Stacking: the shares that add up to 1 and leave the least squared error on the held-out rows; and a power."""
+        tests = torch.cat([fold.test for fold in self.folds])
+        parts = torch.cat([self._each_answer(model, self.x[fold.test]) for model, fold in enumerate(self.folds)])
+        truth, roots = self.rows.targets[tests], self.rows.weights[tests, None].sqrt()
+        table = ((parts - truth[..., None]) * roots[..., None]).flatten(0, 1).double().numpy()
+        found, _ = nnls(np.vstack([table / len(table) ** 0.5, np.ones(table.shape[1])]), np.append(0 * table[:, 0], 1))
+        shares, powers = torch.from_numpy(found / found.sum()).float(), _POWERS if self.rows.classify else (1.0,)
+        return shares, min(
+            powers, key=lambda power: ((_sharpened(parts @ shares, power) - truth) * roots).square().sum()
+        )
 
     def second_opinion(self, model: int, rows: Tensor) -> Tensor:
         return self._of_extra_trees(model, self.x[rows])
 
     def answers(self, model: int, donors: Tensor) -> Tensor:
-        return self._each_answer(model, self.evener(self.rows.made_of(donors))) @ self._shares
+        shares, power = self._mixture
+        return _sharpened(self._each_answer(model, self.evener(self.rows.made_of(donors))) @ shares, power)
