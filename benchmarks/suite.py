@@ -53,7 +53,7 @@ def models(classify: bool, seed: int) -> dict[str, Any]:
         "8 x 3 x 4": sparse(random_state=seed, **SMALL),
         "Boosting": boosting(random_state=seed),
         "CatBoost": catboost(random_seed=seed, thread_count=1, verbose=False, allow_writing_files=False),
-        "EBM": ebm(random_state=seed, outer_bags=1, n_jobs=1),
+        "EBM": ebm(random_state=seed, outer_bags=1, max_rounds=1000, n_jobs=1),
         "SVM": make_pipeline(StandardScaler(), svm),
         "MLP": make_pipeline(StandardScaler(), mlp),
         "Linear": make_pipeline(StandardScaler(), linear),

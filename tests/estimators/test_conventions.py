@@ -46,7 +46,9 @@ def expected_failures(estimator):
 )
 def test_all_checks(estimator, check, monkeypatch):
     if check.func.__name__ not in NEED_A_GOOD_FIT:
-        monkeypatch.setattr(growth, "_STEPS", 10)  # what few epochs are to the other families
+        monkeypatch.setattr(
+            growth.Effort, "for_rows", lambda effort, n_rows: effort._replace(steps=10)
+        )  # what few epochs are to the other families
     elif is_classifier(estimator) and "epochs" in estimator.get_params():
         estimator = with_known(type(estimator), epochs=60)
     check(estimator)

@@ -19,6 +19,7 @@ from tsk_edge.training.sparse.selection import MOST_FEATURES
 from tsk_edge.training.sparse.trees import Trees
 
 _ORDERING_ROWS = 500
+_LUCK = 32, 20  # bytes and instructions by which a term with other weights may cost more
 _FEATURES_PRICED = 8  # of a table, whose columns cost alike. A front end's features are all priced
 
 
@@ -55,13 +56,11 @@ class Assembly:
     @cached_property
     def _room(self) -> Cost:
         n_features, costs = self.inputs.n_features, []
+        weights = np.linspace(0.1, 1, len(self.outputs.short_equations)).reshape(1, -1, 1)
         n_priced = min(n_features, _FEATURES_PRICED if self.data.front_end is None else MOST_FEATURES)
         for feature in np.linspace(0, n_features - 1, n_priced).round().astype(int):
-            weights = np.ones((1, 1 if self.outputs.classes and self.outputs.size == 2 else self.outputs.size, 1))
-            single = self._rule_base(
-                Antecedents.always(feature), Consequents(np.array([[feature]]), weights, weights[..., 0])
-            )
-            costs.append(self._cost(eight_bit(single)))
+            equations = Consequents(np.array([[feature]]), weights, weights[..., 0])
+            costs.append(np.add(self._cost(self._rule_base(Antecedents.always(feature), equations)), _LUCK))
         return room_for_rules(Cost.allowed_by(self.card), Cost(*np.max(costs, axis=0).tolist()))
 
     def _whole(self, trees: Trees, features: Features) -> RuleBase:

@@ -65,6 +65,7 @@ def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
 class SparseTSK(TSKEstimator):
     family = "sparse"
     _reads_blanks = True
+    _is_a_fold = False  # of an outer cross-validation, which needs no quality from it
 
     max_rules: int = parameter(128, "At most this many rules. Validation chooses how many.", whole(1))
     max_conditions: int = parameter(8, 'At most this many conditions in a rule. "Between" counts as two.', whole(1))
@@ -152,6 +153,11 @@ class SparseTSK(TSKEstimator):
             data = replace(data, splits=_given_splits(self.cv, X, data.y, groups))
         return self._fit(data)
 
+    def _for_a_fold(self) -> Self:
+        model = super()._for_a_fold()
+        model._is_a_fold = True
+        return model
+
     def _splits(self, data: Dataset, rng: np.random.Generator) -> list[Split]:
         if data.splits is not None:
             require(
@@ -223,12 +229,15 @@ class SparseTSK(TSKEstimator):
         self.candidates_ = [
             self._listed(each, judge, is_held_out) | {"chosen": each is chosen} for each in search.candidates
         ]
-        if chosen is not None and teacher is not None and chosen.is_taught:
-            self.teacher_agreement_ = self._agreement(chosen.answers.expected, teacher.held_out_answers())
-        if chosen is None or not is_held_out:
+        if chosen is None or self._is_a_fold:
+            return rule_base
+        answers = search.held_out_answers(chosen).expected
+        if teacher is not None and chosen.is_taught:
+            self.teacher_agreement_ = self._agreement(answers, teacher.held_out_answers())
+        if not is_held_out:
             return rule_base
 
-        expected = chosen.answers.expected.double().numpy() * assembly.factors + assembly.shifts
+        expected = answers.double().numpy() * assembly.factors + assembly.shifts
         values, held_out_rows = self._held_out_values(expected, rule_base), [fold.test for fold in judge.folds]
         y_by_fold = [data.y[rows.numpy()] for rows in held_out_rows]  # as given, with any outliers
         if len(torch.cat(held_out_rows).unique()) < len(values):  # rows held out again are no new evidence

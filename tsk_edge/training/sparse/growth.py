@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ _WARM_UP_STEPS = 6
 _JUDGED_ROWS, _PROGRESS_ROWS, _MOST_ROUNDS = 10_000, 512, 3
 _FULL = 0.9  # of the rules that a plan allows
 RIVALS, _SURVIVORS = 6, 2
-_WHIM, _DECIDING_RULES = 1.0, 8  # the first splits are the hardest to judge, so rivals try others up to that size
+DECIDING_RULES = 8  # rivals go their own ways up to about that size
 Fits = Callable[[Trees, Features], bool]  # whether the first member is within a budget
 
 
@@ -36,6 +36,9 @@ class Effort(NamedTuple):
         return self._replace(steps=int(self.steps * max(1, n_rows / 1000) ** 0.25))
 
 
+_CALM = Effort(steps=40, batch_rows=1024, learning_rate=0.015, splitting_rows=0)
+
+
 @dataclass(frozen=True)
 class Grower:
     problem: Problem
@@ -43,6 +46,7 @@ class Grower:
     generator: torch.Generator
     effort: Effort
     fits: Fits = lambda trees, features: True
+    whim: float = 0.0  # by which members try other first splits than the best, as those are the hardest to judge
     are_rivals: bool = False  # members with the same rows, who all go on from the best after each stage
 
     def _problem_of(self, trees: Trees) -> Problem:
@@ -58,7 +62,7 @@ class Grower:
             step(rows, self.effort.learning_rate * min(1, (number + 1) / _WARM_UP_STEPS, 2 * (1 - number / n_steps)))
         return step.trees()
 
-    def _tuned(self, trees: Trees) -> Trees:
+    def tuned(self, trees: Trees) -> Trees:
         """Again while that halves the error, or further rules would be chosen only for the steps that they bring."""
         problem = self._problem_of(trees)
         batch = problem.sample(_PROGRESS_ROWS, self.generator)
@@ -79,26 +83,30 @@ class Grower:
         return self.problem.errors(trees.scores(x.expand(len(trees.levels), -1, -1)), targets) / x.shape[1]
 
     def _best(self, trees: Trees) -> Trees:
-        if not self.are_rivals or trees.n_rules < min(_DECIDING_RULES - 1, self.plan.rules):
+        if not self.are_rivals or trees.n_rules < min(DECIDING_RULES - 1, self.plan.rules):
             return trees
         return trees.members(self.errors(trees).argmin().expand(_SURVIVORS))
 
+    def calmed(self, trees: Trees) -> Trees:
+        """Small steps on large batches take out the noise that tuning leaves."""
+        return replace(self, effort=_CALM)._descended(trees, self._problem_of(trees))
+
     def with_terms(self, trees: Trees, n_terms: int) -> Trees:
-        return self._best(self._tuned(prune(trees, self._problem_of(trees), n_terms, self.generator)))
+        return self._best(self.tuned(prune(trees, self._problem_of(trees), n_terms, self.generator)))
 
     def _settled(self, trees: Trees) -> Trees:
         """Tuned, with the terms that now suit each rule."""
         n_terms, n_features = self.plan.terms, len(self.problem.features.means)
         if not 0 < n_terms < n_features:
-            return self._best(self._tuned(trees))
-        trees = self._tuned(trees._replace(has_term=torch.ones_like(trees.has_term)))
+            return self._best(self.tuned(trees))
+        trees = self.tuned(trees._replace(has_term=torch.ones_like(trees.has_term)))
         if 2 * n_terms < n_features:  # in two cuts, the terms that stay have time to make up for the others
-            trees = self._tuned(prune(trees, self._problem_of(trees), 2 * n_terms, self.generator))
+            trees = self.tuned(prune(trees, self._problem_of(trees), 2 * n_terms, self.generator))
         return self.with_terms(trees, n_terms)
 
     def _larger(self, trees: Trees, n_rules: int) -> Trees | None:
         """With up to `n_rules` rules, as far as they help and fit."""
-        whim = _WHIM if self.are_rivals and n_rules <= _DECIDING_RULES else 0.0
+        whim = self.whim if n_rules <= DECIDING_RULES else 0.0
         splits = find_splits(trees, self.problem, self.plan, self.effort.splitting_rows, whim, self.generator)
 
         def is_too_many(count: int) -> bool:
@@ -112,7 +120,7 @@ class Grower:
             return None
         if self.fits(settled := self._settled(grown), self.problem.features):
             return settled
-        settled = self._best(self._tuned(grown))  # other terms have read more features than there is room for
+        settled = self._best(self.tuned(grown))  # other terms have read more features than there is room for
         return settled if self.fits(settled, self.problem.features) else None
 
     def stages(self) -> Iterator[Trees]:

@@ -7,7 +7,7 @@ import torch
 
 from tsk_edge.errors import require
 from tsk_edge.training.sparse.candidates import Answers, Candidate, Course, Judge, best_of
-from tsk_edge.training.sparse.growth import RIVALS, Effort, Fits, Grower
+from tsk_edge.training.sparse.growth import DECIDING_RULES, RIVALS, Effort, Fits, Grower
 from tsk_edge.training.sparse.linear import Ridge
 from tsk_edge.training.sparse.plan import Plan
 from tsk_edge.training.sparse.problem import Features, expected
@@ -32,6 +32,7 @@ _FEWER_FEATURES = 0.6
 _MOST_LINEAR_FEATURES = 2048
 _HARMLESS_ROWS = 0.5  # a rule goes if it changes all answers together by less than so many rows' usual error
 _HARMLESS_TERMS, _NOISE_IN_A_TERM = 0.1, 2.0  # a share of the usual error, and rows of it
+_WHIM, _RIVALS_IN_A_FOLD = 1.0, 4
 _ABSENT = 1e-7  # a class's share of all weight
 Model = tuple[Trees, Features]  # its first member counts
 
@@ -72,9 +73,8 @@ class Search:
         problem = syllabus.problem(parts, course.plan.features, penalties, teacher)
         is_final = parts == [len(syllabus.folds)]
         effort = _UNTAUGHT if teacher is None else _THOROUGH if is_final else _ROUGH
-        return Grower(
-            problem, course.plan, syllabus.generator, effort.for_rows(len(syllabus.rows.z)), self._fits, is_final
-        )
+        grower = Grower(problem, course.plan, syllabus.generator, effort.for_rows(len(syllabus.rows.z)), self._fits)
+        return replace(grower, whim=_WHIM, are_rivals=True) if is_final else grower
 
     def _answers(self, by_fold: Sequence[Model]) -> Answers:
         answers = []
@@ -151,18 +151,19 @@ class Search:
                 return
             least_error = error
 
-    def _fewer_terms(self, plan: Plan) -> list[int]:
+    def _term_counts(self, plan: Plan, least: int = 1) -> list[int]:
+        """The steps by which terms are pruned."""
         rows = self.syllabus.rows
         shares = rows.weights @ rows.targets / rows.weights.sum()
         if rows.classify and shares.minimum(1 - shares).min() < _ABSENT:  # a class that comes later may need any term
             return []
-        return [count for count in _TERM_COUNTS if 1.5 * count < plan.terms]
+        return [count for count in _TERM_COUNTS if least <= count < plan.terms / 1.5]
 
     def _try_fewer_terms(self, whole: Candidate, leniency: float) -> None:
         if whole.course is None or not self.judge.is_as_good(whole.answers, best_of(self.candidates).answers, leniency):
             return
         teams = self._members[whole.answers]
-        for n_terms in self._fewer_terms(whole.course.plan):
+        for n_terms in self._term_counts(whole.course.plan):
             teams = [(grower, grower.with_terms(trees, n_terms)) for grower, trees in teams]
             pruned = self._scored(whole.course, whole.penalty, n_terms, teams)
             if self.judge.harms_a_group(pruned.answers, whole.answers):
@@ -203,6 +204,32 @@ class Search:
             self._try_fewer_terms(chosen, leniency=1.0)
         return judge.shortest_good(self.candidates)
 
+    def _best_of_rivals(self, chosen: Candidate, course: Course, parts: list[int]) -> Trees | None:
+        """A member for each of these folds, as its own training rows judge."""
+        course = course._replace(plan=course.plan._replace(rules=chosen.n_rules))
+        grower = replace(self._grower(course, parts, [chosen.penalty] * _RIVALS_IN_A_FOLD), whim=_WHIM)
+        if not (stages := list(grower.stages())):
+            return None
+        trees = stages[-1]
+        for count in self._term_counts(course.plan, chosen.n_terms):
+            trees = grower.with_terms(trees, count)
+        x, targets = grower.problem.sample(_THOROUGH.splitting_rows, grower.generator)
+        errors = grower.problem.errors(trees.scores(x), targets).view(_RIVALS_IN_A_FOLD, len(parts))
+        return trees.members(errors.argmin(dim=0) * len(parts) + torch.arange(len(parts)))
+
+    def held_out_answers(self, chosen: Candidate) -> Answers:
+        """Of the choice, with the care that the final fit takes. The search's rough fits would understate that."""
+        if (course := chosen.course) is None:
+            return chosen.answers
+        teams, effort = [], _THOROUGH.for_rows(len(self.syllabus.rows.z))
+        for parts, (grower, trees) in zip(
+            self.syllabus.teams(course.plan.features), self._members[chosen.answers], strict=True
+        ):
+            if 2 < chosen.n_rules <= DECIDING_RULES:
+                trees = self._best_of_rivals(chosen, course, parts) or trees
+            teams.append((grower, replace(grower, effort=effort).tuned(trees) if course.is_taught else trees))
+        return self._scored(course, chosen.penalty, chosen.n_terms, teams).answers
+
     def fit(self, chosen: Candidate | None) -> Model:
         """On all rows, by the way that validation took. Without a choice it gives one cautious rule."""
         all_rows = len(self.syllabus.folds)
@@ -219,8 +246,9 @@ class Search:
             if stages := list(grower.stages()):
                 break
         require(stages, "no model fits the budget with the features that matter; give a little more")
-        counts = [count for count in self._fewer_terms(plan) if count >= n_terms]
-        return self._shortened(grower, stages[-1], counts, chosen.answers.error if chosen else 0.0)
+        return self._shortened(
+            grower, stages[-1], self._term_counts(plan, n_terms), chosen.answers.error if chosen else 0.0
+        )
 
     def _shortened(self, grower: Grower, trees: Trees, term_counts: list[int], usual_error: float) -> Model:
         rows, features = self.syllabus.rows, grower.problem.features
@@ -232,5 +260,6 @@ class Search:
             if is_harmed or not self._fits(pruned, features):
                 break
             trees = pruned
+        trees = calm if self._fits(calm := grower.calmed(trees), features) else trees
         shorter = without_needless_rules(trees, features.x[: len(rows.z)], rows.classify, _HARMLESS_ROWS * usual_error)
         return shorter if self._fits(shorter, features) else trees, features

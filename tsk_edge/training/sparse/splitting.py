@@ -21,7 +21,7 @@ _MOST_NEW_TREES = 8  # in a stage
 _NEW_TREE_WORTH, _OVERLAP = 0.5, 0.8  # it takes two rules, and each further one explains some of the same errors
 # Of a new ramp, in typical distances of the leaf's rows from the threshold. A lone rule's plain answer should be true
 # of its rows, and not only far from its edges.
-_WIDTH_WITH_TERMS, _WIDTH_IN_A_SUM, _PLAIN_WIDTH = 2.0, 1.2, 0.6
+_WIDTH_WITH_TERMS, _WIDTH_IN_A_SUM, _PLAIN_WIDTH = 2.0, 1.2, 0.4
 _LOPSIDED, _LEAST_WIDTH = 10.0, 4e-7
 
 
