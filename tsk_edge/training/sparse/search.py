@@ -1,40 +1,27 @@
-"""Validation chooses a model's shape, size and teaching, and the choice is then fitted on all rows."""
+"""Validation chooses a model's shape, size and teaching."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
 
-from tsk_edge.errors import require
 from tsk_edge.training.sparse.candidates import Answers, Candidate, Course, Judge, best_of
-from tsk_edge.training.sparse.growth import DECIDING_RULES, RIVALS, Effort, Fits, Grower
+from tsk_edge.training.sparse.fitting import PENALTIES, THOROUGH, WHIM, Fitter, Model
+from tsk_edge.training.sparse.growth import DECIDING_RULES, Fits, Grower
 from tsk_edge.training.sparse.linear import Ridge
 from tsk_edge.training.sparse.plan import Plan
-from tsk_edge.training.sparse.problem import Features, expected
-from tsk_edge.training.sparse.pruning import without_needless_rules
-from tsk_edge.training.sparse.selection import MOST_FEATURES
+from tsk_edge.training.sparse.problem import expected
 from tsk_edge.training.sparse.syllabus import Syllabus
 from tsk_edge.training.sparse.trees import Trees
 from tsk_edge.training.teaching.teacher import Teacher
 
-PENALTIES, _PENALTY_OF_A_SUM, _PENALTY_WHEN_TAUGHT = (1.0, 10.0), 3.0, 0.2
-# A teacher's answers are free of noise, so a rough fit ranks the candidates, and a thorough one cannot overfit.
-_UNTAUGHT = Effort(steps=70, batch_rows=256, learning_rate=0.06, splitting_rows=3000)
-_ROUGH = Effort(steps=50, batch_rows=256, learning_rate=0.05, splitting_rows=2500)
-_THOROUGH = Effort(steps=120, batch_rows=256, learning_rate=0.04, splitting_rows=6000)
-_TERM_COUNTS = (32, 8, 4, 2, 1)  # not 0: plain answers need sharper thresholds from the start
+_PENALTY_OF_A_SUM, _PENALTY_WHEN_TAUGHT = 3.0, 0.2
+_RIVALS_IN_A_FOLD = 4
 _SHALLOW = 4  # conditions in a rule of a sum
 _FEW_TERMS, _FEW_RULES = 8, 12
 _PATIENCE_FACTOR, _PATIENCE_RULES = 2.5, 5  # growth ends once it has passed its own choice so far by both
 _WORTH_PRUNING = 4  # times the noise by which one rule with all terms may lag, and still catch up with fewer
-_A_LITTLE = 0.3
-_FEWER_FEATURES = 0.6
-_MOST_LINEAR_FEATURES = 2048
-_HARMLESS_ROWS = 0.5  # a rule goes if it changes all answers together by less than so many rows' usual error
-_HARMLESS_TERMS, _NOISE_IN_A_TERM = 0.1, 2.0  # a share of the usual error, and rows of it
-_WHIM, _RIVALS_IN_A_FOLD = 1.0, 4
-_ABSENT = 1e-7  # a class's share of all weight
-Model = tuple[Trees, Features]  # its first member counts
+_A_LITTLE = 0.3  # of a teacher's opinion, beside the rules' own
 
 
 def shapes(limits: Plan) -> list[Plan]:
@@ -45,36 +32,16 @@ def shapes(limits: Plan) -> list[Plan]:
     return plans
 
 
-class Search:
+class Search(Fitter):
     def __init__(self, syllabus: Syllabus, limits: Plan, fits: Fits) -> None:
-        self.syllabus, self.fits = syllabus, fits
-        self.n_linear = min(limits.features, len(syllabus.columns))
-        if self.n_linear > _MOST_LINEAR_FEATURES:
-            self.n_linear = MOST_FEATURES
-        self.may_be_linear = limits.terms >= self.n_linear
-        self.limits = limits.with_features(min(limits.features, MOST_FEATURES, len(syllabus.columns)))
-        self.teacher: Teacher | None = None
+        super().__init__(syllabus, limits, fits)
         self.candidates: list[Candidate] = []
         self._members: dict[Answers, list[tuple[Grower, Trees]]] = {}  # of each candidate, by team
-        self._refusals = 0  # by the budget
 
     @property
     def most_stages(self) -> int:
         """About; most searches end sooner."""
         return sum(len(plan.rule_counts) for plan in shapes(self.limits)) + 1
-
-    def _fits(self, trees: Trees, features: Features) -> bool:
-        fits = self.fits(trees, features)
-        self._refusals += not fits
-        return fits
-
-    def _grower(self, course: Course, parts: list[int], penalties: Sequence[float]) -> Grower:
-        syllabus, teacher = self.syllabus, self.teacher if course.is_taught else None
-        problem = syllabus.problem(parts, course.plan.features, penalties, teacher)
-        is_final = parts == [len(syllabus.folds)]
-        effort = _UNTAUGHT if teacher is None else _THOROUGH if is_final else _ROUGH
-        grower = Grower(problem, course.plan, syllabus.generator, effort.for_rows(len(syllabus.rows.z)), self._fits)
-        return replace(grower, whim=_WHIM, are_rivals=True) if is_final else grower
 
     def _answers(self, by_fold: Sequence[Model]) -> Answers:
         answers = []
@@ -137,11 +104,6 @@ class Search:
                 break
         return best_of(own).answers.error if own else torch.inf
 
-    def _narrowing(self, plan: Plan) -> Iterator[Plan]:
-        yield plan
-        while plan.features > 1:
-            yield (plan := plan.with_features(max(1, int(_FEWER_FEATURES * plan.features))))
-
     def _try_within_budget(self, course: Course) -> None:
         """Where the budget cuts the rules short, features are traded for rules, while that helps."""
         least_error = torch.inf
@@ -150,14 +112,6 @@ class Search:
             if self._refusals == refusals or error > least_error:
                 return
             least_error = error
-
-    def _term_counts(self, plan: Plan, least: int = 1) -> list[int]:
-        """The steps by which terms are pruned."""
-        rows = self.syllabus.rows
-        shares = rows.weights @ rows.targets / rows.weights.sum()
-        if rows.classify and shares.minimum(1 - shares).min() < _ABSENT:  # a class that comes later may need any term
-            return []
-        return [count for count in _TERM_COUNTS if least <= count < plan.terms / 1.5]
 
     def _try_fewer_terms(self, whole: Candidate, leniency: float) -> None:
         if whole.course is None or not self.judge.is_as_good(whole.answers, best_of(self.candidates).answers, leniency):
@@ -207,13 +161,13 @@ class Search:
     def _best_of_rivals(self, chosen: Candidate, course: Course, parts: list[int]) -> Trees | None:
         """A member for each of these folds, as its own training rows judge."""
         course = course._replace(plan=course.plan._replace(rules=chosen.n_rules))
-        grower = replace(self._grower(course, parts, [chosen.penalty] * _RIVALS_IN_A_FOLD), whim=_WHIM)
+        grower = replace(self._grower(course, parts, [chosen.penalty] * _RIVALS_IN_A_FOLD), whim=WHIM)
         if not (stages := list(grower.stages())):
             return None
         trees = stages[-1]
         for count in self._term_counts(course.plan, chosen.n_terms):
             trees = grower.with_terms(trees, count)
-        x, targets = grower.problem.sample(_THOROUGH.splitting_rows, grower.generator)
+        x, targets = grower.problem.sample(THOROUGH.splitting_rows, grower.generator)
         errors = grower.problem.errors(trees.scores(x), targets).view(_RIVALS_IN_A_FOLD, len(parts))
         return trees.members(errors.argmin(dim=0) * len(parts) + torch.arange(len(parts)))
 
@@ -221,7 +175,7 @@ class Search:
         """Of the choice, with the care that the final fit takes. The search's rough fits would understate that."""
         if (course := chosen.course) is None:
             return chosen.answers
-        teams, effort = [], _THOROUGH.for_rows(len(self.syllabus.rows.z))
+        teams, effort = [], THOROUGH.for_rows(len(self.syllabus.rows.z))
         for parts, (grower, trees) in zip(
             self.syllabus.teams(course.plan.features), self._members[chosen.answers], strict=True
         ):
@@ -229,37 +183,3 @@ class Search:
                 trees = self._best_of_rivals(chosen, course, parts) or trees
             teams.append((grower, replace(grower, effort=effort).tuned(trees) if course.is_taught else trees))
         return self._scored(course, chosen.penalty, chosen.n_terms, teams).answers
-
-    def fit(self, chosen: Candidate | None) -> Model:
-        """On all rows, by the way that validation took. Without a choice it gives one cautious rule."""
-        all_rows = len(self.syllabus.folds)
-        course, penalty, n_rules, n_terms = Course(self.limits, False), max(PENALTIES), 1, self.limits.terms
-        if chosen is not None and chosen.course is not None:
-            course, penalty, n_rules, n_terms = chosen.course, chosen.penalty, chosen.n_rules, chosen.n_terms
-        elif chosen is not None:
-            features = self.syllabus.features(all_rows, self.n_linear)
-            if self._fits(trees := self.ridge.on_all_rows(features.x), features):
-                return trees, features
-
-        for plan in self._narrowing(course.plan._replace(rules=n_rules)):  # all rows may select costlier features
-            grower = self._grower(course._replace(plan=plan), [all_rows], [penalty] * RIVALS)
-            if stages := list(grower.stages()):
-                break
-        require(stages, "no model fits the budget with the features that matter; give a little more")
-        return self._shortened(
-            grower, stages[-1], self._term_counts(plan, n_terms), chosen.answers.error if chosen else 0.0
-        )
-
-    def _shortened(self, grower: Grower, trees: Trees, term_counts: list[int], usual_error: float) -> Model:
-        rows, features = self.syllabus.rows, grower.problem.features
-        for count in term_counts:
-            # These rules may need a term that the folds' rules did not. Needless ones fit only their share of noise.
-            pruned = grower.with_terms(trees, count)
-            share = _HARMLESS_TERMS + _NOISE_IN_A_TERM * (trees.length - pruned.length) / grower.problem.n_rows[0]
-            is_harmed = grower.errors(pruned)[0] - grower.errors(trees)[0] > share * usual_error
-            if is_harmed or not self._fits(pruned, features):
-                break
-            trees = pruned
-        trees = calm if self._fits(calm := grower.calmed(trees), features) else trees
-        shorter = without_needless_rules(trees, features.x[: len(rows.z)], rows.classify, _HARMLESS_ROWS * usual_error)
-        return shorter if self._fits(shorter, features) else trees, features
