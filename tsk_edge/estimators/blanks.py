@@ -20,9 +20,7 @@ def _are_telling(inputs: Inputs, X: Array, aims: Array) -> Array:
 
 
 def with_missing_flags(inputs: Inputs, X: Array, aims: Array) -> Inputs:
-    """With a feature "is missing" for each column of numbers whose blanks tell something."""
-    if inputs.fill is None:
-        return inputs
+    """With a feature "is missing" for each column of numbers whose blanks tell something. It needs filling."""
     columns = inputs.sources[_are_telling(inputs, X, aims) & inputs.is_numeric]
     if not len(columns):
         return inputs

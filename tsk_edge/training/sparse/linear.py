@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from tsk_edge.training.sparse.problem import expected
+from tsk_edge.training.sparse.problem import expected, scores_for
 from tsk_edge.training.sparse.trees import Trees, linear_rule
 
 _PENALTIES = torch.logspace(4, -5, 19, dtype=torch.float64)
@@ -35,11 +35,6 @@ class _Path:
         """Equations x features."""
         return (self.pulls.T * self.sizes / (self.sizes.square() + penalty)) @ self.right
 
-    def levels(self, classify: bool) -> Tensor:
-        """The scores of the mean row."""
-        shares = self.means.clamp(1e-4, 1 - 1e-4)
-        return self.means if not classify else shares.logit() if len(shares) == 1 else shares.log()
-
 
 class Ridge:
     """With the penalty that is best on the folds. For classes it is discriminant analysis, with the best gain."""
@@ -60,8 +55,9 @@ class Ridge:
         """Penalties x gains."""
         rows = fold.test[:: math.ceil(len(fold.test) * self.targets.shape[1] / _MOST_ROWS)]
         centred, truth, errors = (x[rows] - path.x_means).T, self.targets[rows].T, []
+        levels = scores_for(path.means, self.classify)[:, None]
         for penalty in _PENALTIES:
-            scores = self.gains[:, None, None] * (path.slopes(penalty) @ centred) + path.levels(self.classify)[:, None]
+            scores = self.gains[:, None, None] * (path.slopes(penalty) @ centred) + levels
             errors.append(
                 (expected(scores, self.classify) - truth).square().sum(dim=1) @ self.row_weights[rows].double()
             )
@@ -69,7 +65,7 @@ class Ridge:
 
     def _rule(self, path: _Path) -> Trees:
         slopes = self.gain * path.slopes(self.penalty)
-        levels = path.levels(self.classify) - slopes @ path.x_means
+        levels = scores_for(path.means, self.classify) - slopes @ path.x_means
         return linear_rule(levels[None].float(), slopes[None].float(), slopes.shape[1])
 
     def on_all_rows(self, x: Tensor) -> Trees:

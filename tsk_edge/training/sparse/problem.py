@@ -69,6 +69,14 @@ def expected(scores: Tensor, classify: bool) -> Tensor:
     return scores.sigmoid() if scores.shape[1] == 1 else scores.softmax(dim=1)
 
 
+def scores_for(means: Tensor, classify: bool) -> Tensor:
+    """The constant scores that answer with these mean targets, whose last axis is the equations."""
+    if not classify:
+        return means
+    shares = means.clamp(1e-4, 1 - 1e-4)
+    return shares.logit() if shares.shape[-1] == 1 else shares.log()
+
+
 @dataclass(frozen=True)
 class Problem:
     features: Features

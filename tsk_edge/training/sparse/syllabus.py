@@ -24,10 +24,7 @@ class Syllabus:
         self._selected: dict[tuple[int, int], Features] = {}
 
     def row_weights(self, part: int) -> Tensor:
-        if part == len(self.folds):
-            return self.rows.weights
-        train = self.folds[part].train
-        return torch.zeros_like(self.rows.weights).index_put((train,), self.rows.weights[train])
+        return self.rows.weights if part == len(self.folds) else self.rows.weights_of(self.folds[part].train)
 
     def features(self, part: int, n_features: int) -> Features:
         """Each part selects its own, as selecting on rows that are then held out would flatter large models."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from tsk_edge.training.sparse.problem import Problem
+from tsk_edge.training.sparse.problem import Problem, scores_for
 
 UNUSED = -1  # as the tree of a rule that a member has found no split for
 CHUNK_NUMBERS = 1 << 22  # in one array, so that hundreds of classes need little memory
@@ -98,8 +98,6 @@ def linear_rule(levels: Tensor, slopes: Tensor | None, n_features: int) -> Trees
 
 def first_guess(problem: Problem, with_terms: bool) -> Trees:
     """One rule that answers with each member's average target."""
-    levels, n_features = problem.row_weights @ problem.targets / problem.n_rows[:, None], len(problem.features.means)
-    if problem.classify:
-        levels = levels.clamp(1e-4, 1 - 1e-4)
-        levels = levels.logit() if levels.shape[1] == 1 else levels.log()
+    levels = scores_for(problem.row_weights @ problem.targets / problem.n_rows[:, None], problem.classify)
+    n_features = len(problem.features.means)
     return linear_rule(levels, levels.new_zeros(*levels.shape, n_features) if with_terms else None, n_features)

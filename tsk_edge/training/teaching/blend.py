@@ -75,9 +75,7 @@ class Blend(Teacher):
 
     @cached_property
     def _networks(self) -> list[Layers]:
-        row_weights = torch.zeros(len(self.seen), len(self.x))
-        for weights, seen in zip(row_weights, self.seen, strict=True):
-            weights[seen] = self.rows.weights[seen]
+        row_weights = torch.stack(list(map(self.rows.weights_of, self.seen)))
         return train_networks(self.x, self.rows.targets, self.rows.classify, row_weights, self.generator)
 
     @cached_property

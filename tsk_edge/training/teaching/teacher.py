@@ -22,6 +22,10 @@ class Rows(NamedTuple):
     classify: bool
     weights: Tensor
 
+    def weights_of(self, chosen: Tensor) -> Tensor:
+        """For all rows, with 0 for the others."""
+        return torch.zeros_like(self.weights).index_put((chosen,), self.weights[chosen])
+
     def as_donors(self, rows: Tensor) -> Tensor:
         """A real row takes each cell from itself."""
         return rows[:, None].expand(-1, int(self.sources.max()) + 1)
