@@ -58,7 +58,6 @@ class Predictor(Model):
         self.input_dtype, self._output_dtype = self._session.input_dtype, self._session.output_dtype
         self._one_row = (1, *self.rule_base_.row_shape)
         self._plain_row_shapes = () if inputs.categories else (self._one_row, self._one_row[1:])
-        self._fastest_shape = None if inputs.categories else self._one_row
 
         self.classes_ = getattr(self.rule_base_, "classes_", None)
         self.feature_names_in_ = inputs.names
@@ -134,9 +133,8 @@ class Predictor(Model):
         return self._checked_run(self._session, X, first_row)[0]
 
     def _answers(self, X: Any, from_values: Callable[[Array], Array]) -> Array:
-        if type(X) is np.ndarray and X.dtype is self.input_dtype and X.shape == self._fastest_shape:
-            session = self._session  # the steps below, without the calls between them, which add a sixth
-            values = session.call(session.names, {"X": X}, session.options)[0]
+        if type(X) is np.ndarray and X.dtype is self.input_dtype and X.shape in self._plain_row_shapes:
+            values = self._session.run_one_row(X)
             if math.isfinite(values.item(0)):
                 return from_values(values)
         if self._is_one_plain_row(X):

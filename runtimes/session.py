@@ -3,6 +3,8 @@
 import ctypes
 import os
 import weakref
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ if os.environ["ORT_DISABLE_TELEMETRY"] == "1":
 
 _CACHE_CELLS, _MOST_CELLS = 1 << 17, 1 << 21
 _ROWS_FOR_HEADS = 24
+_Binding = tuple[Array, Callable[[], None], Array]  # a row, the call that reads it, and the values that it writes
 
 
 def _open(content: bytes, source: object, threads: int, spin: bool) -> Any:
@@ -34,6 +37,14 @@ def _open(content: bytes, source: object, threads: int, spin: bool) -> Any:
         return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"], enable_fallback=0)
     except Exception as error:  # its exception types share no narrower base
         raise TskEdgeError(f"onnxruntime cannot load {source}: {str(error).splitlines()[0]}") from None
+
+
+def _unwrapped(runtime: Any) -> Any:
+    """The Python wrapper repeats its checks on each call, which can take longer than one row does.
+
+    Should this private attribute ever go, the wrapper gives the same answers.
+    """
+    return getattr(runtime, "_sess", runtime)
 
 
 def _float_type(tensor: Any) -> np.dtype[Any]:
@@ -54,7 +65,7 @@ class Session:
     def __init__(self, file: OnnxFile, source: object, threads: int, spin: bool, names: list[str]) -> None:
         rule_base = file.rule_base
         self._open = lambda: _open(only_outputs(file.content, names), source, threads, spin)
-        runtime = self._start()
+        runtime = self._runtime = self._open()
         if threads > 1:
             _WITH_THREADS.add(self)
         takes, gives = runtime.get_inputs(), runtime.get_outputs()
@@ -66,24 +77,41 @@ class Session:
         require(shapes == expected, f"{source} is not a valid model: its graph and its metadata disagree")
         self.input_dtype, self.output_dtype = _float_type(takes[0]), _float_type(gives[0])
         self.names = names
-        self.options = onnxruntime.RunOptions()  # or each call makes its own, which takes a tenth of its time
+        self._options = onnxruntime.RunOptions()  # or each call makes its own, which takes a tenth of its time
         self._rows_per_call = _rows_per_call(rule_base, threads)
+        self._row_shapes = [(1, *shape) for _, shape in shapes[:2]]
+        self._idle_bindings: list[_Binding] = []  # each thread takes one for the time of its call
 
-    def _start(self) -> Any:
-        self._runtime = self._open()
-        # The Python wrapper checks the names again on each call, which adds a fifth to the time for one row, and
-        # IO binding adds more. Should this private attribute ever go, the wrapper gives the same answers.
-        self.call = getattr(self._runtime, "_sess", self._runtime).run
+    def _started(self) -> Any:
+        if self._runtime is None:
+            self._runtime = self._open()
         return self._runtime
 
     def leave_threads_behind(self) -> None:
         """In a forked child, which has none of them. Freeing the runtime would wait for them for ever."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._runtime))
-        self.call = self._start_and_run
+        self._runtime, self._idle_bindings = None, []
 
-    def _start_and_run(self, *arguments: Any) -> Any:
-        self._start()
-        return self.call(*arguments)
+    def _new_binding(self) -> _Binding:
+        runtime, (row, values) = self._started(), map(np.empty, self._row_shapes, (self.input_dtype, self.output_dtype))
+        binding = runtime.io_binding()
+        binding.bind_ortvalue_input("X", onnxruntime.OrtValue.ortvalue_from_numpy(row))
+        binding.bind_ortvalue_output(self.names[0], onnxruntime.OrtValue.ortvalue_from_numpy(values))
+        run = partial(_unwrapped(runtime).run_with_iobinding, getattr(binding, "_iobinding", binding), self._options)
+        return row, run, values
+
+    def run_one_row(self, X: Array) -> Array:
+        """The first output. Copying through arrays that stay bound takes a fifth less time than passing new ones."""
+        try:
+            binding = self._idle_bindings.pop()
+        except IndexError:
+            binding = self._new_binding()
+        row, run, values = binding
+        row[...] = X
+        run()
+        values = values.copy()
+        self._idle_bindings.append(binding)
+        return values
 
     def run(self, X: Array) -> list[Array]:
         """The outputs, in the order of `names`."""
@@ -91,7 +119,7 @@ class Session:
             with np.errstate(all="ignore"):  # the graph refuses the infinity
                 X = X.astype(self.input_dtype)
         if len(X) <= self._rows_per_call:
-            return self.call(self.names, {"X": X}, self.options)
+            return _unwrapped(self._started()).run(self.names, {"X": X}, self._options)
         by_call = [self.run(X[rows]) for rows in row_chunks(len(X), 1, self._rows_per_call)]
         return [np.concatenate(parts) for parts in zip(*by_call, strict=True)]
 

@@ -107,8 +107,9 @@ def test_the_pruned_graph_gives_what_the_whole_one_does(case):
     assert "ArgMax" not in [node.op_type for node in pruned.graph.node]
 
 
-def test_it_pickles_and_serves_threads(predictor, wine):
-    X = wine[1].to_numpy()
+@pytest.mark.parametrize("dtype", ["float64", "float32"])  # the latter goes through arrays that stay bound
+def test_it_pickles_and_serves_threads(predictor, wine, dtype):
+    X = wine[1].to_numpy(dtype)
     expected = predictor.predict_proba(X)
     os.remove("wine.onnx")
     copy = pickle.loads(pickle.dumps(predictor))
