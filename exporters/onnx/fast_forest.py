@@ -14,6 +14,7 @@ from tsk_edge.rulebase.arrays import Array
 
 _LEAST_MEMBERSHIP = 1e-12
 _SHARP = 150  # a centre over its spread. Beyond, dividing before subtracting would save a node and lose the digits
+_TWO_NODES = 1000  # multiplications that take as long
 _MOST_LINES = 100  # rules x equations, up to which a wider product takes less time than the nodes that it saves
 
 
@@ -35,23 +36,36 @@ def _one_hot(graph: Graph, indices: Array, size: int) -> str:
     return graph.cast(matches, graph.real)
 
 
-def _strengths(graph: Graph, rule_base: RuleBase, z: str, rules: Array) -> str:
-    """Rows x these rules. A product of memberships is a sum of their logarithms, and so a matrix product."""
+def _distances(graph: Graph, rule_base: RuleBase, z: str, places: Array, plus: float) -> str:
+    """Rows x these places in the flattened sets: the way from a ramp's centre in its widths, plus a number."""
     antecedents = rule_base.antecedents
-    first_places, numbers = _distinct_conditions(antecedents)
 
-    def of_each_condition(name: str) -> str:
-        places = graph.indices(first_places % graph.arrays[name].size)  # there may be one spread for all
-        return graph.op("Gather", graph.op("Reshape", graph.stored(name), [1, -1]), places, axis=1)
+    def at_places(name: str) -> str:
+        indices = graph.indices(places % graph.arrays[name].size)  # there may be one spread for all
+        return graph.op("Gather", graph.op("Reshape", graph.stored(name), [1, -1]), indices, axis=1)
 
-    centres, spreads = of_each_condition("centres"), of_each_condition("spreads")
-    reads = _one_hot(graph, antecedents.rule_features.ravel()[first_places], rule_base.inputs.n_features)
-    reads, lows = graph.op("Transpose", reads), graph.op("Sub", graph.op("Mul", spreads, 0.5), centres)
+    lows, spreads = graph.op("Neg", at_places("centres")), at_places("spreads")
+    reads = _one_hot(graph, antecedents.rule_features.ravel()[places], rule_base.inputs.n_features)
+    reads = graph.op("Transpose", reads)
     if np.abs(antecedents.centres / antecedents.spreads)[antecedents.is_condition].max() < _SHARP:
-        ramps = graph.op("Gemm", z, graph.op("Div", reads, spreads), graph.op("Div", lows, spreads))
-    else:
-        ramps = graph.op("Div", graph.op("Gemm", z, reads, lows), spreads)
-    logs = graph.op("Log", graph.op("Clip", ramps, _LEAST_MEMBERSHIP, 1.0))
+        at_zero = graph.op("Add", graph.op("Div", lows, spreads), plus)
+        return graph.op("Gemm", z, graph.op("Div", reads, spreads), at_zero)
+    distances = graph.op("Div", graph.op("Gemm", z, reads, lows), spreads)  # near a centre, the difference is exact
+    return graph.op("Add", distances, plus) if plus else distances
+
+
+def _strengths(graph: Graph, rule_base: RuleBase, z: str, rules: Array) -> str:
+    """Rows x these rules, in the way that needs fewer multiplications."""
+    first_places, numbers = _distinct_conditions(rule_base.antecedents)
+    n_features, depth = rule_base.inputs.n_features, numbers.shape[1]
+    is_narrow = n_features * depth * len(rules) <= (n_features + len(rules)) * len(first_places) + _TWO_NODES
+    if is_narrow and graph.real == "float32":  # the one type of HardSigmoid, which joins the Gemm before it
+        places = rules * depth + np.arange(depth)[:, None]
+        ramps = graph.op("HardSigmoid", _distances(graph, rule_base, z, places.ravel(), 0.0), alpha=1.0, beta=0.5)
+        by_rule = graph.op("Reshape", ramps, [0, *places.shape])  # with -1 for the rows, fewer later nodes would join
+        return graph.op("ReduceProd", by_rule, axes=[1], keepdims=0)
+    # A product of memberships is a sum of their logarithms, and so a matrix product.
+    logs = graph.op("Log", graph.op("Clip", _distances(graph, rule_base, z, first_places, 0.5), _LEAST_MEMBERSHIP, 1.0))
     has_condition = graph.op("ReduceSum", _one_hot(graph, numbers, len(first_places)), [1], keepdims=0)
     return graph.op("Exp", graph.op("Gemm", logs, graph.op("Gather", has_condition, graph.indices(rules)), transB=1))
 

@@ -90,6 +90,18 @@ def test_a_ramp_far_sharper_than_a_feature_keeps_its_place():
     np.testing.assert_allclose(fixed_predictions(rule_base, X), [0, 0, 0.25, 0.5, 1, 1], atol=0.01)
 
 
+@pytest.mark.parametrize("n_features", [2, 400])  # a product of the ramps, and a sum of their logarithms
+def test_a_sharp_ramp_needs_no_float64_in_onnx(n_features):
+    rng = np.random.default_rng(0)
+    inputs = Inputs(n_features, np.zeros(n_features), np.ones(n_features), scaled_in_float32=True)
+    antecedents = random_forest(rng, 8, n_features, lambda: 1e-4)
+    rule_base = regressor(inputs, antecedents, np.zeros((8, n_features)), rng.random(8))
+    X = rng.random((50, n_features), np.float32)
+    X[:, antecedents.rule_features[0, 0]] = antecedents.centres[0, 0] + np.linspace(-1e-4, 1e-4, 50)
+    assert tsk_edge.export(rule_base, "model.onnx", data=X).precision.arithmetic == "float32"
+    np.testing.assert_allclose(tsk_edge.Predictor("model.onnx").predict(X), rule_base.predict(X), atol=1e-5)
+
+
 def test_a_blank_can_be_a_condition():
     """The flag's range is wider than its column's, and must not choose the units."""
     inputs = with_blank_flag(Inputs(1, np.full(1, 0.002), np.full(1, 0.003)))
