@@ -1,4 +1,4 @@
-"""Random C code, and what it really costs. Run this file to fit exporters/c/costs.csv again, in about ten minutes."""
+"""Random C code, and what it really costs. Run this file to fit exporters/c/costs.csv again, in some 20 minutes."""
 
 import csv
 import os
@@ -18,6 +18,7 @@ from tsk_edge.exporters.c.code import Extras
 from tsk_edge.exporters.c.costs import Price
 from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.exporters.c.forest import usual_rows
+from tsk_edge.exporters.c.interface import MOST
 from tsk_edge.exporters.c.model import build_c
 from tsk_edge.exporters.precision import WEIGHT_TYPES, Precision
 from tsk_edge.formulas import aggregations, memberships
@@ -49,26 +50,29 @@ TRAINED = [
 ]
 SMALL = [f"sparse-{task}-{data}" for task in ("classifier", "regressor") for data in ("d1", "no_terms", "constant")]
 FOREST = "forest"  # as a name, for a random one that is like those of training
-FITTED_SEEDS, FOREST_SEEDS = range(1000, 1240), range(2000, 2360)  # the tests take others
+FITTED_SEEDS, FOREST_SEEDS = range(1000, 1240), range(2000, 2560)  # the tests take others
 _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
 # For code that the fit has not seen: a factor, and bytes more for these items. Forests in fixed point vary least.
 _VARIED = ("fire_rules", "fire_sigmoids", "mix_scores", "measure", "scale_lags", "self_test")
-_FORESTS = {"fixed predict": 32, "fixed feature": 25, "fixed unrolled forest": 250}
+_FORESTS = {"fixed predict": 40, "fixed feature": 25, "fixed unrolled forest": 250}
+_FORESTS |= {"fixed is_missing": 40, "fixed categories": 30}  # these are rare in the fit, and change what is inlined
 _MARGINS = {
     "arm_flash": (1.0, {**{f"fixed {item}": 50 for item in _VARIED}, **_FORESTS, "float predict": 300}),
     "avr_flash": (1.04, {"fixed predict": 150, "float predict": 400}),
     "stack": (1.05, {"fixed predict": 56, "float predict": 120}),
 }
-# Instructions that these loops take at their slowest, by their assembly. Alone, the fit cannot tell some of them apart.
+# Instructions that these loops take at their slowest, by their assembly or by models outside the fit.
+# Alone, the fit cannot tell some of them apart.
 _LEAST_SLOWEST = {
     **{"predict": 100, "short feature": 31, "fill": 5, "categories": 12, "is_missing": 8, "outside_ranges": 9},
+    **{"plain feature": 32, "unrolled plain feature": 22, "two directions": 14, "only term": 14, "window loop": 14},
     **{"stop": 12, "tree": 3, "split": 14, "split met": 26, "forest rule": 7, "rule fired": 12, "bias": 11},
     **{"forest term": 16, "int8 weight": 9, "int16 weight": 10, "only bias": 6, "only forest term": 16},
     **{"feature": 68, "telling_blanks": 13, "check_samples": 9, "clip": 12},
     **{"term": 14, "weight": 9, "still sample": 7, "direction": 22, "other cluster": 19, "unrolled bias": 4.5},
     **{"unrolled int8 weight": 3.5, "unrolled int16 weight": 4.5, "unrolled forest term": 5, "unrolled class": 45},
 }
-_SLOWEST_MARGIN = 1.08
+_SLOWEST_MARGIN = 1.12
 _BUDGETED_WEIGHT = 8  # in the fit of flash, as slack there is lost accuracy
 
 
@@ -101,9 +105,9 @@ def _named(name, seed):
 
 
 def _slow_rows(rule_base, rows):
-    """Besides these, a window that stands still until its last sample."""
+    """Besides these, a window that stands still until its last sample, or rows whose features all stop."""
     if rule_base.framing is None:
-        return rows
+        return np.vstack([rows, *(np.where(rule_base.inputs.holds_numbers, far, rows[0]) for far in (-MOST, MOST))])
     still = np.repeat(rows[:1, :1], rows.shape[1], axis=1)
     still[:, -1] += 1
     return np.concatenate([rows, still])
@@ -167,7 +171,7 @@ def _upper_bound(copies, costs, weights, ridge=0.05):
     for _ in range(120):
         weighted = np.vstack([copies * weights[:, None], ridge]), np.append(costs * weights, 0 * ridge[0])
         prices = nnls(*weighted, maxiter=10_000)[0]
-        weights[copies @ prices < costs] *= 1.3
+        weights[copies @ prices < costs - 2] *= 1.3  # the margins cover that; without it, the weights grow for ever
     return prices
 
 
@@ -198,6 +202,7 @@ def fitted_prices(cases, tallies, costs, reads_input):
         weights = matters**2 * np.where(is_slowest, 1, 0.01) / costs.most_instructions
         most = least + _upper_bound(most_runs, costs.most_instructions - most_runs @ least, weights, 0.1 / (least + 10))
         prices["most_instructions"] = (_SLOWEST_MARGIN * most).round(1)
+        assert (most_runs @ prices["most_instructions"] >= costs.most_instructions).all()
     weights = matters * np.where(np.array(list(map(is_budgeted, tallies))) & ~is_slowest, _BUDGETED_WEIGHT, 1)
     for name, (factor, more) in _MARGINS.items():
         known = [tally.array_bytes if name == "stack" else tally.table_bytes for tally in tallies]
@@ -206,6 +211,7 @@ def fitted_prices(cases, tallies, costs, reads_input):
             max(factor, 1.1 if "unrolled" in item else 1.03 if item.startswith("float") else 1) for item in items
         ]
         prices[name] = (factors * bound + [more.get(item, 0) for item in items]).round(1)
+        assert not (known + copies @ prices[name] < getattr(costs, name)).any(), name
     return [[item, *row] for item, *row in zip(items, *prices.values(), strict=True)]
 
 

@@ -19,7 +19,7 @@ from tsk_edge.training.novelty import FULL_SIZE, SummarySize, n_centres_for
 _SIZE = re.compile(r"\s*(\d{1,12}(?:\.\d+)?)\s*(|[km]i?)b?\s*", re.I)
 # Of what a budget has beyond its first 2 KB, or beyond the least instructions, the rules leave this to the summary.
 _SMALL_FLASH, _SUMMARY_SHARE = 2048, 0.2
-_MARGIN = 32  # bytes. The prices are fitted, and one model in a hundred links a little larger
+_MARGIN = 32  # bytes. The bound covers every model that it was fitted to and tried on, but a budget is a promise
 
 
 def bytes_in(size: Any) -> int | None:

@@ -113,14 +113,16 @@ def scale_columns(source: Source, step: Step[Inputs]) -> None:
     if inputs.categories:
         source.spend(inputs.n_features, "categories")
     scaling = _scaling(source, _Meaning(np.where(inputs.is_numeric, steps, 1 / FINE), offsets))
-    is_simple = not (scaling["lows"] or scaling["clip_lows"] or inputs.categories or inputs.markers) and fills is None
-    if is_simple:
-        source.spend_in_loop(inputs.n_features, inputs.n_features, "short feature")
-    elif not scaling["lows"]:
+    scales, is_short = scaling["scales"], not scaling["lows"]
+    has_steps = scaling["clip_lows"] or inputs.categories or inputs.markers or fills is not None
+    if is_short and not has_steps and scales is not None and scales.values.all():  # a scale of 0 would hide a blank
+        source.add("features.scale_plain_columns", columns=columns, scales=scales, middles=scaling["middles"])
+        source.spend_in_loop(inputs.n_features, inputs.n_features, "plain feature")
+        return
+    if is_short:
         source.spend(inputs.n_features, "short feature")
     source.add(
         "features.scale_columns",
-        is_simple=is_simple,
         is_blank=_blank_test(source, "value", columns("i"), inputs.n_features),
         n_categories=len(inputs.categories),
         columns=columns,

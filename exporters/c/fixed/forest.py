@@ -1,6 +1,7 @@
 """Sums of trees of ramps in fixed point. They need no division and no exponential, and skip most rules."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 
 _SHARE_BITS, _FEATURE_BITS = int(math.log2(ONE)), int(math.log2(RANGE))
+_MOST_SPARE_BITS = 3  # that weights give up, so that no product needs a shift. They are then as fine as the features
 
 
 def _one_if_alike(values: Array) -> Array:
@@ -40,19 +42,31 @@ def _score_exponent(rule_base: RuleBase, integers: IntegerWeights, reach: float)
     return math.ceil(math.log2(max(by_tree.sum(), bias_step) / (MOST / 2)))  # the other half is for the rounding
 
 
-def mix_forest(source: Source, step: Step[RuleBase]) -> None:
-    rule_base, integers = step.part, integer_weights(step.part, source.names["in_eight_bits"])
-    reach, n_equations = min(ONE - 1, (0.5 + rule_base.inputs.reach) * RANGE + 1), integers.biases.shape[1]
-    has_terms, boosts = integers.weights.any(axis=(1, 2)), integers.boosts * integers.weights.any(axis=(0, 2))
+class _Shifts(NamedTuple):
+    unit: int  # the exponent of a score
+    rules: Array  # the bits that a feature times a strength loses
+    product: int  # and that times a weight
+
+
+def _shifts(rule_base: RuleBase, integers: IntegerWeights) -> _Shifts:
+    reach, has_terms = min(ONE - 1, (0.5 + rule_base.inputs.reach) * RANGE + 1), integers.weights.any(axis=(1, 2))
     # A feature times a strength loses the fewest bits with which it can be multiplied by a weight.
-    least_shift = max(0, math.ceil(math.log2(reach * np.iinfo(integers.weights.dtype).max / (2 * ONE))))
+    least = max(0, math.ceil(math.log2(reach * np.iinfo(integers.weights.dtype).max / (2 * ONE))))
     finest = integers.exponents - _SHARE_BITS - _FEATURE_BITS
     unit = max(_score_exponent(rule_base, integers, reach / RANGE), integers.bias_exponent - _SHARE_BITS)
-    unit = max([unit, *(finest[has_terms] + boosts.max() + least_shift)])
-    shifts, product_shift = (unit - finest).clip(max=LONGEST_SHIFT), 0
+    unit = max([unit, *(finest[has_terms] + integers.used_boosts.max() + least)])
+    shifts = (unit - finest).clip(max=LONGEST_SHIFT)
     if integers.weights.dtype == np.int16:  # there, that leaves few bits to spare, so the products lose the others
-        shifts, product_shift = np.full_like(shifts, least_shift), shifts[0] - least_shift
-    shifts = np.where(has_terms, shifts, shifts[has_terms.argmax()])[source.rule_order]
+        return _Shifts(unit, np.full_like(shifts, least), shifts[0] - least)
+    return _Shifts(unit, np.where(has_terms, shifts, shifts[has_terms.argmax()]), 0)
+
+
+def mix_forest(source: Source, step: Step[RuleBase]) -> None:
+    rule_base, integers = step.part, integer_weights(step.part, source.names["in_eight_bits"])
+    if 0 < (spare_bits := _shifts(rule_base, integers).product) <= _MOST_SPARE_BITS:
+        integers = integer_weights(rule_base, spare_bits=spare_bits)
+    unit, shifts, product_shift = _shifts(rule_base, integers)
+    n_equations, boosts = integers.biases.shape[1], integers.used_boosts
 
     features = np.broadcast_to(np.arange(len(boosts)), integers.weights.shape[:2])
     terms = terms_of(source, features, integers.weights, integers.biases)
@@ -61,7 +75,7 @@ def mix_forest(source: Source, step: Step[RuleBase]) -> None:
         intercepts=unless_none_set(longs(integers.intercepts.sum(axis=0) / 2.0**unit)),
         first_output=rule_base.outputs.size - n_equations,
         bias_shift=min(LONGEST_SHIFT, unit - integers.bias_exponent + _SHARE_BITS),
-        rule_shifts=_one_if_alike(shifts),
+        rule_shifts=_one_if_alike(shifts[source.rule_order]),
         boosts=unless_none_set(boosts),
         product_shift=product_shift,
         **terms.values,

@@ -129,7 +129,8 @@ def mix_scores(source: Source, step: Step[RuleBase]) -> None:
     )
     source.tally.add_array(4 * n_equations, "answer")
     n_firing, n_terms = _rules_that_fire(rule_base), consequents.n_terms
-    each_rule = {"mix_scores": n_equations, "term": n_terms, "weight": n_terms * n_equations * (n_equations > 1)}
+    terms = {"term": n_terms, "weight": n_terms * n_equations} if n_equations > 1 else {"only term": n_terms}
+    each_rule = {"mix_scores": n_equations, **terms}
     for item, runs in each_rule.items():
         source.spend(n_firing * runs, item, most=rule_base.n_rules * runs)
 
@@ -185,6 +186,6 @@ def far_from_training(source: Source, step: Step[Familiarity]) -> None:
     )
     source.tally.add_array(2 * (n_judged + n_directions), "novelty")
     source.spend(n_judged, "far_from_training", "judged" if n_judged > 2 else "few judged")
-    source.spend(n_judged * n_directions, "direction" if n_directions > 1 else "only direction")
+    source.spend(n_judged * n_directions, {1: "only direction", 2: "two directions"}.get(n_directions, "direction"))
     if n_clusters > 1:
         source.spend(n_judged * (n_clusters - 1), "other cluster")

@@ -35,6 +35,10 @@ class IntegerWeights(NamedTuple):
         return 2.0 ** (self.exponents[:, None, None] + self.boosts[:, None])
 
     @property
+    def used_boosts(self) -> Array:
+        return self.boosts * self.weights.any(axis=(0, 2))
+
+    @property
     def real_biases(self) -> Array:
         return self.biases * 2.0**self.bias_exponent + self.intercepts
 
@@ -84,10 +88,10 @@ class _Rounding:
         """Of a tree's score, from errors that are rules x any x equations."""
         return float(self.firing @ (errors**2).sum(axis=1).mean(axis=1))
 
-    def rounded(self, dtype: type, boosts: Array) -> IntegerWeights:
+    def rounded(self, dtype: type, boosts: Array, spare_bits: int = 0) -> IntegerWeights:
         """With biases of 16 bits, or of 8 where that is exact."""
         largest = (np.abs(self.weights).max(axis=2) / 2.0**boosts).max(axis=1)
-        exponents = _exponent(largest if dtype == np.int8 else np.full_like(largest, largest.max()), dtype)
+        exponents = _exponent(largest if dtype == np.int8 else np.full_like(largest, largest.max()), dtype) + spare_bits
         integers = IntegerWeights(self.weights, exponents, boosts, self.biases, 0, self.biases)
         integers = integers._replace(weights=(self.weights / integers.steps).round().astype(dtype))
         narrow = self.with_biases(integers, np.int8)
@@ -132,12 +136,12 @@ class _Rounding:
         return narrow if self.variance(self.bias_errors(narrow)[:, None]) <= self.harmless_variance else best
 
 
-def integer_weights(rule_base: RuleBase, in_eight_bits: bool = False) -> IntegerWeights:
-    """In 8 bits if that is asked for or loses nothing, and else in 16."""
+def integer_weights(rule_base: RuleBase, in_eight_bits: bool = False, spare_bits: int = 0) -> IntegerWeights:
+    """In 8 bits if that is asked for or loses nothing, and else in 16, of which the spare ones stay unused."""
     rounding = _Rounding(rule_base)
     if in_eight_bits:
         return rounding.least_harmful()
-    return rounding.exact() or rounding.rounded(np.int16, np.zeros(rule_base.inputs.n_features, int))
+    return rounding.exact() or rounding.rounded(np.int16, np.zeros(rule_base.inputs.n_features, int), spare_bits)
 
 
 def eight_bit(rule_base: RuleBase) -> RuleBase:
