@@ -84,7 +84,7 @@ def test_new_rules_move_no_score(plan):
     _, problem = small_problem("value")
     plan, x = PLANS[plan], problem.features.x.expand(2, -1, -1)
     trees = grown(problem, plan._replace(rules=4))
-    larger = with_splits(trees, find_splits(trees, problem, plan, 800, 0, generator()), 7, plan)
+    larger = with_splits(trees, find_splits(trees, problem, plan, 800, [0] * len(trees.levels), generator()), 7, plan)
     assert larger.n_rules > trees.n_rules
     torch.testing.assert_close(larger.scores(x), trees.scores(x))
 
@@ -127,3 +127,14 @@ def test_wide_data_is_screened_by_the_f_test_on_the_training_rows_alone():
     z, y = torch.rand(40, 300, generator=generator()), torch.rand(40, 1, generator=generator())
     chosen = select_features(z, torch.arange(300), y, False, (torch.arange(40) < 30).float(), 50, generator())
     assert chosen.tolist() == sorted(np.argsort(-f_regression(z[:30].numpy(), y[:30, 0].numpy())[0])[:50])
+
+
+def test_rivals_start_with_different_splits_and_each_member_goes_on_from_its_best():
+    _, problem = small_problem("value")
+    problem = replace(problem, row_weights=problem.row_weights.repeat(3, 1), penalties=problem.penalties.repeat(3))
+    grower = Grower(problem, PLANS["tree"], generator(), Effort(20, 64, 0.06, 800), n_rivals=3)
+    _, first_splits, rivals, last = grower.stages()
+    assert all(len(features.unique()) == 3 for features in first_splits.features[:, 0].view(3, 2).T)
+    errors = grower.errors(rivals)
+    assert len(last.levels) == 2 and (grower.errors(grower.best(rivals)) < 1.05 * errors.amin(dim=0)).all()
+    assert errors.max() > 1.2 * errors.min()

@@ -1,7 +1,6 @@
 """Grows a given course with the effort that it deserves, and fits a chosen one on all rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from tsk_edge.errors import require
 from tsk_edge.training.sparse.candidates import Candidate, Course
@@ -25,7 +24,6 @@ _FEWER_FEATURES = 0.6
 _MOST_LINEAR_FEATURES = 2048
 _HARMLESS_ROWS = 0.5  # a rule goes if it changes all answers together by less than so many rows' usual error
 _HARMLESS_TERMS, _NOISE_IN_A_TERM = 0.1, 2.0  # a share of the usual error, and rows of it
-WHIM = 1.0
 _ABSENT = 1e-7  # a class's share of all weight
 Model = tuple[Trees, Features]  # its first member counts
 
@@ -48,13 +46,14 @@ class Fitter:
         self._refusals += not fits
         return fits
 
-    def _grower(self, course: Course, parts: list[int], penalties: Sequence[float]) -> Grower:
+    def _grower(self, course: Course, parts: list[int], penalties: Sequence[float], n_rivals: int = 1) -> Grower:
         syllabus, teacher = self.syllabus, self.teacher if course.is_taught else None
-        problem = syllabus.problem(parts, course.plan.features, penalties, teacher)
+        problem = syllabus.problem(parts, course.plan.features, n_rivals * [*penalties], teacher)
         is_final = parts == [len(syllabus.folds)]
         effort = _UNTAUGHT if teacher is None else THOROUGH if is_final else _ROUGH
-        grower = Grower(problem, course.plan, syllabus.generator, effort.for_rows(len(syllabus.rows.z)), self._fits)
-        return replace(grower, whim=WHIM, are_rivals=True) if is_final else grower
+        return Grower(
+            problem, course.plan, syllabus.generator, effort.for_rows(len(syllabus.rows.z)), self._fits, n_rivals
+        )
 
     def _narrowing(self, plan: Plan) -> Iterator[Plan]:
         yield plan
@@ -81,12 +80,15 @@ class Fitter:
                 return trees, features
 
         for plan in self._narrowing(course.plan._replace(rules=n_rules)):  # all rows may select costlier features
-            grower = self._grower(course._replace(plan=plan), [all_rows], [penalty] * RIVALS)
+            grower = self._grower(course._replace(plan=plan), [all_rows], [penalty], RIVALS)
             if stages := list(grower.stages()):
                 break
         require(stages, "no model fits the budget with the features that matter; give a little more")
         return self._shortened(
-            grower, stages[-1], self._term_counts(plan, n_terms), chosen.answers.error if chosen else 0.0
+            grower,
+            stages[-1].members(slice(1)),
+            self._term_counts(plan, n_terms),
+            chosen.answers.error if chosen else 0.0,
         )
 
     def _shortened(self, grower: Grower, trees: Trees, term_counts: list[int], usual_error: float) -> Model:
@@ -95,7 +97,7 @@ class Fitter:
             # These rules may need a term that the folds' rules did not. Needless ones fit only their share of noise.
             pruned = grower.with_terms(trees, count)
             share = _HARMLESS_TERMS + _NOISE_IN_A_TERM * (trees.length - pruned.length) / grower.problem.n_rows[0]
-            is_harmed = grower.errors(pruned)[0] - grower.errors(trees)[0] > share * usual_error
+            is_harmed = grower.errors(pruned) - grower.errors(trees) > share * usual_error
             if is_harmed or not self._fits(pruned, features):
                 break
             trees = pruned

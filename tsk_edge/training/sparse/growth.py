@@ -13,14 +13,16 @@ from tsk_edge.training.paths import choose_tree_step
 from tsk_edge.training.sparse.plan import Plan
 from tsk_edge.training.sparse.problem import Features, Problem
 from tsk_edge.training.sparse.pruning import prune
-from tsk_edge.training.sparse.splitting import find_splits, with_splits
+from tsk_edge.training.sparse.splitting import Split, find_splits, with_splits
 from tsk_edge.training.sparse.trees import Trees, first_guess
 
 _WARM_UP_STEPS = 6
 _JUDGED_ROWS, _PROGRESS_ROWS, _MOST_ROUNDS = 10_000, 512, 3
 _FULL = 0.9  # of the rules that a plan allows
-RIVALS, _SURVIVORS = 6, 2
+RIVALS = 4  # the first split is the hardest to judge, so that many of the best are tried out
 DECIDING_RULES = 8  # rivals go their own ways up to about that size
+_HANDICAP = 0.015  # of a rival's error, for each rank, so that luck seldom changes the first split
+_MORE_ROWS = 2  # for the deciding splits of rivals
 Fits = Callable[[Trees, Features], bool]  # whether the first member is within a budget
 
 
@@ -46,8 +48,7 @@ class Grower:
     generator: torch.Generator
     effort: Effort
     fits: Fits = lambda trees, features: True
-    whim: float = 0.0  # by which members try other first splits than the best, as those are the hardest to judge
-    are_rivals: bool = False  # members with the same rows, who all go on from the best after each stage
+    n_rivals: int = 1  # the members are so many runs of equal length. Each run starts with another split
 
     def _problem_of(self, trees: Trees) -> Problem:
         """Rivals drop out."""
@@ -75,39 +76,52 @@ class Grower:
 
     @cached_property
     def _judged_rows(self) -> tuple[Tensor, Tensor]:
-        return self.problem.members(slice(0, 1)).sample(_JUDGED_ROWS, self.generator)
+        """For each member of a run."""
+        run = slice(len(self.problem.penalties) // self.n_rivals)
+        return self.problem.members(run).sample(_JUDGED_ROWS, self.generator)
 
     def errors(self, trees: Trees) -> Tensor:
-        """Each rival's mean, on the rows that they learn from."""
+        """Runs x their members: the mean on the rows that they learn from."""
         x, targets = self._judged_rows
-        return self.problem.errors(trees.scores(x.expand(len(trees.levels), -1, -1)), targets) / x.shape[1]
+        runs = (trees.members(slice(first, first + len(x))) for first in range(0, len(trees.levels), len(x)))
+        return torch.stack([self.problem.errors(run.scores(x), targets) for run in runs]) / x.shape[1]
 
-    def _best(self, trees: Trees) -> Trees:
-        if not self.are_rivals or trees.n_rules < min(DECIDING_RULES - 1, self.plan.rules):
+    def _has_rivals(self, trees: Trees) -> bool:
+        return self.n_rivals > 1 and len(trees.levels) == len(self.problem.penalties)
+
+    def best(self, trees: Trees) -> Trees:
+        """One run, with the best rival for each member."""
+        if not self._has_rivals(trees):
             return trees
-        return trees.members(self.errors(trees).argmin().expand(_SURVIVORS))
+        errors = self.errors(trees) * (1 + _HANDICAP * torch.arange(self.n_rivals)[:, None])
+        return trees.members(errors.argmin(dim=0) * errors.shape[1] + torch.arange(errors.shape[1]))
 
     def calmed(self, trees: Trees) -> Trees:
         """Small steps on large batches take out the noise that tuning leaves."""
         return replace(self, effort=_CALM)._descended(trees, self._problem_of(trees))
 
     def with_terms(self, trees: Trees, n_terms: int) -> Trees:
-        return self._best(self.tuned(prune(trees, self._problem_of(trees), n_terms, self.generator)))
+        return self.tuned(prune(trees, self._problem_of(trees), n_terms, self.generator))
 
     def _settled(self, trees: Trees) -> Trees:
         """Tuned, with the terms that now suit each rule."""
         n_terms, n_features = self.plan.terms, len(self.problem.features.means)
         if not 0 < n_terms < n_features:
-            return self._best(self.tuned(trees))
+            return self.tuned(trees)
         trees = self.tuned(trees._replace(has_term=torch.ones_like(trees.has_term)))
         if 2 * n_terms < n_features:  # in two cuts, the terms that stay have time to make up for the others
             trees = self.tuned(prune(trees, self._problem_of(trees), 2 * n_terms, self.generator))
         return self.with_terms(trees, n_terms)
 
+    def _splits(self, trees: Trees) -> list[list[Split]]:
+        n_members, n_rows = len(trees.levels), self.effort.splitting_rows
+        ranks = [member * self.n_rivals // n_members if trees.n_rules == 1 else 0 for member in range(n_members)]
+        n_rows *= _MORE_ROWS if self._has_rivals(trees) else 1
+        return find_splits(trees, self._problem_of(trees), self.plan, n_rows, ranks, self.generator)
+
     def _larger(self, trees: Trees, n_rules: int) -> Trees | None:
         """With up to `n_rules` rules, as far as they help and fit."""
-        whim = self.whim if n_rules <= DECIDING_RULES else 0.0
-        splits = find_splits(trees, self.problem, self.plan, self.effort.splitting_rows, whim, self.generator)
+        splits = self._splits(trees)
 
         def is_too_many(count: int) -> bool:
             return not self.fits(with_splits(trees, splits, count, self.plan), self.problem.features)
@@ -118,10 +132,12 @@ class Grower:
             grown = with_splits(trees, splits, n_rules, self.plan)
         if grown.n_rules == trees.n_rules:
             return None
-        if self.fits(settled := self._settled(grown), self.problem.features):
-            return settled
-        settled = self._best(self.tuned(grown))  # other terms have read more features than there is room for
-        return settled if self.fits(settled, self.problem.features) else None
+        for finish in (self._settled, self.tuned):  # other terms may read more features than there is room for
+            larger = finish(grown)
+            larger = self.best(larger) if larger.n_rules >= min(DECIDING_RULES - 1, self.plan.rules) else larger
+            if self.fits(larger, self.problem.features):
+                return larger
+        return None
 
     def stages(self) -> Iterator[Trees]:
         """The members after each stage, all within the plan. There are none if not even one rule fits."""

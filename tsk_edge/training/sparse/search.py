@@ -6,8 +6,8 @@ from dataclasses import replace
 import torch
 
 from tsk_edge.training.sparse.candidates import Answers, Candidate, Course, Judge, best_of
-from tsk_edge.training.sparse.fitting import PENALTIES, THOROUGH, WHIM, Fitter, Model
-from tsk_edge.training.sparse.growth import DECIDING_RULES, Fits, Grower
+from tsk_edge.training.sparse.fitting import PENALTIES, THOROUGH, Fitter, Model
+from tsk_edge.training.sparse.growth import DECIDING_RULES, RIVALS, Fits, Grower
 from tsk_edge.training.sparse.linear import Ridge
 from tsk_edge.training.sparse.plan import Plan
 from tsk_edge.training.sparse.problem import expected
@@ -16,7 +16,6 @@ from tsk_edge.training.sparse.trees import Trees
 from tsk_edge.training.teaching.teacher import Teacher
 
 _PENALTY_OF_A_SUM, _PENALTY_WHEN_TAUGHT = 3.0, 0.2
-_RIVALS_IN_A_FOLD = 4
 _SHALLOW = 4  # conditions in a rule of a sum
 _FEW_TERMS, _FEW_RULES = 8, 12
 _PATIENCE_FACTOR, _PATIENCE_RULES = 2.5, 5  # growth ends once it has passed its own choice so far by both
@@ -161,15 +160,13 @@ class Search(Fitter):
     def _best_of_rivals(self, chosen: Candidate, course: Course, parts: list[int]) -> Trees | None:
         """A member for each of these folds, as its own training rows judge."""
         course = course._replace(plan=course.plan._replace(rules=chosen.n_rules))
-        grower = replace(self._grower(course, parts, [chosen.penalty] * _RIVALS_IN_A_FOLD), whim=WHIM)
+        grower = self._grower(course, parts, [chosen.penalty], RIVALS)
         if not (stages := list(grower.stages())):
             return None
-        trees = stages[-1]
+        trees = grower.best(stages[-1])
         for count in self._term_counts(course.plan, chosen.n_terms):
             trees = grower.with_terms(trees, count)
-        x, targets = grower.problem.sample(THOROUGH.splitting_rows, grower.generator)
-        errors = grower.problem.errors(trees.scores(x), targets).view(_RIVALS_IN_A_FOLD, len(parts))
-        return trees.members(errors.argmin(dim=0) * len(parts) + torch.arange(len(parts)))
+        return trees
 
     def held_out_answers(self, chosen: Candidate) -> Answers:
         """Of the choice, with the care that the final fit takes. The search's rough fits would understate that."""

@@ -1,5 +1,6 @@
 """Adding rules: where a threshold explains the errors best, a leaf is split in two or a new tree is started."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,7 +12,7 @@ from tsk_edge.training.sparse.plan import Plan
 from tsk_edge.training.sparse.problem import Problem, evenly_drawn
 from tsk_edge.training.sparse.trees import CHUNK_NUMBERS, UNUSED, Trees
 
-_DRAWS, _LEAST_LEAF_ROWS, _MOST_LEAF_ROWS = 2, 96, 1024  # all leaves together draw that many times the sample
+_DRAWS, _LEAST_LEAF_ROWS, _MOST_LEAF_ROWS = 2, 96, 6000  # all leaves together draw that many times the sample
 _TRIES, _FEWEST_TRIES, _MOST_TRIES = 128, 7, 31  # thresholds for all of a leaf's features, and for each
 _FINER_TRIES = 48
 _SLOPE_WORTH = 0.15  # of a change in slope beside one in level: there are many slopes, and so more luck among them
@@ -103,12 +104,14 @@ def _ramps(values: Tensor, shares: Tensor, last_below: Tensor, is_flag: Tensor, 
 
 
 def _best_splits(
-    leaves: _Leaves, problem: Problem, plan: Plan, whitening: Tensor, n_best: int, tastes: Tensor
+    leaves: _Leaves, problem: Problem, plan: Plan, whitening: Tensor, n_best: int, n_skipped: int
 ) -> list[Tensor]:
     """The gains, features, thresholds and widths of each leaf's best splits, which are on different features."""
     tried, pulls = _thresholds_to_try(leaves, problem), _pulls(leaves, whitening)
     gains, tries = _gains(leaves, pulls, tried, problem.least_rows).max(dim=1)
-    gains, features = (gains * tastes).topk(min(n_best, gains.shape[1]), dim=1)
+    ranked = gains.argsort(dim=1, descending=True, stable=True)
+    features = ranked[:, n_skipped % gains.shape[1] :][:, :n_best]
+    gains = gains.gather(1, features)
     leaf, features = torch.arange(len(gains)).repeat_interleave(gains.shape[1]), features.ravel()
     values, last_below = leaves.x[leaf, :, features], tried[leaf, tries[leaf, features], features]
     if not plan.has_leaf_terms:  # such ramps end up sharp, and can then no longer move to the right place
@@ -126,7 +129,7 @@ class _Member:
     """One member's errors on a sample of its rows."""
 
     def __init__(
-        self, trees: Trees, problem: Problem, plan: Plan, n_rows: int, whim: float, generator: torch.Generator
+        self, trees: Trees, problem: Problem, plan: Plan, n_rows: int, n_skipped: int, generator: torch.Generator
     ) -> None:
         self.trees, self.problem, self.plan, self.generator = trees, problem, plan, generator
         x, targets = problem.sample(n_rows, generator)
@@ -134,7 +137,7 @@ class _Member:
         answers = problem.expected(trees.mix(x, strengths))
         self.x, self.errors, self.curvatures = x[0], (answers - targets)[0].T, problem.curvature(answers)[0].T
         self.strengths = strengths[0]
-        self.tastes = (whim * torch.randn(x.shape[2], generator=generator)).exp()
+        self.n_skipped = n_skipped
         strongest = trees.slopes.square().sum(dim=(0, 1, 2)).argsort(descending=True)
         self.whitening = problem.features.whitening[:, strongest[: _MOST_SLOPES * plan.has_leaf_terms]]
         self.n_drawn = min(len(self.x), _MOST_LEAF_ROWS, max(_DRAWS * n_rows // trees.n_rules, _LEAST_LEAF_ROWS))
@@ -153,7 +156,7 @@ class _Member:
         widest = max(_FEWEST_TRIES * self.x.shape[1], _TRIES, self.errors.shape[1] * (self.whitening.shape[1] + 1))
         found: list[Split] = []
         for chunk in strengths.split(1 + CHUNK_NUMBERS // (self.n_drawn * widest)):
-            parts = _best_splits(self._leaves(chunk), self.problem, self.plan, self.whitening, n_best, self.tastes)
+            parts = _best_splits(self._leaves(chunk), self.problem, self.plan, self.whitening, n_best, self.n_skipped)
             found += map(Split, *(part.tolist() for part in parts))
         return found
 
@@ -172,18 +175,16 @@ class _Member:
 
 
 def find_splits(
-    trees: Trees, problem: Problem, plan: Plan, n_rows: int, whim: float, generator: torch.Generator
+    trees: Trees, problem: Problem, plan: Plan, n_rows: int, ranks: Sequence[int], generator: torch.Generator
 ) -> list[list[Split]]:
     """For each member, the best first, as judged on a sample of so many rows.
 
-    All members but the first weigh the features by chance, with `whim` as the deviation of the logarithm.
+    Each member passes over as many of the best features as its rank says.
     """
     found = []
-    for member in range(len(trees.levels)):
+    for member, rank in enumerate(ranks):
         one = slice(member, member + 1)
-        found.append(
-            _Member(trees.members(one), problem.members(one), plan, n_rows, whim * (member > 0), generator).splits()
-        )
+        found.append(_Member(trees.members(one), problem.members(one), plan, n_rows, rank, generator).splits())
     return found
 
 

@@ -11,7 +11,7 @@ from tsk_edge.training.sparse.problem import Features, Problem, standardise
 from tsk_edge.training.sparse.selection import distinct_columns, select_features
 from tsk_edge.training.teaching.teacher import Rows, Teacher
 
-_LEAST_REAL_SHARE = 0.25  # of all that a taught member sees
+_LEAST_REAL_SHARE = 0.5  # of all that a taught member sees
 _LEAST_REAL_ROWS = 2.0  # what a taught leaf's rows must stand for
 
 
