@@ -105,3 +105,15 @@ def test_bad_budgets_are_named():
     for size in ("4 kilos", -1, 0, True, "9" * 99):
         with pytest.raises(TskEdgeError, match="max_flash must be a size"):
             SparseTSKRegressor(max_flash=size).fit(X, fat)
+
+
+def test_columns_that_only_the_flag_reads_count_too():
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 60))
+    y = X[:, 0].copy()
+    X[:, 1:][y > 0.8] = np.nan
+    model = SparseTSKRegressor(max_flash=800, max_rules=1, impute="median", teacher=None, **QUICK)
+    with pytest.raises(TskEdgeError, match="no model fits") as refused:
+        model.fit(X, y)
+    model.set_params(max_flash=re.search(r"would do is ([\d,]+)", str(refused.value))[1].replace(",", "")).fit(X, y)
+    assert linked_flash(model) <= int(model.max_flash)

@@ -126,3 +126,9 @@ def test_spectra_are_learnt_as_well_as_by_pls(n_rows):
     models = SparseTSKRegressor(random_state=0), GridSearchCV(PLSRegression(), {"n_components": range(1, 21)})
     ours, theirs = (np.std(model.fit(X[:n_rows], y[:n_rows]).predict(X[n_rows:]) - y[n_rows:]) for model in models)
     assert ours < 1.1 * theirs
+
+
+def test_a_teacher_is_not_passed_over_in_silence():
+    X, y = make_friedman1(40, 5, random_state=0)
+    with pytest.raises(TskEdgeError, match="a teacher needs rows to validate on"):
+        SparseTSKRegressor(teacher=friedman).fit(X, y, groups=np.zeros(40))

@@ -128,7 +128,7 @@ def train(
     rule_base, _, quality = train(dataset, estimator, held_out)
     write_checkpoint(estimator._checkpoint_of(replace(rule_base, front_end=dataset.front_end)), output)
     if telling := telling_blanks_text(rule_base):
-        note(f"Warning: {telling}; to learn from them, add a column that says which are blank")
+        note(f"Warning: {telling}")
     candidates, method = getattr(estimator, "candidates_", []), held_out and held_out.method
     agreement = getattr(estimator, "teacher_agreement_", None)
     if as_json:

@@ -48,6 +48,7 @@ class Dataset:
     front_end: FrontEnd | None = None  # with the sampling rate, and what ends a recording
     starts: Array | None = None  # where rows are windows: each one's first sample
     encoding: Inputs | None = None  # once holes are filled and categories are one-hot
+    telling_blanks: tuple[int, ...] = ()  # the columns whose blanks go with the target, where those are filled
     omissions: dict[str, int] = field(default_factory=dict)  # what no figure covers, to be shown beside the quality
     notes: tuple[str, ...] = ()  # on the roles, which the user has yet to be told
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from tsk_edge.data.dataset import Dataset
+from tsk_edge.estimators.blanks import with_blanks_judged
 from tsk_edge.estimators.budget import Cost, room_for_rules
 from tsk_edge.estimators.train import taking
 from tsk_edge.exporters.c.fixed.weights import eight_bit
@@ -51,7 +52,7 @@ class Assembly:
 
     def _cost(self, rule_base: RuleBase) -> Cost:
         whole = replace(taking(self.encoding, rule_base), front_end=self.data.front_end)
-        return Cost.of(whole.with_blank_weights(np.zeros(0, int)))
+        return Cost.of(with_blanks_judged(whole, self.data.telling_blanks))
 
     @cached_property
     def _room(self) -> Cost:

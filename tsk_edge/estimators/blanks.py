@@ -8,20 +8,20 @@ from tsk_edge.rulebase.arrays import Array
 _FEWEST_BLANKS, _LEAST_EFFECT, _FALSE_FINDINGS = 5, 0.25, 0.01
 
 
-def _are_telling(inputs: Inputs, X: Array, aims: Array) -> Array:
-    """For each feature."""
+def telling_columns(inputs: Inputs, X: Array, aims: Array) -> tuple[int, ...]:
     is_blank = inputs.is_missing(X[:, inputs.sources])
     n_blank, deviations = is_blank.sum(axis=0), aims.std(axis=0)
     standard = (aims - aims.mean(axis=0)) / np.where(deviations > 0, deviations, 1)
     effective_rows = np.maximum(n_blank * (1 - n_blank / len(X)), 1)
     effects = np.abs(is_blank.T @ standard).max(axis=1) / effective_rows  # in the target's deviations
     luck = np.sqrt(2 * np.log(inputs.n_features * aims.shape[1] / _FALSE_FINDINGS) / effective_rows)
-    return np.asarray((effects > np.maximum(luck, _LEAST_EFFECT)) & (n_blank >= _FEWEST_BLANKS))
+    is_telling = (effects > np.maximum(luck, _LEAST_EFFECT)) & (n_blank >= _FEWEST_BLANKS)
+    return tuple(np.unique(inputs.sources[is_telling]).tolist())
 
 
-def with_missing_flags(inputs: Inputs, X: Array, aims: Array) -> Inputs:
-    """With a feature "is missing" for each column of numbers whose blanks tell something. It needs filling."""
-    columns = inputs.sources[_are_telling(inputs, X, aims) & inputs.is_numeric]
+def with_missing_flags(inputs: Inputs, X: Array, telling: tuple[int, ...]) -> Inputs:
+    """With a feature "is missing" for each of these columns that holds numbers. It needs filling."""
+    columns = np.array([column for column in telling if column not in inputs.categories], int)
     if not len(columns):
         return inputs
     # The flag's two values lie within the column's range, so that the column's units and number type suit it too.
@@ -30,7 +30,7 @@ def with_missing_flags(inputs: Inputs, X: Array, aims: Array) -> Inputs:
     return inputs.with_missing_flags(columns, np.stack([ends.low, ends.high]))
 
 
-def with_blanks_judged(rule_base: RuleBase, X: Array, aims: Array) -> RuleBase:
+def with_blanks_judged(rule_base: RuleBase, telling: tuple[int, ...]) -> RuleBase:
     """A row with a telling blank is unfamiliar, unless the rules can see that blank."""
     inputs = rule_base.inputs
     if inputs.fill is None:
@@ -38,4 +38,4 @@ def with_blanks_judged(rule_base: RuleBase, X: Array, aims: Array) -> RuleBase:
     flags = rule_base.features_that_count[inputs.is_missing_flag[rule_base.features_that_count]]
     is_hidden = ~np.isin(inputs.sources, inputs.sources[flags]) & ~inputs.is_missing_flag
     keeps_no_words = inputs.is_numeric | ~inputs.is_ignored
-    return rule_base.with_blank_weights(np.flatnonzero(_are_telling(inputs, X, aims) & is_hidden & keeps_no_words))
+    return rule_base.with_blank_weights(np.flatnonzero(np.isin(inputs.sources, telling) & is_hidden & keeps_no_words))

@@ -7,7 +7,7 @@ from tsk_edge import limits
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.data.folds import Scheme
 from tsk_edge.errors import require
-from tsk_edge.estimators.blanks import with_blanks_judged, with_missing_flags
+from tsk_edge.estimators.blanks import telling_columns, with_blanks_judged, with_missing_flags
 from tsk_edge.estimators.budget import summary_size
 from tsk_edge.estimators.trust import (
     as_on_a_device,
@@ -43,8 +43,10 @@ def _prepare(data: Dataset, estimator: "TSKEstimator") -> tuple[Dataset, Inputs,
     weighted = weighted if weights.all() else weighted.take(weights > 0)
     inputs = weighted.inputs(impute=estimator.impute is not None)
     check_cells(data.X, inputs)
-    if estimator.impute is not None and estimator._reads_blanks:
-        inputs = with_missing_flags(inputs, weighted.X, estimator._targets(outputs, weighted.y))
+    if estimator.impute is not None:
+        telling = telling_columns(inputs, weighted.X, estimator._targets(outputs, weighted.y))
+        weighted = replace(weighted, telling_blanks=telling)
+        inputs = with_missing_flags(inputs, weighted.X, telling) if estimator._reads_blanks else inputs
     estimator._forget_training()
     return weighted, inputs, outputs
 
@@ -77,8 +79,7 @@ def train(data: Dataset, estimator: "TSKEstimator", held_out: "HeldOut | None" =
         data_fingerprint=fingerprint(encoded.X, data.y),
     )
     rule_base = as_on_a_device(replace(taking(inputs, rule_base), card=card))
-    if estimator.impute is not None:
-        rule_base = with_blanks_judged(rule_base, data.X, estimator._targets(outputs, data.y))
+    rule_base = with_blanks_judged(rule_base, data.telling_blanks)
     size = summary_size(rule_base, data.front_end)
     rule_base = with_familiarity(rule_base, data.X, data.y, data.scheme, size)
     rule_base = with_importances(rule_base, rule_base.inputs.transform(data.X[sample_rows(encoded.X)]))

@@ -216,6 +216,7 @@ class SparseTSK(TSKEstimator):
         self.candidates_: list[dict[str, Any]] = []
         self.teacher_agreement_: float | None = None
         if not folds:  # a single row or group leaves nothing to validate on
+            require(self.teacher in (None, "auto"), "a teacher needs rows to validate on, and so more than one group")
             return assembly.finished(*Search(Syllabus(rows, folds, generator), plan, fits).fit(None))
 
         teacher = self._teacher(data, assembly, rows, folds, generator)
