@@ -17,7 +17,7 @@ from tsk_edge.training.teaching.teacher import Teacher
 
 _PENALTY_OF_A_SUM, _PENALTY_WHEN_TAUGHT = 3.0, 0.2
 _SHALLOW = 4  # conditions in a rule of a sum
-_FEW_TERMS, _FEW_RULES = 8, 12
+_FEW_TERMS, _FEW_RULES, _SIMPLE = 8, 12, 3
 _PATIENCE_FACTOR, _PATIENCE_RULES = 2.5, 5  # growth ends once it has passed its own choice so far by both
 _WORTH_PRUNING = 4  # times the noise by which one rule with all terms may lag, and still catch up with fewer
 _A_LITTLE = 0.3  # of a teacher's opinion, beside the rules' own
@@ -125,9 +125,15 @@ class Search(Fitter):
             if not self.judge.is_as_good(pruned.answers, best_of(self.candidates).answers, leniency):
                 return
 
+    @property
+    def _n_needed(self) -> int:
+        return self.judge.shortest_good(self.candidates).n_rules
+
     def _has_more_to_teach(self, teacher: Teacher) -> bool:
         """Whether a little of its opinion mends the best answers so far. Where a few rules are the truth, it cannot."""
         if not (teacher.is_optional and self.candidates):
+            return True
+        if self.judge.classify and self._n_needed > _SIMPLE:  # only on a smooth target do more rules beat every teacher
             return True
         best = best_of(self.candidates).answers
         opinions = [teacher.second_opinion(part, fold.test) for part, fold in enumerate(self.judge.folds)]
@@ -143,7 +149,7 @@ class Search(Fitter):
             self._try(Course(self.limits._replace(rules=min(self.limits.rules, _FEW_RULES)), is_taught=False))
         self.teacher = teacher if teacher is not None and self._has_more_to_teach(teacher) else None
         is_dropped = teacher is not None and self.teacher is None
-        if not is_dropped or self._refusals or judge.shortest_good(self.candidates).n_rules > _FEW_RULES / 2:
+        if not is_dropped or self._refusals or self._n_needed > _FEW_RULES / 2:
             for plan in shapes(self.limits):
                 self._try_within_budget(Course(plan, is_taught=self.teacher is not None))
         if not self.candidates:
