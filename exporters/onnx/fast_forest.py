@@ -14,7 +14,6 @@ from tsk_edge.rulebase.arrays import Array
 
 _LEAST_MEMBERSHIP = 1e-12
 _SHARP = 150  # a centre over its spread. Beyond, dividing before subtracting would save a node and lose the digits
-_TWO_NODES = 1000  # multiplications that take as long
 _MOST_LINES = 100  # rules x equations, up to which a wider product takes less time than the nodes that it saves
 
 
@@ -58,7 +57,7 @@ def _strengths(graph: Graph, rule_base: RuleBase, z: str, rules: Array) -> str:
     """Rows x these rules, in the way that needs fewer multiplications."""
     first_places, numbers = _distinct_conditions(rule_base.antecedents)
     n_features, depth = rule_base.inputs.n_features, numbers.shape[1]
-    is_narrow = n_features * depth * len(rules) <= (n_features + len(rules)) * len(first_places) + _TWO_NODES
+    is_narrow = n_features * depth * len(rules) <= (n_features + len(rules)) * len(first_places)
     if is_narrow and graph.real == "float32":  # the one type of HardSigmoid, which joins the Gemm before it
         places = rules * depth + np.arange(depth)[:, None]
         ramps = graph.op("HardSigmoid", _distances(graph, rule_base, z, places.ravel(), 0.0), alpha=1.0, beta=0.5)
