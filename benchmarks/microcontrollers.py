@@ -21,16 +21,18 @@ from tsk_edge.signals import Windows
 
 
 def one_row(data: Path, folder: Path) -> None:
-    X, y = make_classification(6000, 24, n_informative=24, n_redundant=0, n_classes=7, random_state=0)
+    blobs = make_classification(6000, 24, n_informative=24, n_redundant=0, n_classes=7, random_state=0)
+    segment = common.dataset("segment", data / "suite") or ()
     costs = "Instructions: mean", "Most", "With the flag", "As export reports", "Flash", "Whole file"
-    common.table("8 rules, 24 features, 7 classes", "Features read", *costs)
+    common.table("8 rules, 7 classes", "Features read", *costs)
     choices = {
-        "4 terms, fixed": ({"max_terms": 4}, "fixed"),
-        '4 terms, fixed, `max_flash="2.5KB"`': ({"max_terms": 4, "max_flash": "2.5KB"}, "fixed"),
-        "24 terms, fixed": ({}, "fixed"),
-        "4 terms, float": ({"max_terms": 4}, "float"),
+        "segment, 4 terms, fixed": (segment, {"max_terms": 4}, "fixed"),
+        "Blobs, 4 terms, fixed": (blobs, {"max_terms": 4}, "fixed"),
+        'The same with `max_flash="2.5KB"`': (blobs, {"max_terms": 4, "max_flash": "2.5KB"}, "fixed"),
+        "Blobs, 24 terms, fixed": (blobs, {}, "fixed"),
+        "Blobs, 4 terms, float": (blobs, {"max_terms": 4}, "float"),
     }
-    for name, (limits, arithmetic) in choices.items():
+    for name, ((X, y), limits, arithmetic) in choices.items():
         model = tsk_edge.SparseTSKClassifier(max_rules=8, max_conditions=3, random_state=0, **limits).fit(X, y)
         (folder / "model.h").unlink(missing_ok=True)  # or the new one would demand a check of the firmware
         report = tsk_edge.export(model, folder / "model.c", arithmetic=arithmetic, data=X)
@@ -39,7 +41,7 @@ def one_row(data: Path, folder: Path) -> None:
         flagged = round(np.mean(cortex_m0.instructions(folder, rows[:10], is_flagged=True)))
         sizes = cortex_m0.flash(folder, ["model_predict"]), cortex_m0.flash(folder)
         figures = (
-            24 - len(report.unread_columns),
+            X.shape[1] - len(report.unread_columns),
             round(np.mean(counts)),
             max(counts),
             flagged,

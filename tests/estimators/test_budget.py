@@ -1,6 +1,7 @@
 """What max_flash and max_instructions promise, held to the linker and the emulator."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,6 +51,7 @@ def test_no_row_takes_more_instructions_than_are_allowed():
     scores = []
     for budget in (700, 2500):
         model = SparseTSKRegressor(max_instructions=budget, teacher=None, **QUICK).fit(X, y)
+        Path("model.h").unlink(missing_ok=True)  # or the new one may demand a check of the firmware
         report = tsk_edge.export(model, "model.c", arithmetic="fixed")
         rows = ((X[:40] - report.input_offsets) / report.input_steps).round().astype(np.int32)
         assert max(report.instructions, answers_on("cortex-m0+", rows).instructions.max()) <= budget

@@ -135,7 +135,7 @@ class Target(Regression):
         return {PREDICTION: ()}
 
     def predictions(self, values: Array) -> Array:
-        return values.reshape(len(values))
+        return values.ravel()
 
     def quality(self, truth: Array, values: Array, guess: Array | None = None) -> Quality:
         errors, variance = truth - values[:, 0], truth.var()
