@@ -118,7 +118,7 @@ def export(
     )
     require(board in BOARDS, f"board must be one of {', '.join(BOARDS)}, not {board!r}")
     require(0 <= min_agreement <= 1, "min_agreement must be from 0 to 1")
-    source = rule_base_of(model, scale_from, prescaled)
+    source = rule_base_of(model, scale_from, prescaled).in_float32()
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
     check_destination(path, format, is_asked_for, read)
     compiler = None if format == "onnx" else find_compiler()
@@ -173,7 +173,7 @@ def compare_file(
     predictor: Predictor, name: object, model: Any, data: Any, scale_from: Any, prescaled: bool
 ) -> tuple[Parity, Change | None]:
     """Repeat an export's check on a file that exists. Raises unless the file answers as `model` does."""
-    source = rule_base_of(model, scale_from, prescaled)
+    source = rule_base_of(model, scale_from, prescaled).in_float32()
     source, X = _with_data(source, data)
     ours, theirs = metadata_of(simplify(source)), metadata_of(simplify(predictor.rule_base_))
     require(

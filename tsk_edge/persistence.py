@@ -14,6 +14,7 @@ from tsk_edge.checkpoint import HIGHFIS_FORMAT, Checkpoint, checkpoint_in, read_
 from tsk_edge.errors import listing, require
 from tsk_edge.files import PathLike
 from tsk_edge.guards import guarded
+from tsk_edge.registry import WRITTEN
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.storage import reading
 
@@ -67,7 +68,7 @@ class LoadedRuleBase(RuleBase):
         from tsk_edge.families import estimator_for
 
         with reading("the checkpoint"):
-            return estimator_for(self.family, self.task)(**self.parameters)
+            return estimator_for("sparse" if self.family == WRITTEN else self.family, self.task)(**self.parameters)
 
     def fit(self, X: Any, y: Any, *arguments: Any, **keywords: Any) -> "LoadedRuleBase":
         """Train afresh as `estimator()` does, in place."""

@@ -47,6 +47,9 @@ FAMILIES = {
     "dg-tsk": Family("DGTSK", to_separate_rules="feature_zeta=1"),
     "dg-aletsk": Family("DGALETSK", to_separate_rules="feature_zeta=1"),
 }
+# No estimator trains these: they were written by hand, or come from another fuzzy tool.
+WRITTEN = "written"
+ORIGINS = FAMILIES | {WRITTEN: Family("Sugeno", chooses_its_size=True)}
 
 
 def module_of(family: str) -> str:

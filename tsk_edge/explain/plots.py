@@ -60,7 +60,7 @@ def memberships(rule_base: RuleBase) -> Figure:
     title = "Memberships of the most important features" + shown_of(len(shown), len(read), "features")
     figure, all_axes = panels(title, len(shown), height=2.7)
     z = np.linspace(0, 1, 200)
-    firing = np.zeros(rule_base.n_rules) if rule_base.profile is None else rule_base.profile.mean_firing
+    firing = np.zeros(rule_base.n_rules) if rule_base.mean_firing is None else rule_base.mean_firing
     centres, spreads = rule_base.antecedents.centres, rule_base.antecedents.rule_spreads
     for panel, (feature, axes) in enumerate(zip(shown, all_axes, strict=True)):
         rules, places = np.nonzero((features == feature) & is_curve)

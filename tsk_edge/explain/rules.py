@@ -134,9 +134,9 @@ class Rules:
         ]
 
     def heading(self, rule: int) -> str:
-        profile, notes = self.rule_base.profile, []
-        if profile is not None:
-            notes.append(f"{number_text(100 * profile.mean_firing[rule], digits=2)}% of the firing in training")
+        firing, notes = self.rule_base.mean_firing, []
+        if firing is not None:
+            notes.append(f"{number_text(100 * firing[rule], digits=2)}% of the firing in training")
         if self._counts[rule] > 1:
             notes.append(f"{self._counts[rule]} rules that coincide")
         return f"Rule {rule + 1} ({'; '.join(notes)})" if notes else f"Rule {rule + 1}"
@@ -147,9 +147,9 @@ class Rules:
 
     def shown(self, most: int = MOST_RULES) -> list[int]:
         """All rules in order or, if there are too many, those that fired most in training."""
-        if len(self) <= most or self.rule_base.profile is None:
+        if len(self) <= most or self.rule_base.mean_firing is None:
             return list(range(len(self)))[:most]
-        return np.argsort(-self.rule_base.profile.mean_firing, kind="stable")[:most].tolist()
+        return np.argsort(-self.rule_base.mean_firing, kind="stable")[:most].tolist()
 
     @guarded
     def text(self, most_rules: int | None = None, most_terms: int | None = None) -> str:

@@ -113,10 +113,10 @@ class ShortRules(Rules):
         return lines if has_terms else [", ".join(lines)]
 
     def _support(self, rule: int) -> str:
-        profile, n_rows = self.rule_base.profile, self.rule_base.card.training_rows
-        if profile is None or n_rows is None:
+        firing, n_rows = self.rule_base.mean_firing, self.rule_base.card.training_rows
+        if firing is None or n_rows is None:
             return ""
-        return f" ({counted(round(n_rows * self._n_trees * float(profile.mean_firing[rule])), 'row')})"
+        return f" ({counted(round(n_rows * self._n_trees * float(firing[rule])), 'row')})"
 
     def heading(self, rule: int) -> str:
         tree = f", in tree {self._tree_of_rule[rule] + 1}" if self._n_trees > 1 else ""

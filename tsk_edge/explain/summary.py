@@ -9,7 +9,7 @@ import numpy as np
 from tsk_edge.explain.quality import quality_entries, verdict
 from tsk_edge.formulas.formula import Formula
 from tsk_edge.guards import guarded
-from tsk_edge.registry import FAMILIES
+from tsk_edge.registry import ORIGINS
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end import storage as front_ends
@@ -62,7 +62,7 @@ def _formula_text(formula: Formula) -> str:
 
 def diagnose(rule_base: RuleBase) -> dict[str, str]:
     """Where a model whose coinciding rules are merged is less of a rule system than it looks, by kind of finding."""
-    findings, family = {}, FAMILIES[rule_base.card.family]
+    findings, family = {}, ORIGINS[rule_base.card.family]
     counts = rule_base.antecedents.counts
     if counts.sum() > rule_base.n_rules:
         findings["coinciding_rules"] = (
@@ -70,18 +70,19 @@ def diagnose(rule_base: RuleBase) -> dict[str, str]:
             f"points. They are shown and exported merged. To keep them apart, try {family.to_separate_rules}."
         )
     # A model that chose its own size was validated as it is, and has no setting to advise.
-    if rule_base.profile is None or family.chooses_its_size:
+    profile = rule_base.profile
+    if profile is None or profile.peak_firing is None or profile.nonlinearity is None or family.chooses_its_size:
         return findings
-    if idle := int((rule_base.profile.peak_firing < NEVER_FIRES / rule_base.n_rules).sum()):
+    if idle := int((profile.peak_firing < NEVER_FIRES / rule_base.n_rules).sum()):
         findings["idle_rules"] = (
             f"{counted(idle, 'rule')} of {rule_base.n_rules:,} never fired on the training rows, so training says "
             f"little about them. Try {family.to_widen_sets}."
         )
-    if rule_base.profile.nonlinearity < IN_EFFECT_LINEAR:
+    if profile.nonlinearity < IN_EFFECT_LINEAR:
         advice = family.to_specialise_rules if counts.sum() > 1 else "a larger n_mfs"
         findings["in_effect_linear"] = (
             f"The model is in effect linear: with every rule's share fixed at its mean, the scores would move by "
-            f"{rule_base.profile.nonlinearity:.1%} of their spread. Read the THEN parts, not the IF parts. "
+            f"{profile.nonlinearity:.1%} of their spread. Read the THEN parts, not the IF parts. "
             f"For rules that specialise, try {advice}; accuracy need not rise."
         )
     return findings

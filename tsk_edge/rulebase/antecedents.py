@@ -30,12 +30,13 @@ class Antecedents:
     centres: Array  # rules x conditions
     spreads: Array  # like centres, or 1 x 1 for one spread throughout; a negative one mirrors its set
     counts: Array  # for each rule, how many coinciding rules it stands for
+    dtype: str = "float32"  # or "float64", for numbers that must be the very decimals of a text
 
     def __post_init__(self) -> None:
         shape = np.shape(self.centres)
         require(len(shape) == 2, "centres must be rules x conditions")
-        freeze(self, "centres", np.float32, shape)
-        freeze(self, "spreads", np.float32, (1, 1) if np.size(self.spreads) == 1 else shape)
+        freeze(self, "centres", self.dtype, shape)
+        freeze(self, "spreads", self.dtype, (1, 1) if np.size(self.spreads) == 1 else shape)
         freeze(self, "counts", np.int64, shape[:1])
         heads.freeze_features(self, len(self.features), self.n_rules, self.n_conditions)
         require(np.abs(self.spreads).min() >= MIN_SPREAD, "a spread is zero")

@@ -12,7 +12,7 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 
-def freeze(part: object, name: str, dtype: type, shape: Shape) -> None:
+def freeze(part: object, name: str, dtype: type | str, shape: Shape) -> None:
     """Check a field of a frozen dataclass and replace it with a read-only copy. None stays None."""
     if getattr(part, name) is None:
         return

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tsk_edge.errors import quote, require
-from tsk_edge.registry import FAMILIES
+from tsk_edge.registry import ORIGINS
 
 BY_TARGET = "targets"  # in the quality of several: each one's own, by its name
 _TABLES = {"roc": 2, "calibration": 3, "confusion": None}  # their widths; None is square
@@ -19,7 +19,7 @@ _MOST_CLASSES = 20  # in a confusion matrix that is kept
 class Card:
     """Imports and older files know only their family."""
 
-    family: str  # a key of FAMILIES
+    family: str  # a key of ORIGINS
     training_rows: int | None = None
     target_names: list[str] | None = None
     library_version: str | None = None
@@ -30,9 +30,10 @@ class Card:
     learning_steps: int | None = None  # since training; the rate of further ones follows from it
     outliers: int | None = None  # cells of the training rows that the model's ranges leave out
     max_instructions: int | None = None
+    locked_rules: list[int] | None = None  # which `train --start` leaves as they are
 
     def __post_init__(self) -> None:
-        require(self.family in FAMILIES, f"unknown model family {quote(self.family)}; upgrade tsk-edge")
+        require(self.family in ORIGINS, f"unknown model family {quote(self.family)}; upgrade tsk-edge")
         counts = {"training rows": self.training_rows, "bytes": self.max_flash, "learning steps": self.learning_steps}
         for what, count in (counts | {"outliers": self.outliers, "instructions": self.max_instructions}).items():
             require(count is None or 0 < count < 2**63, f"the number of {what} is invalid")
@@ -40,7 +41,7 @@ class Card:
 
     @property
     def title(self) -> str:
-        return FAMILIES[self.family].title
+        return ORIGINS[self.family].title
 
     @property
     def target(self) -> str | None:

@@ -16,12 +16,13 @@ class Consequents:
     features: Array  # heads x terms; they need not be those of the conditions
     weights: Array  # rules x outputs x terms
     biases: Array  # rules x outputs
+    dtype: str = "float32"  # as in Antecedents
 
     def __post_init__(self) -> None:
         shape = np.shape(self.weights)
         require(len(shape) == 3, "weights must be rules x outputs x terms")
-        freeze(self, "weights", np.float32, shape)
-        freeze(self, "biases", np.float32, shape[:2])
+        freeze(self, "weights", self.dtype, shape)
+        freeze(self, "biases", self.dtype, shape[:2])
         heads.freeze_features(self, len(self.features), len(self.weights), self.n_terms)
 
     @classmethod

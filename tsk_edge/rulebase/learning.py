@@ -83,7 +83,7 @@ def learnt(rule_base: RuleBase, X: Array, aims: Array, passes: int | None = None
             n_steps = min(n_steps + 1, MOST_STEPS)
     return replace(
         rule_base,
-        consequents=replace(rule_base.consequents, weights=weights, biases=biases),
+        consequents=replace(rule_base.consequents, weights=weights, biases=biases, dtype="float32"),
         outputs=rule_base.outputs.without_intervals(),
         card=replace(rule_base.card, validation=None, quality=None, learning_steps=n_steps),
     )

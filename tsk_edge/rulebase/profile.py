@@ -12,9 +12,10 @@ from tsk_edge.rulebase.arrays import Array, freeze
 class Profile:
     feature_means: Array  # in scaled units
     feature_deviations: Array
-    mean_firing: Array  # for each rule
-    peak_firing: Array
-    nonlinearity: float  # how much the scores would move, in their own deviations, if the firing never varied
+    # The next three describe the rules, so a model whose rules were edited lacks them.
+    mean_firing: Array | None = None  # for each rule
+    peak_firing: Array | None = None
+    nonlinearity: float | None = None  # how much the scores would move, in their own deviations, under fixed firing
     importances: Array | None = None  # for each feature, as measured on the training rows; square roots, up to 127
 
     def __post_init__(self) -> None:
@@ -22,8 +23,10 @@ class Profile:
             freeze(self, name, np.float16, (np.size(self.feature_means),))
         freeze(self, "importances", np.int8, (np.size(self.feature_means),))
         for name in ("mean_firing", "peak_firing"):
-            freeze(self, name, np.float32, (np.size(self.mean_firing),))
-        require(0 <= self.nonlinearity < np.inf, "nonlinearity is invalid")
+            freeze(self, name, np.float32, (np.size(self.mean_firing),))  # type: ignore[arg-type]
+        require(0 <= (self.nonlinearity or 0) < np.inf, "nonlinearity is invalid")
+        is_absent = {part is None for part in (self.mean_firing, self.peak_firing, self.nonlinearity)}
+        require(len(is_absent) == 1, "a statistic of the rules is missing")
 
     def with_features(self, chosen: Array) -> "Profile":
         return replace(

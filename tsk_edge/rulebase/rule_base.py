@@ -81,7 +81,7 @@ class RuleBase(Model):
         read = self.features_read
         require(read[0] >= 0 and read[-1] < self.inputs.n_features, "a feature index is out of bounds")
         if self.profile is not None:
-            sizes = len(self.profile.feature_means), len(self.profile.mean_firing)
+            sizes = len(self.profile.feature_means), self.n_rules if self.mean_firing is None else len(self.mean_firing)
             require(sizes == (self.inputs.n_features, self.n_rules), "the training statistics do not fit the rules")
         if self.familiarity is not None:
             require(self.familiarity.features[-1] < self.inputs.n_features, "a feature index is out of bounds")
@@ -224,6 +224,19 @@ class RuleBase(Model):
     @property
     def n_rules(self) -> int:
         return self.antecedents.n_rules
+
+    @property
+    def mean_firing(self) -> Array | None:
+        """Of each rule, on the training rows."""
+        return None if self.profile is None else self.profile.mean_firing
+
+    def in_float32(self) -> "RuleBase":
+        """With its rules' numbers as exports hold them."""
+        antecedents, consequents = (
+            replace(self.antecedents, dtype="float32"),
+            replace(self.consequents, dtype="float32"),
+        )
+        return replace(self, antecedents=antecedents, consequents=consequents)
 
     @property
     def rule_size(self) -> int:

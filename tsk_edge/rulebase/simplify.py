@@ -7,7 +7,6 @@ import numpy as np
 
 from tsk_edge.rulebase import heads
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.consequents import Consequents
 from tsk_edge.rulebase.rule_base import RuleBase
 
 
@@ -62,13 +61,14 @@ def merge_rules(rule_base: RuleBase) -> RuleBase:
     weights, biases = np.zeros(consequents.weights[kept].shape), np.zeros(consequents.biases[kept].shape)
     np.add.at(weights, group, consequents.weights * share[:, None, None])
     np.add.at(biases, group, consequents.biases * share[:, None])
-    if profile is not None:
+    if profile is not None and profile.mean_firing is not None:
         mean_firing, peak_firing = np.bincount(group, profile.mean_firing), np.bincount(group, profile.peak_firing)
         profile = replace(profile, mean_firing=mean_firing, peak_firing=peak_firing)
+    features = heads.for_rules(consequents.features, rule_base.n_rules, kept)
     return replace(
         rule_base,
         antecedents=replace(antecedents.pick(kept), counts=totals),
-        consequents=Consequents(heads.for_rules(consequents.features, rule_base.n_rules, kept), weights, biases),
+        consequents=replace(consequents, features=features, weights=weights, biases=biases),
         profile=profile,
     )
 

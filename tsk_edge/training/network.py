@@ -20,6 +20,10 @@ def read_heads(z: Tensor, features: Tensor) -> Tensor:
     return z.index_select(1, features.ravel()).view(len(z), *features.shape)
 
 
+def _consequents(features: Tensor, weights: Tensor, biases: Tensor) -> Consequents:
+    return Consequents(features.numpy(force=True), weights.numpy(force=True), biases.numpy(force=True))
+
+
 class Network(nn.Module):
     features: Tensor
     term_features: Tensor
@@ -76,7 +80,7 @@ class Network(nn.Module):
         return self
 
     def consequents(self) -> Consequents:
-        return Consequents(*(values.numpy(force=True) for values in (self.term_features, self.weights, self.biases)))
+        return _consequents(self.term_features, self.weights, self.biases)
 
 
 def network_of(rule_base: RuleBase) -> Network:
@@ -119,7 +123,7 @@ class StandardisedNetwork(Network):
     def folded(self) -> Network:
         weights = self.weights.double() / self.deviations
         biases = self.biases - weights @ self.means.double()
-        consequents = Consequents(*(values.numpy(force=True) for values in (self.term_features, weights, biases)))
+        consequents = _consequents(self.term_features, weights, biases)
         return Network(self.sets, consequents).to(self.weights.device, self.weights.dtype)
 
 

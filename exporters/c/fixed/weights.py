@@ -74,7 +74,8 @@ class _Rounding:
         usual = np.ones(rule_base.inputs.n_features)
         self.means = usual / 2 if profile is None else profile.feature_means.astype(float)
         self.deviations = usual * _WIDE_DEVIATION if profile is None else profile.feature_deviations.astype(float)
-        self.firing = np.full(rule_base.n_rules, 1 / rule_base.n_rules) if profile is None else profile.mean_firing
+        firing = rule_base.mean_firing
+        self.firing = np.full(rule_base.n_rules, 1 / rule_base.n_rules) if firing is None else firing
         # A rule for all rows often has a far larger bias than the trees beside it, and would take all of their 8 bits.
         is_conditional = np.asarray(rule_base.antecedents.is_condition.any(axis=1))
         self.is_apart = ~is_conditional[:, None] & (

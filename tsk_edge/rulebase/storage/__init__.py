@@ -42,9 +42,8 @@ def arrays_of(rule_base: RuleBase) -> dict[str, Array]:
         arrays["term_features"] = consequents.features
     arrays |= {"weights": consequents.weights, "biases": consequents.biases}
     if rule_base.profile is not None:
-        arrays |= {name: getattr(rule_base.profile, name) for name in PROFILE_ARRAYS}
-        if rule_base.profile.importances is not None:
-            arrays["importances"] = rule_base.profile.importances
+        statistics = {name: getattr(rule_base.profile, name) for name in (*PROFILE_ARRAYS, "importances")}
+        arrays |= {name: values for name, values in statistics.items() if values is not None}
     if rule_base.familiarity is not None:
         arrays |= {f"novelty_{name}": getattr(rule_base.familiarity, name) for name in FAMILIARITY_ARRAYS}
         if len(rule_base.familiarity.features) == inputs.n_features:
@@ -119,6 +118,10 @@ def _outputs(metadata: Mapping[str, Any]) -> Outputs:
     return tasks[metadata["task"]].from_metadata(metadata)
 
 
+def _held_as(values: Array) -> str:
+    return "float64" if values.dtype == np.float64 else "float32"
+
+
 def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBase:
     """From what any format version stored."""
     metadata, arrays = migrate(metadata, arrays)
@@ -131,16 +134,19 @@ def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBas
         centres=arrays["centres"],
         spreads=arrays["spreads"],
         counts=arrays.get("counts", np.ones(len(arrays["centres"]), int)),
+        dtype=_held_as(arrays["centres"]),
     )
     weights = arrays["weights"]
     if "weight_steps" in arrays:  # int8 or float16 weights count in steps
         weights = weights.astype(np.float32) * arrays["weight_steps"]
-    consequents = Consequents(arrays.get("term_features", antecedents.features), weights, arrays["biases"])
+    consequents = Consequents(
+        arrays.get("term_features", antecedents.features), weights, arrays["biases"], _held_as(weights)
+    )
     outputs = _outputs(metadata)
     profile = None
-    if metadata["nonlinearity"] is not None:
-        statistics = {name: arrays[name] for name in PROFILE_ARRAYS}
-        profile = Profile(**statistics, nonlinearity=metadata["nonlinearity"], importances=arrays.get("importances"))
+    if "feature_means" in arrays:
+        statistics: dict[str, Any] = {name: arrays.get(name) for name in (*PROFILE_ARRAYS, "importances")}
+        profile = Profile(**statistics, nonlinearity=metadata["nonlinearity"])
     summary = None
     if metadata.get("novelty_limit") is not None:
         arrays.setdefault("novelty_features", np.arange(inputs.n_features))
