@@ -25,6 +25,12 @@ def by_rule(features: Array, n_rules: int) -> Array:
     return np.broadcast_to(features[:, None], (n_heads, n_rules // n_heads, width)).reshape(n_rules, width)
 
 
+def of_rules(features: Array) -> Array:
+    """From a row for each rule to as few heads as there can be."""
+    starts = np.flatnonzero((features[1:] != features[:-1]).any(axis=1)) + 1
+    return features[:: np.gcd.reduce([*starts, len(features)])]
+
+
 def for_rules(features: Array, n_rules: int, rules: Array) -> Array:
     """The `features` of only some of the rules. Each becomes a head of its own, unless all share one."""
     return features if len(features) == 1 else by_rule(features, n_rules)[rules]
