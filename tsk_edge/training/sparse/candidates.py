@@ -21,6 +21,7 @@ _ALL_BUT_PERFECT = 0.02  # of a guess's error. What is left then lies in the few
 # Pruning may cost one fold of groups this many of its standard errors, or this share of the error.
 _GROUP_NOISE, _GROUP_LOSS = 2.0, 0.05
 _FOLD_ERRORS = {"rows": 0.0, "groups": 1.0, "blocks": 1.0, "periods": 2.0}  # a series drifts on after its last period
+_SLIGHT, _INVISIBLE = 0.05, 1e-4  # of the best error and of a guess's. No rule is worth a gain that is below both
 _FAR_BEHIND = 2.0  # times the best error
 
 
@@ -98,6 +99,7 @@ class Judge:
         if _FOLD_ERRORS[self.held_out] and len(self.folds) > 1 and not self._is_far_behind(answers, best):
             by_fold = torch.stack([part.mean() for part in excess.split(self.fold_sizes)])
             noise = max(noise, _FOLD_ERRORS[self.held_out] * by_fold.std().item() / len(by_fold) ** 0.5)
+        noise = max(noise, min(_SLIGHT * best.error, _INVISIBLE * self.error_of_a_guess))
         # More rules can always make right answers a little surer still.
         return max(noise, self.classify * _NOISE_ROWS * self.error_of_a_guess / self.n_distinct)
 
