@@ -15,6 +15,7 @@ from tsk_edge.formulas import aggregations, memberships
 from tsk_edge.formulas.aggregations import Aggregation, Dombi, Yager, dombi_lambda, yager_lambda
 from tsk_edge.formulas.autodiff import gradient_of
 from tsk_edge.formulas.links import Link, Rescale, RescaleEach, Softmax, TopUp
+from tsk_edge.formulas.logic import Mixed
 from tsk_edge.formulas.memberships import CompositeExponential, Membership
 from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.training.torch_ops import TORCH, TorchOps
@@ -55,7 +56,8 @@ def shipped(base):
 
 def test_every_formula_is_tried_here_and_comes_back_from_its_metadata():
     for base, formulas in ((Membership, MEMBERSHIPS), (Aggregation, AGGREGATIONS), (Link, LINKS)):
-        assert set(map(type, formulas)) == set(shipped(base)) - {RescaleEach}  # no file holds it
+        # No file holds the first, and the second only names what test_logic.py tries.
+        assert set(map(type, formulas)) == set(shipped(base)) - {RescaleEach, Mixed}
         assert [base.from_metadata(formula.metadata()) for formula in formulas] == formulas
     with pytest.raises(TskEdgeError, match="no membership 'bell'; upgrade"):
         Membership.from_metadata({"membership": "bell"})

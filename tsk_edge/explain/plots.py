@@ -61,18 +61,16 @@ def memberships(rule_base: RuleBase) -> Figure:
     figure, all_axes = panels(title, len(shown), height=2.7)
     z = np.linspace(0, 1, 200)
     firing = np.zeros(rule_base.n_rules) if rule_base.mean_firing is None else rule_base.mean_firing
-    centres, spreads = rule_base.antecedents.centres, rule_base.antecedents.rule_spreads
     for panel, (feature, axes) in enumerate(zip(shown, all_axes, strict=True)):
         rules, places = np.nonzero((features == feature) & is_curve)
-        rules_by_set: dict[tuple[float, float], list[int]] = {}  # rules from one tree share their sets
+        rules_by_set: dict[tuple[Any, ...], list[tuple[int, int]]] = {}  # rules from one tree share their sets
         for at in np.argsort(-firing[rules], kind="stable"):
-            rule, place = int(rules[at]), places[at]
-            rules_by_set.setdefault((centres[rule, place], spreads[rule, place]), []).append(rule + 1)
-        for (centre, spread), numbers in sorted(
-            list(rules_by_set.items())[:_MOST_CURVES], key=lambda item: min(item[1])
-        ):
-            membership = rule_base.antecedents.membership.value((z - centre) / spread)
-            axes.plot(inputs.low[feature] + z / inputs.scale[feature], membership, label=_rule_numbers(numbers))
+            condition = int(rules[at]), int(places[at])
+            rules_by_set.setdefault(rule_base.antecedents.set_of(*condition), []).append(condition)
+        for conditions in sorted(list(rules_by_set.values())[:_MOST_CURVES], key=lambda each: min(each)[0]):
+            membership = rule_base.antecedents.membership_curve(*conditions[0], z)
+            label = _rule_numbers([rule + 1 for rule, _ in conditions])
+            axes.plot(inputs.low[feature] + z / inputs.scale[feature], membership, label=label)
         axes.set(ylim=(-0.03, 1.03), ylabel="" if panel % 3 else "membership")
         axes.set_title(
             label_text(names.feature_name(feature), 26)

@@ -13,6 +13,8 @@ from tsk_edge.registry import ORIGINS
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end import storage as front_ends
+from tsk_edge.rulebase.logic import N_POINTS, GeneralAntecedents
+from tsk_edge.rulebase.storage import formulas_of
 from tsk_edge.wording import aligned, counted, number_text, size_text
 
 MOST_LISTED = 15
@@ -45,13 +47,13 @@ def telling_blanks_text(rule_base: RuleBase) -> str | None:
 def _count_parameters(rule_base: RuleBase) -> int:
     """The rules of a tree share their ramps, and their arrays are padded."""
     antecedents, consequents = rule_base.antecedents, rule_base.consequents
-    if antecedents.forest is None:
+    if isinstance(antecedents, GeneralAntecedents):
+        in_sets = sum(n_points * antecedents.has_shape(shape).sum() for shape, n_points in N_POINTS.items())
+    elif antecedents.forest is not None:
+        in_sets = 2 * len(antecedents.forest.centres)
+    else:
         return antecedents.centres.size + antecedents.spreads.size + consequents.weights.size + consequents.biases.size
-    return int(
-        2 * len(antecedents.forest.centres)
-        + np.count_nonzero(consequents.weights)
-        + np.count_nonzero(consequents.biases)
-    )
+    return int(in_sets + np.count_nonzero(consequents.weights) + np.count_nonzero(consequents.biases))
 
 
 def _formula_text(formula: Formula) -> str:
@@ -116,8 +118,7 @@ class Summary:
             "distinct_rules": rule_base.n_rules,
             "trees": antecedents.forest and antecedents.forest.n_trees,
             "conditions_per_rule": int(antecedents.is_condition.sum(axis=1).max()),
-            **antecedents.membership.metadata(),
-            **antecedents.aggregation.metadata(),
+            **formulas_of(antecedents),
             "parameters": _count_parameters(rule_base),
             "file_bytes": self.file_bytes,
             "fills_missing": inputs.fill is not None,
@@ -175,6 +176,10 @@ class Summary:
             "aggregation": _formula_text(antecedents.aggregation),
             "parameters": f"{data['parameters']:,}",
         }
+        if isinstance(antecedents, GeneralAntecedents):
+            and_, or_, is_sum = antecedents.operators
+            entries["membership"] = ", ".join(s for s, n in N_POINTS.items() if n and antecedents.has_shape(s).any())
+            entries["aggregation"] = f"AND by {and_}, {or_} OR, and a weighted {'sum' if is_sum else 'mean'} of rules"
         if self.file_bytes:
             entries["file size"] = size_text(self.file_bytes)
         entries["missing values"] = "filled in" if data["fills_missing"] else "refused"

@@ -27,6 +27,11 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "within": lambda x, limit: np.clip(x, -limit, limit),
     "differences": np.diff,
     "larger": np.maximum,
+    "smaller": np.minimum,
+    "constant": lambda values, like: np.asarray(values, like.dtype),
+    "at_most": np.minimum,
+    "if_positive": lambda x, then, otherwise: np.where(x > 0, then, otherwise),
+    "entry": lambda x, place: x[..., place : place + 1],
 }
 
 

@@ -57,6 +57,29 @@ class Ops(ABC):
         powers = self.exp(x - self.max(x))
         return powers / self.sum(powers)
 
+    # These are for rules that people write, whose gradients only torch takes.
+
+    def constant(self, values: Any, like: Value) -> Value:
+        """A NumPy array, as a value of the same type as `like`."""
+        return self.apply("constant", values, like)
+
+    def at_most(self, x: Value, ceiling: float) -> Value:
+        return self.apply("at_most", x, ceiling)
+
+    def larger(self, a: Value, b: Value) -> Value:
+        return self.apply("larger", a, b)
+
+    def smaller(self, a: Value, b: Value) -> Value:
+        return self.apply("smaller", a, b)
+
+    def if_positive(self, x: Value, then: Value, otherwise: Value) -> Value:
+        """Both must be finite, whichever is taken. One of them may be a number."""
+        return self.apply("if_positive", x, then, otherwise)
+
+    def entry(self, x: Value, place: int) -> Value:
+        """Along the last axis, which it keeps with length 1."""
+        return self.apply("entry", x, place)
+
     # The rest is for the statistics of a window, which need no gradient.
 
     def absolute(self, x: Value) -> Value:
@@ -72,9 +95,6 @@ class Ops(ABC):
     def differences(self, x: Value) -> Value:
         """Between neighbours along the last axis, which becomes one shorter."""
         return self.apply("differences", x)
-
-    def larger(self, a: Value, b: Value) -> Value:
-        return self.apply("larger", a, b)
 
     def hypot(self, a: Value, b: Value) -> Value:
         return self.apply("sqrt", self.square(a) + self.square(b))

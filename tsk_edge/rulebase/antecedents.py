@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ MIN_SPREAD = 1e-9
 # Two thresholds with a meaning of their own. float16 holds these numbers exactly.
 NO_CONDITION = -8192.0  # the centre of one that every row is above, which pads a rule with fewer conditions
 CRISP_SPREAD = 1 / 32  # the spread of one that is centred between the two values of a category or a flag
+IDLE_SCORE = 0.5  # where no rule fires: the middle of a target's range
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,11 @@ class Antecedents:
         """Whether conditions are "above" and "below", rather than bells."""
         return isinstance(self.membership, Ramp | Sigmoid)
 
+    @property
+    def can_be_idle(self) -> bool:
+        """Whether a row may get no share of any rule. It then scores IDLE_SCORE, and is unfamiliar."""
+        return False
+
     @cached_property
     def forest(self) -> Forest | None:
         """The trees whose leaves the rules are, if they are that."""
@@ -113,6 +120,14 @@ class Antecedents:
         """Rows x rules: each rule's share of all strength."""
         log_strengths = self.log_strength(NUMPY, self.distances(z))[..., 0]
         return NUMPY.softmax(log_strengths + np.log(self.counts))
+
+    def membership_curve(self, rule: int, place: int, z: Array) -> Array:
+        """Of one condition, at these values of its feature."""
+        return self.membership.value((z - self.centres[rule, place]) / self.rule_spreads[rule, place])
+
+    def set_of(self, rule: int, place: int) -> tuple[Any, ...]:
+        """Equal for conditions whose sets are."""
+        return self.centres[rule, place], self.rule_spreads[rule, place]
 
     def pick(self, rules: Array) -> "Antecedents":
         return replace(

@@ -12,7 +12,7 @@ from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.files import PathLike
 from tsk_edge.guards import guarded
-from tsk_edge.rulebase.antecedents import Antecedents
+from tsk_edge.rulebase.antecedents import IDLE_SCORE, Antecedents
 from tsk_edge.rulebase.arrays import Array, Shape, row_chunks
 from tsk_edge.rulebase.card import BY_TARGET, Card, for_card
 from tsk_edge.rulebase.consequents import Consequents
@@ -300,12 +300,18 @@ class RuleBase(Model):
         """Rows x rules, for raw rows."""
         return np.concatenate([self.antecedents.firing(z) for z in self.scaled_chunks(X)])
 
+    def is_idle(self, X: Array) -> Array:
+        """For each raw row, whether no rule fires."""
+        return np.concatenate([~self.antecedents.firing(z).any(axis=1) for z in self.scaled_chunks(X)])
+
     def scores_of_scaled(self, z: Array) -> Array:
         """Rows x outputs: the mean of the rules' scores, weighted by their firing."""
         chunks = []
         for rows in row_chunks(len(z), self.cells_for_rules, _CACHE_CELLS):
             firing, rule_scores = self.antecedents.firing(z[rows]), self.consequents.rule_scores(z[rows])
             chunks.append(np.einsum("nr,nro->no", firing, rule_scores))
+            if self.antecedents.can_be_idle:
+                chunks[-1][~firing.any(axis=1)] = IDLE_SCORE
         return np.concatenate(chunks)
 
     def scores(self, X: Array) -> Array:
@@ -330,6 +336,8 @@ class RuleBase(Model):
             if self.range_limit is not None:
                 novelty[rows] = np.maximum(novelty[rows], self.furthest_outside(z) / self.range_limit)
             novelty[rows] = np.maximum(novelty[rows], DEAD_NOVELTY * is_void(X[rows]))
+        if self.antecedents.can_be_idle:
+            novelty = np.maximum(novelty, DEAD_NOVELTY * self.is_idle(X))
         return novelty
 
     def values(self, X: Array) -> Array:

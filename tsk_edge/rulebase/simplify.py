@@ -7,6 +7,7 @@ import numpy as np
 
 from tsk_edge.rulebase import heads
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.logic import GeneralAntecedents
 from tsk_edge.rulebase.rule_base import RuleBase
 
 
@@ -53,6 +54,8 @@ def _first_twins(rule_base: RuleBase) -> list[int]:
 def merge_rules(rule_base: RuleBase) -> RuleBase:
     """Rules that coincide become one, with their count and their mean THEN part."""
     antecedents, consequents, profile = rule_base.antecedents, rule_base.consequents, rule_base.profile
+    if isinstance(antecedents, GeneralAntecedents):  # they stay as they were written
+        return rule_base
     kept, group = np.unique(_first_twins(rule_base), return_inverse=True)
     if len(kept) == rule_base.n_rules or antecedents.forest is not None:  # trees must stay whole
         return rule_base

@@ -6,10 +6,12 @@ from torch import Tensor, nn
 
 from tsk_edge.errors import require
 from tsk_edge.rulebase import Consequents, RuleBase
+from tsk_edge.rulebase.antecedents import IDLE_SCORE
 from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.logic import GeneralAntecedents
 from tsk_edge.rulebase.profile import Profile
 from tsk_edge.training.examples import Examples
-from tsk_edge.training.sets import Sets
+from tsk_edge.training.sets import GeneralSets, Sets
 from tsk_edge.training.torch_ops import TORCH
 
 _LEAST_DEVIATION = 0.01  # of a range
@@ -83,8 +85,24 @@ class Network(nn.Module):
         return _consequents(self.term_features, self.weights, self.biases)
 
 
+class GeneralNetwork(Network):
+    """For rules that people write. Its parameters are `weights`, `biases` and `sets.points`, each by rule."""
+
+    sets: GeneralSets
+
+    def firing(self, z: Tensor) -> Tensor:
+        read = read_heads(z, self.features)
+        return self.sets.firing(read.repeat_interleave(len(self.biases) // len(self.features), dim=1))
+
+    def mix(self, z: Tensor, firing: Tensor) -> Tensor:
+        scores = super().mix(z, firing)
+        return scores + IDLE_SCORE * (1 - firing.sum(dim=-1, keepdim=True)) if self.sets.start.can_be_idle else scores
+
+
 def network_of(rule_base: RuleBase) -> Network:
     """In float64."""
+    if isinstance(rule_base.antecedents, GeneralAntecedents):
+        return GeneralNetwork(GeneralSets(rule_base.antecedents), rule_base.consequents).double()
     return Network(Sets(rule_base.antecedents), rule_base.consequents).double()
 
 

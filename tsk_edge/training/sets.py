@@ -8,7 +8,10 @@ from torch import Tensor, nn
 
 from tsk_edge.rulebase import Antecedents
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.logic import GeneralAntecedents
+from tsk_edge.rulebase.premises import ABOVE, BELOW, TRAPEZOID
 from tsk_edge.rulebase.simplify import snap_sets
+from tsk_edge.training.torch_ops import TORCH
 
 LEAST_SPREAD = 1e-3
 ROOT_2 = 2**0.5  # exp(-offset^2 / sigma^2) is a Gaussian with the spread sigma / ROOT_2
@@ -117,3 +120,33 @@ class SharedSets(TrainedSets):
         centres, spreads = super()._snapped()
         choices = self.choices.numpy(force=True)
         return np.take_along_axis(centres, choices, 0), np.take_along_axis(spreads, choices, 0)
+
+
+class GeneralSets(Sets):
+    """Those of rules that people write. `points`, rules x conditions x 4, is all that training may move."""
+
+    trainable = True
+    start: GeneralAntecedents
+
+    def __init__(self, start: GeneralAntecedents) -> None:
+        nn.Module.__init__(self)  # it has no centres and spreads
+        self.start, self.points = start, nn.Parameter(torch.tensor(start.points))
+
+    def firing(self, read: Tensor) -> Tensor:
+        """From rows x rules x conditions: the value of each condition's feature."""
+        return self.start.shares(TORCH, self.start.log_strengths(TORCH, read, self.points.unbind(2))[..., 0])
+
+    @torch.no_grad()
+    def constrain(self) -> None:
+        """Corners stay in order, and widths away from 0. Points that have not moved stay exactly as they are."""
+        for shapes, n_corners in (((ABOVE, BELOW), 2), ((TRAPEZOID,), 4)):
+            chosen = torch.tensor(self.start.has_shape(*shapes))
+            self.points[chosen, :n_corners] = self.points[chosen, :n_corners].sort().values
+        is_smooth = torch.tensor(self.start.is_smooth)
+        first = self.points.new_tensor(self.start.points[self.start.is_smooth, 1])
+        widths = (self.points[is_smooth, 1] * first.sign()).maximum(first.abs().clamp_max(LEAST_SPREAD))
+        self.points[is_smooth, 1] = widths * first.sign()
+
+    def antecedents(self) -> GeneralAntecedents:
+        self.constrain()
+        return replace(self.start, points=self.points.numpy(force=True))

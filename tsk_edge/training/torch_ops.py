@@ -19,6 +19,12 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "mean": lambda x: x.mean(dim=-1, keepdim=True),
     "max": lambda x: x.amax(dim=-1, keepdim=True),
     "min": lambda x: x.amin(dim=-1, keepdim=True),
+    "constant": lambda values, like: like.new_tensor(values),
+    "at_most": torch.clamp_max,
+    "larger": torch.maximum,
+    "smaller": torch.minimum,
+    "if_positive": lambda x, then, otherwise: torch.where(x > 0, then, otherwise),
+    "entry": lambda x, place: x[..., place : place + 1],
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.formulas.aggregations import Aggregation
+from tsk_edge.formulas.logic import Mixed
 from tsk_edge.formulas.memberships import Membership
 from tsk_edge.rulebase import heads
 from tsk_edge.rulebase.antecedents import Antecedents
@@ -17,8 +18,10 @@ from tsk_edge.rulebase.consequents import Consequents
 from tsk_edge.rulebase.familiarity import FAMILIARITY_ARRAYS, Familiarity
 from tsk_edge.rulebase.front_end import storage as front_ends
 from tsk_edge.rulebase.inputs import WIDEST_REACH, Inputs
+from tsk_edge.rulebase.logic import GENERAL_ARRAYS, GeneralAntecedents
 from tsk_edge.rulebase.outputs.classification import Classes
 from tsk_edge.rulebase.outputs.regression import Target, Targets
+from tsk_edge.rulebase.premises import Operators
 from tsk_edge.rulebase.profile import Profile
 from tsk_edge.rulebase.rule_base import Outputs, RuleBase
 from tsk_edge.rulebase.storage.migrations import FORMAT_VERSION, migrate
@@ -35,7 +38,8 @@ def arrays_of(rule_base: RuleBase) -> dict[str, Array]:
     arrays |= {name: getattr(inputs, name) for name in _INPUT_STEPS if getattr(inputs, name) is not None}
     if not heads.reads_all(antecedents.features, inputs.n_features):
         arrays["features"] = antecedents.features
-    arrays |= {"centres": antecedents.centres, "spreads": antecedents.spreads}
+    names = GENERAL_ARRAYS if isinstance(antecedents, GeneralAntecedents) else ("centres", "spreads")
+    arrays |= {name: getattr(antecedents, name) for name in names}
     if antecedents.counts.max() > 1:
         arrays["counts"] = antecedents.counts
     if not np.array_equal(consequents.features, antecedents.features):
@@ -49,6 +53,13 @@ def arrays_of(rule_base: RuleBase) -> dict[str, Array]:
         if len(rule_base.familiarity.features) == inputs.n_features:
             del arrays["novelty_features"]
     return arrays if rule_base.front_end is None else arrays | front_ends.arrays_of(rule_base.front_end)
+
+
+def formulas_of(antecedents: Antecedents) -> dict[str, Any]:
+    formulas = antecedents.membership.metadata() | antecedents.aggregation.metadata()
+    if isinstance(antecedents, GeneralAntecedents):
+        formulas |= {"or_operator": antecedents.operators.or_, "is_sum": antecedents.operators.is_sum}
+    return formulas
 
 
 def metadata_of(rule_base: RuleBase) -> dict[str, Any]:
@@ -65,8 +76,7 @@ def metadata_of(rule_base: RuleBase) -> dict[str, Any]:
         "reach": inputs.reach,
         "scaled_in_float32": inputs.scaled_in_float32,
         **({"left_out_columns": inputs.left_out} if inputs.left_out else {}),
-        **rule_base.antecedents.membership.metadata(),
-        **rule_base.antecedents.aggregation.metadata(),
+        **formulas_of(rule_base.antecedents),
         **rule_base.outputs.metadata(),
         "nonlinearity": None if profile is None else profile.nonlinearity,
         "novelty_limit": None if rule_base.familiarity is None else rule_base.familiarity.limit,
@@ -122,20 +132,31 @@ def _held_as(values: Array) -> str:
     return "float64" if values.dtype == np.float64 else "float32"
 
 
-def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBase:
-    """From what any format version stored."""
-    metadata, arrays = migrate(metadata, arrays)
-    check_metadata(metadata)
-    card, inputs = Card.from_metadata(metadata), _inputs(metadata, arrays)
-    antecedents = Antecedents(
+def _antecedents(metadata: Mapping[str, Any], arrays: Mapping[str, Array], features: Array) -> Antecedents:
+    if metadata["membership"] == Mixed.kind:
+        return GeneralAntecedents(
+            features=features,
+            dtype=_held_as(arrays["points"]),
+            operators=Operators(metadata["aggregation"], metadata["or_operator"], metadata["is_sum"]),
+            **{name: arrays[name] for name in GENERAL_ARRAYS},
+        )
+    return Antecedents(
         Membership.from_metadata(metadata),
         Aggregation.from_metadata(metadata),
-        features=arrays.get("features", heads.all_features(inputs.n_features)),
+        features,
         centres=arrays["centres"],
         spreads=arrays["spreads"],
         counts=arrays.get("counts", np.ones(len(arrays["centres"]), int)),
         dtype=_held_as(arrays["centres"]),
     )
+
+
+def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBase:
+    """From what any format version stored."""
+    metadata, arrays = migrate(metadata, arrays)
+    check_metadata(metadata)
+    card, inputs = Card.from_metadata(metadata), _inputs(metadata, arrays)
+    antecedents = _antecedents(metadata, arrays, arrays.get("features", heads.all_features(inputs.n_features)))
     weights = arrays["weights"]
     if "weight_steps" in arrays:  # int8 or float16 weights count in steps
         weights = weights.astype(np.float32) * arrays["weight_steps"]

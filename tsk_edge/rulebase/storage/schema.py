@@ -55,6 +55,8 @@ class Metadata(TypedDict):
     # The rules
     membership: str
     aggregation: str
+    or_operator: str  # these two only where the membership is "mixed"
+    is_sum: bool
     # The outputs
     task: str
     link: str
