@@ -31,6 +31,7 @@ class Card:
     outliers: int | None = None  # cells of the training rows that the model's ranges leave out
     max_instructions: int | None = None
     locked_rules: list[int] | None = None  # which `train --start` leaves as they are
+    monotone: dict[str, int] | None = None  # by column: 1 if the answer never falls as it rises, and -1 for the reverse
 
     def __post_init__(self) -> None:
         require(self.family in ORIGINS, f"unknown model family {quote(self.family)}; upgrade tsk-edge")
@@ -38,6 +39,7 @@ class Card:
         for what, count in (counts | {"outliers": self.outliers, "instructions": self.max_instructions}).items():
             require(count is None or 0 < count < 2**63, f"the number of {what} is invalid")
         require(all(_is_valid(*entry) for entry in (self.quality or {}).items()), "the card's quality is invalid")
+        require(set((self.monotone or {}).values()) <= {1, -1}, "a monotone effect must be 1 or -1")
 
     @property
     def title(self) -> str:
