@@ -71,7 +71,8 @@ def _is_wide_yager(rule_base: RuleBase) -> bool:
 
 def _has_dense_terms(rule_base: RuleBase) -> bool:
     n_features = rule_base.inputs.n_features
-    return heads.reads_all(rule_base.consequents.features, n_features) and n_features >= _MANY_TERMS
+    is_dense = heads.reads_all(rule_base.consequents.features, n_features) and n_features >= _MANY_TERMS
+    return is_dense and not rule_base.antecedents.can_be_idle
 
 
 FAST_PATHS = [

@@ -85,6 +85,7 @@ def stored_arrays(rule_base: RuleBase, precision: Precision) -> dict[str, Array]
             arrays[name] = values.clip(-largest, largest).astype(precision.input)
     if precision.weights != "float32":
         arrays |= _narrow_weights(rule_base.consequents.weights, precision.weights)
+    if precision.weights != "float32" and "centres" in arrays:  # written sets keep their corners where they are
         arrays["centres"] = arrays["centres"].clip(-6e4, 6e4).astype(np.float16)
         sizes = np.abs(arrays["spreads"]).clip(np.finfo(np.float16).smallest_subnormal, 6e4)
         arrays["spreads"] = np.copysign(sizes, arrays["spreads"]).astype(np.float16)

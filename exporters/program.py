@@ -9,6 +9,7 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.logic import GeneralAntecedents
 
 Part = TypeVar("Part")
 ROLES = ("input", "scaling", "feature", "arithmetic", "output")  # "scaling" is that of a front end's columns too
@@ -84,7 +85,8 @@ def _feature_steps(rule_base: RuleBase, x: Values, z: Values) -> Iterator[Step[A
 def _answer_steps(rule_base: RuleBase, z: Values) -> Iterator[Step[Any]]:
     outputs = rule_base.outputs
     firing, scores = Values("firing", "arithmetic", rule_base.n_rules), Values("scores", "arithmetic", outputs.size)
-    yield Step("fire_rules", rule_base, (z,), firing)
+    fire = "fire_general" if isinstance(rule_base.antecedents, GeneralAntecedents) else "fire_rules"
+    yield Step(fire, rule_base, (z,), firing)
     yield Step("mix_scores", rule_base, (z, firing), scores)
     link = "choose_class" if isinstance(outputs, Classes) else "rescale_targets"
     yield Step(link, outputs, (scores,), Values("out", "output", outputs.size))
@@ -98,6 +100,8 @@ def _novelty_steps(rule_base: RuleBase, x: Values, z: Values) -> Iterator[Step[A
         yield Step("telling_blanks", rule_base.inputs, (x,))
     if rule_base.front_end is not None and rule_base.front_end.watched:
         yield Step("dead_channels", rule_base.front_end, (x,))
+    if rule_base.antecedents.can_be_idle:
+        yield Step("no_rule_fires", rule_base, (z,))
     if rule_base.familiarity is not None:
         yield Step("far_from_training", rule_base.familiarity, (z,))
 

@@ -4,14 +4,16 @@ from functools import partial
 
 import numpy as np
 
+from tsk_edge.formulas.logic import Mixed
 from tsk_edge.formulas.memberships import Membership, Ramp, Sigmoid
 from tsk_edge.rulebase import Antecedents, Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.rulebase.logic import N_POINTS, SHAPES, GeneralAntecedents
 
 SELF_TEST_ROWS = 8
 _BORDER_ROWS, _HALVINGS = 16, 16
-_SLOPES: dict[Membership, float] = {Ramp(): 0.5, Sigmoid(): 3.0}  # spreads on either side of a threshold
+_SLOPES: dict[Membership, float] = {Ramp(): 0.5, Sigmoid(): 3.0, Mixed(): 0.5}  # spreads on either side of a centre
 
 
 def raw_rows(inputs: Inputs, z: Array) -> Array:
@@ -70,6 +72,18 @@ def threshold_rows(rule_base: RuleBase, n_rows: int, rng: np.random.RandomState)
     return raw_rows(rule_base.inputs, z)
 
 
+def _on_corners(antecedents: GeneralAntecedents, z: Array, rng: np.random.RandomState) -> Array:
+    """These rows, moved to corners of their features' sets. Real inputs often lie there, and answers may jump."""
+    n_points = np.array([N_POINTS[shape] for shape in SHAPES])[antecedents.shapes]
+    is_corner = (np.arange(4) < n_points[..., None]) & ~antecedents.is_smooth[..., None]
+    is_corner &= (antecedents.points >= 0) & (antecedents.points <= 1)
+    z = z.copy()
+    for feature in np.unique(antecedents.features):
+        if len(corners := antecedents.points[is_corner & (antecedents.rule_features == feature)[..., None]]):
+            z[:, feature] = rng.choice(corners, len(z))
+    return z
+
+
 def probe_groups(rule_base: RuleBase) -> list[Array]:
     """Raw rows inside the training range, then 2, 10 and a million times outside it."""
     inputs, antecedents, rng = rule_base.inputs, rule_base.antecedents, np.random.RandomState(1)
@@ -102,7 +116,9 @@ def probe_groups(rule_base: RuleBase) -> list[Array]:
     groups = [inside, correlated]
     if antecedents.has_thresholds:
         groups.append(threshold_rows(rule_base, n_rows // 2, rng))
-    if len(antecedents.features) == 1 and antecedents.n_rules > 1:  # rules that all read the same, and maybe many
+    if isinstance(antecedents, GeneralAntecedents):
+        groups.append(raw_rows(inputs, _on_corners(antecedents, uniform[: n_rows // 2], rng)))
+    elif len(antecedents.features) == 1 and antecedents.n_rules > 1:  # rules that all read the same, and maybe many
         near = around_centres[:_BORDER_ROWS]
         groups.append(raw_rows(inputs, _on_borders(antecedents, near, np.roll(near, 1, axis=0))))
     return groups + [raw_rows(inputs, reach * (2 * uniform[: n_rows // 4] - 1)) for reach in (2, 10, 1e6)]

@@ -1,15 +1,23 @@
 """Random rules with any mix of sets and operators, and their answers by the textbook, one row at a time."""
 
 import math
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
 from tsk_edge import registry
+from tsk_edge.exporters.c.code import Extras
+from tsk_edge.exporters.c.fixed.model import build_fixed
+from tsk_edge.exporters.c.forest import usual_rows
+from tsk_edge.exporters.c.model import build_c
+from tsk_edge.exporters.precision import Precision
 from tsk_edge.formulas.links import Rescale, Softmax
 from tsk_edge.rule_text.raw_units import Equations, rule_base_of
 from tsk_edge.rulebase import Card, Classes, Inputs, Target, Targets
 from tsk_edge.rulebase.premises import Condition, Operators, Premise
+from tsk_edge.rulebase.simplify import simplify
+from tsk_edge.runtimes.probes import raw_rows
 
 STRAIGHT = "above", "below", "trapezoid"
 EVERY_SHAPE = (*STRAIGHT, "gaussian", "bell")
@@ -58,9 +66,10 @@ class Written:
             size * (rng.normal(0, 10, (n_rules, n_outputs, len(LOW))) / (HIGH - LOW)).round(3) * (seed % 7 > 0)
         )
         self.levels = size * rng.uniform(TARGET_LOW, TARGET_HIGH, (n_rules, n_outputs)).round(1)
-        self.rule_base = self._rule_base(n_rules, n_outputs)
+        self.rule_base = self.as_rule_base()
 
-    def _rule_base(self, n_rules, n_outputs):
+    def as_rule_base(self):
+        n_rules, n_outputs = self.levels.shape
         names, target = ["u", "v", "w"][:n_outputs], Target(Rescale(TARGET_LOW, TARGET_HIGH - TARGET_LOW))
         outputs = target if n_outputs == 1 else Targets(tuple(names), (target,) * n_outputs)
         if self.is_classifier:
@@ -102,3 +111,34 @@ def membership(condition, x):
         )
         value = 0.0 if x < a or x > d else (x - a) / (b - a) if x < b else 1.0 if x <= c else (d - x) / (d - c)
     return 1 - value if is_negated else value
+
+
+def controller(seed, n_sets=5):
+    """As control engineers write them: triangles that cover two inputs, and a rule for each pair."""
+    written, rng = Written(seed, STRAIGHT), np.random.default_rng(seed)
+    peaks = np.linspace(LOW, HIGH, n_sets)[[0, *range(n_sets), -1]]
+    sets = [
+        [Condition(feature, "trapezoid", tuple(peaks[[n, n + 1, n + 1, n + 2], feature])) for n in range(n_sets)]
+        for feature in (0, 1)
+    ]
+    written.premises = [Premise((first, second)) for first in sets[0] for second in sets[1]]
+    size = len(written.premises), written.levels.shape[1]
+    written.levels, written.slopes = rng.uniform(TARGET_LOW, TARGET_HIGH, size).round(), np.zeros((*size, len(LOW)))
+    written.is_classifier = False
+    written.rule_base = written.as_rule_base()
+    return written
+
+
+def general_code(seed, is_fixed):
+    """For the fit and the test of costs. It gives the code, and a few rows as that takes them."""
+    shapes = STRAIGHT if is_fixed else None
+    written = controller(seed, 3 + seed % 5) if seed % 4 == 1 else Written(seed, shapes, most_rules=30)
+    rule_base = simplify(written.rule_base.in_float32())
+    if seed % 5 == 3:
+        rule_base = replace(rule_base, inputs=replace(rule_base.inputs, reach=0.5))
+    rows = raw_rows(rule_base.inputs, usual_rows(rule_base)[:12])
+    if is_fixed:
+        code = build_fixed(rule_base, "model", Extras())
+        return code, code.units.integers(rows)
+    precision = Precision("float32", "float64" if seed % 7 == 6 else "float32", "float32", "float32")
+    return build_c(rule_base, precision, "model", Extras(), np.zeros(len(LOW))), rows.astype(np.float32)

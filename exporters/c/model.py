@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from tsk_edge.exporters.c import code, fast, features, rules
+from tsk_edge.exporters.c import code, fast, features, general, rules
 from tsk_edge.exporters.c.code import CCode, Extras, head_of, names_for
 from tsk_edge.exporters.c.forest import unrolled_size
 from tsk_edge.exporters.c.interface import Units
@@ -36,6 +36,7 @@ EMITTERS = by_name(
     features.scale_columns,
     rules.fire_fully,
     rules.fire_rules,
+    general.fire_general,
     rules.mix_scores,
     fast.fire_forest,
     fast.mix_forest,
@@ -47,6 +48,7 @@ EMITTERS = by_name(
     rules.outside_ranges,
     rules.telling_blanks,
     code.dead_channels,
+    general.no_rule_fires,
     rules.far_from_training,
 )
 

@@ -25,6 +25,8 @@ _FOR_RULES = _ARITHMETIC | {
     "at_least": ("larger({}, {})", ("compare",)),
     "larger": ("larger({}, {})", ("compare",)),
     "smaller": ("smaller({}, {})", ("compare",)),
+    "at_most": ("smaller({}, {})", ("compare",)),
+    "if_positive": ("({} > 0 ? {} : {})", ("compare",)),
     "whole_part": ("(real)(int){}", ("add",)),
 }
 _FOR_SIGNALS = _ARITHMETIC | {
@@ -80,6 +82,11 @@ class FloatOps(Ops):
         for _ in code.work:
             self.source.tally.add(f"float {self.dtype} operation", n_inline=1)
         return code.text.replace(INDEX, "j")
+
+    def named(self, name: str, value: Symbol) -> Symbol:
+        """Worked out once, in a statement of its own."""
+        self.statements.append(f"const {C_TYPES[self.dtype]} {name} = {self.finished(value)};")
+        return self.value(name)
 
     def _reduced(self, operation: str, x: Symbol) -> Symbol:
         name, length, term = f"{operation}{len(self.statements) // 2 + 1}", x.content.length, self.finished(x)

@@ -11,6 +11,7 @@ from tsk_edge.exporters.c.source import Source
 from tsk_edge.exporters.c.text import c_number
 from tsk_edge.exporters.program import Ranges, Step
 from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase
+from tsk_edge.rulebase.antecedents import IDLE_SCORE
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
 
@@ -80,6 +81,7 @@ def mix_scores(source: Source, step: Step[RuleBase]) -> None:
         head=head_of(consequents.features, step.part.n_rules),
         sum_type=spend_on_sum(source, n_terms, consequents.n_terms, real),
         term_features=consequents.features,
+        idle_score=real_number(source, IDLE_SCORE) if step.part.antecedents.can_be_idle else None,
         **tables,
     )
     source.spend(n_terms, "mix_scores")

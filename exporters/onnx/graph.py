@@ -30,6 +30,7 @@ class Graph:
         self.must_be_finite: dict[str, int] = {}  # for a row to have an answer; each with its width
         self.refusals: list[str] = []  # a rows x 1 mask for each other reason to refuse a row
         self.gain_is_in_weights = False  # the link's
+        self.is_idle = ""  # rows x 1, if the model can be: 1 where no rule fires, and else 0
         self._numbers = count()
         self._known: dict[bytes, str] = {}
 

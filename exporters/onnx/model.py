@@ -29,6 +29,7 @@ EMITTERS = by_name(
     features.row_scale,
     features.scale_columns,
     rules.fire_rules,
+    rules.fire_general,
     rules.mix_scores,
     fast_heads.score_heads,
     fast_forest.score_forest,
@@ -38,6 +39,7 @@ EMITTERS = by_name(
     novelty.outside_ranges,
     novelty.telling_blanks,
     novelty.dead_channels,
+    novelty.no_rule_fires,
     novelty.far_from_training,
 )
 

@@ -7,7 +7,7 @@ import numpy as np
 from tsk_edge.exporters.onnx.features import blank_masks
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.exporters.program import Ranges, Step
-from tsk_edge.rulebase import Inputs
+from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, RANGE_LIMIT_ARRAY, Familiarity
 from tsk_edge.rulebase.front_end import FrontEnd
 
@@ -45,3 +45,7 @@ def dead_channels(graph: Graph, step: Step[FrontEnd], x: str) -> str:
     highest, lowest = (graph.op(reduce, watched, axes=[2], keepdims=0) for reduce in ("ReduceMax", "ReduceMin"))
     is_dead = graph.cast(graph.op("Equal", highest, lowest), graph.real)
     return graph.op("Mul", graph.op("ReduceMax", is_dead, axes=[1]), DEAD_NOVELTY)
+
+
+def no_rule_fires(graph: Graph, step: Step[RuleBase], z: str) -> str:
+    return graph.op("Mul", graph.is_idle, DEAD_NOVELTY)

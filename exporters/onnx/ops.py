@@ -1,11 +1,12 @@
 """Formulas as ONNX nodes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.formulas.ops import Ops, Symbol, Value
+from tsk_edge.rulebase.arrays import Array
 
 _ELEMENTWISE = {
     "add": "Add",
@@ -16,6 +17,9 @@ _ELEMENTWISE = {
     "log": "Log",
     "power": "Pow",
     "at_least": "Clip",
+    "at_most": "Min",
+    "smaller": "Min",
+    "larger": "Max",
 }
 _FEW_VALUES = 64
 _LEAST_LOG = {"float32": -80, "float64": -700}  # further down come the denormal numbers, which are very slow
@@ -58,11 +62,29 @@ class _OnnxOps(Ops):
         whole = self.graph.cast(self._name(x), "int32")  # older runtimes have no Floor for float64
         return Symbol(self, _Tensor(self.graph.cast(whole, self.dtype), x.content.is_small))
 
+    def constant(self, values: Array, like: Value) -> Value:
+        return Symbol(self, _Tensor(self.graph.constant(values.tolist(), self.dtype), is_small=True))
+
+    def if_positive(self, x: Value, then: Value, otherwise: Value) -> Value:
+        is_positive = self.graph.op("Greater", self._name(x), self._name(0.0))
+        return Symbol(
+            self, _Tensor(self.graph.op("Where", is_positive, self._name(then), self._name(otherwise)), False)
+        )
+
+    def entry(self, x: Value, place: int) -> Value:
+        return Symbol(self, _Tensor(self.graph.op("Gather", self._name(x), [place], axis=-1), is_small=True))
+
     def softmax(self, x: Value) -> Value:
         return Symbol(self, _Tensor(self.graph.op("Softmax", self._name(x)), x.content.is_small))
 
 
-def formula_nodes(graph: Graph, formula: Callable[[Ops, Value], Value], operand: str, dtype: str, size: int) -> str:
-    """Adds a formula's nodes and returns its result. The operand has `size` values of `dtype` for each row."""
+def formula_nodes(
+    graph: Graph, formula: Callable[..., Value], operand: str, dtype: str, size: int, constants: Sequence[str] = ()
+) -> str:
+    """Adds a formula's nodes and returns its result. The operand has `size` values of `dtype` for each row.
+
+    Any constants follow it as further arguments.
+    """
     ops = _OnnxOps(graph, dtype)
-    return formula(ops, Symbol(ops, _Tensor(operand, is_small=size <= _FEW_VALUES))).content.name
+    others = (Symbol(ops, _Tensor(name, is_small=True)) for name in constants)
+    return formula(ops, Symbol(ops, _Tensor(operand, is_small=size <= _FEW_VALUES)), *others).content.name

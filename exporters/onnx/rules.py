@@ -1,13 +1,19 @@
 """The rules of any family as ONNX nodes."""
 
+from typing import cast
+
 import numpy as np
 
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.exporters.onnx.ops import formula_nodes
 from tsk_edge.exporters.precision import cancelling_weights
 from tsk_edge.exporters.program import Step
+from tsk_edge.formulas.logic import FIRES
+from tsk_edge.formulas.ops import Ops, Value
 from tsk_edge.rulebase import RuleBase, heads
+from tsk_edge.rulebase.antecedents import IDLE_SCORE
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.logic import GeneralAntecedents
 
 _SMALL_WEIGHTS = 30
 
@@ -57,6 +63,23 @@ def fire_rules(graph: Graph, step: Step[RuleBase], z: str) -> str:
     return graph.op("Softmax", log_strengths)
 
 
+def fire_general(graph: Graph, step: Step[RuleBase], z: str) -> str:
+    """As `fire_rules`, for any mix of sets and operators."""
+    rule_base, antecedents = step.part, cast(GeneralAntecedents, step.part.antecedents)
+
+    def log_strengths_of(ops: Ops, read: Value, *points: Value) -> Value:
+        return antecedents.log_strengths(ops, read, points)
+
+    read = _read_by_rule(graph, rule_base, z, antecedents.features, "features")
+    points = [graph.op("Gather", graph.stored("points"), graph.constant(n, np.int64), axis=2) for n in range(4)]
+    log_strengths = formula_nodes(graph, log_strengths_of, read, graph.real, antecedents.shapes.size, points)
+    log_strengths = graph.op("Reshape", log_strengths, [-1, 1, rule_base.n_rules])
+    if antecedents.can_be_idle:
+        strongest = graph.op("ReduceMax", log_strengths, axes=[2], keepdims=0)
+        graph.is_idle = graph.cast(graph.op("Less", strongest, FIRES), graph.real)
+    return formula_nodes(graph, antecedents.shares, log_strengths, graph.real, rule_base.n_rules)
+
+
 def _rule_scores(graph: Graph, rule_base: RuleBase, z: str) -> str:
     """Rows x outputs x rules."""
     consequents, (weights, biases) = rule_base.consequents, weights_and_biases(graph, rule_base)
@@ -77,4 +100,8 @@ def mix(graph: Graph, firing: str, rule_scores: str) -> str:
 
 def mix_scores(graph: Graph, step: Step[RuleBase], z: str, firing: str) -> str:
     """Rows x outputs."""
-    return mix(graph, firing, _rule_scores(graph, step.part, z))
+    scores = mix(graph, firing, _rule_scores(graph, step.part, z))
+    if not step.part.antecedents.can_be_idle:
+        return scores
+    gain = step.part.outputs.link.gain if graph.gain_is_in_weights else 1.0
+    return graph.op("Add", scores, graph.op("Mul", graph.is_idle, IDLE_SCORE * gain))

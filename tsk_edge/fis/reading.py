@@ -30,11 +30,10 @@ Choice = TypeVar("Choice")
 class _Variable(NamedTuple):
     name: str
     section: Section
-    n_terms: int
 
     def term(self, number: int, rule: Line) -> Line:
-        rule.require(number <= self.n_terms, f"{quote(self.name)} has no MF{number}")
-        return self.section[f"MF{number}"]
+        rule.require(number <= len(self.section.terms), f"{quote(self.name)} has no MF{number}")
+        return self.section.terms[number - 1]
 
     def ends(self) -> Range | None:
         """None if they span nothing, or everything."""
@@ -77,7 +76,11 @@ def _variables(sections: dict[str, Section], role: str, most: int) -> list[_Vari
                 line.require(line.word.lower() in harmless, f"fuzzylite's {key}={quote(line.word)} cannot be imported")
         name = section["Name"].word or f"{role.lower()}{number}"
         section["Name"].require(name not in variables, f"two {role.lower()}s have the name {quote(name)}")
-        variables[name] = _Variable(name, section, section["NumMFs"].whole_number("NumMFs", 0, MOST_LINES))
+        n_terms = section["NumMFs"].whole_number("NumMFs", 0, MOST_LINES)
+        section["NumMFs"].require(
+            n_terms == len(section.terms), f"NumMFs is {n_terms}, and {len(section.terms)} follow"
+        )
+        variables[name] = _Variable(name, section)
     return list(variables.values())
 
 

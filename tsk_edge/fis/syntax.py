@@ -26,6 +26,7 @@ _GRAMMAR = r"""
     _END: /(?:(?:[#%]|\/\/)[^\n]*)?\n(?:\s|(?:[#%]|\/\/)[^\n]*)*/
     %ignore /[^\S\n]+/
 """
+_TERM_KEY = re.compile(r"MF\d+", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf)", re.ASCII | re.IGNORECASE)
 
 
@@ -70,6 +71,7 @@ class Line(NamedTuple):
 class Section:
     heading: Line
     entries: dict[str, Line] = field(default_factory=dict)  # by their keys in lower case
+    terms: list[Line] = field(default_factory=list)  # MF1, MF2, ...: the tools go by their order, not their numbers
     rules: list[Line] = field(default_factory=list)
 
     def __getitem__(self, key: str) -> Line:
@@ -110,8 +112,10 @@ def read_sections(text: str, source: object) -> dict[str, Section]:
             if first.type == "RULE":
                 section.rules.append(line_of(first, first))
                 section.rules[-1].require(name == "rules", "a rule must stand under [Rules]")
+            elif _TERM_KEY.fullmatch(first) and name != "rules":
+                section.terms.append(line_of(first, "".join(value)))
             else:
-                line = line_of(first, "".join(map(str, value)))
+                line = line_of(first, "".join(value))
                 line.require(first.lower() not in section.entries, f"{quote(first)} comes a second time")
                 section.entries[first.lower()] = line
     return sections

@@ -7,7 +7,7 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.exporters.c import code
 from tsk_edge.exporters.c.code import CCode, Extras, names_for
-from tsk_edge.exporters.c.fixed import features, forest, rules
+from tsk_edge.exporters.c.fixed import features, forest, general, rules
 from tsk_edge.exporters.c.fixed.close_ups import with_close_ups
 from tsk_edge.exporters.c.fixed.numbers import MOST_REACH, ONE, RANGE, shorts
 from tsk_edge.exporters.c.fixed.rules import CANNOT
@@ -37,6 +37,7 @@ EMITTERS = by_name(
     rules.fire_fully,
     rules.fire_sigmoids,
     rules.fire_rules,
+    general.fire_general,
     rules.mix_scores,
     forest.fire_forest,
     forest.mix_forest,
@@ -45,6 +46,7 @@ EMITTERS = by_name(
     rules.outside_ranges,
     features.telling_blanks,
     code.dead_channels,
+    general.no_rule_fires,
     rules.far_from_training,
 )
 

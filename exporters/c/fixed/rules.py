@@ -17,8 +17,10 @@ from tsk_edge.formulas.aggregations import GeometricMean, Yager
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.formulas.memberships import CompositeExponential
 from tsk_edge.rulebase import Classes, Outputs, RuleBase
+from tsk_edge.rulebase.antecedents import IDLE_SCORE
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.rulebase.logic import GeneralAntecedents
 
 CANNOT = "fixed point cannot do"
 _BELLS = {("gaussian", "product"), ("gaussian", "geometric_mean"), ("composite_exponential", "yager")}
@@ -92,20 +94,30 @@ def fire_rules(source: Source, step: Step[RuleBase]) -> None:
     source.spend(antecedents.n_rules, "fire_rules", "share")
 
 
+def _largest_firings(rule_base: RuleBase) -> tuple[float, float]:
+    """Of one rule, which is then ONE, and of all together. They pass 1 only where rules add up."""
+    antecedents = rule_base.antecedents
+    if not (isinstance(antecedents, GeneralAntecedents) and antecedents.operators.is_sum):
+        return 1.0, 1.0
+    return float(antecedents.rule_weights.max()) or 1.0, float(antecedents.rule_weights.sum()) or 1.0
+
+
 def _integer_weights(rule_base: RuleBase) -> tuple[Array, int, float]:
     """Rules x (the bias and the terms) x equations, the bits that each product loses, and what a score of 1 is."""
     consequents, first_output = rule_base.consequents, int(rule_base.has_one_equation)
     weights = consequents.weights[:, first_output:].astype(float)
     biases = consequents.biases[:, first_output:] + weights.sum(axis=2) / 2  # features count from their middle
-    step = max(np.abs(weights).max(), np.abs(biases).max(), 1e-30) / (ONE - 1)
+    least = IDLE_SCORE if rule_base.antecedents.can_be_idle else 1e-30
+    step = max(np.abs(weights).max(), np.abs(biases).max(), least) / (ONE - 1)
     rounded = shorts(weights / step)
     if rule_base.profile is not None:  # the bias makes up for the weights' rounding on the average row
         means = rule_base.profile.feature_means[consequents.rule_features] - 0.5
         biases += np.einsum("rot,rt->ro", weights - step * rounded, means)
     reach = min(ONE, (0.5 + rule_base.inputs.reach) * RANGE + 1)
     largest_sum = np.abs(rounded.astype(float)).sum(axis=2).max() * reach + ONE * RANGE
-    bits = max(0, math.ceil(math.log2(largest_sum / _MOST_SUM)))
-    return np.dstack([shorts(biases / step), rounded]).transpose(0, 2, 1), bits, step * 2**bits / RANGE
+    of_one, of_all = _largest_firings(rule_base)
+    bits = max(0, math.ceil(math.log2(largest_sum * (of_all / of_one) / _MOST_SUM)))
+    return np.dstack([shorts(biases / step), rounded]).transpose(0, 2, 1), bits, of_one * step * 2**bits / RANGE
 
 
 def _rules_that_fire(rule_base: RuleBase) -> float:
@@ -126,6 +138,7 @@ def mix_scores(source: Source, step: Step[RuleBase]) -> None:
         bits=bits,
         term_features=consequents.features,
         weights=source.table("weights", weights.reshape(len(weights), -1), by_rule=True),
+        idle_score=round(IDLE_SCORE / score_unit) if rule_base.antecedents.can_be_idle else None,
     )
     source.tally.add_array(4 * n_equations, "answer")
     n_firing, n_terms = _rules_that_fire(rule_base), consequents.n_terms
