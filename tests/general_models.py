@@ -89,6 +89,16 @@ class Written:
     def strengths(self, X):
         return np.array([[self.strength(premise, row) for premise in self.premises] for row in X])
 
+    def is_idle(self, X):
+        return ~self.strengths(X).any(axis=1) & (not self.operators.is_sum)
+
+    def rows(self, seed):
+        """Without those whose only chance is NOT of a curve, at its very centre: there we keep a trace of strength."""
+        X, conditions = rows_for(seed), [condition for premise in self.premises for condition in premise.conditions]
+        curves = [each for each in conditions if each.is_negated and each.shape not in STRAIGHT]
+        is_at_a_centre = np.array([any(row[curve.feature] == curve.points[0] for curve in curves) for row in X])
+        return X[~(self.is_idle(X) & is_at_a_centre)]
+
     def values(self, X):
         answers = []
         for row, strengths in zip(X, self.strengths(X), strict=True):

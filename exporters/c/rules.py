@@ -14,6 +14,7 @@ from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.antecedents import IDLE_SCORE
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.rulebase.logic import GeneralAntecedents
 
 
 def real_number(source: Source, value: float) -> str:
@@ -62,7 +63,8 @@ def consequent_tables(source: Source, rule_base: RuleBase) -> dict[str, Any]:
     first_output, stored = int(rule_base.has_one_equation), source.names["stored"]
     weights, biases = stored["weights"][:, first_output:], stored["biases"][:, first_output:]
     spend_on_reading(source, weights)
-    source.spend(weights.size - count(weights), "zero term")
+    is_general = isinstance(rule_base.antecedents, GeneralAntecedents)  # those often have constants alone
+    source.spend(weights.size - count(weights), "general zero term" if is_general else "zero term")
     spend(source, count(weights), "multiply")
     spend(source, biases.size, "add add multiply")
     return {

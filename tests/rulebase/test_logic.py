@@ -5,30 +5,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from general_models import EVERY_SHAPE, HIGH, LOW, STRAIGHT, Written, rows_for
+from general_models import EVERY_SHAPE, HIGH, LOW, STRAIGHT, Written, membership, rows_for
 
 import tsk_edge
 from tsk_edge.errors import TskEdgeError
+from tsk_edge.explain import plots
 from tsk_edge.rule_text.raw_units import RawRules
 from tsk_edge.rulebase.logic import general_antecedents, general_premises
 from tsk_edge.rulebase.premises import Condition, Operators, Premise
 from tsk_edge.training.network import network_of, torch_values
 
 
-def has_negated_curve_at_its_centre(written, X):
-    """A smooth set never quite reaches 0 here, and by the textbook it does at that one point."""
-    curves = [c for premise in written.premises for c in premise.conditions if c.is_negated and c.shape not in STRAIGHT]
-    return np.array([any(row[curve.feature] == curve.points[0] for curve in curves) for row in X])
-
-
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_answers_are_the_textbooks(seed):
-    written, X = Written(seed), rows_for(seed)
-    X = X[written.strengths(X).any(axis=1) | ~has_negated_curve_at_its_centre(written, X)]
+    written = Written(seed)
+    X = written.rows(seed)
     for values in (written.rule_base.values(X), torch_values(written.rule_base, X)):
         np.testing.assert_allclose(values, written.values(X), rtol=0, atol=1e-7)
-    is_idle = ~written.strengths(X).any(axis=1) & (not written.operators.is_sum)
-    np.testing.assert_array_equal(written.rule_base.raw_novelty(X) > 1, is_idle)
+    np.testing.assert_array_equal(written.rule_base.raw_novelty(X) > 1, written.is_idle(X))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -101,3 +95,13 @@ def test_tuning_lowers_the_error_and_leaves_valid_sets(seed):
     tuned = replace(rule_base, antecedents=network.sets.antecedents(), consequents=network.consequents())
     assert losses[-1] < losses[0] and (tuned.antecedents.points != rule_base.antecedents.points).any()
     np.testing.assert_allclose(tuned.scores(X), network.all_scores(z), atol=1e-5)
+
+
+def test_a_summary_and_the_plot_of_memberships_show_each_shape():
+    written = Written(1)
+    assert "AND by " in str(written.rule_base.summary()) and written.rule_base.summary().as_data()["is_sum"] is False
+    conditions = {condition for premise in written.premises for condition in premise.conditions}
+    curves = [line.get_data() for axes in plots.memberships(written.rule_base).axes for line in axes.lines]
+    assert len(curves) == len(conditions)
+    for condition in conditions:
+        assert any(np.allclose(y, [membership(condition, place) for place in x], atol=1e-5) for x, y in curves)

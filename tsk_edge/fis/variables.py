@@ -13,6 +13,7 @@ from tsk_edge.formulas.aggregations import GeometricMean, Minimum, Product
 from tsk_edge.formulas.links import TopUp
 from tsk_edge.formulas.logic import Mixed
 from tsk_edge.formulas.memberships import Gaussian, Ramp
+from tsk_edge.rule_text.decimals import shortest
 from tsk_edge.rule_text.raw_units import RawRules
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -45,11 +46,23 @@ def _with_trapezoids(conditions: Sequence[Condition]) -> tuple[Condition, ...]:
     return tuple(kept)
 
 
+class _ExactRules(RawRules):
+    """With every digit of the sets. On a sharp ramp, those that a person is spared would show in the answer."""
+
+    def _shortened(self, conditions: list[Condition]) -> list[Condition]:
+        exact = []
+        for condition in conditions:
+            points, origin = np.array(self.scales.raw(condition).points), self.scales.origins[condition.feature]
+            sizes = abs(origin) + np.abs(points).max()
+            exact.append(condition._replace(points=tuple(shortest(points, 0 * points, sizes).tolist())))
+        return exact
+
+
 class FisRules:
     def __init__(self, rule_base: RuleBase) -> None:
         _check_writable(rule_base)
         self.rule_base = merge_rules(rule_base)
-        self.raw, antecedents = RawRules(self.rule_base), self.rule_base.antecedents
+        self.raw, antecedents = _ExactRules(self.rule_base), self.rule_base.antecedents
         self.operators = self.raw.operators
         if isinstance(antecedents.aggregation, Minimum):
             self.operators = self.operators._replace(and_="minimum")

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from tsk_edge.rulebase.premises import BELL, GAUSSIAN
 from tsk_edge.wording import counted
 
 _LONGEST_NAME = 60
+_NARROW = 1e-3  # in an input's own units
 _UNLIMITED = 1e38  # a feature that is not clipped has bounds beyond this
 # fuzzylite reads a rule as a sentence, in which these words mean something else.
 _RESERVED = re.compile(
@@ -143,6 +145,9 @@ class _Writer(FisRules):
                 yield f"Answer {label!a} from a probability of {decimal_text(least)} on, and else the likeliest other."
         if any(c.shape in (GAUSSIAN, BELL) for premise in self.premises for c in premise.conditions):
             yield "fuzzylite leaves out rules that are weaker than 1e-6, so it differs where all rules are weak."
+        sloped = (c.points for premise in self.premises for c in premise.conditions if c.shape not in (GAUSSIAN, BELL))
+        if any(0 < b - a < _NARROW for points in sloped for a, b in pairwise(points)):
+            yield "Some slopes are very narrow, and fuzzylite takes a value within 1e-6 of a corner for the corner."
         if self.rule_base.antecedents.can_be_idle:
             yield "Where no rule fires, the model answers with the middle of the range, and some tools with NaN."
         if self.rule_base.familiarity is not None or self.rule_base.outputs.all_intervals:
