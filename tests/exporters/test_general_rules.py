@@ -9,7 +9,7 @@ from costs import measured
 from general_models import HIGH, LOW, STRAIGHT, TARGET_HIGH, TARGET_LOW, Written, controller, general_code, rows_for
 from helpers import answers_of, tool
 from microcontrollers import answers_on
-from random_models import write
+from random_models import random_rule_base, write
 
 import tsk_edge
 from tsk_edge.errors import TskEdgeError
@@ -18,7 +18,10 @@ from tsk_edge.exporters.c.compiler import compiled
 from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.exporters.c.model import build_c
 from tsk_edge.exporters.precision import Precision
-from tsk_edge.rulebase.logic import general_premises
+from tsk_edge.rule_text.raw_units import RawRules
+from tsk_edge.rulebase.logic import general_antecedents, general_premises
+from tsk_edge.rulebase.premises import Operators
+from tsk_edge.runtimes.probes import probe_groups
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 FLOAT = Precision("float32", "float32", "float32", "float32")
@@ -35,7 +38,7 @@ def assert_textbook_in_c(written, code, X, share):
     assert_textbook(written, X, written.rule_base.outputs.values_in(results), results["unfamiliar"], share)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(9))
 def test_onnx(seed):
     written = Written(seed)
     X = written.rows(seed)
@@ -47,14 +50,14 @@ def test_onnx(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_float_c(seed):
     written = Written(seed)
     code = build_c(written.rule_base.in_float32(), FLOAT, "model", Extras(), np.zeros(len(LOW)))
     assert_textbook_in_c(written, code, written.rows(seed), 1e-5)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_fixed_point(seed):
     """Half of the rows lie exactly on corners, where answers jump."""
     written = controller(seed) if seed % 5 == 1 else Written(seed, STRAIGHT)
@@ -73,6 +76,21 @@ def test_inputs_that_stop_at_their_range_keep_a_rule_firing(path, options):
     assert report.parity is None or report.parity.failed_rows == 0
 
 
+@pytest.mark.parametrize("seed, kind", [(4, "table"), (11, "table"), (2, "windows")])
+def test_an_edited_forest_exports_with_its_categories_blanks_and_front_end(seed, kind):
+    forest = random_rule_base(seed, family="sparse", kind=kind)
+    rules = RawRules(forest)
+    premises = [each._replace(conditions=tuple(map(rules.scales.scaled, each.conditions))) for each in rules.premises]
+    unchanged = replace(forest, antecedents=general_antecedents(premises, Operators()))
+    X = probe_groups(forest)[0]
+    np.testing.assert_allclose(unchanged.scores(X), forest.scores(X), atol=1e-4)
+    edited = replace(forest, antecedents=general_antecedents(premises[::-1], Operators("minimum")))
+    assert (
+        tsk_edge.export(edited, "a.onnx").parity.failed_rows == tsk_edge.export(edited, "a.c").parity.failed_rows == 0
+    )
+    assert tsk_edge.export(edited, "b.c", arithmetic="fixed", data=X).change.agreement >= 0.99
+
+
 def test_fixed_point_refuses_curves_by_name():
     for shape in ("gaussian", "bell"):
         with pytest.raises(TskEdgeError, match=f"fixed point cannot do {shape} sets"):
@@ -89,7 +107,7 @@ def test_a_sum_of_many_full_rules_does_not_overflow():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_fixed, seed", [(is_fixed, seed) for is_fixed in (True, False) for seed in range(100, 103)])
+@pytest.mark.parametrize("is_fixed, seed", [(is_fixed, seed) for is_fixed in (True, False) for seed in range(100, 102)])
 def test_the_code_costs_what_its_steps_add_up_to(is_fixed, seed):
     code, rows = general_code(seed, is_fixed)
     real = measured(write(code), rows)

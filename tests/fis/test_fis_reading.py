@@ -143,6 +143,11 @@ def test_a_system_without_rules_answers_with_the_middle_and_says_so():
     assert model.values(ROWS[:1]).tolist() == [[50, 2.5]] and model.raw_novelty(ROWS[:1]) > 1
 
 
+def test_an_output_that_kept_the_editors_range_gets_one_that_holds_its_answers():
+    link = read_fis(changed("[0 100]", "[0 1]"), "boiler.fis").outputs.link
+    assert (link.offset.tolist(), (link.offset + link.gain).tolist()) == ([-99, 0], [100, 5])
+
+
 def test_in_a_sum_a_rule_may_leave_an_output_out():
     text = with_methods("prod", "max", "wtsum")
     np.testing.assert_allclose(values(changed("3 0, 1 1", "3 0, 0 1", text=text)), values(text))  # its gas is 0
@@ -206,6 +211,7 @@ def test_a_refusal_names_its_line_and_cause(old, new, line, cause):
         (lambda: changed("[8 80]", "[" * 1_000_000 + "]" * 1_000_000), "line 20"),
         (lambda: changed("[8 80]", "[" + "1" * 1_000_000 + "x]"), "line 20"),
         (lambda: changed("3 0, 1 1 (1)", "3" + " (," * 500_000), "line 47"),
+        (lambda: changed("3 0, 1", "0 " * 500_000 + ", 1"), "too many numbers"),
         (lambda: changed("NumRules=4", "NumRules=20001"), "from 0 to 20,000"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,7 @@ def test_the_files_comments_are_enough_to_get_a_trained_models_answers_from_fuzz
     assert [note.split()[0] for note in notes[:4]] == ["Clip", "Fill", "Pass", "Pass"]
 
 
+@cache
 def tables(count):
     return [model for model in map(like_trained, range(3 * count)) if model.front_end is None][:count]
 

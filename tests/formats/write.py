@@ -34,6 +34,41 @@ TRAINED = {
     "sparse-lags-classifier": "--target kind --drop amount --lags 2 --folds 2",
     "sparse-spectra-regressor": "--target amount --target b --spectrum snv,smooth:3 --folds 2",
 }
+# Every shape of a set, NOT, OR, a weight, and a gap in which no rule fires.
+WRITTEN = """[System]
+Type='sugeno'
+NumInputs=2
+NumOutputs=1
+NumRules=4
+AndMethod='min'
+OrMethod='probor'
+DefuzzMethod='wtaver'
+[Input1]
+Name='a'
+Range=[1 9]
+NumMFs=3
+MF1='low':'linzmf',[1 2]
+MF2='middle':'trapmf',[3 3 4 6]
+MF3='high':'linsmf',[5 9]
+[Input2]
+Name='b'
+Range=[-150 150]
+NumMFs=3
+MF1='cold':'gaussmf',[40 -50]
+MF2='warm':'gbellmf',[60 2 30]
+MF3='hot':'trimf',[0 100 200]
+[Output1]
+Name='amount'
+Range=[-100 200]
+NumMFs=2
+MF1='flat':'constant',[20]
+MF2='sloped':'linear',[9 1 -15]
+[Rules]
+1 3, 1 (1) : 2
+2 -1, 2 (0.5) : 1
+3 2, 2 (1) : 1
+3 0, 1 (0.25) : 1
+"""
 rng = np.random.default_rng(0)
 table = pd.DataFrame({"a": rng.uniform(1, 9, 40), "b": rng.normal(0, 50, 40), "site": rng.choice(["N", "S"], 40)})
 table = table.assign(amount=table.a**2 + table.b, kind=np.where(table.a > 5, "007", "NA"))
@@ -77,3 +112,12 @@ with tempfile.TemporaryDirectory() as scratch:
         theirs.fit(scaled, table.a > 5).save(f"{scratch}/theirs.pt")
         tsk_edge.export(f"{scratch}/theirs.pt", path, scale_from=numbers, weights="int8", min_agreement=0)
     record(path, tsk_edge.Predictor(path))
+
+    if folder.name not in ("v1", "v2"):
+        from tsk_edge.fis import read_fis
+
+        path = folder / "written-regressor.pt"
+        if not path.exists():
+            read_fis(WRITTEN, "written.fis").in_float32().save(path)  # so that both files hold the same numbers
+            tsk_edge.export(path, path.with_suffix(".onnx"))
+        record(path, tsk_edge.load(path))

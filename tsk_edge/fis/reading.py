@@ -1,5 +1,6 @@
 """From the text of a Sugeno .fis file to a rule base."""
 
+import math
 import re
 import warnings
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.premises import Condition, Operators, Premise
 
 MOST_NUMBERS = 2_000_000  # rules x inputs x outputs, which a short file could make very many
+MOST_CONDITIONS = 200_000
 _RULE = re.compile(r"([^,(]*),([^,(]*)\(([^()]*)\)\s*:(.*)")
 _AND, _OR = 1, 2
 # fuzzylite's, with the values at which they change nothing.
@@ -107,7 +109,12 @@ def _rules(sections: dict[str, Section], n_inputs: int, n_outputs: int) -> list[
     counted.require(is_small, f"too many rules x inputs x outputs: the limit is {MOST_NUMBERS:,}")
     if not lines:  # as the editors save a system that is not finished
         return [_Rule(counted, [0] * n_inputs, [0] * n_outputs, 0.0, False)]
-    return [_rule(line, n_inputs, n_outputs) for line in lines]
+    rules, n_conditions = [], 0
+    for line in lines:
+        rules.append(_rule(line, n_inputs, n_outputs))
+        n_conditions += n_inputs - rules[-1].sets.count(0)
+        line.require(n_conditions <= MOST_CONDITIONS, f"too many conditions: the limit is {MOST_CONDITIONS:,}")
+    return rules
 
 
 def _method(system: Section, key: str, choices: dict[str, Choice], default: Choice | None = None) -> Choice:
@@ -167,9 +174,12 @@ def _coefficients(rules: Sequence[_Rule], outputs: Sequence[_Variable], n_inputs
     return coefficients
 
 
-def _target(output: _Variable, levels: Array) -> Target:
-    """Without a range of its own, it gets that of the rules' answers."""
-    low, high = output.ends() or (float(levels.min()), float(levels.max()))
+def _target(output: _Variable, answers: Array) -> Target:
+    """`answers` are the rules' own, in the middle of the inputs. Exports take their units from the range."""
+    low, high = output.ends() or (float(answers.min()), float(answers.max()))
+    if (low, high) == (0, 1):  # the editors' default, which is often left as it is. Its middle stays
+        room = math.ceil(max(0, -answers.min(), answers.max() - 1))
+        low, high = low - room, high + room
     return Target(Rescale(low, high - low if high - low > 1e-30 else 1.0))
 
 
@@ -203,7 +213,7 @@ def read_fis(text: str, source: object) -> RuleBase:
     features = np.tile(read, (len(rules), 1))
     equations = Equations(features, low[features], slopes[..., read], levels)
     names = [output.name for output in outputs]
-    targets = tuple(map(_target, outputs, levels.T))
+    targets = tuple(map(_target, outputs, (levels + slopes @ (high - low) / 2).T))
     try:
         rule_base = rule_base_of(
             premises,

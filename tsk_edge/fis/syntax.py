@@ -53,6 +53,7 @@ class Line(NamedTuple):
 
     def numbers(self, may_be_infinite: bool = False) -> list[float]:
         words = self.text.removeprefix("[").removesuffix("]").replace(",", " ").split()
+        self.require(len(words) <= MOST_LINES, "the line has too many numbers")
         for word in words:
             if not _NUMBER.fullmatch(word):
                 raise self.error(f"{quote(word)} is not a number")
