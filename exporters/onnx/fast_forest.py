@@ -13,7 +13,7 @@ from tsk_edge.rulebase import Antecedents, RuleBase
 from tsk_edge.rulebase.arrays import Array
 
 _LEAST_MEMBERSHIP = 1e-12
-_SHARP = 150  # a centre over its spread. Beyond, dividing before subtracting would save a node and lose the digits
+_SHARP = 64  # a centre over its spread. Beyond, dividing before subtracting would save a node and lose the digits
 _MOST_LINES = 100  # rules x equations, up to which a wider product takes less time than the nodes that it saves
 
 
