@@ -7,6 +7,7 @@ import tempfile
 from dataclasses import replace
 
 import numpy as np
+from general_models import general_code
 from helpers import ROOT
 from microcontrollers import answers_on, cortex_m4_stack, linked
 from random_models import at_its_slowest, like_trained, one_statistic, random_rule_base, write
@@ -50,6 +51,7 @@ TRAINED = [
 ]
 SMALL = [f"sparse-{task}-{data}" for task in ("classifier", "regressor") for data in ("d1", "no_terms", "constant")]
 FOREST = "forest"  # as a name, for a random one that is like those of training
+GENERAL, GENERAL_SEEDS = "general", range(3000, 3060)  # rules with any mix of sets and operators
 FITTED_SEEDS, FOREST_SEEDS = range(1000, 1240), range(2000, 2560)  # the tests take others
 _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
 # For code that the fit has not seen: a factor, and bytes more for these items. Forests in fixed point vary least.
@@ -69,6 +71,7 @@ _LEAST_SLOWEST = {
     **{"stop": 12, "tree": 3, "split": 14, "split met": 26, "forest rule": 7, "rule fired": 12, "bias": 11},
     **{"forest term": 16, "int8 weight": 9, "int16 weight": 10, "only bias": 6, "only forest term": 16},
     **{"feature": 68, "telling_blanks": 13, "check_samples": 9, "clip": 12},
+    **{"straight set": 97, "slope": 67, "product of shares": 16, "general share": 54, "or": 7, "fire_general": 38},
     **{"term": 14, "weight": 9, "still sample": 7, "direction": 22, "other cluster": 19, "unrolled bias": 4.5},
     **{"unrolled int8 weight": 3.5, "unrolled int16 weight": 4.5, "unrolled forest term": 5, "unrolled class": 45},
 }
@@ -115,6 +118,9 @@ def _slow_rows(rule_base, rows):
 
 def random_code(seed, is_fixed, trained=None, is_slowest=False):
     """It writes model.c, and gives the code and a few rows as that takes them."""
+    if trained == GENERAL:
+        code, rows = general_code(seed, is_fixed)
+        return write(code), rows
     rng = np.random.default_rng(seed)
     if trained in (None, FOREST):
         rule_base = like_trained(seed) if trained else random_rule_base(seed)
@@ -221,7 +227,8 @@ def cases(is_fixed):
     named = [*((seed, None) for seed in FITTED_SEEDS), *enumerate(trained)]
     forests = [(seed, FOREST) for seed in (FOREST_SEEDS if is_fixed else FOREST_SEEDS[:40])]
     slowest = [*named[::3], *named[1::3], *forests[::3], *forests[1::3]] if is_fixed else []
-    return [(seed, is_fixed, name, False) for seed, name in named + forests] + [
+    general = [(seed, GENERAL) for seed in GENERAL_SEEDS]
+    return [(seed, is_fixed, name, False) for seed, name in named + forests + general] + [
         (seed, is_fixed, name, True) for seed, name in slowest
     ]
 

@@ -109,7 +109,7 @@ def scale_columns(source: Source, step: Step[Inputs]) -> None:
             inputs.is_numeric, _scaled(inputs, inputs.fill) * _is_needed(source.program.rule_base), inputs.fill
         )
         fills = np.where(False if inputs.unfilled is None else inputs.unfilled > 0, -ONE, fills).astype(int)
-        source.spend(inputs.n_features, "fill", *["unfilled"] * (inputs.unfilled is not None))
+        source.spend(inputs.n_features, "fill", *["fill"] * (inputs.unfilled is not None))  # refusing costs as much
     if inputs.categories:
         source.spend(inputs.n_features, "categories")
     scaling = _scaling(source, _Meaning(np.where(inputs.is_numeric, steps, 1 / FINE), offsets))
