@@ -40,10 +40,3 @@ def value_text(value: float | str | None) -> str:
     if value is None:
         return "missing"
     return value if isinstance(value, str) else number_text(value, digits=5 if abs(value) < 1e5 else 15)
-
-
-def percent_text(share: float) -> str:
-    """With enough digits that a small risk does not show as none, nor a large one as certain."""
-    if not 0.001 <= share <= 0.999:
-        return "under 0.1%" if share < 0.5 else "over 99.9%"
-    return number_text(100 * share, 100 * min(share, 10 * (1 - share)), digits=2) + "%"

@@ -19,7 +19,7 @@ def test_a_risk_table_from_the_command_line_and_the_exported_file():
     cli("train", "data.csv", "--target", "ill", "--max-terms", "0", "--folds", "0")
     cli("export", "model.pt")
     text = str(Predictor("model.onnx").rules())
-    assert text == str(tsk_edge.load("model.pt").rules()) and "those of True rather than False" in text
+    assert text == str(tsk_edge.load("model.pt").rules()) and 'those of "True" rather than "False"' in text
     [line] = [line for line in text.splitlines() if "age is above" in line and "smoker is yes" in line]
     start, end, risk, rows = re.search(
         r"above ([\d.]+?)\.\.([\d.]+).* THEN risk (\d+)% \(([\d,]+) rows\)$", line
@@ -44,7 +44,7 @@ def test_a_band_reads_as_between_a_flag_as_its_value_and_a_number_as_a_name():
     X = pd.DataFrame({"850": rng.uniform(0, 100, 2000), "open": rng.integers(0, 2, 2000)})
     y = 10.0 * (X["850"].between(30, 60) & (X.open == 1)) + 0.1 * rng.standard_normal(2000)
     text = str(SparseTSKRegressor(max_terms=0, max_rules=6, random_state=0).fit(X, y).rules())
-    [line] = [line for line in text.splitlines() if re.search(r"THEN prediction (9\.[89]|10)", line)]
+    [line] = [line for line in text.splitlines() if re.search(r"THEN prediction = (9\.[89]|10)", line)]
     ends = re.search(r'"850" is between ([\d.]+?)\.\.([\d.]+) and ([\d.]+?)\.\.([\d.]+)', line).groups()
     assert list(map(float, ends)) == pytest.approx([30, 30, 60, 60], abs=1) and "open is 1" in line
 
@@ -55,7 +55,7 @@ def test_two_classes_have_one_equation_that_is_printed_whole_and_gives_the_answe
     model = SparseTSKClassifier(max_rules=1, random_state=0).fit(X, X.sum(axis=1) + rng.logistic(size=1500) > 0)
     [equation] = re.findall(r"IF always THEN log-odds = (.*) \(1,500 rows\)", str(model.rules()))
     assert equation.count("*") == 7
-    np.testing.assert_allclose(1 / (1 + np.exp(-X.eval(equation))), model.predict_proba(X)[:, 1], atol=1e-3)
+    np.testing.assert_allclose(1 / (1 + np.exp(-X.eval(equation))), model.predict_proba(X)[:, 1], atol=1e-9)
 
 
 def test_either_of_two_classes_is_explained_by_its_own_log_odds():
@@ -75,10 +75,10 @@ def test_a_sum_of_trees_is_printed_as_what_each_rule_adds():
     model = SparseTSKRegressor(max_terms=0, max_conditions=1, teacher=None, random_state=0).fit(X, y)
     text = str(model.rules())
     rules = re.findall(r"IF (\w) is (\d) THEN prediction \+?= (\S+) \((\d+) rows", text)
-    assert len(rules) == 6 and text.count("+=") == 4 and "Tree 3" in text and "answers add up" in text
+    assert len(rules) == 6 and text.count("+=") == 4 and "Tree 3" in text and "add them all up" in text
     assert [int(rows) for *_, rows in rules] == [(X[name] == int(value)).sum() for name, value, *_ in rules]
     by_hand = sum(float(adds) * (X[name] == int(value)) for name, value, adds, _ in rules)
-    np.testing.assert_allclose(by_hand, model.predict(X), atol=0.06)
+    np.testing.assert_allclose(by_hand, model.predict(X), atol=1e-9)
     np.testing.assert_allclose(by_hand, y, atol=0.5)
 
 

@@ -44,4 +44,4 @@ def test_risk_and_the_roc_curve_are_those_of_the_named_class(options, positive):
 def test_log_odds_are_those_of_the_named_class():
     for positive, sign in (("bad", "+"), ("good", "-")):
         model = tsk_edge.SparseTSKClassifier(max_rules=1, positive=positive).fit(LOANS, np.where(FAILS, "bad", "good"))
-        assert re.search(rf"log-odds = \S+ \{sign} [\d.]+ \* debt", str(model.rules()))
+        assert re.search(rf"log-odds = \S+ \{sign} [\d.]+ \* \(debt", str(model.rules()))

@@ -68,7 +68,7 @@ def rewrite(name, metadata=(), **changes):
         ({"n_columns": True}, {}, "must be int, not bool"),
         ({"feature_names": "abcdefghijklm"}, {}, "must be list or NoneType, not str"),
         ({"task": "ranking"}, {}, "no task 'ranking'; upgrade"),
-        ({"monotone": [1]}, {}, "no entry 'monotone'; upgrade"),
+        ({"convex": [1]}, {}, "no entry 'convex'; upgrade"),
         ({"threshold": {"class_index": 0, "probability": 0.5, "above": 1}}, {}, "no entry 'threshold.above'"),
         ({"front_end": {"steps": [{"kind": "mel_bands"}]}}, {}, "no step 'mel_bands'; upgrade"),
         ({"front_end": {"steps": [{"kind": "row_scale", "n_inputs": "13"}]}}, {}, r"steps\[0\].n_inputs' must be int"),

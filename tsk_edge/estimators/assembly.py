@@ -9,8 +9,10 @@ import torch
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.estimators.blanks import with_blanks_judged
 from tsk_edge.estimators.budget import Cost, room_for_rules
+from tsk_edge.estimators.sharp_ramps import with_gentle_ramps
 from tsk_edge.estimators.train import taking
 from tsk_edge.exporters.c.fixed.weights import eight_bit
+from tsk_edge.rule_text.rounding import coarsest, with_round_equations, with_round_sets
 from tsk_edge.rulebase import Antecedents, Card, Consequents, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.training.network import network_of, scores_and_profile
@@ -19,7 +21,7 @@ from tsk_edge.training.sparse.problem import Features
 from tsk_edge.training.sparse.selection import MOST_FEATURES
 from tsk_edge.training.sparse.trees import Trees
 
-_ORDERING_ROWS = 500
+_ORDERING_ROWS, _ROUNDING_ROWS = 500, 1500
 _LUCK = 32, 20  # bytes and instructions by which a term with other weights may cost more
 _FEATURES_PRICED = 8  # of a table, whose columns cost alike. A front end's features are all priced
 
@@ -57,7 +59,7 @@ class Assembly:
     @cached_property
     def _room(self) -> Cost:
         n_features, costs = self.inputs.n_features, []
-        weights = np.linspace(0.1, 1, len(self.outputs.short_equations)).reshape(1, -1, 1)
+        weights = np.linspace(0.1, 1, 1 if len(self.outputs.classes) == 2 else self.outputs.size).reshape(1, -1, 1)
         n_priced = min(n_features, _FEATURES_PRICED if self.data.front_end is None else MOST_FEATURES)
         for feature in np.linspace(0, n_features - 1, n_priced).round().astype(int):
             equations = Consequents(np.array([[feature]]), weights, weights[..., 0])
@@ -76,12 +78,26 @@ class Assembly:
     def has_budget(self) -> bool:
         return not Cost.allowed_by(self.card).is_unlimited
 
+    def _is_within_budget(self, rule_base: RuleBase) -> bool:
+        return not self.has_budget or self._cost(rule_base).is_within(self._room)
+
+    def _fits_in_eight_bits(self, rule_base: RuleBase) -> bool:
+        return not self.has_budget or self._is_within_budget(eight_bit(rule_base.in_float32()))
+
     def fits(self, trees: Trees, features: Features) -> bool:
-        return not self.has_budget or self._cost(eight_bit(self._whole(trees, features))).is_within(self._room)
+        return not self.has_budget or self._fits_in_eight_bits(self._whole(trees, features))
 
     def finished(self, trees: Trees, features: Features) -> RuleBase:
-        """If only 8-bit weights fit, the model itself is rounded to them. What runs is then what users validate."""
-        rule_base = self._whole(trees, features)
-        return (
-            eight_bit(rule_base) if self.has_budget and not self._cost(rule_base).is_within(self._room) else rule_base
-        )
+        """With short decimals. If only 8-bit weights fit, it has those, so that what runs is what users validate."""
+        data, rows = self.data, slice(None, None, 1 + len(self.data.X) // _ROUNDING_ROWS)
+        z, aims = self.inputs.transform(data.X[rows]), self.outputs.aims(self.outputs.truth_of(data.y[rows]))
+        # Only with its encoding does it know which features are words and flags.
+        rule_base = taking(self.encoding, self._whole(trees, features))
+        if self._fits_in_eight_bits(gentle := with_gentle_ramps(rule_base, z, aims)):
+            rule_base = gentle
+        rule_base = coarsest(with_round_sets, rule_base, z, aims, self._fits_in_eight_bits)
+        if self._is_within_budget(rule_base):
+            rule_base = coarsest(with_round_equations, rule_base, z, aims, self._is_within_budget)
+        else:
+            rule_base = eight_bit(rule_base.in_float32())
+        return replace(rule_base, inputs=self.inputs)

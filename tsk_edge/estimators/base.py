@@ -96,6 +96,10 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
     def _fit_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
         """On encoded rows."""
 
+    def _inputs(self, data: Dataset) -> Inputs:
+        """How the model takes these rows."""
+        return data.inputs(impute=self.impute is not None)
+
     def _measured(self, rule_base: RuleBase, data: Dataset) -> RuleBase:
         """With its quality and intervals, where finding those takes work of its own."""
         return rule_base

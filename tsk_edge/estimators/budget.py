@@ -36,7 +36,7 @@ class Cost(NamedTuple):
 
     @classmethod
     def of(cls, rule_base: RuleBase) -> "Cost":
-        code = build_fixed(rule_base, "model", Extras())
+        code = build_fixed(rule_base.in_float32(), "model", Extras())
         return cls(code.on_arm.flash + _MARGIN, code.most_instructions)
 
     @classmethod

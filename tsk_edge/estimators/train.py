@@ -9,8 +9,8 @@ from tsk_edge.data.folds import Scheme
 from tsk_edge.errors import require
 from tsk_edge.estimators.blanks import telling_columns, with_blanks_judged, with_missing_flags
 from tsk_edge.estimators.budget import summary_size
+from tsk_edge.estimators.sharp_ramps import as_on_a_device
 from tsk_edge.estimators.trust import (
-    as_on_a_device,
     covering_its_own_errors,
     fingerprint,
     sample_rows,
@@ -41,7 +41,7 @@ def _prepare(data: Dataset, estimator: "TSKEstimator") -> tuple[Dataset, Inputs,
     require(weights.any(), "every row has a weight of zero")
     weighted = replace(data, weights=weights)
     weighted = weighted if weights.all() else weighted.take(weights > 0)
-    inputs = weighted.inputs(impute=estimator.impute is not None)
+    inputs = estimator._inputs(weighted)
     check_cells(data.X, inputs)
     if estimator.impute is not None:
         telling = telling_columns(inputs, weighted.X, estimator._targets(outputs, weighted.y))

@@ -10,14 +10,10 @@ from tsk_edge.data.tasks import task_named
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH
-from tsk_edge.rulebase.outputs import PROBABILITIES
 from tsk_edge.rulebase.outputs.regression import within_periods
-from tsk_edge.runtimes.parity import PROBABILITY_TOLERANCE, SCORE_TOLERANCE
-from tsk_edge.runtimes.probes import threshold_rows
 from tsk_edge.training.novelty import FULL_SIZE, SummarySize, fit_familiarity
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 10_000, 200, 2_000_000
-_THRESHOLD_ROWS, _HARMLESS_SHARE = 2000, 0.5  # of an export's tolerance
 
 
 def sample_rows(X: Array) -> Array:
@@ -32,21 +28,6 @@ def fingerprint(X: Array, y: Array) -> str:
         digest.update(np.ascontiguousarray(X[rows], "<f8").data)
     digest.update(np.ascontiguousarray(y, "<f8").data if y.dtype.kind in "biuf" else repr(y.tolist()).encode())
     return digest.hexdigest()[:16]
-
-
-def as_on_a_device(rule_base: RuleBase) -> RuleBase:
-    """Beside a sharp threshold, the rounding of a float32 export shows in the answer. The model then rounds alike."""
-    if not (rule_base.antecedents.has_thresholds and rule_base.inputs.fits_float32):
-        return rule_base
-    rounding = replace(rule_base, inputs=replace(rule_base.inputs, scaled_in_float32=True))
-    X = threshold_rows(
-        rule_base, min(_THRESHOLD_ROWS, 16 + _SAMPLE_CELLS // rule_base.inputs.n_features), np.random.RandomState(0)
-    )
-    exact, rounded, link = rule_base.scores(X), rounding.scores(X), rule_base.outputs.link
-    share_used = np.abs(rounded - exact).max() / (SCORE_TOLERANCE * max(1, np.abs(exact).max()))
-    if rule_base.outputs.main_result == PROBABILITIES:
-        share_used = max(share_used, np.abs(link.values(rounded) - link.values(exact)).max() / PROBABILITY_TOLERANCE)
-    return rounding if share_used > _HARMLESS_SHARE else rule_base
 
 
 def with_familiarity(

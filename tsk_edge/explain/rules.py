@@ -7,6 +7,7 @@ import numpy as np
 
 from tsk_edge.formulas.numpy_ops import NUMPY
 from tsk_edge.guards import guarded
+from tsk_edge.rule_text.labels import target_names
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted, number_text, printable
@@ -103,6 +104,7 @@ class Rules:
             return f"{name} is {level_of(centres[0])} (about {nearest})"
         if word is None:
             about = number_text(self.rule_base.inputs.low[features[0]] + centres[0] * width, width)
+            about += f" +- {number_text(abs(self._spreads[rule, places[0]]) * width, digits=2)}"
             return f"{name} is {level_of(centres[0])} (about {about})" if width else f"{name} is anything"
         liked, disliked = (
             [str(self._column(f)[1]) for f in features[side]] for side in (centres >= 0.5, centres < 0.5)
@@ -127,7 +129,8 @@ class Rules:
         return f"{line} + {counted(len(used) - most, 'more term')}" if len(used) > most else line
 
     def consequents(self, rule: int, most: int = MOST_TERMS) -> list[str]:
-        names = self.rule_base.outputs.score_names
+        outputs = self.rule_base.outputs
+        names = outputs.score_names if outputs.classes else target_names(self.rule_base)
         each = zip(names, self._intercepts[rule], self._slopes[rule], strict=True)
         return [
             f"{name} = {self._equation(rule, output, b, slopes, most)}" for output, (name, b, slopes) in enumerate(each)
@@ -143,7 +146,7 @@ class Rules:
 
     def footnotes(self) -> list[str]:
         """What a reader needs to know beside the rules."""
-        return []
+        return ["This is a summary, with rounded numbers. The exact rules are in the model's .rules file, from export."]
 
     def shown(self, most: int = MOST_RULES) -> list[int]:
         """All rules in order or, if there are too many, those that fired most in training."""
@@ -161,7 +164,7 @@ class Rules:
             lines += [f"       {line}" for line in others]
         if len(self) > most_rules:
             lines.append(f"and {counted(len(self) - most_rules, 'more rule')}")
-        return "\n".join(map(printable, lines))
+        return "\n".join(map(printable, lines + self.footnotes()))
 
     def _feature_data(self, feature: int) -> dict[str, Any]:
         inputs, (name, word) = self.rule_base.inputs, self._column(feature)
@@ -180,17 +183,20 @@ class Rules:
             }
         return {"feature": feature, "term": level_of(centre), "centre": low + centre * width, "spread": spread * width}
 
-    def _conditions_data(self, rule: int) -> list[dict[str, Any]]:
+    def _rule_data(self, rule: int) -> dict[str, Any]:
         is_real = self._is_condition[rule]
         parts = (by_rule[rule, is_real].tolist() for by_rule in (self._features, self._centres, self._spreads))
-        return list(map(self._condition_data, *parts))
+        return {"count": int(self._counts[rule]), "conditions": list(map(self._condition_data, *parts))}
+
+    def _formulas_data(self) -> dict[str, Any]:
+        return self.rule_base.antecedents.membership.metadata() | self.rule_base.antecedents.aggregation.metadata()
 
     @guarded
     def as_data(self) -> dict[str, Any]:
         """Everything that a prediction needs, in raw units. docs/reading.md gives the recipe."""
-        antecedents, outputs = self.rule_base.antecedents, self.rule_base.outputs
+        outputs = self.rule_base.outputs
         data: dict[str, Any] = {"family": self.rule_base.card.family, "task": outputs.task}
-        data |= antecedents.membership.metadata() | antecedents.aggregation.metadata()
+        data |= self._formulas_data()
         data |= outputs.recipe()
         data["missing_markers"] = list(self.rule_base.inputs.markers)
         data["features"] = [self._feature_data(feature) for feature in range(self.rule_base.inputs.n_features)]
@@ -199,8 +205,7 @@ class Rules:
         data["rules"] = [
             {
                 "rule": rule + 1,
-                "count": int(self._counts[rule]),
-                "conditions": self._conditions_data(rule),
+                **self._rule_data(rule),
                 "term_features": self._term_features[rule].tolist(),
                 "intercepts": self._intercepts[rule].tolist(),
                 "coefficients": self._slopes[rule].tolist(),

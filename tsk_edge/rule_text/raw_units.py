@@ -20,6 +20,9 @@ from tsk_edge.rulebase.outputs.regression import Target, Targets
 from tsk_edge.rulebase.premises import ABOVE, BELOW, GAUSSIAN, SIGMOID, TRAPEZOID, Condition, Operators, Premise
 from tsk_edge.rulebase.rule_base import enforce_size
 
+_PAST_A_TIE = 1.2345e-3  # so that float32's rounding of a range does not decide how a half is rounded
+_NOT_FIRING = 1e-25  # strengths are worked out as logarithms, and so never quite reach 0
+_PADDED_REACH = 1000.0  # the padding of a short rule holds only above NO_CONDITION
 _USUAL_DEVIATION = 0.25  # of a range, where none is known
 
 
@@ -39,6 +42,9 @@ class Scales(NamedTuple):
 
     def scaled(self, condition: Condition) -> Condition:
         return condition.mapped(1, -float(self.origins[condition.feature])).mapped(1 / self.units[condition.feature], 0)
+
+    def scaled_premise(self, premise: Premise) -> Premise:
+        return premise._replace(conditions=tuple(map(self.scaled, premise.conditions)))
 
     def crisp(self, feature: int, is_high: bool) -> Condition:
         """It picks one of a feature's two values."""
@@ -75,6 +81,14 @@ class _Sum(NamedTuple):
         return cls(gains / (trees.max() + 1), np.outer(trees == 0, offsets))
 
 
+def parts_by_rule(rule_base: RuleBase, z: Array) -> tuple[Array, Array]:
+    """For one scaled row: how far each rule counts, and that times its written THEN part, as rules x outputs."""
+    antecedents, (gains, offsets) = rule_base.antecedents, _Sum.of(rule_base.antecedents, rule_base.outputs)
+    counts = antecedents.firing(z)[0] * (1 if antecedents.forest is None else antecedents.forest.n_trees)
+    counts[counts < _NOT_FIRING] = 0
+    return counts, counts[:, None] * (gains * rule_base.consequents.rule_scores(z)[0] + offsets)
+
+
 def _shape_of(membership: Membership) -> str:
     return SIGMOID if isinstance(membership, Sigmoid) else GAUSSIAN
 
@@ -90,6 +104,23 @@ def _plain_premises(antecedents: Antecedents) -> list[Premise]:
         conditions = map(condition, *(part[rule, is_real].tolist() for part in parts))
         premises.append(Premise(tuple(conditions), weight=float(antecedents.counts[rule])))
     return premises
+
+
+def _roundings(condition: Condition) -> Array:
+    """By how much float32 may have moved each point. A tree's ramp is held as its centre and its spread."""
+    points = np.array(condition.points)
+    if condition.shape not in (ABOVE, BELOW):
+        return float32_rounding(points)
+    return np.maximum(float32_rounding(points), float32_rounding(points.mean()) + float32_rounding(np.ptp(points)) / 2)
+
+
+def _each_feature_once(consequents: Consequents) -> Array:
+    """The weights. Where a rule lists a feature twice, its first term has both."""
+    weights = np.zeros(consequents.weights.shape)
+    for rule, features in enumerate(consequents.rule_features):
+        _, firsts, which = np.unique(features, return_index=True, return_inverse=True)
+        np.add.at(weights[rule].T, firsts[which], consequents.weights[rule].T)
+    return weights
 
 
 class RawRules:
@@ -112,17 +143,13 @@ class RawRules:
 
     def _shortened(self, conditions: list[Condition]) -> list[Condition]:
         """From scaled units."""
-        raw: list[float] = []
-        tolerances, sizes = [], []
-        for condition in conditions:
-            origin, unit = (part[condition.feature] for part in self.scales)
-            # A ramp is held as its centre and its spread, so each end carries the rounding of both.
-            is_ramp, largest = condition.shape in (ABOVE, BELOW), max(map(abs, condition.points))
-            raw += self.scales.raw(condition).points
-            tolerances += [(4 * largest if is_ramp else point, unit) for point in condition.points]
-            sizes += [abs(origin) + unit * largest] * len(condition.points)
-        held, units = np.array(tolerances).reshape(-1, 2).T
-        points = iter(shortest(np.array(raw), units * float32_rounding(held), np.array(sizes)).tolist())
+        sizes = [len(condition.points) for condition in conditions]
+        features = np.repeat([condition.feature for condition in conditions], sizes).astype(int)
+        origins, units = (part[features] for part in self.scales)
+        raw = np.array([point for condition in conditions for point in self.scales.raw(condition).points])
+        largest = np.repeat([max(map(abs, condition.points)) for condition in conditions], sizes)
+        tolerances = units * np.array([size for condition in conditions for size in _roundings(condition)])
+        points = iter(shortest(raw, tolerances, np.abs(origins) + units * largest).tolist())
         return [condition._replace(points=tuple(next(points) for _ in condition.points)) for condition in conditions]
 
     @cached_property
@@ -132,7 +159,9 @@ class RawRules:
         raw = dict(zip(distinct, self._shortened(distinct), strict=True))
         weights = np.array([premise.weight for premise in scaled])
         return [
-            Premise(tuple(map(raw.__getitem__, premise.conditions)), premise.is_or, weight)
+            Premise(
+                tuple(map(raw.__getitem__, premise.conditions)), premise.is_or and len(premise.conditions) > 1, weight
+            )
             for premise, weight in zip(scaled, shortest(weights, float32_rounding(weights)).tolist(), strict=True)
         ]
 
@@ -152,8 +181,8 @@ class RawRules:
         )
         origins, units = self.scales
         means, steps = origins + units * (0.5 if profile is None else profile.feature_means), self.deviations / 2
-        steps = power_of_ten_below(steps)
-        typical = to_step(means, steps)[features]
+        steps = power_of_ten_below(steps * (1 + _PAST_A_TIE))
+        typical = to_step(means + _PAST_A_TIE * steps, steps)[features]
         for rule, premise in enumerate(self.premises):
             for feature, shape, points, is_negated in premise.conditions:
                 if not (is_negated or premise.is_or or shape == SIGMOID):
@@ -162,7 +191,7 @@ class RawRules:
                     places = features[rule] == feature
                     typical[rule, places] = typical[rule, places].clip(least, most)
         # A wide ramp may hold in full only beyond the data.
-        ends = to_step(np.stack([origins, origins + units]), steps)
+        ends = to_step(np.stack([origins, origins + units]) + _PAST_A_TIE * steps, steps)
         is_amount = inputs.is_numeric & ~inputs.is_missing_flag & (inputs.scale > 0)
         return np.where(is_amount[features], typical.clip(*ends[:, features]), 0.0)
 
@@ -176,7 +205,8 @@ class RawRules:
         factors = (
             gains[:, None] * (self.rule_base.inputs.scale > 0)[features][:, None] / self.scales.units[features][:, None]
         )
-        slopes = shortest(consequents.weights * factors, float32_rounding(consequents.weights) * factors)
+        weights = _each_feature_once(consequents)
+        slopes = shortest(weights * factors, float32_rounding(weights) * factors)
         origins = self.scales.origins[features]
         levels = gains * consequents.biases + offsets + (slopes * (typical - origins)[:, None]).sum(axis=2)
         sizes = np.abs(gains * consequents.biases) + np.abs(offsets)
@@ -218,6 +248,8 @@ def as_trees(premises: Sequence[Premise], operators: Operators) -> Antecedents |
     for premise in premises:
         path = []
         for condition in premise.conditions:
+            if condition.is_negated and condition.shape in (ABOVE, BELOW):
+                condition = condition.mirrored()._replace(is_negated=False)
             feature, shape, points, is_negated = condition
             ramps = [Condition(feature, ABOVE, points[:2]), Condition(feature, BELOW, points[2:])]
             path += ramps if shape == TRAPEZOID and not is_negated else [condition]
@@ -250,8 +282,7 @@ def rule_base_of(
     formulas: tuple[Membership, Aggregation] | None = None,
 ) -> RuleBase:
     """From rules in raw units. `formulas` are a published family's, and stand in for the operators."""
-    scales = Scales.of(inputs)
-    scaled = [premise._replace(conditions=tuple(map(scales.scaled, premise.conditions))) for premise in premises]
+    scaled = list(map(Scales.of(inputs).scaled_premise, premises))
     if formulas is not None:
         require(not operators.is_sum, "with a membership of its own, a model takes the mean of its rules and no sum")
         antecedents = _plain_antecedents(scaled, *formulas)
@@ -260,6 +291,8 @@ def rule_base_of(
         outputs = _from_zero(outputs) if operators.is_sum else outputs
     else:
         antecedents, n_trees = trees, trees.forest.n_trees if trees.forest and not operators.is_sum else 1
+        if not antecedents.is_condition.all():
+            inputs = replace(inputs, reach=min(inputs.reach, _PADDED_REACH))
         # The mean of several trees is the sum of their shares.
         equations = equations._replace(slopes=equations.slopes / n_trees, levels=equations.levels / n_trees)
     consequents = consequents_of(equations, antecedents, inputs, outputs)

@@ -21,6 +21,10 @@ class Condition(NamedTuple):
     points: tuple[float, ...]
     is_negated: bool = False
 
+    def mirrored(self) -> "Condition":
+        """Of a ramp: "below" for "above", and the reverse."""
+        return self._replace(shape=BELOW if self.shape == ABOVE else ABOVE)
+
     def mapped(self, factor: float, shift: float) -> "Condition":
         """The same set on another scale, where a place x lies at factor * x + shift."""
         if self.shape in (ABOVE, BELOW, TRAPEZOID):

@@ -6,7 +6,7 @@ user's `y`, and *values* are the link's, rows x outputs.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -36,14 +36,6 @@ class Threshold:
         votes = probabilities.copy()
         votes[:, self.class_index] = np.where(probabilities[:, self.class_index] >= self.probability, 2, -1)
         return votes
-
-
-class Equation(NamedTuple):
-    """How a THEN part shows one of the scores."""
-
-    name: str
-    output: int
-    sign: int = 1
 
 
 class TaskOutputs(ABC):
@@ -192,20 +184,6 @@ class TaskOutputs(ABC):
     @abstractmethod
     def verdict(self, scores: Array) -> tuple[dict[str, Any], Array]:
         """One row's answer from its scores in those units, and the weights of the sum of them that explains it."""
-
-    @property
-    def short_equations(self) -> list[Equation]:
-        """What the THEN part of a short rule shows."""
-        return [Equation(name, output) for output, name in enumerate(self.score_names)]
-
-    @abstractmethod
-    def answer_text(self, values: Array) -> str:
-        """The THEN part of a short rule without terms."""
-
-    @property
-    def footnotes(self) -> list[str]:
-        """What a reader of those two needs to know."""
-        return []
 
     @property
     @abstractmethod

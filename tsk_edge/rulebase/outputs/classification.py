@@ -14,18 +14,15 @@ from tsk_edge.rulebase.outputs import (
     CLASS_INDEX,
     PREDICTION,
     PROBABILITIES,
-    Equation,
     Quality,
     Results,
     TaskOutputs,
     Threshold,
 )
-from tsk_edge.wording import percent_text
 
 _LABEL_TYPES = {"bool", "str", "object", "float16", "float32", "float64"} | {
     f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
 }
-_LEAST_LISTED = 0.005  # classes that are less likely would show as 0%
 _UNLIKELY, _NEIGHBOURS = 0.05, 5
 _ROC_POINTS, _MOST_BINS, _BIN_ROWS = 24, 10, 20
 
@@ -185,25 +182,6 @@ class Classes(TaskOutputs):
         weights[best], weights[rival] = self.link.gain, -self.link.gain
         answer = {"prediction": labels[best], "probability": float(probabilities[best]), "rather_than": labels[rival]}
         return answer, weights
-
-    @property
-    def short_equations(self) -> list[Equation]:
-        if self.size == 2:  # the first class's score is 0
-            return [Equation("log-odds", output=1, sign=1 if self.event else -1)]
-        return super().short_equations
-
-    def answer_text(self, values: Array) -> str:
-        if self.size == 2:
-            return f"risk {percent_text(float(values[self.event]))}"
-        likely = [index for index in np.argsort(-values, kind="stable") if values[index] >= _LEAST_LISTED]
-        return ", ".join(f"{self.labels[index]} {percent_text(values[index])}" for index in likely or [values.argmax()])
-
-    @property
-    def footnotes(self) -> list[str]:
-        if self.size > 2:
-            return []
-        event, other = self.labels[:: -1 if self.event else 1]
-        return [f"Risk and log-odds are those of {event} rather than {other}."]
 
     @property
     def description(self) -> str:

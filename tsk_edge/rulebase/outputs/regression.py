@@ -34,7 +34,7 @@ class Regression(TaskOutputs):
         """Of each target's interval."""
 
     @abstractmethod
-    def _with_each(self: Self, intervals: Sequence[Intervals | None]) -> Self: ...
+    def with_each(self: Self, intervals: Sequence[Intervals | None]) -> Self: ...
 
     def records(self, results: Results) -> list[dict[str, Any]]:
         return [{PREDICTION: self.by_name(value)} for value in results[PREDICTION].tolist()]
@@ -76,17 +76,17 @@ class Regression(TaskOutputs):
         return float(1 - unexplained.mean())
 
     def with_intervals(self: Self, truth: Array, values: Array) -> Self:
-        return self._with_each([Intervals.from_errors(errors) for errors in (self.aims(truth) - values).T])
+        return self.with_each([Intervals.from_errors(errors) for errors in (self.aims(truth) - values).T])
 
     def with_intervals_at_least(self: Self, others: TaskOutputs) -> Self:
         pairs = zip(self.all_intervals, others.all_intervals, strict=True)
-        return self._with_each([ours.at_least(theirs) for ours, theirs in pairs])
+        return self.with_each([ours.at_least(theirs) for ours, theirs in pairs])
 
     def with_wider_intervals(self: Self, truth: Array, values: Array) -> Self:
         return self.with_intervals_at_least(self.with_intervals(truth, values)) if self.all_intervals else self
 
     def without_intervals(self: Self) -> Self:
-        return self._with_each([None] * self.size)
+        return self.with_each([None] * self.size)
 
     def interval_offsets(self, coverage: float) -> Array:
         return np.multiply.outer(self.half_width(coverage), [-1, 1])
@@ -97,10 +97,6 @@ class Regression(TaskOutputs):
 
     def verdict(self, scores: Array) -> tuple[dict[str, Any], Array]:
         return {"prediction": float(scores.item())}, np.ones(1)  # several targets are explained one at a time
-
-    def answer_text(self, values: Array) -> str:
-        each = zip(self.score_names, values, np.atleast_1d(self.link.gain), strict=True)
-        return ", ".join(f"{name} {number_text(value, scale)}" for name, value, scale in each)
 
     def groups(self, truth: Array) -> tuple[str, list[str], Array]:
         edges = np.quantile(truth, [0, 0.25, 0.5, 0.75, 1])
@@ -152,7 +148,7 @@ class Target(Regression):
     def all_intervals(self) -> list[Intervals]:
         return [] if self.intervals is None else [self.intervals]
 
-    def _with_each(self, intervals: Sequence[Intervals | None]) -> "Target":
+    def with_each(self, intervals: Sequence[Intervals | None]) -> "Target":
         return replace(self, intervals=intervals[0])
 
     def half_width(self, coverage: float) -> float:
@@ -227,7 +223,7 @@ class Targets(Regression):
     def all_intervals(self) -> list[Intervals]:
         return [intervals for target in self.targets for intervals in target.all_intervals]
 
-    def _with_each(self, intervals: Sequence[Intervals | None]) -> "Targets":
+    def with_each(self, intervals: Sequence[Intervals | None]) -> "Targets":
         each = zip(self.targets, intervals, strict=True)
         return replace(self, targets=tuple(replace(target, intervals=its_own) for target, its_own in each))
 
