@@ -117,10 +117,13 @@ def check_type(value: Any, expected: Any, path: str) -> None:
             check_type(item, inner[0], f"{path}[{place}]")
 
 
-def check_metadata(metadata: dict[str, Any]) -> None:
+def formula_parameters() -> dict[str, type]:
     formulas = [formula for role in Formula.__subclasses__() for formula in role.__subclasses__()]
-    parameters = {field.name.removesuffix("_"): float for formula in formulas for field in fields(formula)}
-    _check_entries(metadata, parameters | Card.__annotations__ | Metadata.__annotations__, "")
+    return {field.name.removesuffix("_"): float for formula in formulas for field in fields(formula)}
+
+
+def check_metadata(metadata: dict[str, Any]) -> None:
+    _check_entries(metadata, formula_parameters() | Card.__annotations__ | Metadata.__annotations__, "")
     for place, step in enumerate(metadata.get("front_end", {}).get("steps", [])):
         kind = str(step.get("kind"))
         require(kind in STEPS, f"this release has no step {quote(kind)}; upgrade tsk-edge")

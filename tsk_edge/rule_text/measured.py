@@ -1,0 +1,130 @@
+"""The last part of a .rules file: what was measured of the model. It counts only while the model is as it was."""
+
+import hashlib
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tsk_edge.rule_text.labels import feature_text
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.rulebase.outputs.intervals import Intervals
+from tsk_edge.rulebase.outputs.regression import Regression
+from tsk_edge.rulebase.profile import Profile
+from tsk_edge.rulebase.storage.schema import check_metadata
+
+_OF_TRAINING = ("training_rows", "library_version", "data_fingerprint", "outliers", "learning_steps")
+_OF_THE_RULES = ("validation", "quality")
+_USUAL = (0.5, 0.25, 0)  # a feature's mean, deviation and importance, where it is new
+# What is left of a text without its comments, spaces, and the marks that change no answer.
+_MEANING = re.compile(
+    r'"(?:\\.|[^"\\\n])*"|(#.*|^\s*measured\b.*|\blocked\b|\b(?:rule \d+:|tree \d+))|[^\s\ufeff]', re.I | re.M
+)
+_ABOUT_INPUTS = re.compile(r"^\s*(?:input\b|set\s+front_end).*", re.I | re.M)
+NAMES = ("checksums", "training", "features", "novelty", "quality", "intervals", "firing")
+
+
+def _checksum(text: str) -> str:
+    meaning = "".join(match[0] for match in _MEANING.finditer(text) if not match[1])
+    return hashlib.sha256(meaning.encode(errors="replace")).hexdigest()[:16]
+
+
+def checksums(text: str) -> dict[str, str]:
+    return {"inputs": _checksum("\n".join(_ABOUT_INPUTS.findall(text))), "model": _checksum(text)}
+
+
+def _short(values: Array) -> Any:
+    """As lists, with no more digits than the type holds."""
+    return values.astype(str).astype(float).tolist()
+
+
+def measurements(rule_base: RuleBase, order: list[int]) -> dict[str, Any]:
+    """By name. `order` has the features that the text holds, as it numbers them."""
+    card, profile, summary = rule_base.card.metadata(), rule_base.profile, rule_base.familiarity
+    labels = {feature: feature_text(rule_base.inputs, feature) for feature in order}
+    found: dict[str, Any] = {
+        "training": {name: card[name] for name in _OF_TRAINING if card[name] is not None},
+        "quality": {name: card[name] for name in _OF_THE_RULES if card[name] is not None},
+        "intervals": [[each.coverages.tolist(), each.half_widths.tolist()] for each in rule_base.outputs.all_intervals],
+    }
+    if profile is not None:
+        columns = [_short(profile.feature_means), _short(profile.feature_deviations)]
+        columns += [] if profile.importances is None else [profile.importances.tolist()]
+        found["features"] = {label: [column[feature] for column in columns] for feature, label in labels.items()}
+    if profile is not None and profile.mean_firing is not None and profile.peak_firing is not None:
+        firing = {"mean": _short(profile.mean_firing), "peak": _short(profile.peak_firing)}
+        found["firing"] = firing | {"nonlinearity": profile.nonlinearity}
+    if summary is not None:
+        places = {feature: place for place, feature in enumerate(summary.features.tolist())}
+        judged = [feature for feature in order if feature in places]
+        table = np.vstack([summary.means, summary.scales, summary.components, summary.centres])
+        found["novelty"] = {
+            "limit": summary.limit,
+            "range_limit": summary.range_limit,
+            "directions": len(summary.components),
+            "features": {labels[feature]: _short(table[:, places[feature]]) for feature in judged},
+        }
+    return {name: found[name] for name in NAMES if found.get(name)}
+
+
+def _profile(rule_base: RuleBase, measured: dict[str, Any], is_edited: bool) -> Profile | None:
+    if "features" not in measured:
+        return None
+    given, labels = (
+        measured["features"],
+        [feature_text(rule_base.inputs, f) for f in range(rule_base.inputs.n_features)],
+    )
+    width = len(next(iter(given.values()), _USUAL))
+    means, deviations, *importances = np.array([given.get(label, _USUAL[:width]) for label in labels], float).T
+    if is_edited:
+        return Profile(means, deviations)
+    profile = Profile(means, deviations, importances=importances[0].astype(int) if importances else None)
+    if (firing := measured.get("firing")) is None:
+        return profile
+    return replace(
+        profile, mean_firing=firing["mean"], peak_firing=firing["peak"], nonlinearity=float(firing["nonlinearity"])
+    )
+
+
+def _familiarity(rule_base: RuleBase, novelty: dict[str, Any] | None) -> Familiarity | None:
+    numbers = {feature_text(rule_base.inputs, feature): feature for feature in range(rule_base.inputs.n_features)}
+    if novelty is None or not numbers.keys() >= novelty["features"].keys():
+        return None
+    labels = sorted(novelty["features"], key=numbers.__getitem__)
+    table, end = np.array([novelty["features"][label] for label in labels], float).T, 2 + int(novelty["directions"])
+    features, limits = np.array([numbers[label] for label in labels]), (novelty["limit"], novelty["range_limit"])
+    return Familiarity(features, table[0], table[1], table[2:end], table[end:], *map(float, limits))
+
+
+def with_measurements(rule_base: RuleBase, measured: dict[str, Any], text: str) -> tuple[RuleBase, list[str]]:
+    """With those that still hold, and a note on any that do not."""
+    if not measured:
+        return rule_base, []
+    is_same = {name: measured["checksums"][name] == checksum for name, checksum in checksums(text).items()}
+    kept = {name: measured.get("training", {}).get(name) for name in _OF_TRAINING}
+    kept |= {name: measured.get("quality", {}).get(name) for name in _OF_THE_RULES if is_same["model"]}
+    check_metadata(kept)
+    rule_base, lost = replace(rule_base, card=replace(rule_base.card, **kept)), list[str]()
+    if is_same["inputs"]:
+        profile, summary = (
+            _profile(rule_base, measured, not is_same["model"]),
+            _familiarity(rule_base, measured.get("novelty")),
+        )
+        rule_base = replace(rule_base, profile=profile, familiarity=summary)
+    if is_same["model"] and "intervals" in measured and isinstance(rule_base.outputs, Regression):
+        each = [Intervals(np.array(coverages), np.array(widths)) for coverages, widths in measured["intervals"]]
+        rule_base = replace(rule_base, outputs=rule_base.outputs.with_each(each))
+    if not is_same["model"]:
+        lost += [name for name in ("quality", "intervals") if name in measured]
+    if "novelty" in measured and rule_base.familiarity is None:
+        lost.append("summary of the training rows")
+    advice = "evaluate -o and train --start measure anew"
+    return rule_base, [f"was edited, so it no longer has its {' or '.join(lost)}; {advice}"] if lost else []
+
+
+def is_as_written(text: str) -> bool:
+    """Whether nobody has changed what the model does, nor locked a rule, since tsk-edge wrote this text."""
+    return f'"model": "{_checksum(text)}"' in text and not re.search(r"^\s*locked\b", text, re.I | re.M)
