@@ -31,6 +31,7 @@ ONNX = Kind("an ONNX file", (".onnx",), rb".{0,9}\x12\x08tsk-edge")
 REPORT = Kind("an HTML page", (".html", ".htm"), rb"<!doctype html")
 C_CODE = Kind("C code from tsk-edge", (), rb"/\* .{0,90}by tsk-edge")  # the user's own code has the same suffixes
 ARDUINO = Kind("an Arduino library from tsk-edge", (), rb".{0,400}ritten by tsk-edge")  # the archive, or a file of it
+TEXT_MODEL = Kind("a model that tsk-edge wrote", (), rb".{0,80}tsk-edge")  # and so have the user's own rules
 # And so has the user's data. A line of words alone holds none.
 PREDICTIONS = Kind("a file of predictions", (), rb"([^\n]*,)?(prediction|unfamiliar)[,\r\n]|[\w .-]{0,80}\s*\Z")
 _DESCRIPTORS = re.compile(r"/dev/fd|/proc/\d+(/task/\d+)?/fd")
@@ -121,6 +122,10 @@ def read_model_bytes(path: PathLike) -> bytes:
         content = stream.read(size)
     require(content, f"{path} is empty; copy or write the model again")
     return content
+
+
+def is_text_model(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in (".rules", ".fis")
 
 
 def is_checkpoint(path: PathLike) -> bool:
