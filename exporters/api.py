@@ -13,9 +13,10 @@ from tsk_edge.exporters.c.compiler import find_compiler
 from tsk_edge.exporters.c.interface import Interface, with_codes_of
 from tsk_edge.exporters.check import Change, disagreement, reference_for
 from tsk_edge.exporters.destination import check_destination, earlier_interface, files_of, format_of, write_all
-from tsk_edge.exporters.precision import BOARDS, MIN_AGREEMENT, WEIGHT_TYPES, Precision
+from tsk_edge.exporters.precision import BOARDS, MIN_AGREEMENT, TEXT_FORMATS, WEIGHT_TYPES, Precision
 from tsk_edge.exporters.targets import Request, target_for
 from tsk_edge.files import PathLike
+from tsk_edge.fis import fis_notes
 from tsk_edge.guards import guarded
 from tsk_edge.persistence import rule_base_of
 from tsk_edge.rulebase import Inputs, RuleBase
@@ -36,6 +37,7 @@ class ExportReport:
     parity: Parity | None  # None for fixed point, and for C where there is no compiler
     change: Change | None  # what narrow weights or fixed point did
     unread_columns: list[str]  # named input may leave them out; in a matrix or in C, any value will do
+    notes: list[str]  # what the reader of a .fis file must do itself
     # The rest is for C. Sizes are upper bounds for a Cortex-M or, in an Arduino library, for an AVR.
     flash_bytes: int | None = None
     ram_bytes: int | None = None  # of stack
@@ -67,17 +69,17 @@ def export(
     float_wrapper: bool = False,
     board: str = "uno",
 ) -> ExportReport:
-    """Write a model as ONNX, as C, or as an Arduino library.
+    """Write a model as ONNX, as C, as an Arduino library, or as a .rules or .fis text.
 
     Nothing is written unless the result gives torch's answers on synthetic probes and on `data`.
 
     Parameters
     ----------
     model : RuleBase, estimator, Pipeline, search, str or path
-        A fitted model, or a checkpoint of tsk-edge or highFIS.
+        A fitted model, or any file that `load` takes.
     path : str or path
         The file to write. C also gets a header beside it. An Arduino library is a .zip or, with no suffix, a folder.
-    format : "onnx", "c" or "arduino", optional
+    format : "onnx", "c", "arduino", "rules" or "fis", optional
         By default it follows from `path`.
     arithmetic : "float" or "fixed", default="float"
         Fixed-point C takes and gives integers, and has no floating point.
@@ -118,12 +120,14 @@ def export(
     )
     require(board in BOARDS, f"board must be one of {', '.join(BOARDS)}, not {board!r}")
     require(0 <= min_agreement <= 1, "min_agreement must be from 0 to 1")
-    source = rule_base_of(model, scale_from, prescaled).in_float32()
+    source = rule_base_of(model, scale_from, prescaled)
+    source = source if format in TEXT_FORMATS else source.in_float32()
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
     check_destination(path, format, is_asked_for, read)
-    compiler = None if format == "onnx" else find_compiler()
+    is_code = format in ("c", "arduino")
+    compiler = find_compiler() if is_code else None
     require(
-        format == "onnx" or unchecked or compiler,
+        not is_code or unchecked or compiler,
         "there is no C compiler (cc, gcc or clang) that works, to check the code against torch; install one, or give "
         "--unchecked (unchecked=True) to write it all the same",
     )
@@ -146,6 +150,7 @@ def export(
         parity=parity,
         change=change,
         unread_columns=[small.raw_inputs.column_names[column] for column in sorted(small.raw_inputs.unread)],
+        notes=fis_notes(source) if format == "fis" else [],
     )
     return _with_needs(report, content, format, earlier) if isinstance(content, CCode) else report
 

@@ -9,9 +9,10 @@ from tsk_edge.errors import quote, require
 from tsk_edge.exporters.c.arduino import is_edited, library_files, library_paths, zipped
 from tsk_edge.exporters.c.code import CCode, prefix_of
 from tsk_edge.exporters.c.interface import Interface, read_interface
-from tsk_edge.exporters.precision import FORMATS
+from tsk_edge.exporters.precision import FORMATS, TEXT_FORMATS
 from tsk_edge.files import ARDUINO, C_CODE, ONNX, PathLike, atomic_write, check_output, is_stream
 from tsk_edge.rulebase import RuleBase
+from tsk_edge.text_files import check_text_output
 
 # A model's header lies on the include path, where it would hide a system's header of the same name.
 # These are the standard's, and what glibc, newlib and avr-libc include from those.
@@ -40,9 +41,12 @@ def _check_header_name(stem: str, is_arduino: bool) -> None:
 
 def format_of(path: Path, asked: str | None) -> str:
     format = asked or next((name for name, suffix in FORMATS.items() if suffix == path.suffix.lower()), "onnx")
-    require(format in FORMATS, f"format must be 'onnx', 'c' or 'arduino', not {format!r}")
+    require(format in FORMATS, f"format must be one of {', '.join(FORMATS)}, not {format!r}")
     name = f"the name of the output, {path},"
     require((format == "c") == (path.suffix == ".c"), f"{name} must end in .c for C and only then")
+    for text in TEXT_FORMATS:  # `load` knows them by their suffixes
+        is_named_so = path.suffix.lower() == FORMATS[text] or (format == text and is_stream(path))
+        require((format == text) == is_named_so, f"{name} must end in .{text} for that format and only then")
     require(
         format != "arduino" or path.suffix in (".zip", ""), f"{name} must end in .zip or, for a folder, in no suffix"
     )
@@ -52,10 +56,14 @@ def format_of(path: Path, asked: str | None) -> str:
 def check_destination(path: Path, format: str, is_asked_for: bool, inputs: Sequence[PathLike]) -> None:
     if format == "onnx":
         check_output(path, ONNX, inputs)
+        suffixes = ", ".join(FORMATS.values())
         require(
             is_asked_for or is_stream(path) or path.suffix.lower() in ("", ".onnx"),
-            f"there is no format with the suffix {quote(path.suffix)}; use .onnx, .c or .zip, or give --format",
+            f"there is no format with the suffix {quote(path.suffix)}; use {suffixes}, or give --format",
         )
+        return
+    if format in TEXT_FORMATS:
+        check_text_output(path, inputs)
         return
     prefix_of(path.stem)  # it checks the name
     _check_header_name(path.stem, is_arduino=format == "arduino")
@@ -74,7 +82,7 @@ def check_destination(path: Path, format: str, is_asked_for: bool, inputs: Seque
 
 def earlier_interface(path: Path, format: str) -> Interface | None:
     """Of the header that this export replaces."""
-    prefix, header = prefix_of(path.stem) if format != "onnx" else "", f"{path.stem}.h"
+    prefix, header = prefix_of(path.stem) if format in ("c", "arduino") else "", f"{path.stem}.h"
     with suppress(OSError, KeyError, zipfile.BadZipFile):
         if format == "c":
             return read_interface(path.with_name(header).read_text("latin-1"), prefix)

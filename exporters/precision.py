@@ -13,7 +13,8 @@ WEIGHT_TYPES = ("float32", "float16", "int8")
 MIN_AGREEMENT = 0.99  # the share of answers that narrow weights or fixed point must keep
 FIXED = "fixed"  # as an arithmetic
 ARITHMETICS = ("float", FIXED)
-FORMATS = {"onnx": ".onnx", "c": ".c", "arduino": ".zip"}  # with their suffixes
+FORMATS = {"onnx": ".onnx", "c": ".c", "arduino": ".zip", "rules": ".rules", "fis": ".fis"}  # with their suffixes
+TEXT_FORMATS = "rules", "fis"
 BOARDS = {"uno": (32_256, 2048), "mega": (253_952, 8192), "32-bit": None}  # an AVR's bytes of flash and of RAM
 _CANCELLING_WEIGHTS = 250
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.errors import TskEdgeError, require, without_warnings
 from tsk_edge.exporters.c.code import CCode, Extras
 from tsk_edge.exporters.c.compiler import compiled
 from tsk_edge.exporters.c.fixed.model import build_fixed, within_reach
@@ -21,15 +21,19 @@ from tsk_edge.exporters.check import Change, Reference, disagreement, measure_ch
 from tsk_edge.exporters.fast_paths import is_forest
 from tsk_edge.exporters.onnx.model import build_onnx
 from tsk_edge.exporters.precision import FIXED, Precision, as_stored, precisions
+from tsk_edge.fis import check_fis, fis_text
+from tsk_edge.rule_text.reader import read_rules
+from tsk_edge.rule_text.writer import rules_text
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.runtimes import selftest
-from tsk_edge.runtimes.parity import Parity
+from tsk_edge.runtimes.parity import Parity, compare
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.probes import probe_groups, self_test_rows
 from tsk_edge.training.network import torch_scores
 
+_OF_A_TEXT = Precision("float64", "float64", "float64", "float64")
 _NEGLIGIBLE_PROBABILITY, _NEGLIGIBLE_SHARE = 0.005, 0.002  # the latter of a target's range
 
 
@@ -173,6 +177,23 @@ def _fixed_c(request: Request) -> Checked:
     return Checked(code, code.precision, None, change)
 
 
+def _rules(request: Request) -> Checked:
+    text = rules_text(request.source)
+    with without_warnings():
+        written, _ = read_rules(text, "the export")
+    parity = Parity()
+    for X, scores in Reference(request.source, request.data).groups:
+        parity += compare(request.source, X, scores, written.outputs.results(written.values(X)))
+    require(not parity.failed_rows, f"{disagreement('the text', parity)}; nothing was written")
+    return Checked(text.encode(errors="backslashreplace"), _OF_A_TEXT, parity, None)
+
+
+def _fis(request: Request) -> Checked:
+    text = fis_text(request.source, request.stem)
+    check_fis(text, request.source, request.data)
+    return Checked(text.encode(), _OF_A_TEXT, None, None)
+
+
 class ExportTarget(NamedTuple):
     name: str
     formats: tuple[str, ...]
@@ -187,6 +208,8 @@ TARGETS = [
     ExportTarget("float C", _C, "float", ("--weights", "--self-test", "--learn"), "--format c or arduino", _float_c),
     ExportTarget("fixed point", _C, FIXED, ("--self-test", "--float-wrapper"), "--arithmetic fixed", _fixed_c),
     ExportTarget("ONNX", ("onnx",), "float", ("--weights",), "--format onnx", _onnx),
+    ExportTarget("a .rules file", ("rules",), "float", (), "--format rules", _rules),
+    ExportTarget("a .fis file", ("fis",), "float", (), "--format fis", _fis),
 ]
 
 

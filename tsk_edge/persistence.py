@@ -12,7 +12,7 @@ import numpy as np
 
 from tsk_edge.checkpoint import HIGHFIS_FORMAT, Checkpoint, checkpoint_in, read_archive, write_checkpoint
 from tsk_edge.errors import listing, require
-from tsk_edge.files import PathLike
+from tsk_edge.files import PathLike, is_text_model
 from tsk_edge.guards import guarded
 from tsk_edge.registry import WRITTEN
 from tsk_edge.rulebase import RuleBase
@@ -123,17 +123,22 @@ def save(model: Any, path: PathLike) -> None:
 
 @guarded
 def load(path: PathLike, *, scale_from: Any = None, prescaled: bool = False) -> LoadedRuleBase:
-    """The `RuleBase` in a checkpoint. It takes the same raw columns as whatever was saved.
+    """The `RuleBase` in a checkpoint, .rules file or .fis file. It takes the raw columns of whatever was saved.
 
     Parameters
     ----------
     path : str or path
-        A checkpoint of any format version up to this release's, or of highFIS. No code in the file is run.
+        A text, or a checkpoint of highFIS or of any format version so far. No code in it is run.
     scale_from : table or path, optional
         For highFIS: the training data that was scaled to [0, 1].
     prescaled : bool, default=False
         For highFIS: inputs will arrive as the model saw them.
     """
+    if is_text_model(path):
+        from tsk_edge.text_files import read_text_model
+
+        _require_own_scaling(scale_from, prescaled)
+        return LoadedRuleBase.of(Checkpoint(read_text_model(path)))
     archive = read_archive(path)
     if archive["format"] == HIGHFIS_FORMAT:
         from tsk_edge.importers.highfis import import_highfis

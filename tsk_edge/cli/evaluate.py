@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,7 +20,8 @@ from tsk_edge.data.targets import TargetColumn, report_missing
 from tsk_edge.data.tasks import task_named
 from tsk_edge.errors import require
 from tsk_edge.explain.drift import warn_of_drift
-from tsk_edge.explain.quality import Evaluation
+from tsk_edge.explain.quality import Evaluation, has_seen
+from tsk_edge.files import atomic_write
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
@@ -137,17 +139,47 @@ def evaluate_on(model: Model, data: str, targets: Sequence[str], reading: ReadOp
     return Evaluation(X, truth, answers, quality, starts, places)
 
 
+def _write_measured(rule_base: RuleBase, evaluation: Evaluation, data: str, output: str) -> None:
+    from tsk_edge.rule_text.writer import rules_text
+
+    require(
+        not has_seen(rule_base, evaluation.X),
+        f"the model was trained on these rows of {data}, so they would flatter it; give others",
+    )
+    method = f"the rows of {Path(data).name}, given to evaluate"
+    quality = {
+        name: figure for name, figure in evaluation.quality.items() if name != "interval_coverage"
+    }  # of the old ones
+    text = rules_text(rule_base.with_held_out(method, quality, evaluation.truth, evaluation.answers))
+    with atomic_write(output) as stream:
+        stream.write(text.encode(errors="backslashreplace"))
+    note(f"Wrote {output}")
+
+
 @click.command(short_help="Measure a model on labelled data.")
 @click.argument("model")
 @click.argument("data")
 @truth_option
+@click.option(
+    "-o", "--output", metavar="FILE", help="Write the model as a .rules file, with this quality and intervals."
+)
 @bad_rows_option
 @table_options
 @json_option
-def evaluate(model: str, data: str, targets: tuple[str, ...], reading: ReadOptions, as_json: bool) -> None:
-    """Measure MODEL, a checkpoint or (without torch) an ONNX file, on DATA, beside a trivial baseline."""
+def evaluate(
+    model: str, data: str, targets: tuple[str, ...], output: str | None, reading: ReadOptions, as_json: bool
+) -> None:
+    """Measure MODEL on DATA, beside a trivial baseline."""
+    if output is not None:
+        from tsk_edge.text_files import check_text_output
+
+        require(output.lower().endswith(".rules"), "evaluate writes a .rules file, such as measured.rules")
+        check_text_output(output, [model, data])
     opened = open_model(model)
-    quality = evaluate_on(opened, data, targets, reading).quality
+    evaluation = evaluate_on(opened, data, targets, reading)
+    quality = evaluation.quality
+    if output is not None:
+        _write_measured(opened.rule_base_, evaluation, data, output)
     if as_json:
         show_json(quality)
     else:

@@ -75,12 +75,14 @@ def _check_entries(report: "ExportReport") -> list[tuple[str, str]]:
     if report.precision.arithmetic == FIXED and report.change is not None:
         flags = f"{report.change.flag_agreement:.1%} of them keep it"
         return [("against torch", _effect(report.change, report.task)), ("unfamiliar flag", flags)]
+    if not report.flash_bytes:
+        return [("checked", "read back, it gives the model's scores")]
     return [("NOT checked", "there is no C compiler (cc, gcc or clang) that works on this machine")]
 
 
-@click.command(short_help="Write a checkpoint as ONNX, C or an Arduino library, checked against torch.")
+@click.command(short_help="Write a model as ONNX, C, an Arduino library or text, checked against torch.")
 @click.argument("checkpoint")
-@click.option("-o", "--output", metavar="FILE", help="[the checkpoint's name, ending in .onnx, .c or .zip]")
+@click.option("-o", "--output", metavar="FILE", help="[the checkpoint's name, with the format's suffix]")
 @click.option("--format", "file_format", type=click.Choice(list(FORMATS), False), help="[by the name, else onnx]")
 @click.option(
     "--arithmetic",
@@ -122,7 +124,7 @@ def export(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Export a tsk-edge or highFIS CHECKPOINT. Nothing is written unless it gives torch's answers."""
+    """Export a CHECKPOINT, or a .rules or .fis file. Nothing is written unless it gives torch's answers."""
     with needs_extra("train"):
         from tsk_edge.exporters import api
         from tsk_edge.exporters.destination import format_of
@@ -146,3 +148,5 @@ def export(
     if report.flash_bytes:
         entries += _c_entries(report, is_arduino=format_of(Path(output), file_format) == "arduino")
     show_entries(entries + _check_entries(report))
+    for line in report.notes:
+        show(line)

@@ -6,11 +6,12 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import click
 import numpy as np
 
+from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import bad_rows_option, groups_option, table_options
 from tsk_edge.cli.output import note, unless_nobody_reads
 from tsk_edge.data.csv_output import csv_lines, text_cells
@@ -22,16 +23,14 @@ from tsk_edge.files import PREDICTIONS, atomic_write, check_output, is_stream
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.front_end.cutter import ContextColumns
+from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION
-
-if TYPE_CHECKING:
-    from tsk_edge.runtimes.predictor import Predictor
 
 
 class _AnswerWriter:
     """The output's columns: any ids, the prediction, probabilities or an interval, the flag, and any problem."""
 
-    def __init__(self, predictor: "Predictor", ids: dict[int, str], interval: Array | None, flags: bool) -> None:
+    def __init__(self, predictor: Model, ids: dict[int, str], interval: Array | None, flags: bool) -> None:
         self.predictor, self.ids, self.interval, self.flags = predictor, ids, interval, flags
         outputs = predictor.rule_base_.outputs
         classes = list(map(str, outputs.classes))
@@ -125,17 +124,15 @@ def predict(
     groups: tuple[str, ...],
     reading: ReadOptions,
 ) -> None:
-    """Run an ONNX MODEL on DATA, without torch. Columns are matched by name, and others ignored.
+    """Run MODEL on DATA. Only a checkpoint needs torch. Columns are matched by name, and others ignored.
 
     With - for DATA, each line of standard input is answered as it arrives. A model of windows or lags answers
     for each window, and says which rows that covers.
     """
-    from tsk_edge.runtimes.predictor import Predictor
-
     output = None if output == "-" else output
     if output is not None:
         check_output(output, PREDICTIONS, [model, data])
-    predictor = Predictor(model)
+    predictor = open_model(model)
     inputs, framing = predictor.rule_base_.raw_inputs, predictor.rule_base_.framing
     require(framing or not groups, "--group is for models of windows or lags")
     interval = None if coverage is None else predictor.rule_base_.outputs.interval_offsets(coverage)

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
-from tsk_edge.rulebase import Outputs
+import numpy as np
+
+from tsk_edge.rulebase import Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.rulebase.outputs.classification import by_class
 from tsk_edge.rulebase.outputs.intervals import COVERAGE
+from tsk_edge.rulebase.profile import PROFILE_ROWS
 from tsk_edge.wording import counted
 
+_FLOAT16_ROUNDING, _SAMPLING_ERROR = 1e-3, 0.06  # of a stored mean: in ranges, and in deviations
 _FIGURES = {  # the name, the format, and what the baseline does
     "accuracy": ("accuracy", ".1%", "always the most common class"),
     "balanced_accuracy": ("balanced accuracy", ".1%", ""),
@@ -98,3 +102,15 @@ def verdict(quality: Quality) -> str | None:
     failed = [name for name, its_own in quality.get(BY_TARGET, {}).items() if not its_own.get("beats_guessing", True)]
     at_what = f" at {', '.join(failed)}" if failed else ""
     return f"On rows that it has not seen, this model is no better than guessing{at_what}. Do not rely on it."
+
+
+def has_seen(rule_base: RuleBase, X: Array) -> bool:
+    """Whether these raw rows seem to be those of training, in any order: as many, and with the same means."""
+    profile = rule_base.profile
+    if rule_base.card.training_rows != len(X):
+        return False
+    if profile is None:
+        return True
+    means = sum(z.sum(axis=0) for z in rule_base.scaled_chunks(X)) / len(X)
+    slack = _FLOAT16_ROUNDING + _SAMPLING_ERROR * profile.feature_deviations * (len(X) > PROFILE_ROWS)
+    return bool((np.abs(means - profile.feature_means) <= slack)[rule_base.features_that_count].all())

@@ -13,8 +13,9 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.guards import guarded
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
-from tsk_edge.rulebase.outputs import PROBABILITIES
+from tsk_edge.rulebase.outputs import PROBABILITIES, Results
 from tsk_edge.rulebase.outputs.intervals import COVERAGE
 from tsk_edge.rulebase.rows import checked_raw_rows, raw_chunks
 
@@ -177,6 +178,11 @@ class Model(Readable):
         if self.rule_base_.outputs.main_result != PROBABILITIES:
             raise TskEdgeError(f"this is a {self.task} model, which has no probabilities; use predict")
         return self._answers(X, np.asarray)
+
+    def results(self, X: Any) -> Results:
+        """Each of an exported file's outputs, by name. `X` is as for `predict`."""
+        novelty = self.novelty(X)
+        return self.rule_base_.outputs.results(self.link_values(X)) | {NOVELTY: novelty, UNFAMILIAR: novelty > 1}
 
     def predict_interval(self, X: Any, coverage: float = COVERAGE) -> Array:
         """Rows x 2, or rows x targets x 2: bounds that hold the truth for this share of rows like those of training."""

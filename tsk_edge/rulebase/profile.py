@@ -7,6 +7,8 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array, freeze
 
+PROFILE_ROWS = 5000  # of more rows, a sample may stand for all
+
 
 @dataclass(frozen=True, eq=False)
 class Profile:
