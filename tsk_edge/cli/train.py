@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import numpy as np
 
+from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import json_option
 from tsk_edge.cli.output import note, show, show_entries, show_json, show_quality
 from tsk_edge.cli.training import (
@@ -17,11 +18,15 @@ from tsk_edge.cli.training import (
     training_options,
     unknown_parameter,
 )
+from tsk_edge.data.aligning import for_model, roles_for
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.errors import TskEdgeError, needs_extra, quote, require, suggest
+from tsk_edge.explain.quality import has_seen
 from tsk_edge.explain.summary import telling_blanks_text
 from tsk_edge.files import CHECKPOINT, check_output
+from tsk_edge.registry import WRITTEN
 from tsk_edge.rulebase.names import code_finder
+from tsk_edge.rulebase.simplify import merge_rules
 from tsk_edge.wording import counted
 
 if TYPE_CHECKING:
@@ -30,14 +35,26 @@ if TYPE_CHECKING:
 
 def _estimator(family: str, task: str, parameters: dict[str, Any]) -> "TSKEstimator":
     from tsk_edge.families import estimator_for
+    from tsk_edge.families.written import TUNED
 
-    estimator = estimator_for(family, task)(random_state=0, verbose=True)
+    kind = TUNED[task] if family == WRITTEN else estimator_for(family, task)
+    estimator = kind(random_state=0, verbose=True)
     for name in parameters:
         if name not in estimator.get_params():
             advice = unknown_parameter(name, task, list(estimator.get_params()))
             raise TskEdgeError(f"the {family} model has no parameter {quote(name)}; {advice}")
     estimator.set_params(**parameters).check_parameters()
     return estimator
+
+
+def _started(start: str, training: Training, data: str) -> tuple[Dataset, dict[str, Any]]:
+    """The dataset and the parameters for tuning a model's rules."""
+    rule_base, parameters = merge_rules(open_model(start).rule_base_), training.parameters
+    for name in parameters.keys() - {"max_conditions", "max_terms", "positive", "random_state"}:
+        raise TskEdgeError(f"{name} does not go with --start; the rules themselves say what the model is")
+    parameters = parameters | {"impute": None if rule_base.inputs.fill is None else "median"}
+    dataset = replace(training, roles=roles_for(rule_base, training.roles), parameters=parameters).read(data)
+    return for_model(dataset, rule_base, note), parameters | {"start": replace(rule_base, front_end=None)}
 
 
 def _positive_label(data: Dataset, label: str | None) -> Any:
@@ -73,7 +90,11 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
 
 @click.command(short_help="Train a model on a table and save a checkpoint.", epilog=FAMILY_HELP)
 @click.argument("data")
-@click.option("--model", "family", default="sparse", metavar="NAME", help="The family. [sparse]")
+@click.option("--model", "family", metavar="NAME", help="The family. [sparse]")
+@click.option("--start", metavar="RULES", help="Tune the rules of this .rules or .fis file, or of any model.")
+@click.option(
+    "--add-rules", type=click.IntRange(1), metavar="N", help="With --start: add up to N rules for what they miss."
+)
 @training_options
 @click.option(
     "--recall",
@@ -90,7 +111,9 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
 @json_option
 def train(
     data: str,
-    family: str,
+    family: str | None,
+    start: str | None,
+    add_rules: int | None,
     training: Training,
     recall: float | None,
     positive: str | None,
@@ -102,14 +125,26 @@ def train(
 
     Quality is measured on rows that training did not see; the saved model is then trained on all rows.
     """
-    family = family_named(family)
-    check_output(output, CHECKPOINT, [data])
+    require(not (start and family), "--start excludes --model, as the rules say what the model is")
+    require(start or not add_rules, "--add-rules needs --start")
+    family = WRITTEN if start else family_named(family or "sparse")
+    check_output(output, CHECKPOINT, [data, start])
     require(folds != 1, "--folds must be 0, or 2 or more")
     require(
-        not output.endswith((".onnx", ".c")), "train writes a checkpoint, such as model.pt; tsk-edge export converts it"
+        not output.endswith((".onnx", ".c", ".rules", ".fis")),
+        "train writes a checkpoint, such as model.pt; tsk-edge export converts it",
     )
     require(recall is None or folds != 0, "--recall is set on held-out rows, so it needs folds")
-    dataset, parameters = training.read(data), dict(training.parameters)
+    dataset, parameters = (
+        (training.read(data), dict(training.parameters)) if start is None else _started(start, training, data)
+    )
+    parameters |= {"add_rules": add_rules} if add_rules else {}
+    if start and folds != 0 and has_seen(parameters["start"], dataset.X):
+        require(
+            recall is None and folds is None, f"{start} has learnt from these rows, so none of them can be held out"
+        )
+        note(f"Warning: {start} has learnt from these rows, so they cannot measure it; use evaluate -o on others")
+        folds = 0
     given = parameters.pop("positive", None)
     positive = positive or (None if given is None else str(given))
     if recall or positive:
@@ -120,11 +155,13 @@ def train(
         from tsk_edge.estimators.train import train
 
     estimator, held_out = _estimator(family, dataset.task.name, parameters), None
-    training.announce(f"Training {type(estimator).__name__}", dataset)
+    training.announce(f"Tuning {start}" if start else f"Training {type(estimator).__name__}", dataset)
     if folds != 0:
         splits = splits_of(dataset, folds)
         require(splits, f"{TOO_FEW_TO_MEASURE}; give --folds 0 to train without")
         held_out = replace(cross_validate(dataset, estimator, splits), recall=recall)
+        if start and parameters["start"].card.training_rows:
+            held_out = replace(held_out, method=f"{held_out.method}; any row that the start has seen flatters it")
     rule_base, _, quality = train(dataset, estimator, held_out)
     write_checkpoint(estimator._checkpoint_of(replace(rule_base, front_end=dataset.front_end)), output)
     if telling := telling_blanks_text(rule_base):

@@ -147,7 +147,8 @@ class Dataset:
 
 
 def _encode(X: Array, inputs: Inputs) -> Array:
-    return X if inputs.fill is None and not inputs.categories else inputs.features(X)
+    is_plain = inputs.fill is None and inputs.columns is None and inputs.clip_low is None and not inputs.categories
+    return X if is_plain else inputs.features(X)
 
 
 def _renumbered(splits: list[Split], rows: Array, n_rows: int) -> list[Split]:
