@@ -6,12 +6,13 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import click
 
-from tsk_edge.cli import adapt, board, compare, evaluate, export, inspect, predict, train
+from tsk_edge.cli import adapt, board, compare, diff, evaluate, export, inspect, predict, train
 from tsk_edge.cli.output import note, silence, unless_nobody_reads
 from tsk_edge.errors import MissingExtraError, TskEdgeError
 from tsk_edge.guards import guarded
@@ -34,7 +35,9 @@ class _Commands(click.Group):
     @guarded
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            result = super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+                result = super().invoke(ctx)
             with unless_nobody_reads(sys.stdout):
                 sys.stdout.flush()
             return result
@@ -85,5 +88,14 @@ def main() -> None:
 
 
 _MAIN_JOB = train.train, compare.compare, export.export, predict.predict, evaluate.evaluate
-for _command in (*_MAIN_JOB, inspect.inspect, inspect.explain, adapt.adapt, board.verify, board.bench, board.serve):
+for _command in (
+    *_MAIN_JOB,
+    inspect.inspect,
+    inspect.explain,
+    diff.diff,
+    adapt.adapt,
+    board.verify,
+    board.bench,
+    board.serve,
+):
     main.add_command(_command)

@@ -1,0 +1,108 @@
+"""tsk-edge diff"""
+
+from typing import Any
+
+import click
+import numpy as np
+
+from tsk_edge.cli.models import open_model
+from tsk_edge.cli.options import json_option, table_options
+from tsk_edge.cli.output import show, show_entries, show_json
+from tsk_edge.data.model_input import open_for_model, raw_batches
+from tsk_edge.data.table import ReadOptions
+from tsk_edge.errors import require
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.model import Model
+from tsk_edge.wording import counted, value_text
+
+_MOST_ROWS = 10
+
+
+def _values(model: Model, data: str, reading: ReadOptions) -> tuple[Array, Array]:
+    """With each row's line. Each model reads the file for itself, as their columns and codes may differ."""
+    rule_base, values, lines = model.rule_base_, [np.empty((0, model.rule_base_.outputs.size))], []
+    with open_for_model(data, rule_base.raw_inputs, reading) as table:
+        for batch in raw_batches(table, rule_base.framing, reading):
+            values.append(model.link_values(batch.checked().numbers))
+            lines += list(batch.places)
+    require(lines, f"{data} has no rows to compare the answers on")
+    return np.concatenate(values), np.array(lines)
+
+
+def _answer(rule_base: RuleBase, values: Array) -> Any:
+    return rule_base.outputs.by_name(rule_base.outputs.predictions(values[None]).tolist()[0])
+
+
+def _answers(old: Model, new: Model, data: str, reading: ReadOptions) -> dict[str, Any]:
+    from tsk_edge.explain.differences import answer_changes
+
+    before, after = old.rule_base_, new.rule_base_
+    is_alike = before.task == after.task and set(before.outputs.each_target) == set(after.outputs.each_target)
+    require(is_alike, "the two models predict different things, so their answers cannot be compared")
+    require(data != "-", "each model reads the data for itself, so give a file")
+    (old_values, lines), (new_values, new_lines) = _values(old, data, reading), _values(new, data, reading)
+    require(np.array_equal(lines, new_lines), "the two models cut other windows, so their answers cannot be compared")
+    is_changed, moves = answer_changes(before, after, old_values, new_values)
+    rows = [row for row in np.argsort(-moves, kind="stable") if is_changed[row]]
+    changed = [
+        {"line": int(lines[row]), "old": _answer(before, old_values[row]), "new": _answer(after, new_values[row])}
+        for row in rows
+    ]
+    return {
+        "rows": len(lines),
+        "largest_move": float(moves.max()),
+        "mean_move": float(moves.mean()),
+        "changed": changed,
+    }
+
+
+def _answer_text(answer: Any) -> str:
+    if isinstance(answer, dict):
+        return ", ".join(f"{name} {value_text(value)}" for name, value in answer.items())
+    return value_text(answer) if isinstance(answer, float) else str(answer)
+
+
+def _show_answers(answers: dict[str, Any], has_classes: bool) -> None:
+    changed, unit = answers["changed"], "in a probability" if has_classes else "of the target's range"
+    show(f"Answers: {len(changed):,} of {counted(answers['rows'], 'row')} changed")
+    show(f"  They moved by {answers['mean_move']:.2%} {unit} in the mean, and by {answers['largest_move']:.2%} at most")
+    show_entries(
+        (f"line {row['line']}", f"{_answer_text(row['old'])} -> {_answer_text(row['new'])}")
+        for row in changed[:_MOST_ROWS]
+    )
+    if changed[_MOST_ROWS:]:
+        show(f"  and {len(changed) - _MOST_ROWS:,} that moved less; --json lists them all")
+
+
+def _show_rules(rules: dict[str, Any]) -> None:
+    counts = ", ".join(f"{len(rules[kind]):,} {kind}" for kind in ("changed", "removed", "added"))
+    show(f"Rules: {rules['same']:,} the same, {counts}")
+    lines = [f"{sign} {rule}" for pair in rules["changed"] for sign, rule in zip("<>", pair, strict=True)]
+    for line in [*lines, *(f"- {rule}" for rule in rules["removed"]), *(f"+ {rule}" for rule in rules["added"])]:
+        show(f"  {line}")
+
+
+@click.command(short_help="Show what changed between two models, and in their answers.")
+@click.argument("old")
+@click.argument("new")
+@click.option("--data", metavar="DATA", help="Also list the rows of this file whose answers changed.")
+@table_options
+@json_option
+def diff(old: str, new: str, data: str | None, reading: ReadOptions, as_json: bool) -> None:
+    """Compare the inputs, category codes, outputs and rules of two models, each in any format."""
+    from tsk_edge.explain.differences import differences
+
+    before, after = open_model(old), open_model(new)
+    found = differences(before.rule_base_, after.rule_base_)
+    answers = None if data is None else _answers(before, after, data, reading)
+    if as_json:
+        show_json(found | {"answers": answers})
+        return
+    for part in ("inputs", "outputs", "settings"):
+        show(f"{part.capitalize()}:{'' if found[part] else ' the same'}")
+        for line in found[part]:
+            show(f"  {line}")
+    _show_rules(found["rules"])
+    if answers is not None:
+        _show_answers(answers, bool(before.rule_base_.outputs.classes))
