@@ -16,7 +16,7 @@ from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.explain import attribution
 from tsk_edge.explain.drift import warn_of_drift
-from tsk_edge.explain.rules import MOST_RULES, MOST_TERMS
+from tsk_edge.explain.rules import MOST_RULES, MOST_TERMS, Rules
 from tsk_edge.explain.short_rules import rules_of
 from tsk_edge.files import REPORT, atomic_write, check_output
 from tsk_edge.rulebase import RuleBase
@@ -36,6 +36,7 @@ _COUNT = click.IntRange(1)
 )
 @click.option("--html", metavar="FILE", help="Write a report with plots. Needs the [inspect] extra.")
 @click.option("--data", metavar="DATA", help="Labelled rows to measure quality on.")
+@click.option("--row", type=_COUNT, default=1, help="The row of --data that the report explains, from 1. [1]")
 @click.option(
     "--target",
     "targets",
@@ -52,11 +53,12 @@ def inspect(
     max_terms: int | None,
     html: str | None,
     data: str | None,
+    row: int,
     targets: tuple[str, ...],
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
-    """Describe MODEL, a checkpoint or (without torch) an ONNX file."""
+    """Describe MODEL: a checkpoint or, without torch, an ONNX, .rules or .fis file."""
     require(data or not targets, "--target needs --data")
     if html is not None:
         check_output(html, REPORT, [model, data])
@@ -66,7 +68,14 @@ def inspect(
     summary = replace(opened.summary(), file_bytes=Path(model).stat().st_size)
     evaluation = None if data is None else evaluate_on(opened, data, targets, reading)
     if html is not None:
-        page = html_report(Path(model).name, summary, evaluation).encode()
+        n_rows = 1 if evaluation is None else len(evaluation.X)
+        require(
+            row <= n_rows,
+            f"there is no row {row:,}: --data has {counted(n_rows, 'row')} with a target"
+            if data
+            else "--row needs --data",
+        )
+        page = html_report(Path(model).name, summary, evaluation, row - 1).encode(errors="backslashreplace")
         with atomic_write(html) as stream:
             stream.write(page)
         note(f"Wrote {html}")
@@ -113,6 +122,29 @@ def _show_contributions(answer: dict[str, Any], most: int) -> None:
     show_entries([*entries, ("base", f"{answer['base']:+.4g}"), ("total", f"{answer['score']:+.4g}")])
 
 
+def _show_fired(rules: Rules, answer: dict[str, Any]) -> None:
+    """Several targets share the rules, which add something else to each."""
+    fired, has_parts = [rule for rule in answer["rules"] if rule["strength"]], BY_TARGET not in answer
+    if not fired:
+        show("No rule fired")
+        return
+    show(
+        "Rules that fired"
+        + f", and what each added to {attribution.explained_score(rules.rule_base, answer)}" * has_parts
+    )
+
+    def figures(group: list[dict[str, Any]]) -> str:
+        strength = f"{sum(rule['strength'] for rule in group):6.1%}" if len(group) == 1 else " " * 6
+        return f"{strength}  {sum(rule['adds'] for rule in group):<+9.4g}" if has_parts else strength
+
+    lines = [
+        (figures([rule]), f"rule {rule['rule']}: IF {rules.condition(rule['rule'] - 1, 3)}")
+        for rule in fired[:MOST_RULES]
+    ]
+    rest = fired[MOST_RULES:]
+    show_entries([*lines, (figures(rest), counted(len(rest), "other rule"))] if rest else lines)
+
+
 @click.command(short_help="Show why one row gets its answer.")
 @click.argument("model")
 @click.argument("data")
@@ -126,7 +158,7 @@ def explain(
 ) -> None:
     """Show the rules that fire on one row of DATA, and each feature's contribution.
 
-    MODEL is a checkpoint or (without torch) an ONNX file.
+    MODEL is a checkpoint or, without torch, an ONNX, .rules or .fis file.
     """
     rules = open_model(model).rules()
     X = _read_row(data, row, rules.rule_base, reading, groups)
@@ -138,14 +170,7 @@ def explain(
     by_target = answer.get(BY_TARGET, {})
     verdict = ", ".join(f"{name} {_verdict(its_own)}" for name, its_own in by_target.items()) or _verdict(answer)
     show(f"{'Row' if rules.rule_base.framing is None else 'Window'} {row:,}: {verdict}")
-    show("Rules that fired")
-    fired, rest = answer["rules"][:MOST_TERMS], answer["rules"][MOST_TERMS:]
-    lines = [
-        (f"{rule['share']:6.1%}", f"rule {rule['rule']}: IF {rules.condition(rule['rule'] - 1, 3)}") for rule in fired
-    ]
-    if rest:
-        lines.append((f"{sum(rule['share'] for rule in rest):6.1%}", counted(len(rest), "other rule")))
-    show_entries(lines)
+    _show_fired(rules, answer)
     for what, its_own in (by_target or {attribution.explained_score(rules.rule_base, answer): answer}).items():
         show(f"Contributions to {what}, against {answer['reference']}")
         _show_contributions(its_own, max_terms)

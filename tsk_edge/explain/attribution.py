@@ -16,6 +16,7 @@ from tsk_edge.explain.gradients import add_up, is_wide_and_smooth, score_gradien
 from tsk_edge.explain.importance import typical_point
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.guards import guarded
+from tsk_edge.rule_text.raw_units import parts_by_rule
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
@@ -57,9 +58,10 @@ class Explanation:
         """
         if names := self.rule_base.outputs.each_target:
             answers = [self._of_target(place, part).row(index) for place, part in enumerate(self.rule_base.by_target())]
-            shared = {key: answers[0][key] for key in ("reference", "unfamiliar", "rules")}
+            shared = {key: answers[0][key] for key in ("reference", "unfamiliar")}
             own = [{key: value for key, value in answer.items() if key not in shared} for answer in answers]
-            return shared | {BY_TARGET: dict(zip(names, own, strict=True))}
+            rules = [{key: rule[key] for key in ("rule", "share", "strength")} for rule in answers[0]["rules"]]
+            return shared | {"rules": rules, BY_TARGET: dict(zip(names, own, strict=True))}
         inputs = self.rule_base.inputs
         answer, weights = self.rule_base.outputs.verdict(self.scores[index])
         score, base, contributions = (weights @ part[index] for part in (self.scores, self.base, self.contributions))
@@ -79,13 +81,18 @@ class Explanation:
             }
 
         shares, sizes = self.activation[index], np.abs(contributions)
+        by_rule = parts_by_rule(self.rule_base, inputs.transform(self.X[index][None]))
+        strengths, added = by_rule[0].tolist(), (by_rule[1] @ weights).tolist()
         by_size = np.argsort(-sizes, kind="stable").tolist()
         return answer | {
             "score": float(score),
             "base": float(base),
             "reference": self.reference_name,
             "unfamiliar": bool(self.rule_base.raw_novelty(self.raw_X[index][None])[0] > 1),
-            "rules": [{"rule": int(r) + 1, "share": float(shares[r])} for r in np.argsort(-shares, kind="stable")],
+            "rules": [
+                {"rule": rule + 1, "share": float(shares[rule]), "strength": strengths[rule], "adds": added[rule]}
+                for rule in np.argsort(-shares, kind="stable").tolist()
+            ],
             "features": [feature(column) for column in by_size if column not in inputs.unread],
         }
 

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,14 +12,16 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from tsk_edge.explain import plots, quality_plots
+from tsk_edge.explain.attribution import explain, explained_score
 from tsk_edge.explain.effects import effects
 from tsk_edge.explain.importance import feature_importances
 from tsk_edge.explain.quality import Evaluation, class_entries, quality_entries, verdict
 from tsk_edge.explain.rules import MOST_TERMS, Rules
 from tsk_edge.explain.short_rules import rules_of
 from tsk_edge.explain.summary import Summary, front_end_text
-from tsk_edge.wording import counted, printable
+from tsk_edge.wording import counted, printable, value_text
 
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 _MOST_TARGETS = 6  # that get pictures of their own
 _LONG_RULE, _LONGEST_RULE = 1200, 100_000  # characters
 
@@ -39,6 +42,11 @@ def _shown(rules: Rules, rule: int) -> ShownRule:
     return ShownRule(rules.heading(rule), rules.condition(rule), short, whole if length <= _LONGEST_RULE else [])
 
 
+def unbroken(line: str) -> str:
+    """With spaces at which a browser keeps each term on one line, and its sign with it."""
+    return re.sub(r"(?<=[-+*]) | (?=\*|[-+] [\d.e+-]+\))", _NO_BREAK, line)
+
+
 def _svg_url(figure: Figure) -> str:
     """It keeps its text, so that the browser's fonts draw names in any script."""
     svg = io.BytesIO()
@@ -49,7 +57,9 @@ def _svg_url(figure: Figure) -> str:
 
 
 def _without_control_characters(value: Any) -> Any:
-    return printable(value) if type(value) is str else value  # a macro's markup is a subclass
+    return (
+        _NO_BREAK.join(map(printable, value.split(_NO_BREAK))) if type(value) is str else value
+    )  # a macro's markup is a subclass
 
 
 def _evaluation_of_target(evaluation: Evaluation, place: int) -> Evaluation:
@@ -58,7 +68,8 @@ def _evaluation_of_target(evaluation: Evaluation, place: int) -> Evaluation:
     return replace(evaluation, truth=evaluation.truth[:, place], answers=evaluation.answers[:, [place]])
 
 
-def html_report(title: str, summary: Summary, evaluation: Evaluation | None) -> str:
+def html_report(title: str, summary: Summary, evaluation: Evaluation | None, row: int = 0) -> str:
+    """`row` is the one of the evaluation that is explained."""
     environment = Environment(
         loader=PackageLoader("tsk_edge.explain", "."),
         autoescape=True,
@@ -68,7 +79,8 @@ def html_report(title: str, summary: Summary, evaluation: Evaluation | None) -> 
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    helpers = counted, front_end_text, verdict, quality_entries, class_entries, feature_importances, effects
+    of_text = counted, front_end_text, verdict, quality_entries, class_entries, explained_score, value_text, unbroken
+    helpers = *of_text, feature_importances, effects, explain
     environment.globals |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {"plots": plots, "quality_plots": quality_plots, "svg_url": _svg_url}
     rule_base, rules = summary.rule_base, rules_of(summary.rule_base)
@@ -81,6 +93,8 @@ def html_report(title: str, summary: Summary, evaluation: Evaluation | None) -> 
         targets=targets,
         rules=[_shown(rules, rule) for rule in rules.shown()],
         footnotes=rules.footnotes(),
+        condition_of=rules.condition,
+        row=row,
         evaluation=evaluation,
         evaluations=[]
         if evaluation is None
