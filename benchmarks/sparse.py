@@ -1,4 +1,4 @@
-"""The sparse model on genes, digits, spectra, many classes and a million rows, and its rules under other seeds."""
+"""The sparse model on genes, digits, spectra, many classes and a million rows, under other seeds, and monotone."""
 
 import common
 
@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.datasets import make_blobs
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import root_mean_squared_error
-from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.model_selection import GridSearchCV, KFold, train_test_split
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import shuffle
 
 from tsk_edge import SparseTSKClassifier, SparseTSKRegressor, export
 
@@ -25,6 +27,14 @@ model, start = {model}(random_state=0), time.perf_counter()
 model.fit(X[20_000:], y[20_000:])
 result.update(seconds=time.perf_counter() - start, accuracy=model.score(X[:20_000], y[:20_000]))
 """
+
+EFFECTS = {  # by the column's position
+    "concrete": {0: 1, 3: -1, 7: 1},  # cement, water and age
+    "auto_mpg": {0: -1, 1: -1, 2: -1, 4: 1},  # displacement, power, weight and year
+    "power_plant": {0: -1, 1: -1},  # temperature and exhaust vacuum
+    "pima": {1: 1, 5: 1, 6: 1},  # glucose, body mass and pedigree
+    "synthetic": {0: 1, 1: 1, 2: -1},
+}
 
 
 def leukemia(folder: Path) -> None:
@@ -108,8 +118,36 @@ def stability(folder: Path) -> None:
         common.row([name, f"{min(sizes)} to {max(sizes)}", f"{again:.0%}", f"{same:.0%}"])
 
 
+def _truly_monotone() -> tuple[Any, Any]:
+    """A curve that levels off, a product, a step whose place moves, and a wave in a free column."""
+    rng = np.random.default_rng(0)
+    X = rng.random((2000, 6))
+    y = 2 * np.sqrt(X[:, 0]) + 2 * X[:, 1] * X[:, 3] - np.tanh(8 * (X[:, 2] - 0.3 - 0.4 * X[:, 3]))
+    return X, y + np.sin(6 * X[:, 4]) / 2 + rng.normal(0, 0.2, len(X))
+
+
+def monotone(folder: Path) -> None:
+    common.table("Accuracy or R2 on five folds", "Sparse", "Monotone", "Their rules", "Boosting", "Monotone boosting")
+    for name, effects in EFFECTS.items():
+        X, y = _truly_monotone() if name == "synthetic" else common.dataset(name, folder / "suite") or ()
+        X, y = shuffle(X, y, random_state=0)  # or the search would hold out periods, and these folds do not
+        classify = y.dtype.kind != "f"
+        ours = SparseTSKClassifier if classify else SparseTSKRegressor
+        theirs = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
+        signs = [effects.get(column, 0) for column in range(X.shape[1])]
+        scores, sizes = [], []
+        for seed, (train, test) in enumerate(KFold(5, shuffle=True, random_state=0).split(X)):
+            models = [ours(), ours(monotone=effects), theirs(), theirs(monotonic_cst=signs)]
+            for model in models:
+                model.set_params(random_state=seed).fit(X[train], y[train])
+            scores.append([model.score(X[test], y[test]) for model in models])
+            sizes.append([model.rule_base_.n_rules for model in models[:2]])
+        cells = [f"{score:.1%}" for score in np.mean(scores, axis=0)]
+        common.row([name, *cells[:2], " and ".join(f"{size:.0f}" for size in np.mean(sizes, axis=0)), *cells[2:]])
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (leukemia, usps, spectra, many_classes, million_rows, stability)}
+    parts = {part.__name__: part for part in (leukemia, usps, spectra, many_classes, million_rows, stability, monotone)}
     parser = common.command_line(__doc__)
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()

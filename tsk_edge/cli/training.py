@@ -76,6 +76,12 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, value
 
 
+def _effects(increasing: tuple[str, ...], decreasing: tuple[str, ...]) -> dict[str, int]:
+    both = [name for name in increasing if name in decreasing]
+    require(not both, f"--increasing and --decreasing both name {listing(both)}")
+    return dict.fromkeys(increasing, 1) | dict.fromkeys(decreasing, -1)
+
+
 @dataclass(frozen=True)
 class Training:
     roles: Roles
@@ -162,6 +168,8 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         metavar="N",
         help="At most N on a Cortex-M0+ for any answer, in fixed point.",
     ),
+    click.option("--increasing", multiple=True, metavar="COL", help="The answer never falls as this column rises."),
+    click.option("--decreasing", multiple=True, metavar="COL", help="The answer never rises as this column rises."),
     click.option(
         "--impute", type=click.Choice(["median"]), help="Fill missing cells, in training and in the exported model."
     ),
@@ -195,6 +203,9 @@ def training_options(command: Command) -> Command:
         for name in _PARAMETER_OPTIONS:
             if (value := arguments.pop(name)) is not None:
                 parameters[name] = value
+        if effects := _effects(arguments.pop("increasing"), arguments.pop("decreasing")):
+            require("monotone" not in parameters, "give --increasing and --decreasing, or --set monotone, not both")
+            parameters["monotone"] = effects
         roles, signal = take_options(Roles, arguments), take_options(SignalOptions, arguments)
         command(training=Training(roles, parameters, signal, reading), **arguments)
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,10 +18,11 @@ from tsk_edge.data.dataset import Dataset
 from tsk_edge.data.folds import Split, enough_folds
 from tsk_edge.data.outliers import outliers_and_ends
 from tsk_edge.data.relations import duplicate_groups
-from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.estimators.assembly import Assembly
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
 from tsk_edge.estimators.budget import bytes_in
+from tsk_edge.estimators.monotone import EFFECTS, effects_by_name
 from tsk_edge.estimators.parameters import AUTO, NONE, Allowed, parameter, whole, with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.estimators.teacher import OwnTeacher, predictions, probabilities
@@ -32,6 +33,7 @@ from tsk_edge.rulebase import Card, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.forest import DEEPEST
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
+from tsk_edge.rulebase.monotone import feature_signs
 from tsk_edge.rulebase.outputs.regression import within_periods
 from tsk_edge.training.sparse.candidates import Answers, Candidate, Judge, classes_of
 from tsk_edge.training.sparse.linear import Fold
@@ -85,6 +87,12 @@ class SparseTSK(TSKEstimator):
         None,
         "At most this many instructions of a Cortex-M0+ for any answer with its flag, in the fixed-point export.",
         whole(1),
+        NONE,
+    )
+    monotone: Mapping[Any, int] | None = parameter(
+        None,
+        'Such as {"age": 1, "water": -1}: for any input, the answer never falls as age rises, nor rises with water.',
+        EFFECTS,
         NONE,
     )
     teacher: Any = parameter(
@@ -185,6 +193,10 @@ class SparseTSK(TSKEstimator):
 
         return OwnTeacher(rows, folds, generator, self.teacher, data, ask)
 
+    def _effects(self, data: Dataset, outputs: Any) -> dict[str, int] | None:
+        assert data.encoding is not None
+        return effects_by_name(self.monotone, data, data.encoding)
+
     def _fit_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
         is_outlier, ends = outliers_and_ends(data.X, data.y, data.task)
         # Values stop where the predictor would call them out of range.
@@ -196,6 +208,7 @@ class SparseTSK(TSKEstimator):
         targets, factors, shifts = self._standard_targets(outputs, y)
         card = Card(self.family, len(z), max_flash=bytes_in(self.max_flash), outliers=int(is_outlier.sum()) or None)
         card = replace(card, max_instructions=self.max_instructions and int(self.max_instructions))
+        card = replace(card, monotone=self._effects(data, outputs))
         sample = z if len(z) <= _PROFILE_ROWS else z[rng.choice(len(z), _PROFILE_ROWS, replace=False)]
         assembly = Assembly(data, inputs, outputs, card, factors, shifts, sample)
 
@@ -215,15 +228,21 @@ class SparseTSK(TSKEstimator):
         plan, fits = self._limits(rows.z.shape[1]), assembly.fits
         self.candidates_: list[dict[str, Any]] = []
         self.teacher_agreement_: float | None = None
+        signs = None
+        if assembly.card.monotone:
+            signs = torch.tensor(feature_signs(assembly.card, assembly.encoding, assembly.outputs), dtype=torch.float32)
         if not folds:  # a single row or group leaves nothing to validate on
             require(self.teacher in (None, "auto"), "a teacher needs rows to validate on, and so more than one group")
-            return assembly.finished(*Search(Syllabus(rows, folds, generator), plan, fits).fit(None))
+            return assembly.finished(*Search(Syllabus(rows, folds, generator, signs), plan, fits).fit(None))
 
         teacher = self._teacher(data, assembly, rows, folds, generator)
         is_held_out = teacher is None or teacher.can_be_held_out
         if teacher is not None and not is_held_out:  # it may know every label, so only its own answers can judge
             rows = rows._replace(targets=teacher.answers(0, rows.as_donors(torch.arange(len(rows.z)))))
-        search, judge = Search(Syllabus(rows, folds, generator), plan, fits), Judge(rows, folds, data.scheme.kind)
+        search, judge = (
+            Search(Syllabus(rows, folds, generator, signs), plan, fits),
+            Judge(rows, folds, data.scheme.kind),
+        )
         with progress_bar("Training", search.most_stages, self.verbose) as after_stage:
             chosen = search.choose(judge, teacher, after_stage)
             rule_base = assembly.finished(*search.fit(chosen))
@@ -256,6 +275,8 @@ class SparseTSK(TSKEstimator):
         parameters = self.get_params(deep=False)
         if not isinstance(self.cv, int | np.integer):
             parameters["cv"] = None
+        if self.monotone is not None:  # by name, as JSON would turn positions into text
+            parameters["monotone"] = rule_base.card.monotone
         if self.teacher is not None:
             parameters["teacher"] = "auto"
         return replace(super()._checkpoint_of(rule_base), parameters=parameters)
@@ -264,6 +285,27 @@ class SparseTSK(TSKEstimator):
 @with_parameters
 class SparseTSKClassifier(SparseTSK, Classifier):
     """A classifier of a few short rules. It needs no tuning: validation chooses its size and its penalty."""
+
+    def _for_a_fold(self) -> Self:
+        model = super()._for_a_fold()
+        return model.set_params(positive=self.positive) if self.monotone else model  # the directions depend on it
+
+    def _effects(self, data: Dataset, outputs: Any) -> dict[str, int] | None:
+        if (effects := super()._effects(data, outputs)) is None:
+            return None
+        labels = outputs.labels
+        require(
+            len(labels) == 2,
+            f"a monotone effect is that on the positive one of two classes, and there are {len(labels):,}; set one "
+            "against the rest or, if they have an order, predict their rank as a number",
+        )
+        # Which class is the rarer may change with the next rows, and would turn every effect round.
+        require(
+            self._positive_index(labels, labels[:1]) == self._positive_index(labels, labels[1:]),
+            f"a monotone effect is that on the positive class; say which of {listing(labels.tolist())} that is, with "
+            "--positive or positive=",
+        )
+        return effects
 
     def _standard_targets(self, outputs: Any, y: Array) -> tuple[Array, Array, Array]:
         one_hot = self._targets(outputs, y)

@@ -76,7 +76,7 @@ class Fitter:
             course, penalty, n_rules, n_terms = chosen.course, chosen.penalty, chosen.n_rules, chosen.n_terms
         elif chosen is not None:
             features = self.syllabus.features(all_rows, self.n_linear)
-            if self._fits(trees := self.ridge.on_all_rows(features.x), features):
+            if self._fits(trees := self.ridge.on_all_rows(features.x, features.signs), features):
                 return trees, features
 
         for plan in self._narrowing(course.plan._replace(rules=n_rules)):  # all rows may select costlier features

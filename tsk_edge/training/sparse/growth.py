@@ -61,7 +61,7 @@ class Grower:
         for number, rows in enumerate(problem.draw(n_steps * batch_rows, self.generator).split(batch_rows, 1)):
             # The rate rises at first, stays level until half way, and then falls to 0.
             step(rows, self.effort.learning_rate * min(1, (number + 1) / _WARM_UP_STEPS, 2 * (1 - number / n_steps)))
-        return step.trees()
+        return step.finished()
 
     def tuned(self, trees: Trees) -> Trees:
         """Again while that halves the error, or further rules would be chosen only for the steps that they bring."""

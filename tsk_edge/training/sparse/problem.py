@@ -23,6 +23,7 @@ class Features:
     most: Tensor
     is_flag: Tensor  # whether it has just two values
     below_a_gap: Tensor  # where a rare regime would be split off; the greatest value if there is none
+    signs: Tensor | None = None  # of the monotone effects: 1, -1, or 0 for a free feature. None if all are free
 
     @cached_property
     def whitening(self) -> Tensor:

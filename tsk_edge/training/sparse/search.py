@@ -23,11 +23,13 @@ _WORTH_PRUNING = 4  # times the noise by which one rule with all terms may lag, 
 _A_LITTLE = 0.3  # of a teacher's opinion, beside the rules' own
 
 
-def shapes(limits: Plan) -> list[Plan]:
+def shapes(limits: Plan, is_monotone: bool = False) -> list[Plan]:
     """One tree, which suits features that interact; and sums, which suit many that each matter a little."""
     plans, shallow = [limits], limits._replace(is_sum=True, conditions=min(limits.conditions, _SHALLOW))
     if limits.rules > 2:
-        plans.append(shallow._replace(has_plain_leaves=not 0 < limits.terms < min(limits.features, _FEW_TERMS + 1)))
+        has_few_terms = 0 < limits.terms < min(limits.features, _FEW_TERMS + 1)
+        # Only plain leaves can be split on a feature whose effect is monotone.
+        plans.append(shallow._replace(has_plain_leaves=is_monotone or not has_few_terms))
     return plans
 
 
@@ -65,7 +67,8 @@ class Search(Fitter):
             return
         syllabus, rows = self.syllabus, self.syllabus.rows
         features = [syllabus.features(part, self.n_linear) for part in range(len(syllabus.folds))]
-        self.ridge = Ridge([each.x for each in features], rows.targets, rows.classify, rows.weights, self.judge.folds)
+        xs, signs = [each.x for each in features], [each.signs for each in features]
+        self.ridge = Ridge(xs, rows.targets, rows.classify, rows.weights, self.judge.folds, signs)
         answers, first = self._answers(list(zip(self.ridge.by_fold, features, strict=True))), self.ridge.by_fold[0]
         if self._fits(first, features[0]):
             self.candidates.append(
@@ -149,8 +152,9 @@ class Search(Fitter):
             self._try(Course(self.limits._replace(rules=min(self.limits.rules, _FEW_RULES)), is_taught=False))
         self.teacher = teacher if teacher is not None and self._has_more_to_teach(teacher) else None
         is_dropped = teacher is not None and self.teacher is None
-        if not is_dropped or self._refusals or self._n_needed > _FEW_RULES / 2:
-            for plan in shapes(self.limits):
+        is_monotone = self.syllabus.signs is not None  # a few rules in one tree then say little of what a sum can do
+        if not is_dropped or is_monotone or self._refusals or self._n_needed > _FEW_RULES / 2:
+            for plan in shapes(self.limits, is_monotone):
                 self._try_within_budget(Course(plan, is_taught=self.teacher is not None))
         if not self.candidates:
             return None

@@ -69,8 +69,11 @@ def _pulls(leaves: _Leaves, whitening: Tensor) -> Tensor:
     return leaves.errors[..., None] * directions[:, :, None]
 
 
-def _gains(leaves: _Leaves, pulls: Tensor, thresholds: Tensor, least_rows: float) -> Tensor:
-    """Like the thresholds: about how far the loss would fall, as in gradient boosting."""
+def _gains(leaves: _Leaves, pulls: Tensor, thresholds: Tensor, least_rows: float, signs: Tensor | None) -> Tensor:
+    """Like the thresholds: about how far the loss would fall, as in gradient boosting.
+
+    `signs` are those of the thresholds' features. A level that would have to go against its sign gains nothing.
+    """
     is_below = leaves.x.new_empty(*thresholds.shape, leaves.x.shape[1])  # as numbers, for the products below
     is_below = torch.le(leaves.x.mT.contiguous()[:, None], thresholds[..., None], out=is_below).flatten(1, 2)
 
@@ -78,10 +81,16 @@ def _gains(leaves: _Leaves, pulls: Tensor, thresholds: Tensor, least_rows: float
         below, both = is_below @ values, values.sum(dim=1, keepdim=True)
         return below, both - below, both
 
+    sided_pulls = [pull.unflatten(2, pulls.shape[2:]) for pull in by_side(pulls.flatten(2))]
+    curvatures = [curvature + 1 for curvature in by_side(leaves.curvatures)]
     below, above, both = (
-        (pull.unflatten(2, pulls.shape[2:]).square().sum(dim=3) / (curvature + 1)).sum(dim=2)
-        for pull, curvature in zip(by_side(pulls.flatten(2)), by_side(leaves.curvatures), strict=True)
+        pull.square().sum(dim=3) / curvature for pull, curvature in zip(sided_pulls, curvatures, strict=True)
     )
+    if signs is not None:
+        rises = sided_pulls[0][..., -1] / curvatures[0] - sided_pulls[1][..., -1] / curvatures[1]
+        is_allowed = rises * signs.expand_as(thresholds).flatten(1)[..., None] >= 0
+        below, above, both = below * is_allowed, above * is_allowed, both * is_allowed
+    below, above, both = below.sum(dim=2), above.sum(dim=2), both.sum(dim=2)
     rows_below, rows_above, _ = by_side(leaves.counts)
     has_rows = rows_below.minimum(rows_above)[..., 0] >= least_rows
     return torch.where(has_rows, below + above - both, -1.0).view_as(thresholds)
@@ -108,7 +117,10 @@ def _best_splits(
 ) -> list[Tensor]:
     """The gains, features, thresholds and widths of each leaf's best splits, which are on different features."""
     tried, pulls = _thresholds_to_try(leaves, problem), _pulls(leaves, whitening)
-    gains, tries = _gains(leaves, pulls, tried, problem.least_rows).max(dim=1)
+    signs = problem.features.signs
+    gains, tries = _gains(leaves, pulls, tried, problem.least_rows, signs).max(dim=1)
+    if signs is not None and plan.has_leaf_terms:  # two sides with terms of their own would cross somewhere
+        gains[:, signs != 0] = -1.0
     ranked = gains.argsort(dim=1, descending=True, stable=True)
     features = ranked[:, n_skipped % gains.shape[1] :][:, :n_best]
     gains = gains.gather(1, features)
@@ -117,9 +129,9 @@ def _best_splits(
     if not plan.has_leaf_terms:  # such ramps end up sharp, and can then no longer move to the right place
         finer = _finer_thresholds(values, last_below, tried.shape[1])
         of_feature = _Leaves(values[..., None], *(part[leaf] for part in leaves[1:]))
-        last_below = finer.gather(
-            1, _gains(of_feature, pulls[leaf], finer, problem.least_rows).argmax(dim=1, keepdim=True)
-        ).ravel()
+        signs = None if signs is None else signs[features, None, None]
+        finer_gains = _gains(of_feature, pulls[leaf], finer, problem.least_rows, signs)
+        last_below = finer.gather(1, finer_gains.argmax(dim=1, keepdim=True)).ravel()
     width = _WIDTH_WITH_TERMS if plan.has_leaf_terms else _WIDTH_IN_A_SUM if plan.has_linear_rule else _PLAIN_WIDTH
     ramps = _ramps(values, leaves.shares[leaf], last_below, problem.features.is_flag[features], width)
     return [gains.ravel(), features, *ramps]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, softplus
 
+from tsk_edge.training.sparse.monotone import Constraint
 from tsk_edge.training.sparse.problem import Problem
 from tsk_edge.training.sparse.trees import Trees
 
@@ -34,6 +35,10 @@ class Step(ABC):
         is_dense, self.pace = bool(start.has_term.all()), 1.0 if problem.classify else _PACE_IN_REGRESSION
         identity = torch.eye(len(features.whitening), dtype=features.x.dtype)
         self.directions = self.pace * (features.whitening if is_dense else _PACE_WITH_FEW_TERMS * identity)
+        self.constraint = None if features.signs is None else Constraint(start, features.signs)
+        if features.signs is not None:  # a slope that may be stopped at 0 moves alone, or the others would go astray
+            is_free = features.signs == 0
+            self.directions = self.directions * (is_free.outer(is_free) | identity.bool())
         # A slope turns about the middle of its rule's rows, or each move would have to be made up for by the level.
         x, _ = problem.sample(_SAMPLE_ROWS, generator)
         strengths = start.strengths(x)[:, : start.n_sloped]
@@ -73,9 +78,20 @@ class Step(ABC):
         self.noise = self.noise.lerp(squared_errors + 1e-4, 0.1)
 
     def constrain(self) -> None:
-        """Thresholds stay inside the data."""
+        """Thresholds stay inside the data, and monotone effects hold."""
         self.threshold_moves.detach().clamp_(self.least_move, self.most_move)
         self.width_moves.detach().clamp_(self.most_sharpening, self.most_widening)
+        if self.constraint is not None:
+            with torch.no_grad():
+                # Rules that must be in order have no terms, so no turn of a slope shifts their levels.
+                units, start = self.directions.diagonal(), self.start
+                slopes, levels = start.slopes + units * self.slope_moves, start.levels + self.pace * self.level_moves
+                self.slope_moves += (self.constraint.slopes(slopes) - slopes) / units
+                self.level_moves += (self.constraint.levels(levels) - levels) / self.pace
+
+    def finished(self) -> Trees:
+        """With monotone effects that hold to the last bit."""
+        return self.trees() if self.constraint is None else self.constraint.met(self.trees())
 
     @abstractmethod
     def __call__(self, rows: Tensor, learning_rate: float) -> None:

@@ -18,8 +18,11 @@ _LEAST_REAL_ROWS = 2.0  # what a taught leaf's rows must stand for
 class Syllabus:
     """A part is a fold's number or, after the last fold, all rows."""
 
-    def __init__(self, rows: Rows, folds: Sequence[Fold], generator: torch.Generator) -> None:
-        self.rows, self.folds, self.generator = rows, folds, generator
+    def __init__(
+        self, rows: Rows, folds: Sequence[Fold], generator: torch.Generator, signs: Tensor | None = None
+    ) -> None:
+        """`signs` are those of the monotone effects, for all features."""
+        self.rows, self.folds, self.generator, self.signs = rows, folds, generator, signs
         self.columns = distinct_columns(rows.z)
         self._selected: dict[tuple[int, int], Features] = {}
 
@@ -35,7 +38,8 @@ class Syllabus:
             start = min(wider, key=len, default=self.columns)
             weights = self.row_weights(part)
             columns = select_features(rows.z, start, rows.targets, rows.classify, weights, n_features, self.generator)
-            self._selected[key] = standardise(rows.z, columns, self.generator)
+            signs = None if self.signs is None else self.signs[columns]
+            self._selected[key] = replace(standardise(rows.z, columns, self.generator), signs=signs)
         return self._selected[key]
 
     def teams(self, n_features: int) -> list[list[int]]:
