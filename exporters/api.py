@@ -21,6 +21,7 @@ from tsk_edge.guards import guarded
 from tsk_edge.persistence import rule_base_of
 from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.monotone import require_monotone
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.rulebase.storage import metadata_of
 from tsk_edge.runtimes.parity import Parity
@@ -122,6 +123,7 @@ def export(
     require(0 <= min_agreement <= 1, "min_agreement must be from 0 to 1")
     source = rule_base_of(model, scale_from, prescaled)
     source = source if format in TEXT_FORMATS else source.in_float32()
+    require_monotone(source)
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
     check_destination(path, format, is_asked_for, read)
     is_code = format in ("c", "arduino")

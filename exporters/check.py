@@ -9,6 +9,7 @@ from tsk_edge.exporters.precision import narrowed
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
+from tsk_edge.rulebase.monotone import require_monotone
 from tsk_edge.rulebase.outputs import CLASS_INDEX
 from tsk_edge.runtimes.parity import Backend, Parity, compare
 from tsk_edge.runtimes.probes import probe_groups
@@ -101,5 +102,6 @@ def reference_for(source: RuleBase, small: RuleBase, weights: str, X: Array | No
     if weights == "float32":
         return Reference(source, X), None
     narrow = narrowed(small, weights)
+    require_monotone(narrow)
     change = measure_change(source, lambda rows: narrow.outputs.results(torch_values(narrow, rows)), X)
     return Reference(narrow, X), change

@@ -36,12 +36,12 @@ def forest_in(rule_base: RuleBase) -> Forest:
     return rule_base.antecedents.forest
 
 
-def add_walk(source: Source, **tables: Array) -> None:
+def add_walk(source: Source, template: str = "forest", /, **tables: Array) -> None:
     """With each split's numbers, in the target's own types."""
     forest = forest_in(source.program.rule_base)
     parents, source.rule_order = walk_of(forest)
     source.sizes |= {"N_TREES": forest.n_trees, "N_SPLITS": len(parents)}
-    source.add("forest.fire_forest", parents=parents, split_features=forest.features, **tables)
+    source.add(f"{template}.fire_forest", parents=parents, split_features=forest.features, **tables)
 
 
 def unrolled_size(rule_base: RuleBase) -> int:

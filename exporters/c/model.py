@@ -9,6 +9,7 @@ from tsk_edge.exporters.c import code, fast, features, general, rules
 from tsk_edge.exporters.c.code import CCode, Extras, head_of, names_for
 from tsk_edge.exporters.c.forest import unrolled_size
 from tsk_edge.exporters.c.interface import Units
+from tsk_edge.exporters.c.monotone import constraint_tables, spend_on_constraints
 from tsk_edge.exporters.c.offsets import less_offsets
 from tsk_edge.exporters.c.ops import spend
 from tsk_edge.exporters.c.rules import real_number
@@ -117,7 +118,9 @@ def _add_learning(source: Source, rule_base: RuleBase, precision: Precision) -> 
         feature_scales=learner.scales.astype(real),
         bias_weights=learner.bias_weights[order].astype(real),
         counts=source.names["stored"].get("counts"),
+        **constraint_tables(source, rule_base, learner),
     )
+    spend_on_constraints(source, rule_base, learner)
     source.add_array(2 * outputs.size, "output")
     source.spend(0, *(f"{precision.link} {work}" for work in ("add", "multiply", "divide", "compare")))
 

@@ -15,6 +15,7 @@ from tsk_edge.importers.front_end import split_steps, with_front_end
 from tsk_edge.importers.steps import steps_of
 from tsk_edge.rulebase import Classes
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.monotone import signs_of, with_signs
 from tsk_edge.rulebase.outputs import Threshold
 
 _THRESHOLD_CLASSIFIERS = FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -64,4 +65,6 @@ def fold_pipeline(model: Any) -> Checkpoint:
         threshold = _threshold_of(wrapper, rule_base.outputs.labels)
         outputs = replace(rule_base.outputs, threshold=threshold, positive=threshold.class_index)
         rule_base = replace(rule_base, outputs=outputs, card=replace(rule_base.card, validation=None, quality=None))
+    if rule_base.card.monotone and rule_base is not checkpoint.rule_base:
+        rule_base = with_signs(rule_base, signs_of(checkpoint.rule_base))
     return replace(checkpoint, rule_base=rule_base)

@@ -10,6 +10,7 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.monotone import Comparison, comparisons, in_order, require_monotone, signs_of
 
 if TYPE_CHECKING:
     from tsk_edge.rulebase.rule_base import RuleBase
@@ -26,6 +27,9 @@ class Learner:
 
     The rate falls as steps add up, the sooner the fewer numbers there are to learn. It stops at a floor, so that the
     model goes on following a drift.
+
+    Monotone effects hold after every step. It takes at most half off a constrained slope, as one of 0 would be gone for
+    good. Rules that must stay in order learn only their biases.
     """
 
     is_term: Array  # rules x terms: a rule gains no term that it did not have
@@ -36,11 +40,16 @@ class Learner:
     first_rate: float
     last_rate: float
     halving_steps: int
+    signs: Array  # for each feature, that of its monotone effect, or 0
+    compared: list[Comparison]
 
     @classmethod
     def of(cls, rule_base: RuleBase) -> Learner:
         consequents, profile, n_features = rule_base.consequents, rule_base.profile, rule_base.inputs.n_features
         is_term = consequents.weights.any(axis=1) & (rule_base.inputs.scale > 0)[consequents.rule_features]
+        compared = comparisons(rule_base)
+        for _, lower, upper in compared:
+            is_term[lower] = is_term[upper] = False
         means, deviations = np.full(n_features, 0.5), np.full(n_features, 0.25)
         if profile is not None:
             means, deviations = profile.feature_means.astype(float), profile.feature_deviations.astype(float)
@@ -48,7 +57,7 @@ class Learner:
         n_numbers = int(rule_base.antecedents.counts @ (n_terms + 1)) * (rule_base.outputs.size - first_output)
         rates = (2.5, 0.05) if isinstance(rule_base.outputs.link, Softmax) else (0.5, 0.1)  # log odds need larger steps
         scales, bias_weights = 1 / np.maximum(deviations, _LEAST_DEVIATION), 1 + _BIAS_FOR_EACH_TERM * n_terms
-        return cls(is_term, first_output, means, scales, bias_weights, *rates, n_numbers)
+        return cls(is_term, first_output, means, scales, bias_weights, *rates, n_numbers, signs_of(rule_base), compared)
 
     def rate(self, n_steps: int) -> float:
         return max(self.last_rate, self.first_rate / (1 + n_steps / self.halving_steps))
@@ -63,12 +72,13 @@ def learnt(rule_base: RuleBase, X: Array, aims: Array, passes: int | None = None
     passes = min(PASSES, len(X)) if passes is None else passes
     is_valid = isinstance(passes, int | np.integer) and 1 <= passes <= MOST_PASSES
     require(is_valid, f"passes must be a whole number from 1 to {MOST_PASSES:,}, not {passes!r}")
+    require_monotone(rule_base)
     learner, link, counts = Learner.of(rule_base), rule_base.outputs.link, rule_base.antecedents.counts
     features, n_steps = rule_base.consequents.rule_features, rule_base.card.learning_steps or 0
     means, scales = learner.means[features], learner.scales[features] * learner.is_term
     weights, biases = rule_base.consequents.weights.astype(float), rule_base.consequents.biases.astype(float)
     rows, firings = np.concatenate(list(rule_base.scaled_chunks(X))), rule_base.firing(X)
-    error_unit = rule_base.outputs.error_unit
+    error_unit, signs = rule_base.outputs.error_unit, learner.signs[features][:, None]
     for _ in range(passes):
         for z, firing, aim in zip(rows, firings, aims, strict=True):
             scores = firing @ (np.einsum("rot,rt->ro", weights, z[features]) + biases)
@@ -78,8 +88,13 @@ def learnt(rule_base: RuleBase, X: Array, aims: Array, passes: int | None = None
             each_twins = firing / counts  # merged rules learn as they would apart
             norm = (firing * each_twins) @ (learner.bias_weights + np.square(standard).sum(axis=1))
             steps = np.outer(each_twins, errors * learner.rate(n_steps) * error_unit / link.gain / norm)
-            weights += steps[:, :, None] * (standard * scales)[:, None]
+            changes = steps[:, :, None] * (standard * scales)[:, None]
             biases += steps * (learner.bias_weights - (standard * scales * means).sum(axis=1))[:, None]
+            if rule_base.card.monotone:
+                held_back = signs * np.minimum(signs * (changes + weights / 2), 0)
+                changes -= held_back
+                biases = in_order(biases + (held_back * means[:, None]).sum(axis=2), learner.compared)
+            weights += changes
             n_steps = min(n_steps + 1, MOST_STEPS)
     return replace(
         rule_base,

@@ -42,6 +42,11 @@ class Comparison(NamedTuple):
     upper: Array
 
 
+def _way(outputs: Outputs) -> int:
+    """An effect is that on the positive class, and the score is the second class's."""
+    return -1 if isinstance(outputs, Classes) and outputs.event == 0 else 1
+
+
 def feature_signs(card: Card, inputs: Inputs, outputs: Outputs) -> Array:
     """For each feature: 1 if no score may fall as it rises, -1 if none may rise, and 0 if it is free.
 
@@ -50,12 +55,20 @@ def feature_signs(card: Card, inputs: Inputs, outputs: Outputs) -> Array:
     if not card.monotone:
         return np.zeros(inputs.n_features, int)
     by_column = np.array([card.monotone.get(name, 0) for name in inputs.column_names])
-    signs = by_column[inputs.sources] * (inputs.is_numeric & ~inputs.is_missing_flag)
-    return -signs if isinstance(outputs, Classes) and outputs.event == 0 else signs  # the second class has the score
+    return _way(outputs) * by_column[inputs.sources] * (inputs.is_numeric & ~inputs.is_missing_flag)
 
 
 def signs_of(rule_base: RuleBase) -> Array:
     return feature_signs(rule_base.card, rule_base.inputs, rule_base.outputs)
+
+
+def with_signs(rule_base: RuleBase, signs: Array) -> RuleBase:
+    """With the effects on its card that give its first features these signs, once columns or classes are renamed."""
+    inputs, way = rule_base.inputs, _way(rule_base.outputs)
+    effects = {
+        inputs.column_names[inputs.sources[feature]]: way * int(signs[feature]) for feature in signs.nonzero()[0]
+    }
+    return replace(rule_base, card=replace(rule_base.card, monotone=effects or None))
 
 
 def comparisons(rule_base: RuleBase) -> list[Comparison]:
@@ -104,11 +117,12 @@ def _by_feature(consequents: Consequents) -> tuple[Array, Array]:
 def _beyond_proof(rule_base: RuleBase) -> str | None:
     """What no change to the THEN parts can mend."""
     inputs, antecedents, outputs = rule_base.inputs, rule_base.antecedents, rule_base.outputs
-    names = inputs.column_names
+    names, read = inputs.column_names, rule_base.features_that_count
+    by_words = {names[column] for column in inputs.sources[read[~inputs.is_numeric[read]]]}
     for name in rule_base.card.monotone or {}:
         if name not in names and rule_base.front_end is None:  # a front end drops the columns that no rule reads
             return f"a monotone effect names {quote(name)}, which is no column; {suggest(name, names)}"
-        if name in names and names.index(name) in inputs.categories:
+        if name in by_words:
             return f"{quote(name)} is a category, whose words have no order, so it can have no monotone effect"
     if outputs.classes and (outputs.size > 2 or not isinstance(outputs.link, Softmax)):
         return "a monotone effect can be proved only for values, or for the log odds of two classes"

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tsk_edge.errors import require
 from tsk_edge.exporters.c.code import unless_none_set
 from tsk_edge.exporters.c.fixed.numbers import LONGEST_SHIFT, ONE, RANGE, feature_values, longs, shifted_shorts
 from tsk_edge.exporters.c.fixed.weights import IntegerWeights, integer_weights
-from tsk_edge.exporters.c.forest import add_walk, forest_in, terms_of, visits
+from tsk_edge.exporters.c.forest import add_walk, forest_in, terms_of, usual_rows, visits, walk_of
 from tsk_edge.exporters.c.interface import MOST
 from tsk_edge.exporters.c.source import Source
 from tsk_edge.exporters.program import Step
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.monotone import comparisons
 
 _SHARE_BITS, _FEATURE_BITS = int(math.log2(ONE)), int(math.log2(RANGE))
 _MOST_SPARE_BITS = 3  # that weights give up, so that no product needs a shift. They are then as fine as the features
@@ -24,13 +26,31 @@ def _one_if_alike(values: Array) -> Array:
     return values[:1] if (values == values[0]).all() else values
 
 
+def mixes_upward(rule_base: RuleBase) -> bool:
+    """Strengths that are rounded on their way down can make an answer dip by a bit, which a monotone one must not."""
+    return bool(comparisons(rule_base))
+
+
+def _splits_met(rule_base: RuleBase) -> float:
+    """By a usual row. Mixing upward skips fewer: only those in the places whose own split has no share."""
+    if not mixes_upward(rule_base):
+        return float(visits(rule_base).splits.sum())
+    forest = forest_in(rule_base)
+    is_above = (usual_rows(rule_base)[:, forest.features] - forest.centres > -forest.widths / 2).T
+    parents, has_share = walk_of(forest).parents, [np.ones(is_above.shape[1], bool)] * forest.n_trees
+    for split, parent in enumerate(parents):
+        has_share.append(has_share[parent] & is_above[split])
+    return float(np.mean(has_share, axis=1)[parents].sum())
+
+
 def fire_forest(source: Source, step: Step[RuleBase]) -> None:
     forest = forest_in(step.part)
     n_splits, (slopes, shifts) = len(forest.widths), shifted_shorts(ONE / RANGE / forest.widths)
-    add_walk(source, thresholds=feature_values(forest.centres), slopes=slopes, slope_shifts=shifts)
+    template = "monotone" if mixes_upward(step.part) else "forest"
+    add_walk(source, template, thresholds=feature_values(forest.centres), slopes=slopes, slope_shifts=shifts)
     source.spend_in_loop(forest.n_trees, forest.n_trees, "tree" if forest.n_trees > 1 else "only tree")
     source.spend_in_loop(n_splits, n_splits, "split" if n_splits > 1 else "only split")
-    source.spend_in_loop(visits(step.part).splits.sum(), n_splits, "split met", *["slope_shifts"] * (len(shifts) > 1))
+    source.spend_in_loop(_splits_met(step.part), n_splits, "split met", *["slope_shifts"] * (len(shifts) > 1))
 
 
 def _score_exponent(rule_base: RuleBase, integers: IntegerWeights, reach: float) -> int:
@@ -70,8 +90,12 @@ def mix_forest(source: Source, step: Step[RuleBase]) -> None:
 
     features = np.broadcast_to(np.arange(len(boosts)), integers.weights.shape[:2])
     terms = terms_of(source, features, integers.weights, integers.biases)
+    is_upward = mixes_upward(rule_base)
+    if is_upward:
+        _require_order(rule_base, integers)
+        terms.values["parents"] = walk_of(forest_in(rule_base)).parents
     source.add(
-        "forest.mix_forest",
+        "monotone.mix_forest" if is_upward else "forest.mix_forest",
         intercepts=unless_none_set(longs(integers.intercepts.sum(axis=0) / 2.0**unit)),
         first_output=rule_base.outputs.size - n_equations,
         bias_shift=min(LONGEST_SHIFT, unit - integers.bias_exponent + _SHARE_BITS),
@@ -84,6 +108,28 @@ def mix_forest(source: Source, step: Step[RuleBase]) -> None:
 
     source.spend(n_equations, *["intercept"] * bool(integers.intercepts.any()))
     _spend_on_mixing(source, terms.counts, n_equations, integers.dtype, bool(boosts.any()))
+    if is_upward:
+        _spend_on_mixing_upward(source, terms.counts, n_equations)
+
+
+def _require_order(rule_base: RuleBase, integers: IntegerWeights) -> None:
+    """Rounding keeps signs and order, but may part numbers that only nearly tie."""
+    for _, lower, upper in comparisons(rule_base):
+        weights = (integers.weights * integers.steps)[np.append(lower, upper)]
+        is_in_order = (integers.biases[lower].max(axis=0) <= integers.biases[upper].min(axis=0)).all()
+        require(is_in_order and (weights == weights[0]).all(), "in fixed point, the rules would lose a monotone effect")
+
+
+def _spend_on_mixing_upward(source: Source, counts: Array, n_equations: int) -> None:
+    """Besides the usual. Each equation reads every bias and term, and its way up is priced as a second walk."""
+    n_splits, n_met = source.sizes["N_SPLITS"] * n_equations, _splits_met(source.program.rule_base) * n_equations
+    source.tally.add_array(4 * len(counts), "answer")
+    source.tally.add("fixed split", 0, n_inline=1, most=n_splits)
+    source.tally.add("fixed split met", n_met, n_inline=1, most=n_splits)
+    source.tally.add("fixed tree", source.sizes["N_TREES"] * n_equations, n_inline=1)
+    if n_equations > 1:
+        source.spend(counts.sum() * (n_equations - 1), "forest term")
+        source.spend(len(counts) * (n_equations - 1), "forest rule", "rule fired")
 
 
 def _spend_on_mixing(source: Source, counts: Array, n_equations: int, dtype: str, has_boosts: bool) -> None:

@@ -29,6 +29,7 @@ _MOST_SUM = MOST - 2 * ONE  # rounding adds up to one for each term and each rul
 _COST_BITS = 5  # a distance then counts in 1,024ths, and stops at 37 spreads
 _DEVIATION = 256  # so a feature stops 128 deviations from its mean
 _LONGEST_LEAD = 16 * ONE  # a class that is so many doublings behind the best has no share
+_CHANCE_BITS = 13  # a table of probabilities has four entries to a doubling, and is right within 4e-4
 
 
 def fire_fully(source: Source, step: Step[RuleBase]) -> None:
@@ -155,9 +156,14 @@ def choose_class(source: Source, step: Step[Classes]) -> None:
     gain = link.gain * source.names["score_unit"] * LOG2_E * ONE
     limit = int(min(_LONGEST_LEAD / gain, 2 * MOST))
     shift = max(0, limit.bit_length() - 16)
-    source.add("rules.odds", limit=limit, shift=shift, gain=int(longs(gain * 2 ** (shift + 11))))
+    lead = {"limit": limit, "shift": shift, "gain": int(longs(gain * 2 ** (shift + 11)))}
     kernel = "choose_of_two" if step.part.size == 2 else "choose_class"
-    source.add(f"rules.{kernel}", threshold=threshold, least=least)
+    if source.original.card.monotone:  # the cubic and Newton's steps each turn back by a bit here and there
+        chances = shorts(ONE / (1 + 2.0 ** (np.arange(0, _LONGEST_LEAD + 1, 2**_CHANCE_BITS) / ONE)))
+        source.add(f"monotone.{kernel}", chances=chances, bits=_CHANCE_BITS, threshold=threshold, least=least, **lead)
+    else:
+        source.add("rules.odds", **lead)
+        source.add(f"rules.{kernel}", threshold=threshold, least=least)
     source.spend_in_loop(step.part.size, step.part.size, "class" if step.part.size > 2 else "one of two")
     if threshold is not None:
         source.spend(step.part.size, f"{kernel} threshold")
