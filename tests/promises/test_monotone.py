@@ -254,7 +254,7 @@ def table():
     X, y = mixes(100)
     kinds = np.random.default_rng(0).choice(["a", "b", "c"], 100)
     X.assign(kind=kinds, pair=np.where(y > 0.7, "hard", "soft"), y=y).to_csv("mixes.csv", index=False)
-    return "train", "mixes.csv", "--max-rules", 1, "--folds", 0, "--set", "teacher=None", "--independent"
+    return "train", "mixes.csv", "--max-rules", 1, "--folds", 0, "--set", "teacher=None"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from tsk_edge.errors import require
 from tsk_edge.exporters.c.code import unless_none_set
 from tsk_edge.exporters.c.fixed.numbers import LONGEST_SHIFT, ONE, RANGE, feature_values, longs, shifted_shorts
 from tsk_edge.exporters.c.fixed.weights import IntegerWeights, integer_weights
-from tsk_edge.exporters.c.forest import add_walk, forest_in, terms_of, usual_rows, visits, walk_of
+from tsk_edge.exporters.c.forest import Visits, add_walk, forest_in, terms_of, usual_rows, visits, walk_of
 from tsk_edge.exporters.c.interface import MOST
 from tsk_edge.exporters.c.source import Source
 from tsk_edge.exporters.program import Step
@@ -31,16 +31,18 @@ def mixes_upward(rule_base: RuleBase) -> bool:
     return bool(comparisons(rule_base))
 
 
-def _splits_met(rule_base: RuleBase) -> float:
-    """By a usual row. Mixing upward skips fewer: only those in the places whose own split has no share."""
+def _visits(rule_base: RuleBase) -> Visits:
+    """Mixing upward skips less: only the upper sides that have no share."""
+    usual = visits(rule_base)
     if not mixes_upward(rule_base):
-        return float(visits(rule_base).splits.sum())
+        return usual
     forest = forest_in(rule_base)
     is_above = (usual_rows(rule_base)[:, forest.features] - forest.centres > -forest.widths / 2).T
-    parents, has_share = walk_of(forest).parents, [np.ones(is_above.shape[1], bool)] * forest.n_trees
-    for split, parent in enumerate(parents):
+    walk, has_share = walk_of(forest), [np.ones(is_above.shape[1], bool)] * forest.n_trees
+    for split, parent in enumerate(walk.parents):
         has_share.append(has_share[parent] & is_above[split])
-    return float(np.mean(has_share, axis=1)[parents].sum())
+    shares = np.mean(has_share, axis=1)
+    return usual._replace(splits=shares[walk.parents], rules=shares[np.argsort(walk.rules)])
 
 
 def fire_forest(source: Source, step: Step[RuleBase]) -> None:
@@ -50,7 +52,7 @@ def fire_forest(source: Source, step: Step[RuleBase]) -> None:
     add_walk(source, template, thresholds=feature_values(forest.centres), slopes=slopes, slope_shifts=shifts)
     source.spend_in_loop(forest.n_trees, forest.n_trees, "tree" if forest.n_trees > 1 else "only tree")
     source.spend_in_loop(n_splits, n_splits, "split" if n_splits > 1 else "only split")
-    source.spend_in_loop(_splits_met(step.part), n_splits, "split met", *["slope_shifts"] * (len(shifts) > 1))
+    source.spend_in_loop(_visits(step.part).splits.sum(), n_splits, "split met", *["slope_shifts"] * (len(shifts) > 1))
 
 
 def _score_exponent(rule_base: RuleBase, integers: IntegerWeights, reach: float) -> int:
@@ -122,18 +124,19 @@ def _require_order(rule_base: RuleBase, integers: IntegerWeights) -> None:
 
 def _spend_on_mixing_upward(source: Source, counts: Array, n_equations: int) -> None:
     """Besides the usual. Each equation reads every bias and term, and its way up is priced as a second walk."""
-    n_splits, n_met = source.sizes["N_SPLITS"] * n_equations, _splits_met(source.program.rule_base) * n_equations
+    met, n_splits, more = _visits(source.program.rule_base), source.sizes["N_SPLITS"] * n_equations, n_equations - 1
+    if more:
+        source.spend(met.rules @ counts * more, "forest term", most=counts.sum() * more)
+        source.spend(len(counts) * more, "rule fired")
     source.tally.add_array(4 * len(counts), "answer")
     source.tally.add("fixed split", 0, n_inline=1, most=n_splits)
-    source.tally.add("fixed split met", n_met, n_inline=1, most=n_splits)
+    source.tally.add("fixed split met", met.splits.sum() * n_equations, n_inline=1, most=n_splits)
     source.tally.add("fixed tree", source.sizes["N_TREES"] * n_equations, n_inline=1)
-    if n_equations > 1:
-        source.spend(counts.sum() * (n_equations - 1), "forest term")
-        source.spend(len(counts) * (n_equations - 1), "forest rule", "rule fired")
+    source.tally.add("fixed forest rule", len(counts) * more, n_inline=2)
 
 
 def _spend_on_mixing(source: Source, counts: Array, n_equations: int, dtype: str, has_boosts: bool) -> None:
-    fires, n_rules, only = visits(source.program.rule_base).rules, len(counts), "only " * (n_equations == 1)
+    fires, n_rules, only = _visits(source.program.rule_base).rules, len(counts), "only " * (n_equations == 1)
     source.spend(1, "unrolled forest" if source.names["unrolled"] else "forest")
     source.spend_in_loop(n_rules, n_rules, "forest rule" if n_rules > 1 else "only rule")
     source.spend_in_loop(fires.sum() * n_equations, n_rules * n_equations, f"{only}bias")

@@ -57,6 +57,8 @@ class Grower:
 
     def _descended(self, trees: Trees, problem: Problem) -> Trees:
         n_steps, batch_rows = self.effort.steps, min(self.effort.batch_rows, max(problem.n_seen, 32))
+        if self.plan.has_plain_trees:
+            trees = trees._replace(has_term=trees.has_term * (trees.tree_of_rule == 0)[:, None, :, None])
         step = choose_tree_step(trees, problem, self.generator)
         for number, rows in enumerate(problem.draw(n_steps * batch_rows, self.generator).split(batch_rows, 1)):
             # The rate rises at first, stays level until half way, and then falls to 0.

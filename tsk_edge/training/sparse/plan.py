@@ -13,6 +13,7 @@ class Plan(NamedTuple):
     terms: int
     is_sum: bool = False  # of several trees
     has_plain_leaves: bool = False  # only the first rule, which then has no conditions, has terms
+    has_plain_trees: bool = False  # only the leaves of the first tree have terms
 
     @property
     def has_leaf_terms(self) -> bool:

@@ -24,12 +24,16 @@ _A_LITTLE = 0.3  # of a teacher's opinion, beside the rules' own
 
 
 def shapes(limits: Plan, is_monotone: bool = False) -> list[Plan]:
-    """One tree, which suits features that interact; and sums, which suit many that each matter a little."""
+    """One tree, which suits features that interact; and sums, which suit many that each matter a little.
+
+    Only plain leaves can be split on a feature whose effect is monotone. So one more shape has them beside the tree.
+    """
     plans, shallow = [limits], limits._replace(is_sum=True, conditions=min(limits.conditions, _SHALLOW))
     if limits.rules > 2:
         has_few_terms = 0 < limits.terms < min(limits.features, _FEW_TERMS + 1)
-        # Only plain leaves can be split on a feature whose effect is monotone.
         plans.append(shallow._replace(has_plain_leaves=is_monotone or not has_few_terms))
+    if is_monotone and limits.rules > 3 and limits.terms:
+        plans.append(limits._replace(is_sum=True, has_plain_trees=True))
     return plans
 
 
@@ -42,7 +46,7 @@ class Search(Fitter):
     @property
     def most_stages(self) -> int:
         """About; most searches end sooner."""
-        return sum(len(plan.rule_counts) for plan in shapes(self.limits)) + 1
+        return sum(len(plan.rule_counts) for plan in shapes(self.limits, self.syllabus.signs is not None)) + 1
 
     def _answers(self, by_fold: Sequence[Model]) -> Answers:
         answers = []

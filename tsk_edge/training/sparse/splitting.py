@@ -164,11 +164,14 @@ class _Member:
         shares = curvatures.sum(dim=2) + 1e-30
         return _Leaves(self.x[rows], counts, self.errors[rows] * counts, curvatures, shares / shares.sum(1, True))
 
-    def _found(self, strengths: Tensor, n_best: int) -> list[Split]:
+    def _found(self, strengths: Tensor, n_best: int, is_first_tree: bool) -> list[Split]:
+        plan, whitening = self.plan, self.whitening
+        if plan.has_plain_trees and not is_first_tree:
+            plan, whitening = plan._replace(has_plain_leaves=True), whitening[:, :0]
         widest = max(_FEWEST_TRIES * self.x.shape[1], _TRIES, self.errors.shape[1] * (self.whitening.shape[1] + 1))
         found: list[Split] = []
         for chunk in strengths.split(1 + CHUNK_NUMBERS // (self.n_drawn * widest)):
-            parts = _best_splits(self._leaves(chunk), self.problem, self.plan, self.whitening, n_best, self.n_skipped)
+            parts = _best_splits(self._leaves(chunk), self.problem, plan, whitening, n_best, self.n_skipped)
             found += map(Split, *(part.tolist() for part in parts))
         return found
 
@@ -176,11 +179,13 @@ class _Member:
         trees, plan, splits = self.trees, self.plan, []
         has_room = (trees.sides[0].abs().sum(dim=1) < plan.conditions) & (trees.tree_of_rule[0] != UNUSED)
         has_room[0] &= not plan.has_linear_rule
-        if has_room.any():
-            rules, found = has_room.nonzero()[:, 0].tolist(), self._found(self.strengths[has_room], 1)
-            splits += [split._replace(rule=rule) for rule, split in zip(rules, found, strict=True)]
+        is_first = (trees.tree_of_rule[0] == 0) | (not plan.has_plain_trees)
+        for is_first_tree, leaves in ((True, has_room & is_first), (False, has_room & ~is_first)):
+            if leaves.any():
+                rules, found = leaves.nonzero()[:, 0].tolist(), self._found(self.strengths[leaves], 1, is_first_tree)
+                splits += [split._replace(rule=rule) for rule, split in zip(rules, found, strict=True)]
         if plan.is_sum and (trees.n_rules > 1 or plan.has_linear_rule):
-            for rank, split in enumerate(self._found(torch.ones(1, len(self.x)), _MOST_NEW_TREES)):
+            for rank, split in enumerate(self._found(torch.ones(1, len(self.x)), _MOST_NEW_TREES, False)):
                 splits.append(split._replace(gain=split.gain * _NEW_TREE_WORTH * _OVERLAP**rank))
         splits.sort(key=lambda split: -split.gain)
         return [split for split in splits if split.gain > max(0, _WORTHWHILE * splits[0].gain)]
