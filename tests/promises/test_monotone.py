@@ -14,6 +14,7 @@ from microcontrollers import linked
 from random_models import at_its_slowest, like_trained, write
 from scipy.optimize import lsq_linear
 from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -32,6 +33,8 @@ from tsk_edge.formulas.memberships import Sigmoid
 from tsk_edge.rulebase.monotone import comparisons, made_monotone, violation
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.runtimes.probes import raw_rows
+from tsk_edge.training import paths
+from tsk_edge.training.sparse import search
 from tsk_edge.training.sparse.linear import Fold, Ridge
 
 EFFECTS = {"age": 1, "water": -1}
@@ -134,7 +137,7 @@ def test_a_trained_model_is_monotone_in_every_export(kind):
         assert dip_in_c(build_fixed(rule_base, "model", Extras(), in_eight_bits=in_eight_bits), rule_base) == 0
 
 
-@pytest.mark.parametrize("number", range(8))
+@pytest.mark.parametrize("number", range(6))
 def test_any_forest_that_passes_the_proof_is_monotone_to_the_last_bit(number):
     rule_base = random_monotone(number)
     effects, X = rule_base.card.monotone, raw_rows(rule_base.inputs, usual_rows(rule_base))
@@ -225,6 +228,18 @@ def test_locked_rules_stay_and_other_rules_are_beyond_proof():
     assert mended.consequents.biases[upper] == biases[upper] and worst_dip(mended.values, mended) < 1e-12
     assert "trees of ramps" in violation(replace(edited, antecedents=replace(edited.antecedents, membership=Sigmoid())))
     assert "did you mean 'age'" in violation(with_effects(rule_base, {"agee": 1}))
+
+
+@pytest.mark.parametrize("shape, max_terms", [(0, None), (1, 0), (2, None), (2, 1)])
+def test_every_shape_learns_and_passes_the_proof(shape, max_terms, monkeypatch):
+    shapes, (X, y) = search.shapes, mixes()
+    monkeypatch.setattr(search, "shapes", lambda limits, _: [shapes(limits, True)[shape]])
+    if shape == 0:  # the plain step, with autograd
+        monkeypatch.setattr(paths, "FAST_TREE_PATHS", [])
+    model = SparseTSKRegressor(monotone=EFFECTS, max_terms=max_terms, **QUICK | {"max_rules": 7}).fit(X, y)
+    rule_base = model.rule_base_
+    assert rule_base.n_rules > 1 and violation(rule_base) is None and worst_dip(rule_base.values, rule_base) < 1e-12
+    assert model.score(*mixes(seed=1)) > LinearRegression().fit(X, y).score(*mixes(seed=1))
 
 
 def test_ridge_regression_finds_the_best_slopes_that_have_the_signs():

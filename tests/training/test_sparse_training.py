@@ -49,7 +49,7 @@ def grown(problem, plan):
 
 
 def doubled(parts):
-    return [part.double() if part.is_floating_point() else part for part in parts]
+    return [part.double() if part is not None and part.is_floating_point() else part for part in parts]
 
 
 @pytest.mark.parametrize("plan", PLANS)
