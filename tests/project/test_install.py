@@ -148,11 +148,14 @@ def test_a_plain_install_from_a_git_url(checkout, exported, tmp_path, wine):
 
 
 def test_the_oldest_python_and_the_oldest_runtimes(wheel, exported, tmp_path):
-    oldest = ["onnxruntime==1.19.0", "click==8.2.0", "beautifulsoup4==4.12.0", "protobuf==4.21.1"]
+    oldest = ["onnxruntime==1.19.0", "click==8.2.0", "beautifulsoup4==4.12.0", "protobuf==4.21.1", "lark==1.1.5"]
     programs = new_environment(tmp_path / "old", python=tool(TOOLS / "python3.10/bin/python"))
     run(*UV_INSTALL, "--python", programs / "python", wheel, *oldest)
     assert run(programs / "python", "-c", "import numpy; print(numpy.__version__)").startswith("2.")
     assert check_everything(exported, programs / "python")[1] == "1.19.0"
+    assert "Rule 2" in run(
+        programs / "tsk-edge", "inspect", ROOT / "tests/formats/v3/sparse-regressor.rules", "--rules"
+    )
     far_from_zero = 1e9 + np.random.default_rng(0).normal(size=(60, 16, 1))
     model = make_pipeline(Windows(16), tsk_edge.HTSKRegressor(epochs=1, intervals=False))
     report = tsk_edge.export(

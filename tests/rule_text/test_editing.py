@@ -90,6 +90,8 @@ def test_classes_in_percentages():
         f"{header}IF x is below 0.4..0.6 THEN ok 90% IF x is above 0.4..0.6 THEN worn 70%, broken 20%, ok 10%"
     )
     np.testing.assert_allclose(model.predict_proba([[0], [1]]), [[0.9, 0.05, 0.05], [0.1, 0.7, 0.2]])
+    corrected = loaded(f"{header}IF always THEN ok 90% IF x is above 0..1 THEN score(worn) += 2")
+    assert "THEN ok 90%, worn 5%, broken 5%" in str(corrected.rules())
     two = loaded("input x from 0 to 1 output ill is yes, no\nset positive = yes\nIF always THEN risk 20%")
     np.testing.assert_allclose(two.predict_proba([[0]]), [[0.2, 0.8]])
 

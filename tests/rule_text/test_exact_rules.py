@@ -1,5 +1,6 @@
 """The printed rules and the .rules file are the model."""
 
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -141,3 +142,11 @@ def test_what_the_rules_add_makes_up_the_score(case):
         for its_own in answer.get("targets", {"": answer}).values():
             assert sum(rule["adds"] for rule in its_own["rules"]) == pytest.approx(its_own["score"], rel=1e-9)
         assert sum(rule["strength"] for rule in answer["rules"]) == pytest.approx(model.summary().as_data()["trees"])
+
+
+def test_a_text_of_version_1_keeps_its_answers_and_its_claims():
+    path = ROOT / "tests/formats/v3/sparse-regressor"
+    recorded = json.loads(path.with_suffix(".json").read_text())
+    model = tsk_edge.load(path.with_suffix(".rules"))
+    np.testing.assert_allclose(model.predict(recorded["rows"]), recorded["answers"], rtol=1e-5)
+    assert model.card.quality == recorded["card"]["quality"] and model.outputs.all_intervals

@@ -21,9 +21,9 @@ _OF_THE_RULES = ("validation", "quality")
 _USUAL = (0.5, 0.25, 0)  # a feature's mean, deviation and importance, where it is new
 # What is left of a text without its comments, spaces, and the marks that change no answer.
 _MEANING = re.compile(
-    r'"(?:\\.|[^"\\\n])*"|(#.*|^\s*measured\b.*|\blocked\b|\b(?:rule \d+:|tree \d+))|[^\s\ufeff]', re.I | re.M
+    r'"(?:\\.|[^"\\\n])*"|(#.*|^[ \t]*measured\b.*|\blocked\b|\b(?:rule \d+:|tree \d+))|[^\s\ufeff]', re.I | re.M
 )
-_ABOUT_INPUTS = re.compile(r"^\s*(?:input\b|set\s+front_end).*", re.I | re.M)
+_ABOUT_INPUTS = re.compile(r"^[ \t]*(?:input\b|set\s+front_end).*", re.I | re.M)
 NAMES = ("checksums", "training", "features", "novelty", "quality", "intervals", "firing")
 
 
@@ -127,4 +127,4 @@ def with_measurements(rule_base: RuleBase, measured: dict[str, Any], text: str) 
 
 def is_as_written(text: str) -> bool:
     """Whether nobody has changed what the model does, nor locked a rule, since tsk-edge wrote this text."""
-    return f'"model": "{_checksum(text)}"' in text and not re.search(r"^\s*locked\b", text, re.I | re.M)
+    return f'"model": "{_checksum(text)}"' in text and not re.search(r"^[ \t]*locked\b", text, re.I | re.M)

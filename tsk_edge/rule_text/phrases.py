@@ -76,11 +76,11 @@ class Phrases(RawRules):
         """Whether its THEN part is written as probabilities."""
         outputs, consequents = self.rule_base.outputs, self.rule_base.consequents
         is_softmax = self.has_log_odds if outputs.size == 2 else outputs.link == Softmax(1.0)
-        is_plain = not (self.operators.is_sum or consequents.weights[rule].any())
-        return is_softmax and is_plain and bool(np.ptp(consequents.biases[rule]) < _WIDEST_ODDS)
+        is_plain = not (self.is_added(rule) or consequents.weights[rule].any())
+        return is_softmax and is_plain and bool(np.ptp(consequents.biases[rule]) < _WIDEST_ODDS * self.n_trees)
 
     def _shares_text(self, rule: int) -> str:
-        outputs, scores = self.rule_base.outputs, self.rule_base.consequents.biases[rule].astype(float)
+        outputs, scores = self.rule_base.outputs, self.rule_base.consequents.biases[rule].astype(float) / self.n_trees
         assert isinstance(outputs, Classes)
         percents = 100 * NUMPY.softmax(scores)
         percents = shortest(percents, 2 * percents * float32_rounding(np.abs(scores).max()), sizes=100.0)

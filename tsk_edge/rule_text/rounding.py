@@ -77,9 +77,9 @@ def with_round_equations(rule_base: RuleBase, fineness: float) -> RuleBase:
     new_slopes = _to_digits(slopes, power_of_ten_below(steps[:, None] / rules.deviations[features][:, None]), digits=1)
     new_levels = _to_digits(levels, power_of_ten_below(steps), digits=2)
     # A rule that was too sure for percentages is made a little less so.
-    is_plain = bool(outputs.classes) and not rules.operators.is_sum
-    for rule in np.flatnonzero(~slopes.any(axis=(1, 2)) & is_plain):
-        new_levels[rule] = _round_shares(levels[rule], fineness)
+    for rule in np.flatnonzero(~slopes.any(axis=(1, 2))).tolist():
+        if outputs.classes and not rules.is_added(rule):
+            new_levels[rule] = _round_shares(levels[rule], fineness)
     equations = rules.equations._replace(
         slopes=np.where(is_free[:, None, None], new_slopes, slopes),
         levels=np.where(is_free[:, None], new_levels, levels),
