@@ -9,7 +9,7 @@ import torch
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.estimators.blanks import with_blanks_judged
 from tsk_edge.estimators.budget import Cost, room_for_rules
-from tsk_edge.estimators.sharp_ramps import with_gentle_ramps
+from tsk_edge.estimators.sharp_ramps import float32_shows, gentler
 from tsk_edge.estimators.train import taking
 from tsk_edge.exporters.c.fixed.weights import eight_bit
 from tsk_edge.rule_text.rounding import coarsest, with_round_equations, with_round_sets
@@ -87,17 +87,22 @@ class Assembly:
     def fits(self, trees: Trees, features: Features) -> bool:
         return not self.has_budget or self._fits_in_eight_bits(self._whole(trees, features))
 
+    def _rounded(self, rule_base: RuleBase, z: Array, aims: Array) -> RuleBase:
+        """To short decimals. If only 8-bit weights fit, it has those, so that what runs is what users validate."""
+        rule_base = coarsest(with_round_sets, rule_base, z, aims, self._fits_in_eight_bits)
+        if not self._is_within_budget(rule_base):
+            return eight_bit(rule_base.in_float32())
+        return coarsest(with_round_equations, rule_base, z, aims, self._is_within_budget)
+
     def finished(self, trees: Trees, features: Features) -> RuleBase:
-        """With short decimals. If only 8-bit weights fit, it has those, so that what runs is what users validate."""
         data, rows = self.data, slice(None, None, 1 + len(self.data.X) // _ROUNDING_ROWS)
         z, aims = self.inputs.transform(data.X[rows]), self.outputs.aims(self.outputs.truth_of(data.y[rows]))
         # Only with its encoding does it know which features are words and flags.
-        rule_base = taking(self.encoding, self._whole(trees, features))
-        if self._fits_in_eight_bits(gentle := with_gentle_ramps(rule_base, z, aims)):
-            rule_base = gentle
-        rule_base = coarsest(with_round_sets, rule_base, z, aims, self._fits_in_eight_bits)
-        if self._is_within_budget(rule_base):
-            rule_base = coarsest(with_round_equations, rule_base, z, aims, self._is_within_budget)
-        else:
-            rule_base = eight_bit(rule_base.in_float32())
+        whole = taking(self.encoding, self._whole(trees, features))
+        rule_base = self._rounded(whole, z, aims)
+        if float32_shows(rule_base):
+            others = (
+                self._rounded(each, z, aims) for each in gentler(whole, z, aims) if self._fits_in_eight_bits(each)
+            )
+            rule_base = next((each for each in others if not float32_shows(each)), rule_base)
         return replace(rule_base, inputs=self.inputs)

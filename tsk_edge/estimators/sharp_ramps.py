@@ -3,6 +3,7 @@
 Such ramps are widened where that does no harm. Where the data has a true step, the model rounds as a device does.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +16,8 @@ from tsk_edge.runtimes.parity import PROBABILITY_TOLERANCE, SCORE_TOLERANCE
 from tsk_edge.runtimes.probes import threshold_rows
 
 _MOST_ROWS, _MOST_CELLS = 2000, 2_000_000
-_HARMLESS_SHARE, _SAFE_SHARE = 0.5, 0.4  # of an export's tolerance: of a finished model, and before it is rounded
-_LEAST_WIDTHS = (0.002, 0.005, 0.009, 0.016, 0.03)  # of the numbers that float32 has to hold there
+_HARMLESS_SHARE = 0.5  # of an export's tolerance
+_LEAST_WIDTHS = (0.005, 0.009, 0.016, 0.03)  # of the numbers that float32 has to hold there
 # Of the squared error on the training rows, where sharp ramps have fitted some chance; and of the aims' variance.
 _HARMLESS_LOSS, _INVISIBLE_LOSS = 0.03, 2e-4
 
@@ -25,21 +26,20 @@ def _in_float32(rule_base: RuleBase) -> RuleBase:
     return replace(rule_base.in_float32(), inputs=replace(rule_base.inputs, scaled_in_float32=True))
 
 
-def _share_of_tolerance(rule_base: RuleBase) -> float:
-    """That float32 would take."""
+def float32_shows(rule_base: RuleBase) -> bool:
     if not (rule_base.antecedents.has_thresholds and rule_base.inputs.fits_float32):
-        return 0.0
+        return False
     n_rows = min(_MOST_ROWS, 16 + _MOST_CELLS // rule_base.inputs.n_features)
     X, link = threshold_rows(rule_base, n_rows, np.random.RandomState(0)), rule_base.outputs.link
     exact, rounded = rule_base.scores(X), _in_float32(rule_base).scores(X)
     share = np.abs(rounded - exact).max() / (SCORE_TOLERANCE * max(1, np.abs(exact).max()))
     if rule_base.outputs.main_result == PROBABILITIES:
         share = max(share, np.abs(link.values(rounded) - link.values(exact)).max() / PROBABILITY_TOLERANCE)
-    return float(share)
+    return bool(share > _HARMLESS_SHARE)
 
 
 def as_on_a_device(rule_base: RuleBase) -> RuleBase:
-    return _in_float32(rule_base) if _share_of_tolerance(rule_base) > _HARMLESS_SHARE else rule_base
+    return _in_float32(rule_base) if float32_shows(rule_base) else rule_base
 
 
 def _widened(rule_base: RuleBase, least_width: float) -> RuleBase:
@@ -52,22 +52,16 @@ def _widened(rule_base: RuleBase, least_width: float) -> RuleBase:
     return replace(rule_base, antecedents=replace(ramps, spreads=spreads))
 
 
-def with_gentle_ramps(rule_base: RuleBase, z: Array, aims: Array) -> RuleBase:
-    """Of a forest, as judged on these scaled rows."""
-
+def gentler(rule_base: RuleBase, z: Array, aims: Array) -> Iterator[RuleBase]:
+    """A forest with its sharpest ramps ever wider, while that does no harm on these scaled rows."""
     axis = None if rule_base.outputs.classes else 0
 
     def errors(model: RuleBase) -> Array:
         return np.asarray(np.square(model.outputs.link.values(model.scores_of_scaled(z)) - aims).mean(axis=axis))
 
-    if _share_of_tolerance(rule_base) <= _SAFE_SHARE:
-        return rule_base
-    most = (1 + _HARMLESS_LOSS) * errors(rule_base) + _INVISIBLE_LOSS * np.square(aims - aims.mean(axis=0)).mean(
-        axis=axis
-    )
+    variance = np.square(aims - aims.mean(axis=0)).mean(axis=axis)
+    most = (1 + _HARMLESS_LOSS) * errors(rule_base) + _INVISIBLE_LOSS * variance
     for least_width in _LEAST_WIDTHS:
         if (errors(wider := _widened(rule_base, least_width)) > most).any():
-            break
-        if _share_of_tolerance(wider) <= _SAFE_SHARE:
-            return wider
-    return rule_base
+            return
+        yield wider
