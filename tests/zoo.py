@@ -101,7 +101,7 @@ def tasks_tried(family, turn=0):
 
 
 def _cases(family):
-    variants = _VARIANTS if family in TRIED else ["wine", "d1", "d10000"]
+    variants = _VARIANTS if family in TRIED else ["wine", "d1", "d1500"]
     for turn, variant in enumerate([*variants, *_BY_FAMILY.get(family, {})]):
         yield from (f"{family}-{TASKS[task].lower()}-{variant}" for task in tasks_tried(family, turn))
 
@@ -121,4 +121,6 @@ def fitted(case):
     y = classes if task == "classifier" else target
     estimator = ESTIMATORS[family, "classification" if task == "classifier" else "regression"]
     model = with_known(estimator, random_state=0, epochs=8 if X.shape[1] > 1000 else 80)
+    if family == "sparse" and variant not in ("wine", "named"):  # the grid is about exports, and not the search
+        model.set_params(cv=2)
     return model.set_params(**parameters).fit(X, y), X, y

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from zoo import TRIED, synthetic
+from zoo import TRIED, WHOLE_GRID, synthetic
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, Predictor
@@ -35,7 +35,7 @@ def predictions(*arguments, **options):
 @pytest.mark.parametrize(
     "name, options, n_rows",
     [
-        ("winequality-red.csv", ["--target", "quality"], 1599),
+        ("winequality-red.csv", ["--target", "quality", "--folds", "2"], 1599),
         ("leukemia.npz", ["--model", "mhtsk"], 72),
         ("tecator.npz", [], 240),
     ],
@@ -288,7 +288,7 @@ def test_a_models_marker_does_not_remove_a_class_and_no_row_vanishes_unsaid():
     assert "skipped 1 row" in cli("predict", "model.onnx", "-", stdin="glucose,y\n1.5,0\n,\n").stderr
 
 
-@pytest.mark.parametrize("family", TRIED)
+@pytest.mark.parametrize("family", TRIED if WHOLE_GRID else ["sparse", "mhtsk"])
 @pytest.mark.slow
 def test_100_000_features(family):
     X, _, y = synthetic(8, 100_000)

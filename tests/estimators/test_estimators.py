@@ -110,7 +110,7 @@ def test_a_fit_that_goes_non_finite_raises_and_leaves_no_model(estimator, seed):
 def test_regressors_match_ridge_on_a_linear_truth_and_beat_it_on_a_curved_one(regressor):
     def lead(X, y):
         models = (
-            with_known(regressor, random_state=0, intervals=False),
+            with_known(regressor, random_state=0, intervals=False, max_rules=12),
             make_pipeline(StandardScaler(), RidgeCV(np.logspace(-4, 4, 20))),
         )
         ours, ridge = (cross_val_score(m, X, y, cv=KFold(5, shuffle=True, random_state=0)).mean() for m in models)

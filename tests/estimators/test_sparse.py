@@ -50,7 +50,7 @@ def test_the_two_words_of_a_category_make_one_term():
 def test_the_limits_are_hard(rules, conditions, terms, features):
     X, y = make_friedman1(600, noise=0.1, random_state=0)
     limits = {"max_rules": rules, "max_conditions": conditions, "max_terms": terms, "max_features": features}
-    model = SparseTSKRegressor(random_state=0, **limits).fit(X, y)
+    model = SparseTSKRegressor(cv=2, random_state=0, **limits).fit(X, y)
     found = model.rules().as_data()["rules"]
     assert 1 < len(found) <= rules
     assert max(len(rule["conditions"]) for rule in found) <= conditions

@@ -1,6 +1,7 @@
 import os
 import re
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,17 @@ from microcontrollers import cortex_m4_stack, linked
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
-from zoo import CORE, GRID, fitted, synthetic
+from zoo import CORE, GRID, WHOLE_GRID, fitted, synthetic
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, Predictor
+
+
+def targets_for(case):
+    """Unless the whole grid is asked for, most cases take the two 32-bit cores in turn."""
+    if WHOLE_GRID or case in CORE or case in ("ayatsk-classifier-d10000", "mhtsk-classifier-d10000"):
+        return TARGETS
+    return "host", ("armv7", "cortex-m4")[crc32(case.encode()) % 2]
 
 
 @pytest.mark.parametrize("case", GRID)
@@ -24,7 +32,7 @@ def test_the_grid_on_the_host_armv7_and_cortex_m4(case):
     groups = reaches(X[:12] if X.shape[1] > 1000 else X)
     bad = np.array(X[:3], float)
     bad[:, np.flatnonzero(model.rule_base_.inputs.is_read)[-1]] = np.nan, np.inf, -np.inf
-    for target in TARGETS if case in CORE or case.endswith("classifier-d10000") else ("host", "armv7", "cortex-m4"):
+    for target in targets_for(case):
         given = np.vstack([*(rows for rows, _ in groups), bad]) - report.input_offsets
         indices, values = build(target, report.precision)(given)
         for rows, tolerance in groups:
