@@ -117,6 +117,7 @@ def _add_learning(source: Source, rule_base: RuleBase, precision: Precision) -> 
         feature_means=learner.means.astype(real),
         feature_scales=learner.scales.astype(real),
         bias_weights=learner.bias_weights[order].astype(real),
+        least_norm=learner.least_norm and real_number(source, learner.least_norm),
         counts=source.names["stored"].get("counts"),
         **constraint_tables(source, rule_base, learner),
     )

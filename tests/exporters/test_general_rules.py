@@ -1,5 +1,7 @@
 """Rules with any mix of sets and operators give the textbook's answers and flags in ONNX, float C and fixed point."""
 
+import ctypes
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 from c_programs import build
 from costs import measured
 from general_models import HIGH, LOW, STRAIGHT, TARGET_HIGH, TARGET_LOW, Written, controller, general_code, rows_for
-from helpers import answers_of, tool
+from helpers import answers_of, run, tool
 from microcontrollers import answers_on
 from random_models import random_rule_base, write
 
@@ -122,3 +124,24 @@ def test_an_avr_gives_the_very_same_integers():
     code, rows = general_code(104, is_fixed=True)
     write(code)
     np.testing.assert_array_equal(answers_on("atmega328p", rows).outputs, answers_on("cortex-m0+", rows).outputs)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_learning_takes_the_same_steps_in_c_where_rules_are_weak_or_do_not_fire(seed):
+    rule_base, X = controller(seed).rule_base, rows_for(seed).astype(np.float32)
+    y = (rule_base.values(X) + 5).astype(np.float32)
+    assert rule_base.firing(X).sum(axis=1).min() < 0.5
+    adapted = rule_base.adapted(X, y.squeeze(), passes=1).values(X)
+    assert np.abs(adapted - y).mean() < 5
+    report = tsk_edge.export(rule_base, "model.c", learn=True)
+    run(tool("gcc"), "-shared", "-fPIC", "model.c", "-o", "model.so")
+    library, state = (
+        ctypes.CDLL(os.path.abspath("model.so")),
+        ctypes.create_string_buffer(report.state_bytes + 8),
+    )  # a long is wider here
+    in_c = np.zeros_like(y)
+    for row, targets in zip(X, y, strict=True):
+        assert library.model_learn(state, row.ctypes, targets.ctypes) == 0
+    for row, out in zip(X, in_c, strict=True):
+        library.model_predict_learnt(state, row.ctypes, out.ctypes)
+    np.testing.assert_allclose(in_c, adapted, atol=1e-2)

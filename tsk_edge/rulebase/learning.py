@@ -10,6 +10,7 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.logic import GeneralAntecedents
 from tsk_edge.rulebase.monotone import Comparison, comparisons, in_order, require_monotone, signs_of
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Learner:
     first_rate: float
     last_rate: float
     halving_steps: int
+    least_norm: float  # of a row's step. Written rules may all be weak, or not fire at all
     signs: Array  # for each feature, that of its monotone effect, or 0
     compared: list[Comparison]
 
@@ -57,7 +59,19 @@ class Learner:
         n_numbers = int(rule_base.antecedents.counts @ (n_terms + 1)) * (rule_base.outputs.size - first_output)
         rates = (2.5, 0.05) if isinstance(rule_base.outputs.link, Softmax) else (0.5, 0.1)  # log odds need larger steps
         scales, bias_weights = 1 / np.maximum(deviations, _LEAST_DEVIATION), 1 + _BIAS_FOR_EACH_TERM * n_terms
-        return cls(is_term, first_output, means, scales, bias_weights, *rates, n_numbers, signs_of(rule_base), compared)
+        least_norm = 1 / rule_base.n_rules if isinstance(rule_base.antecedents, GeneralAntecedents) else 0.0
+        return cls(
+            is_term,
+            first_output,
+            means,
+            scales,
+            bias_weights,
+            *rates,
+            n_numbers,
+            least_norm,
+            signs_of(rule_base),
+            compared,
+        )
 
     def rate(self, n_steps: int) -> float:
         return max(self.last_rate, self.first_rate / (1 + n_steps / self.halving_steps))
@@ -87,6 +101,7 @@ def learnt(rule_base: RuleBase, X: Array, aims: Array, passes: int | None = None
             standard = (z[features] - means) * scales
             each_twins = firing / counts  # merged rules learn as they would apart
             norm = (firing * each_twins) @ (learner.bias_weights + np.square(standard).sum(axis=1))
+            norm = max(norm, learner.least_norm)
             steps = np.outer(each_twins, errors * learner.rate(n_steps) * error_unit / link.gain / norm)
             changes = steps[:, :, None] * (standard * scales)[:, None]
             biases += steps * (learner.bias_weights - (standard * scales * means).sum(axis=1))[:, None]
