@@ -147,6 +147,10 @@ def train(
         folds = 0
     given = parameters.pop("positive", None)
     positive = positive or (None if given is None else str(given))
+    require(
+        positive or not (recall and parameters.get("monotone")),
+        "--recall and a monotone effect both speak of the positive class; name it with --positive",
+    )
     if recall or positive:
         parameters["positive"] = _positive_label(dataset, positive)
     with needs_extra("train"):

@@ -14,6 +14,8 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end import storage as front_ends
 from tsk_edge.rulebase.logic import N_POINTS, GeneralAntecedents
+from tsk_edge.rulebase.monotone import WORDS
+from tsk_edge.rulebase.outputs.classification import Classes
 from tsk_edge.rulebase.storage import formulas_of
 from tsk_edge.wording import aligned, counted, number_text, size_text
 
@@ -42,6 +44,14 @@ def telling_blanks_text(rule_base: RuleBase) -> str | None:
     return (
         f"blanks in {_some(names)} go with the target, which filling hides, so rows with one are flagged as unfamiliar"
     )
+
+
+def _monotone_text(rule_base: RuleBase) -> str:
+    effects = _some([f"{WORDS[sign]} in {name}" for name, sign in (rule_base.card.monotone or {}).items()])
+    outputs = rule_base.outputs
+    if effects and isinstance(outputs, Classes) and outputs.event is not None:
+        return f"the probability of {outputs.classes[outputs.event]} is {effects}"
+    return effects
 
 
 def _count_parameters(rule_base: RuleBase) -> int:
@@ -143,6 +153,7 @@ class Summary:
             "data fingerprint": card.data_fingerprint,
             "trained by": card.library_version and f"tsk-edge {card.library_version}",
             "trained to fit": budgets and f"{' and '.join(budgets)}, in fixed point",
+            "monotone": _monotone_text(self.rule_base),
             "adapted since": card.learning_steps and f"in {counted(card.learning_steps, 'step')}",
             "quality from": card.validation or "not measured",
         }
