@@ -69,10 +69,16 @@ class Grower:
         """Again while that halves the error, or further rules would be chosen only for the steps that they bring."""
         problem = self._problem_of(trees)
         batch = problem.sample(_PROGRESS_ROWS, self.generator)
-        error = problem.errors(trees.scores(batch[0]), batch[1]).sum()
+
+        def error_of(trees: Trees) -> Tensor:
+            """Rivals that will drop out must not end the tuning of the best."""
+            n_runs = self.n_rivals if self._has_rivals(trees) else 1
+            return problem.errors(trees.scores(batch[0]), batch[1]).view(n_runs, -1).amin(dim=0).sum()
+
+        error = error_of(trees)
         for _ in range(_MOST_ROUNDS):
             trees, before = self._descended(trees, problem), error
-            if (error := problem.errors(trees.scores(batch[0]), batch[1]).sum()) >= before / 2:
+            if (error := error_of(trees)) >= before / 2:
                 break
         return trees
 
