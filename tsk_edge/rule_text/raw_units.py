@@ -159,9 +159,7 @@ class RawRules:
         raw = dict(zip(distinct, self._shortened(distinct), strict=True))
         weights = np.array([premise.weight for premise in scaled])
         return [
-            Premise(
-                tuple(map(raw.__getitem__, premise.conditions)), premise.is_or and len(premise.conditions) > 1, weight
-            )
+            Premise(tuple(map(raw.__getitem__, premise.conditions)), premise.is_or, weight)
             for premise, weight in zip(scaled, shortest(weights, float32_rounding(weights)).tolist(), strict=True)
         ]
 
@@ -185,7 +183,7 @@ class RawRules:
         typical = to_step(means + _PAST_A_TIE * steps, steps)[features]
         for rule, premise in enumerate(self.premises):
             for feature, shape, points, is_negated in premise.conditions:
-                if not (is_negated or premise.is_or or shape == SIGMOID):
+                if not (is_negated or (premise.is_or and len(premise.conditions) > 1) or shape == SIGMOID):
                     spans = {ABOVE: (points[-1], np.inf), BELOW: (-np.inf, points[0]), TRAPEZOID: points[1:3]}
                     least, most = spans.get(shape) or [to_step(np.array(points[0]), steps[feature])] * 2
                     places = features[rule] == feature
@@ -242,22 +240,27 @@ def _plain_antecedents(premises: Sequence[Premise], membership: Membership, aggr
     return Antecedents(membership, aggregation, heads.of_rules(features), centres, spreads, counts, "float64")
 
 
+def path_of(premise: Premise, operators: Operators) -> tuple[Condition, ...] | None:
+    """Its conditions as sloped ramps that multiply, if they are that."""
+    path = []
+    for condition in premise.conditions:
+        if condition.is_negated and condition.shape in (ABOVE, BELOW):
+            condition = condition.mirrored()._replace(is_negated=False)
+        feature, shape, points, is_negated = condition
+        ramps = [Condition(feature, ABOVE, points[:2]), Condition(feature, BELOW, points[2:])]
+        path += ramps if shape == TRAPEZOID and not is_negated else [condition]
+    are_ramps = all(each.shape in (ABOVE, BELOW) and each.points[0] < each.points[1] for each in path)
+    is_product = len(premise.conditions) < 2 or (operators.and_ == "product" and not premise.is_or)
+    return tuple(path) if are_ramps and is_product and premise.weight == 1 else None
+
+
 def as_trees(premises: Sequence[Premise], operators: Operators) -> Antecedents | None:
     """If these rules, in scaled units, are the leaves of whole trees of ramps. Those have much faster code."""
     paths = []
     for premise in premises:
-        path = []
-        for condition in premise.conditions:
-            if condition.is_negated and condition.shape in (ABOVE, BELOW):
-                condition = condition.mirrored()._replace(is_negated=False)
-            feature, shape, points, is_negated = condition
-            ramps = [Condition(feature, ABOVE, points[:2]), Condition(feature, BELOW, points[2:])]
-            path += ramps if shape == TRAPEZOID and not is_negated else [condition]
-        are_ramps = all(c.shape in (ABOVE, BELOW) and not c.is_negated and np.ptp(c.points) > MIN_SPREAD for c in path)
-        is_product = len(path) < 2 or (operators.and_ == "product" and not premise.is_or)
-        if not (are_ramps and is_product and premise.weight == 1):
+        if (path := path_of(premise, operators)) is None or any(np.ptp(each.points) <= MIN_SPREAD for each in path):
             return None
-        paths.append(Premise(tuple(path)))
+        paths.append(Premise(path))
     antecedents = _plain_antecedents(paths, Ramp(), Product())
     return antecedents if antecedents.forest is not None else None
 

@@ -10,6 +10,7 @@ from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.formulas.aggregations import Aggregation
 from tsk_edge.formulas.links import Link
 from tsk_edge.formulas.memberships import Membership, Ramp, Sigmoid
+from tsk_edge.rule_text.corrections import completed
 from tsk_edge.rule_text.declarations import Column, has_centred_targets, inputs_of, outputs_of
 from tsk_edge.rule_text.labels import UNNAMED_TARGET
 from tsk_edge.rule_text.measured import with_measurements
@@ -116,17 +117,20 @@ def _rule_base(statements: dict[str, list[Node]], settings: Settings) -> RuleBas
     by_rule, are_added = zip(*map(reader.conclusion, then_parts), strict=True)
     operators = Operators(values["and"], values["or"], is_sum=any(are_added))
     _check_sum(premises, are_added, starts, operators, inputs)
+    formulas = _formulas(premises, starts, settings)
+    premises, places = zip(*completed(premises, operators, reader.scales), strict=True)  # type: ignore[assignment]
+    by_rule = tuple([{}] * outputs.size if place is None else by_rule[place] for place in places)
     with blaming(settings.token("set family", settings.token("set max", starts[0]))):
         card = Card(
             values["family"],
             target_names=None if names == [UNNAMED_TARGET] else names,
             max_flash=values["max_flash"],
             max_instructions=values["max_instructions"],
-            locked_rules=[rule for rule, lock in enumerate(locks) if lock] or None,
+            locked_rules=[rule for rule, place in enumerate(places) if place is not None and locks[place]] or None,
             monotone={column.name: column.direction for column in columns if column.direction} or None,
         )
     padding = min((each.feature for premise in premises for each in premise.conditions), default=0)
-    formulas, equations = _formulas(premises, starts, settings), padded(by_rule, reader.scales, padding)
+    equations = padded(by_rule, reader.scales, padding)
     with blaming(starts[0]), np.errstate(all="ignore"):  # numbers that overflow are refused
         is_plain = formulas or as_trees(list(map(reader.scales.scaled_premise, premises)), operators)
         outputs, _ = _outputs(statements["output"], settings, has_centred_targets(card.family, not is_plain))
