@@ -170,7 +170,7 @@ def _fixed_c(request: Request) -> Checked:
     budget = small.card.max_flash
     if budget is not None and (flash := build_fixed(small, "model", Extras()).on_arm.flash) > budget:
         warnings.warn(
-            f"with its Pipeline's steps, the model may take {flash:,} bytes of flash, and max_flash was {budget:,}; "
+            f"the model may take {flash:,} bytes of flash, and max_flash was {budget:,}; unless it was edited, "
             "put Windows or Lags right before the estimator, and use its impute= in place of an imputer",
             stacklevel=4,
         )

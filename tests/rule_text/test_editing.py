@@ -166,6 +166,9 @@ def test_an_edit_ends_the_claims_until_it_is_measured_again(measured_text):
         warnings.simplefilter("error")
         tidied = loaded("# signed off\n" + measured_text.replace("Rule 1:", "locked").replace(" * ", "*"))
     assert tidied.card.quality and tidied.outputs.all_intervals and tidied.card.locked_rules == [0]
+    with pytest.raises(TskEdgeError, match="was edited"):
+        tsk_edge.export(loaded(measured_text + "# signed off\n"), "fan.rules")
+    tsk_edge.export(loaded(measured_text), "fan.rules")
 
     with pytest.warns(UserWarning, match="was edited, so it no longer has its quality or intervals"):
         edited = loaded(measured_text.replace("THEN y = ", "THEN y = 3 + ", 1))
@@ -245,3 +248,12 @@ def test_any_damage_is_read_or_refused_in_one_line(measured_text, data):
         assert str(error).startswith("text") and "\n" not in str(error)
     else:
         assert str(model.rules()) and str(model.summary())
+
+
+def test_an_appended_rule_adds_to_the_answer_and_the_model_stays_a_sum_of_trees(measured_text):
+    X, plain = np.random.default_rng(0).random((50, 5)), loaded(measured_text)
+    with pytest.warns(UserWarning, match="was edited"):
+        model = loaded(measured_text + "locked IF a is between 0.1..0.3 and 0.6..0.8 AND b is above 0..1 THEN y += 5")
+    strengths = np.interp(X[:, 0], [0.1, 0.3, 0.6, 0.8], [0, 1, 1, 0]) * X[:, 1]
+    np.testing.assert_allclose(model.predict(X), plain.predict(X) + 5 * strengths)
+    assert model.antecedents.forest.n_trees == 2 and model.card.locked_rules == [plain.n_rules]

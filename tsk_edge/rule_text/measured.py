@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tsk_edge.rule_text.labels import feature_text
+from tsk_edge.rule_text.labels import feature_text, json_text
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
@@ -24,12 +24,16 @@ _MEANING = re.compile(
     r'"(?:\\.|[^"\\\n])*"|(#.*|^[ \t]*measured\b.*|\blocked\b|\b(?:rule \d+:|tree \d+))|[^\s\ufeff]', re.I | re.M
 )
 _ABOUT_INPUTS = re.compile(r"^[ \t]*(?:input\b|set\s+front_end).*", re.I | re.M)
+_HEADING = "\n# Leave the rest as it is. What an edit above outdates is dropped when the file is read.\n"
 NAMES = ("checksums", "training", "features", "novelty", "quality", "intervals", "firing")
 
 
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
 def _checksum(text: str) -> str:
-    meaning = "".join(match[0] for match in _MEANING.finditer(text) if not match[1])
-    return hashlib.sha256(meaning.encode(errors="replace")).hexdigest()[:16]
+    return _digest("".join(match[0] for match in _MEANING.finditer(text) if not match[1]))
 
 
 def checksums(text: str) -> dict[str, str]:
@@ -125,6 +129,12 @@ def with_measurements(rule_base: RuleBase, measured: dict[str, Any], text: str) 
     return rule_base, [f"was edited, so it no longer has its {' or '.join(lost)}; {advice}"] if lost else []
 
 
+def with_measured_lines(text: str, measured: dict[str, Any]) -> str:
+    lines = {"checksums": checksums(text) | {"text": _digest(text)}} | measured
+    return text + _HEADING + "".join(f"measured {name} = {json_text(value)}\n" for name, value in lines.items())
+
+
 def is_as_written(text: str) -> bool:
-    """Whether nobody has changed what the model does, nor locked a rule, since tsk-edge wrote this text."""
-    return f'"model": "{_checksum(text)}"' in text and not re.search(r"^[ \t]*locked\b", text, re.I | re.M)
+    """Whether nobody has changed this text since tsk-edge wrote it, not even by a comment."""
+    model, _, rest = text.partition(_HEADING)
+    return f'"text": "{_digest(model)}"' in rest and all(line.startswith("measured") for line in rest.splitlines())

@@ -12,7 +12,7 @@ from tsk_edge.formulas.links import Softmax
 from tsk_edge.formulas.memberships import Ramp
 from tsk_edge.rule_text.declarations import input_lines, is_declared, output_lines
 from tsk_edge.rule_text.labels import json_text
-from tsk_edge.rule_text.measured import checksums, measurements
+from tsk_edge.rule_text.measured import measurements, with_measured_lines
 from tsk_edge.rule_text.phrases import Phrases
 from tsk_edge.rule_text.settings import DEFAULTS, TEXT_VERSION
 from tsk_edge.rulebase import Classes, RuleBase
@@ -96,8 +96,6 @@ def rules_text(rule_base: RuleBase) -> str:
     is_held = is_declared(rule_base.inputs)
     is_held[rule_base.features_that_count] = True
     order = [feature for feature in np.argsort(feature_ranks(rule_base)).tolist() if is_held[feature]]
-    measured = {"checksums": checksums(text)} | measurements(rule_base, order)
-    text += "\n# Leave the rest as it is. What an edit above outdates is dropped when the file is read.\n"
-    text += "".join(f"measured {name} = {json_text(value)}\n" for name, value in measured.items())
+    text = with_measured_lines(text, measurements(rule_base, order))
     require(len(text.encode(errors="replace")) <= limits.MODEL_TEXT_BYTES, too_large)
     return text
