@@ -103,7 +103,9 @@ def tasks_tried(family, turn=0):
 def _cases(family):
     variants = _VARIANTS if family in TRIED else ["wine", "d1", "d1500"]
     for turn, variant in enumerate([*variants, *_BY_FAMILY.get(family, {})]):
-        yield from (f"{family}-{TASKS[task].lower()}-{variant}" for task in tasks_tried(family, turn))
+        tasks = tasks_tried(family, turn)
+        tasks = tasks if WHOLE_GRID or variant in ("wine", "time") else [tasks[turn % len(tasks)]]
+        yield from (f"{family}-{TASKS[task].lower()}-{variant}" for task in tasks)
 
 
 GRID = [  # all tests of one case go to one process, or two might fit it at the same time

@@ -327,7 +327,7 @@ def test_100_000_features(family):
         ("export wine.onnx", "is an ONNX file, not a checkpoint"),
         ("export wine.pt -o wine.pt", "also an input"),
         ("export wine.pt --prescaled", "holds its own scaling"),
-        ("predict wine.pt wine.csv", "is a checkpoint, not an ONNX file"),
+        ("bench wine.pt", "is a checkpoint, not an ONNX file"),
         ("predict wine.csv wine.onnx", "not an ONNX file"),
         ("predict wine.onnx wine.pt", "no .npz of arrays"),
         ("predict wine.onnx wine.csv -o link.csv", "also an input"),

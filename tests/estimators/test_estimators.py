@@ -23,6 +23,7 @@ from zoo import (
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, MHTSKClassifier, Predictor, TskEdgeError
+from tsk_edge.estimators.assembly import Assembly
 
 WINE = load_wine(return_X_y=True)
 
@@ -110,7 +111,7 @@ def test_a_fit_that_goes_non_finite_raises_and_leaves_no_model(estimator, seed):
 def test_regressors_match_ridge_on_a_linear_truth_and_beat_it_on_a_curved_one(regressor):
     def lead(X, y):
         models = (
-            with_known(regressor, random_state=0, intervals=False, max_rules=12),
+            with_known(regressor, random_state=0, intervals=False, max_rules=12, cv=2),
             make_pipeline(StandardScaler(), RidgeCV(np.logspace(-4, 4, 20))),
         )
         ours, ridge = (cross_val_score(m, X, y, cv=KFold(5, shuffle=True, random_state=0)).mean() for m in models)
@@ -122,10 +123,13 @@ def test_regressors_match_ridge_on_a_linear_truth_and_beat_it_on_a_curved_one(re
 
 @pytest.mark.parametrize("regressor", REGRESSORS)
 @pytest.mark.slow
-def test_units_change_nothing(regressor):
+def test_units_change_nothing(regressor, monkeypatch):
     X, y = load_diabetes(return_X_y=True)
     model = with_known(regressor, epochs=5, random_state=0, intervals=False)
+    rounded = model.fit(X, y).predict(X)
+    monkeypatch.setattr(Assembly, "_rounded", lambda self, rule_base, z, aims: rule_base)  # decimals do depend on units
     plain = model.fit(X, y).predict(X)
+    assert np.std(rounded - plain) < 0.07 * np.std(y - plain)
     other = model.fit(X * 1e4 + 50, y * 1000 - 3).predict(X * 1e4 + 50)
     np.testing.assert_allclose((other + 3) / 1000, plain, rtol=1e-3)
 

@@ -93,7 +93,7 @@ def test_the_commands_the_server_and_c_name_each_target():
     assert "has 3 targets" in refusal("evaluate", "model.onnx", "new.csv", "--target", "water")
     assert "Contributions to fat %" in cli("explain", "model.onnx", "new.csv").stdout
     shown = cli("inspect", "model.onnx", "--rules", "--data", "new.csv", "--html", "report.html").stdout
-    assert all(text in shown for text in ("fat % = ", "tiny: RMSE", "water +/- "))
+    assert all(text in shown for text in ('"fat %" = ', "tiny: RMSE", "water +/- "))
     assert Path("report.html").read_text().count('alt="Residuals"') == 3
 
     answer = json.loads(answer_records(predictor, b'{"a": 0.5, "b": 0.25, "c": 0.75}').body)

@@ -88,7 +88,7 @@ def test_the_reported_flash_and_stack_hold(max_features):
 def test_lags():
     data = plant()
     assert_exports_answer_as(*soft_sensor())
-    assert "* flow[t-3]" in str(Predictor("model.onnx").rules())
+    assert '* ("flow[t-3]" - 50)' in str(Predictor("model.onnx").rules())
     np.testing.assert_allclose(Predictor("model.onnx").predict(data), data.purity[5:], atol=0.1)
 
 
