@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import ROOT, cli
+from helpers import ROOT, TSK_EDGE, cli, run
 
 import tsk_edge
 from tsk_edge import Predictor
@@ -42,7 +42,7 @@ def test_every_version_has_files():
 @files(".onnx")
 def test_an_onnx_file(path):
     assert_as_recorded(Predictor(path), path)
-    assert "is whole" in cli("verify", path).stdout
+    assert "is whole" in run(*TSK_EDGE, "verify", path)
 
 
 @files(".pt")
