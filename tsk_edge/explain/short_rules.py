@@ -11,7 +11,6 @@ from tsk_edge.rule_text.labels import column_text, feature_text, word_text
 from tsk_edge.rule_text.phrases import Phrases
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.logic import general_premises
 from tsk_edge.rulebase.premises import ABOVE, BELOW, TRAPEZOID, Condition
 from tsk_edge.wording import counted
 
@@ -19,8 +18,7 @@ _CRISP = 1e-6  # a sigmoid never quite reaches 0 or 1
 
 
 def rules_of(rule_base: RuleBase) -> Rules:
-    are_short = general_premises(rule_base.antecedents) is not None or rule_base.antecedents.has_thresholds
-    return ShortRules(rule_base) if are_short else Rules(rule_base)
+    return ShortRules(rule_base) if rule_base.antecedents.has_thresholds else Rules(rule_base)
 
 
 def _implies(first: Condition, second: Condition) -> bool:

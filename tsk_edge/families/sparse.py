@@ -35,6 +35,7 @@ from tsk_edge.rulebase.forest import DEEPEST
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
 from tsk_edge.rulebase.monotone import feature_signs
 from tsk_edge.rulebase.outputs.regression import within_periods
+from tsk_edge.rulebase.profile import PROFILE_ROWS
 from tsk_edge.training.sparse.candidates import Answers, Candidate, Judge, classes_of
 from tsk_edge.training.sparse.linear import Fold
 from tsk_edge.training.sparse.plan import Plan
@@ -44,7 +45,7 @@ from tsk_edge.training.teaching.blend import Blend, is_worth_blending
 from tsk_edge.training.teaching.teacher import Rows, Teacher
 
 _ENOUGH_HELD_OUT = 1000  # rows
-_PROFILE_ROWS, _MOST_SCORED_ROWS = 5000, 20_000
+_MOST_SCORED_ROWS = 20_000
 
 
 def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
@@ -209,7 +210,7 @@ class SparseTSK(TSKEstimator):
         card = Card(self.family, len(z), max_flash=bytes_in(self.max_flash), outliers=int(is_outlier.sum()) or None)
         card = replace(card, max_instructions=self.max_instructions and int(self.max_instructions))
         card = replace(card, monotone=self._effects(data, outputs))
-        sample = z if len(z) <= _PROFILE_ROWS else z[rng.choice(len(z), _PROFILE_ROWS, replace=False)]
+        sample = z if len(z) <= PROFILE_ROWS else z[rng.choice(len(z), PROFILE_ROWS, replace=False)]
         assembly = Assembly(data, inputs, outputs, card, factors, shifts, sample)
 
         # Copies are no new evidence, so all weights together count as the distinct rows.

@@ -14,7 +14,7 @@ from tsk_edge.rule_text.labels import class_text, fill_text, name_text, target_n
 from tsk_edge.rule_text.syntax import Node, blaming, check, mistake, number_in, parts, word_in
 from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase, Target, Targets
 from tsk_edge.rulebase.arrays import Array, float32_resolves
-from tsk_edge.rulebase.logic import general_premises
+from tsk_edge.rulebase.logic import GeneralAntecedents
 from tsk_edge.rulebase.monotone import WORDS
 from tsk_edge.rulebase.names import Category, assign_codes, code_finder
 
@@ -81,7 +81,7 @@ def output_lines(rule_base: RuleBase) -> Iterator[str]:
     if outputs.classes:
         yield f"output {names[0]} is {', '.join(map(class_text, outputs.classes))}"
         return
-    is_centred = has_centred_targets(rule_base.card.family, general_premises(rule_base.antecedents) is not None)
+    is_centred = has_centred_targets(rule_base.card.family, isinstance(rule_base.antecedents, GeneralAntecedents))
     for name, offset, width in zip(names, np.ravel(outputs.link.offset), np.ravel(outputs.link.gain), strict=True):
         low = offset - is_centred * width / 2
         ends = shortest(np.array([low, low + width]), np.full(2, 1e-7 * width))

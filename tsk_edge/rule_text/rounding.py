@@ -20,10 +20,6 @@ _RAREST = 1e-3  # the least probability of all other classes together
 _HARMLESS = 1e-3  # the squared change in the answers, as a share of their squared error
 
 
-def _is_free(rule_base: RuleBase) -> Array:
-    return ~np.isin(np.arange(rule_base.n_rules), rule_base.card.locked_rules or [])
-
-
 def _steps_of_a_set(rules: RawRules, condition: Condition) -> list[float]:
     """For each of its points."""
     points = np.array(condition.points)
@@ -34,7 +30,7 @@ def _steps_of_a_set(rules: RawRules, condition: Condition) -> list[float]:
 
 def with_round_sets(rule_base: RuleBase, fineness: float) -> RuleBase:
     """Sets that share a corner go on sharing it."""
-    rules, is_free, steps = RawRules(rule_base), _is_free(rule_base), dict[tuple[int, float], float]()
+    rules, is_free, steps = RawRules(rule_base), ~rule_base.is_locked, dict[tuple[int, float], float]()
     for condition, may_move in {
         (each, is_free[rule]) for rule, premise in enumerate(rules.premises) for each in premise.conditions
     }:
@@ -67,7 +63,7 @@ def _round_shares(scores: Array, fineness: float) -> Array:
 
 
 def with_round_equations(rule_base: RuleBase, fineness: float) -> RuleBase:
-    rules, outputs, is_free = RawRules(rule_base), rule_base.outputs, _is_free(rule_base)
+    rules, outputs, is_free = RawRules(rule_base), rule_base.outputs, ~rule_base.is_locked
     features, _, slopes, levels = rules.equations
     steps = (
         np.ones(outputs.size)

@@ -73,12 +73,12 @@ def rule_texts(phrases: Phrases) -> Iterator[tuple[str, list[str]]]:
 
 
 def _rule_lines(phrases: Phrases) -> Iterator[str]:
-    locked, trees = set(phrases.rule_base.card.locked_rules or []), phrases.tree_of_rule
+    locked, trees = phrases.rule_base.is_locked.tolist(), phrases.tree_of_rule
     for rule, (premise, answers) in enumerate(rule_texts(phrases)):
         if phrases.n_trees > 1 and (rule == 0 or trees[rule] != trees[rule - 1]):
             yield from [""] * (rule > 0) + [f"Tree {trees[rule] + 1}"]
         remark = phrases.remark(rule)
-        yield f"{'locked ' * (rule in locked)}Rule {rule + 1}: IF {premise}" + (f"  # {remark}" if remark else "")
+        yield f"{'locked ' * locked[rule]}Rule {rule + 1}: IF {premise}" + (f"  # {remark}" if remark else "")
         yield "  THEN " + "\n       ".join(answers)
 
 

@@ -185,7 +185,7 @@ def made_monotone(rule_base: RuleBase) -> RuleBase:
     (read, given), biases = _by_feature(consequents), consequents.biases.astype(float)
     if rule_base.outputs.classes:  # only the difference counts
         given, biases = given - given[:, :1], biases - biases[:, :1]
-    is_locked = np.isin(np.arange(rule_base.n_rules), rule_base.card.locked_rules or [])
+    is_locked = rule_base.is_locked
 
     weights = given.copy()
     for _, lower, upper in compared:

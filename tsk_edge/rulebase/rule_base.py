@@ -230,6 +230,11 @@ class RuleBase(Model):
         """Of each rule, on the training rows."""
         return None if self.profile is None else self.profile.mean_firing
 
+    @property
+    def is_locked(self) -> Array:
+        """For each rule, whether tuning must leave it as it is."""
+        return np.isin(np.arange(self.n_rules), self.card.locked_rules or [])
+
     def in_float32(self) -> "RuleBase":
         """With its rules' numbers as exports hold them."""
         antecedents, consequents = (

@@ -138,7 +138,7 @@ def _loss(rule_base: RuleBase, scores: Tensor, targets: Tensor) -> Tensor:
 @torch.enable_grad()
 def tuned(rule_base: RuleBase, z: Array, targets: Array, rng: np.random.Generator) -> RuleBase:
     """On scaled rows, and the scores to aim for. Locked rules, and the sets that they use, stay as they are."""
-    is_free = ~np.isin(np.arange(rule_base.n_rules), rule_base.card.locked_rules or [])
+    is_free = ~rule_base.is_locked
     deviations, sample = z.std(axis=0).clip(min=0.01), z[rng.permutation(len(z))[:_BATCH_ROWS]]
     firing = rule_base.antecedents.firing(sample) + 1e-12
     means = np.einsum("nr,nrt->rt", firing / firing.sum(axis=0), sample[:, rule_base.consequents.rule_features])
