@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import signal, stats
 
-CHANNELS, RATE = ["ax", "ay", "hPa"], 32
+CHANNELS, RATE, SOUND_RATE = ["ax", "ay", "hPa"], 32, 8000
 
 
 def recordings(n_subjects=5, n_samples=230, seed=0):
@@ -20,6 +20,53 @@ def recordings(n_subjects=5, n_samples=230, seed=0):
             columns = {"subject": subject, "ax": ax, "ay": size * noise[1], "hPa": 10 + noise[2], "activity": activity}
             parts.append(pd.DataFrame(columns).assign(take=len(parts) // 3))
     return pd.concat(parts, ignore_index=True).round(3)
+
+
+def knocks(length, n_windows=90, seed=0):
+    """Windows of a hum, in counts. In two classes of three, impacts ring a resonance at a rate of their own."""
+    rng, seconds = np.random.default_rng(seed), np.arange(length) / SOUND_RATE
+    labels, windows = np.resize(["sound", "inner", "outer"], n_windows), []
+    for label in labels:
+        since_impact = (seconds + rng.random()) % (1 / {"sound": 1e-3, "inner": 160, "outer": 105}[label])
+        ringing = rng.uniform(1, 3) * np.exp(-900 * since_impact) * np.sin(2 * np.pi * 2600 * since_impact)
+        hum = np.sin(2 * np.pi * rng.uniform(280, 320) * seconds) + 0.2 * rng.standard_normal(length)
+        windows.append(np.round(1000 * (hum + ringing)))
+    return np.array(windows)[..., None], labels
+
+
+def words(n_clips=60, seed=0):
+    """Clips in counts, each a swelling tone of any length and loudness that rises, falls or stays."""
+    rng, labels, clips = np.random.default_rng(seed), np.resize(["up", "down", "level"], n_clips), []
+    for label in labels:
+        n_samples = rng.integers(1800, 3200)
+        ends = {"up": (500, 2000), "down": (2000, 500), "level": (1100, 1100)}[label] * rng.uniform(0.9, 1.1, 2)
+        tone = np.sin(2 * np.pi * np.linspace(*ends, n_samples).cumsum() / SOUND_RATE)
+        voiced = signal.windows.tukey(n_samples) * (tone + 0.3 * rng.standard_normal(n_samples))
+        clips.append(np.round(rng.uniform(1000, 6000) * voiced + rng.normal(0, 10, n_samples))[:, None])
+    return clips, labels
+
+
+def gestures(n_clips=60, seed=0):
+    """Clips of two axes, with rest on either side. The circles differ only in the order of time."""
+    rng, labels, clips = np.random.default_rng(seed), np.resize(["left", "right", "shake"], n_clips), []
+    for label in labels:
+        turn = np.linspace(0, 2 * np.pi, rng.integers(50, 90))
+        second = {"left": np.cos(turn) - 1, "right": 1 - np.cos(turn), "shake": np.sin(3 * turn)}[label]
+        moved = np.pad(
+            rng.uniform(0.7, 1.4) * np.column_stack([np.sin(turn), second]), [rng.integers(2, 20, 2), (0, 0)]
+        )
+        clips.append((moved + [0, 1] + rng.normal(0, 0.005, moved.shape)).round(3))
+    return clips, labels
+
+
+def on_a_stream(clips, rest, noise, gap, seed=0):
+    """The clips with `gap` samples or more of noisy rest around each, and the first sample of each."""
+    rng, parts, starts = np.random.default_rng(seed), [], []
+    for clip in [*clips, clips[0][:0]]:
+        parts.append(rest + rng.normal(0, noise, (rng.integers(gap, 2 * gap), clip.shape[1])))
+        starts.append(sum(map(len, parts)))
+        parts.append(clip)
+    return np.vstack(parts).round(0 if noise >= 1 else 3), np.array(starts[:-1])
 
 
 def plant(n_rows=500, seed=0):

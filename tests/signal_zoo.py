@@ -2,18 +2,18 @@
 
 import numpy as np
 from shared_fits import once_in_a_run
-from signal_data import CHANNELS, RATE, plant, recordings, spectra
+from signal_data import CHANNELS, RATE, SOUND_RATE, gestures, knocks, plant, recordings, spectra, words
 from sklearn.pipeline import make_pipeline
 from zoo import with_known
 
 from tsk_edge import HTSKClassifier, SparseTSKClassifier, SparseTSKRegressor
-from tsk_edge.signals import SNV, Lags, SavitzkyGolay, Windows
+from tsk_edge.signals import SNV, Clips, Lags, SavitzkyGolay, Windows
 
 
 @once_in_a_run
 def motion(classifier=SparseTSKClassifier, length=64, **parameters):
     data = recordings(2 if length > 256 else 5, 3 * length + 40)
-    windows = Windows(length, rate=RATE, statistics="vibration")
+    windows = Windows(length, rate=RATE, statistics=["motion", "rms", "crest", "kurtosis"])
     cut = windows.cut(data[CHANNELS], data.activity, data[["subject", "take"]])
     model = with_known(classifier, epochs=30, max_rules=2, cv=2, random_state=0).set_params(**parameters)
     return make_pipeline(windows, model).fit(cut.X, cut.y), cut.X
@@ -33,6 +33,26 @@ def two_contents(regressor=SparseTSKRegressor):
     model = with_known(regressor, max_rules=2, cv=2, epochs=5, ridge_alpha=0.1, intervals=False, random_state=0)
     pipeline = make_pipeline(SNV(), SavitzkyGolay(7, 2, 1), model)
     return pipeline.fit(X.to_numpy(), np.column_stack([fat, 70 - fat**2 / 5])), X.to_numpy()
+
+
+def _small(transformer, X, y):
+    model = SparseTSKClassifier(max_rules=1, teacher=None, cv=2, random_state=0)
+    return make_pipeline(transformer, model).fit(X, y), X
+
+
+@once_in_a_run
+def bearings(length=512):
+    return _small(Windows(length, rate=SOUND_RATE, statistics="vibration"), *knocks(length))
+
+
+@once_in_a_run
+def spoken():
+    return _small(Clips(SOUND_RATE, "sound"), *words())
+
+
+@once_in_a_run
+def waved():
+    return _small(Clips(50, "gesture", channels=["ax", "ay"]), *gestures())
 
 
 FRONT_ENDS = {

@@ -185,8 +185,8 @@ def window_calls(source: Source, step: WindowFeatures, floors: Table) -> dict[in
 
 
 def add_segments(source: Source, step: WindowFeatures) -> None:
-    source.sizes |= {"SEGMENT": step.segment, "N_SEGMENTS": len(step.segment_starts)}
-    source.add("shared.in_segment", starts=step.segment_starts)
+    source.sizes |= {"SEGMENT": step.segment, "N_SEGMENTS": len(step.welch.starts)}
+    source.add("shared.in_segment", starts=step.welch.starts)
 
 
 def usual_ends(rule_base: RuleBase) -> Array:

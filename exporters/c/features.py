@@ -88,13 +88,13 @@ def linear_map(source: Source, step: Step[LinearMap]) -> None:
 
 
 def _add_power(source: Source, step: WindowFeatures, features: Array, dtype: str) -> None:
-    n_segments, angles = len(step.segment_starts), 2 * np.pi * np.arange(step.segment) / step.segment
+    n_segments, angles = len(step.welch.starts), 2 * np.pi * np.arange(step.segment) / step.segment
     n_bins = int((step.lasts - step.firsts + 1)[features].sum()) * n_segments
     add_segments(source, step)
     source.add(
         "features.power",
         sum_type=spend_on_sum(source, n_bins, step.length, dtype),
-        bin_weight=c_number(step.bin_weights[0] / n_segments, dtype),
+        bin_weight=c_number(step.welch.bin_weights[0] / n_segments, dtype),
         cosines=np.cos(angles).astype(dtype),
         sines=np.sin(angles).astype(dtype),
     )

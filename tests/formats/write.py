@@ -31,6 +31,7 @@ TRAINED = {
     "sparse-sum-regressor": "--target amount --drop kind --max-conditions 1 --max-terms 0 --max-instructions 9000",
     "sparse-windows-regressor": "--target amount --drop kind --window 4 --hop 1 --statistics vibration --folds 2",
     "sparse-mirrored-regressor": "--target amount --drop kind --window 4 --hop 3 --folds 2",
+    "sparse-slices-regressor": "--target amount --drop kind --window 8 --hop 1 --statistics gesture --folds 2",
     "sparse-lags-classifier": "--target kind --drop amount --lags 2 --folds 2",
     "sparse-spectra-regressor": "--target amount --target b --spectrum snv,smooth:3 --folds 2",
 }

@@ -150,7 +150,7 @@ def test_train_can_skip_and_count_torn_lines(options, rng):
 
 @pytest.mark.parametrize("length, hop", [(64, 64), (200, 150), (300, None), (512, 512), (700, None)])
 def test_every_sample_of_a_window_counts_in_its_powers(length, hop, rng):
-    windows = Windows(length, hop, rate=100, statistics="power", bands=[20, 50], channels=["v"])
+    windows = Windows(length, hop, rate=100, statistics="power", bands=[20, 50], channels=["v"], segment=256)
     noise = rng.normal(size=(5, length, 1))
     found = windows.fit_transform(noise)[:, 0]
 
@@ -158,7 +158,7 @@ def test_every_sample_of_a_window_counts_in_its_powers(length, hop, rng):
     decibels = windows.transform(np.eye(length)[..., None])
     assert np.ptp(decibels[2:-2]) < 4.5 and np.ptp(decibels) < 8
 
-    starts, segment = windows.front_end_.steps[0].segment_starts, min(length, 256)
+    starts, segment = windows.front_end_.steps[0].welch.starts, min(length, 256)
     mirrored = np.pad(noise[..., 0], [(0, 0), (-starts[0], starts[-1] + segment - length)], "symmetric")
     hertz, _, density = spectrogram(mirrored, 100, "hann", segment, segment - starts.step)
     np.testing.assert_allclose(

@@ -6,7 +6,7 @@ import numpy as np
 
 from tsk_edge.errors import listing
 from tsk_edge.rulebase import Inputs
-from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.arrays import Array, by_clip
 
 _MANY_CELLS = 0.05
 _MOST_ROWS = 0.5
@@ -22,8 +22,9 @@ class DriftWatch:
         self.rows, self.outside, self.warned = 0, np.zeros(inputs.n_columns, int), False
 
     def see(self, X: Array) -> None:
-        X = X if X.ndim == 2 else X[:, -1]  # one sample stands for its window
-        if not self.warned:
+        if len(X) and X.ndim != 2:  # one sample stands for its window or its clip
+            X = by_clip(lambda rows: rows[:, -1], X)
+        if len(X) and not self.warned:
             self.rows += len(X)
             self.outside += self.inputs.out_of_range(X).sum(axis=0)
             if self.rows >= _ENOUGH_ROWS:

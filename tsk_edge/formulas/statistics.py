@@ -166,4 +166,9 @@ DEFINITIONS = {
     "correlation": Statistic("correlation with"),
     "power": Statistic("power"),
     "slope": Statistic("slope", _slope),
+    "level": Statistic("level"),
+    "mel": Statistic("mel power"),
+    "peak": Statistic("peak frequency"),
+    "centroid": Statistic("spectral centroid"),
+    "envelope": Statistic("envelope power"),
 }

@@ -1,6 +1,6 @@
 """Array helpers that the parts of a rule base share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,19 @@ def row_chunks(n_rows: int, cells_per_row: int, cells: int = 1 << 20) -> Iterato
     """Slices of rows whose working arrays hold about `cells` numbers."""
     step = max(1, cells // cells_per_row)
     return (slice(start, start + step) for start in range(0, max(n_rows, 1), step))
+
+
+def clip_array(clips: Sequence[Array]) -> Array:
+    """Raw rows that differ in length, as an array of objects. Each is samples x channels."""
+    rows = np.empty(len(clips), object)
+    for place, clip in enumerate(clips):
+        rows[place] = clip
+    return rows
+
+
+def by_clip(function: Callable[[Array], Array], X: Array) -> Array:
+    """For a function of a plain array of raw rows. Where X is a `clip_array`, that gets one clip at a time."""
+    return np.concatenate([function(clip[None]) for clip in X]) if X.dtype == object else function(X)
 
 
 def float32_resolves(low: Array | float, high: Array | float) -> Array:

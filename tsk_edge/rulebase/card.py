@@ -32,11 +32,13 @@ class Card:
     max_instructions: int | None = None
     locked_rules: list[int] | None = None  # which `train --start` leaves as they are
     monotone: dict[str, int] | None = None  # by column: 1 if the answer never falls as it rises, and -1 for the reverse
+    max_ram: int | None = None
 
     def __post_init__(self) -> None:
         require(self.family in ORIGINS, f"unknown model family {quote(self.family)}; upgrade tsk-edge")
         counts = {"training rows": self.training_rows, "bytes": self.max_flash, "learning steps": self.learning_steps}
-        for what, count in (counts | {"outliers": self.outliers, "instructions": self.max_instructions}).items():
+        counts |= {"outliers": self.outliers, "instructions": self.max_instructions, "bytes of RAM": self.max_ram}
+        for what, count in counts.items():
             require(count is None or 0 < count < 2**63, f"the number of {what} is invalid")
         require(all(_is_valid(*entry) for entry in (self.quality or {}).items()), "the card's quality is invalid")
         require(set((self.monotone or {}).values()) <= {1, -1}, "a monotone effect must be 1 or -1")

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, quote, require
-from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.rulebase.front_end.cutter import Cutter, context_of
+from tsk_edge.rulebase.arrays import Array, clip_array, row_chunks
+from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.rulebase.front_end.cutter import Breaks, Cutter, context_of
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.inputs import Inputs
 from tsk_edge.rulebase.names import Category, name_key
@@ -206,40 +207,77 @@ def as_windows(X: Any, channels: Inputs, framing: Framing, dtype: Any = np.float
     return cuts[0].windows if len(cuts) == 1 else np.concatenate([cut.windows for cut in cuts])
 
 
+def _as_clip(samples: Any, channels: Inputs) -> Array:
+    is_array = isinstance(samples, np.ndarray) and samples.dtype.kind in "fiu" and not np.ma.isMaskedArray(samples)
+    if channels.n_columns == 1 and not isinstance(samples, Mapping) and (array := as_array(samples)).ndim == 1:
+        samples = array[:, None]
+    if is_array and samples.shape[1:] == (channels.n_columns,):
+        return samples  # it is not copied
+    return as_matrix(samples, channels)
+
+
+def _is_list_of_clips(X: Any, channels: Inputs) -> bool:
+    """Where there is one channel, a clip may be a flat list. A list of one value is a sample, though."""
+    if isinstance(X, np.ndarray) and X.dtype != object:
+        return X.ndim == 3 or (X.ndim == 2 and channels.n_columns == 1 and X.shape[1] > 1)
+    if not isinstance(X, list | tuple | np.ndarray) or not len(X) or isinstance(X[0], Mapping):
+        return False
+    shape = np.shape(X[0]) if hasattr(X[0], "columns") else as_array(X[0]).shape
+    return len(shape) == 2 or (len(shape) == 1 and channels.n_columns == 1 and shape[0] > 1)
+
+
+def as_clips(X: Any, channels: Inputs, framing: Framing) -> Array:
+    """A `clip_array`. A table of samples is one clip, unless it has the columns that ended recordings in training."""
+    if _is_list_of_clips(X, channels):
+        clips = [_as_clip(clip, channels) for clip in X]
+    else:
+        samples, context = _as_clip(X, channels), context_of(X, framing, channels.column_names)
+        require(len(samples), "there are no samples")
+        begins_anew = Breaks(framing).begins_anew(context, len(samples))
+        clips = np.split(samples, np.flatnonzero(begins_anew[1:]) + 1)
+    require(clips, "there are no clips")
+    return clip_array(clips)
+
+
 def check_raw_cells(X: Array, inputs: Inputs, dtype: Any = np.float64, first_row: int = 0) -> None:
-    """`check_cells`, for windows too."""
+    """`check_cells`, for windows and clips too."""
     if X.ndim == 2:
         return check_cells(X, inputs, dtype, first_row)
-    for rows in row_chunks(len(X), X.shape[1] * X.shape[2]):
+    for rows in row_chunks(len(X), X.shape[1] * X.shape[2]) if X.ndim == 3 else row_chunks(len(X), 1, 1):
+        part = X[rows] if X.ndim == 3 else X[rows.start][None]
         try:
-            check_cells(X[rows].reshape(-1, X.shape[2]), inputs, dtype)
+            check_cells(part.reshape(-1, part.shape[2]), inputs, dtype)
         except CellError as error:
-            window, sample = divmod(error.row, X.shape[1])
-            place = f"window {first_row + rows.start + window}, sample {sample}, column {quote(error.column)}"
-            raise TskEdgeError(f"{place}: {error.problem}") from None
+            row, sample = divmod(error.row, part.shape[1])
+            place = f"{'window' if X.ndim == 3 else 'clip'} {first_row + rows.start + row}, sample {sample}"
+            raise TskEdgeError(f"{place}, column {quote(error.column)}: {error.problem}") from None
 
 
-def checked_windows(X: Any, channels: Inputs, framing: Framing) -> Array:
-    windows = as_windows(X, channels, framing)
-    check_raw_cells(windows, channels)
-    return windows
+def as_signal_rows(X: Any, front_end: FrontEnd, dtype: Any = np.float64) -> Array:
+    """Windows, or clips."""
+    assert front_end.framing is not None
+    if not front_end.takes_clips:
+        return as_windows(X, front_end.channels, front_end.framing, dtype)
+    clips = as_clips(X, front_end.channels, front_end.framing)
+    for place, clip in enumerate(clips):
+        front_end.slices.require_a_clip(len(clip), f"clip {place}")
+    return clips
 
 
 def checked_raw_rows(X: Any, rule_base: "RuleBase") -> Array:
-    if rule_base.framing is not None:
-        return checked_windows(X, rule_base.raw_inputs, rule_base.framing)
-    matrix = as_matrix(X, rule_base.raw_inputs)
-    check_cells(matrix, rule_base.raw_inputs)
-    return matrix
+    front_end, inputs = rule_base.front_end, rule_base.raw_inputs
+    rows = as_signal_rows(X, front_end) if front_end and front_end.framing else as_matrix(X, inputs)
+    check_raw_cells(rows, inputs)
+    return rows
 
 
 def raw_chunks(X: Any, rule_base: "RuleBase", dtype: Any) -> tuple[int, Iterator[tuple[slice, Array]]]:
     """The number of raw rows, and a few of them at a time, unchecked, so that memory stays flat."""
-    cells = rule_base.row_size + rule_base.outputs.size
-    if rule_base.framing is None:
+    cells, front_end = rule_base.row_size + rule_base.outputs.size, rule_base.front_end
+    if front_end is None or front_end.framing is None:
         table = Rows(X, rule_base.raw_inputs)
         n_rows, chunks = len(table), table.chunks(cells)
     else:
-        windows = as_windows(X, rule_base.raw_inputs, rule_base.framing, dtype)
+        windows = as_signal_rows(X, front_end, dtype)
         n_rows, chunks = len(windows), ((rows, windows[rows]) for rows in row_chunks(len(windows), cells))
     return n_rows, ((rows, matrix) for rows, matrix in chunks if len(matrix))

@@ -13,7 +13,7 @@ from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.files import PathLike
 from tsk_edge.guards import guarded
 from tsk_edge.rulebase.antecedents import IDLE_SCORE, Antecedents
-from tsk_edge.rulebase.arrays import Array, Shape, row_chunks
+from tsk_edge.rulebase.arrays import Array, Shape, by_clip, row_chunks
 from tsk_edge.rulebase.card import BY_TARGET, Card, for_card
 from tsk_edge.rulebase.consequents import Consequents
 from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, NOVELTY, NOVELTY_REACH, UNFAMILIAR, Familiarity
@@ -168,8 +168,12 @@ class RuleBase(Model):
         return None if self.front_end is None else self.front_end.framing
 
     @property
+    def takes_clips(self) -> bool:
+        return self.front_end is not None and self.front_end.takes_clips
+
+    @property
     def row_shape(self) -> Shape:
-        """Of a raw row: its columns, or a window's samples x channels."""
+        """Of a raw row: its columns, or a window's samples x channels. Of clips, it is a usual one's."""
         return (self.inputs.n_columns,) if self.front_end is None else self.front_end.row_shape
 
     @property
@@ -182,8 +186,9 @@ class RuleBase(Model):
 
     def raw_out_of_range(self, X: Array, margin: float = RANGE_MARGIN) -> Array:
         """Rows x raw columns. A window's channel counts if any of its samples does."""
-        outside = self.raw_inputs.out_of_range(X, margin)
-        return outside if X.ndim == 2 else np.asarray(outside.any(axis=1))
+        if X.ndim == 2:
+            return self.raw_inputs.out_of_range(X, margin)
+        return by_clip(lambda rows: np.asarray(self.raw_inputs.out_of_range(rows, margin).any(axis=1)), X)
 
     @cached_property
     def features_that_count(self) -> Array:

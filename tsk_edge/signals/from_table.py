@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tsk_edge import limits
 from tsk_edge.data.columns import FEATURE
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.data.outliers import warn_of_outliers
@@ -17,8 +16,10 @@ from tsk_edge.data.training_file import complete_rows
 from tsk_edge.errors import listing, quote, require, suggest
 from tsk_edge.explain.quality import unanswered_text
 from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.signals.choice import with_features
+from tsk_edge.signals.cutting import WindowTransformer
+from tsk_edge.signals.raw_rows import RawRows
 from tsk_edge.signals.spectra import NUMBER_IN_A_NAME, SNV, SavitzkyGolay, SpectralTransformer
-from tsk_edge.signals.windows import WindowTransformer
 from tsk_edge.wording import counted
 
 _DERIVATIVES = {"smooth": 0, "derivative": 1, "derivative2": 2}
@@ -79,12 +80,6 @@ def windowed_dataset(data: Dataset, transformer: WindowTransformer, note: Note) 
     labels = data.task.labels(data.y)
     starts, counts = window_starts(framing, data.X, begins_anew, data.has_target, labels)
 
-    windows = framing.windows(data.X)
-    fitted = transformer.fit_windows(windows, starts, data.names).front_end_
-    assert fitted.framing is not None
-    channels = replace(fitted.channels, markers=data.markers, left_out=data.skipped_places)
-    front_end = FrontEnd(channels, fitted.steps, replace(framing, lively=fitted.framing.lively))
-    limits.enforce(8 * len(starts) * front_end.n_outputs, limits.TABLE_BYTES, "bytes in the windows' features")
     ends = starts + framing.length - 1  # a window has the target, the group and the time of its last sample
 
     n_samples, n_channels = data.X.shape
@@ -93,12 +88,5 @@ def windowed_dataset(data: Dataset, transformer: WindowTransformer, note: Note) 
         note(f"Warning: {unanswered}")
     if labels is not None and len(lost := np.setdiff1d(labels, labels[ends])):
         note(f"Warning: no run of {listing(lost.tolist())} is as long as a window, so the model lacks that class")
-    return replace(
-        data.take(ends),
-        X=front_end.transform(windows, starts),
-        names=tuple(transformer.get_feature_names_out()),
-        markers=(),
-        front_end=front_end,
-        starts=starts,
-        omissions=counts | data.omissions,
-    )
+    rows = replace(data.take(ends), starts=starts, omissions=counts | data.omissions)
+    return with_features(rows, RawRows.of(framing.windows(data.X), data.names, starts), framing, transformer)

@@ -170,17 +170,17 @@ def _add_power(source: Source, step: WindowFeatures, features: Array) -> Array:
     (waves, first_sine), bits, n_segments = (
         wave_table(step.segment),
         (step.segment - 1).bit_length(),
-        len(step.segment_starts),
+        len(step.welch.starts),
     )
     add_segments(source, step)
     source.add("features.power", bits=bits, first_sine=first_sine, waves=waves)
     firsts, lasts = step.firsts[features], step.lasts[features]
     n_waves = n_segments * int((lasts - firsts + 2 + (firsts > 1)).sum())  # with both neighbours, but for bin 0
-    source.spend(n_waves * step.segment, "power", *(["mirror"] if step.segment_starts.start < 0 else []))
+    source.spend(n_waves * step.segment, "power", *(["mirror"] if step.welch.starts.start < 0 else []))
     source.spend(n_waves, "wave")
     source.spend(len(features), "band")
     wave_units = 2 * source.names["units"].steps * 2**bits / (ONE - 1)
-    return 10 * np.log10(ONE * step.bin_weights[0] / n_segments) + 20 * np.log10(wave_units)
+    return 10 * np.log10(ONE * step.welch.bin_weights[0] / n_segments) + 20 * np.log10(wave_units)
 
 
 def scale_window(source: Source, step: Step[RuleBase]) -> None:

@@ -1,5 +1,6 @@
 """The optional first part of a rule base: from raw samples or spectra to the named columns that `Inputs` takes."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import get_args
@@ -8,19 +9,20 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import require
-from tsk_edge.rulebase.arrays import Array, Shape, row_chunks
+from tsk_edge.rulebase.arrays import Array, Shape, by_clip, row_chunks
 from tsk_edge.rulebase.front_end.framing import Framing
+from tsk_edge.rulebase.front_end.slices import SliceFeatures
 from tsk_edge.rulebase.front_end.steps import LinearMap, RowScale
 from tsk_edge.rulebase.front_end.windows import WindowFeatures
 from tsk_edge.rulebase.inputs import Inputs
 
-Step = WindowFeatures | LinearMap | RowScale
+Step = WindowFeatures | SliceFeatures | LinearMap | RowScale
 STEPS = {step.kind: step for step in get_args(Step)}
 
 
 @dataclass(frozen=True, eq=False)
 class FrontEnd:
-    """A raw row is one sample or, with a framing, a window of them. The steps take it flat, sample by sample."""
+    """A raw row is one sample or, with a framing, a window or a clip of them. The steps take it flat."""
 
     channels: Inputs  # a sample's columns, their ranges and their marks for "missing"
     steps: tuple[Step, ...]
@@ -35,6 +37,19 @@ class FrontEnd:
         require(self.steps and sizes[:-1] == [step.n_inputs for step in self.steps], "the front end's steps do not fit")
         lively = () if self.framing is None else self.framing.lively
         require(all(0 <= channel < channels.n_columns for channel in lively), "a channel is out of bounds")
+        require(not self.takes_clips or isinstance(self.steps[0], SliceFeatures), "clips need the step for slices")
+        is_cut = [isinstance(step, WindowFeatures | SliceFeatures) for step in self.steps]
+        require(not any(is_cut[self.framing is not None :]), "only a window or a clip has such features")
+
+    @property
+    def takes_clips(self) -> bool:
+        return self.framing is not None and self.framing.takes_clips
+
+    @property
+    def slices(self) -> SliceFeatures:
+        """Of one that takes clips."""
+        assert isinstance(self.steps[0], SliceFeatures)
+        return self.steps[0]
 
     @property
     def row_shape(self) -> Shape:
@@ -59,18 +74,23 @@ class FrontEnd:
 
     def transform(self, X: Array, chosen: Array | None = None) -> Array:
         """Of all rows, or the `chosen`. X may be a view of overlapping windows, so few are copied at a time."""
+        if X.dtype == object:
+            return by_clip(self.transform, X if chosen is None else X[chosen])
         columns = np.empty((len(X if chosen is None else chosen), self.n_outputs))
-        for rows in row_chunks(len(columns), self.cells_per_row):
-            values = X[rows if chosen is None else chosen[rows]].reshape(-1, self.row_size).astype(np.float64)
+        row_size = math.prod(X.shape[1:])
+        for rows in row_chunks(len(columns), self.cells_per_row * math.ceil(row_size / self.row_size)):
+            values = X[rows if chosen is None else chosen[rows]].reshape(-1, row_size).astype(np.float64)
             if self.channels.unread:
-                values[:, np.resize(~self.channels.is_read, self.row_size)] = 0
+                values[:, np.resize(~self.channels.is_read, row_size)] = 0
             for step in self.steps:
                 values = step.transform(values)
             columns[rows] = values
         return columns
 
     def has_dead_channel(self, X: Array) -> Array:
-        return (np.ptp(X[:, :, self.watched], axis=1) == 0).any(axis=1) if self.watched else np.zeros(len(X), bool)
+        if not self.watched:
+            return np.zeros(len(X), bool)
+        return by_clip(lambda rows: (np.ptp(rows[:, :, self.watched], axis=1) == 0).any(axis=1), X)
 
     def unread_channels(self, outputs: Array) -> frozenset[int]:
         """Those that none of these outputs depends on."""

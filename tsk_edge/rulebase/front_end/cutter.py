@@ -1,4 +1,7 @@
-"""Cuts samples into windows as they arrive. Files, tables in memory and streams all pass through here."""
+"""Cuts samples into windows, or finds clips among them, as they arrive.
+
+Files, tables in memory and streams all pass through here.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -7,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsk_edge import limits
-from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.arrays import Array, clip_array, row_chunks
+from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.framing import Framing, changes
 from tsk_edge.rulebase.front_end.pace import Pace
+from tsk_edge.rulebase.front_end.trigger import Listener
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.times import as_seconds, is_time_name
 
@@ -74,7 +79,7 @@ class Breaks:
 
 
 class Cut(NamedTuple):
-    windows: Array  # windows x samples x channels
+    windows: Array  # windows x samples x channels, or a `clip_array`
     first_rows: Array  # that each covers, counting all samples from 1
     last_rows: Array
 
@@ -108,6 +113,51 @@ class _Source:
                 yield cut
 
 
+class _Events(_Source):
+    """It holds the samples from the first frame that the listener keeps."""
+
+    def __init__(self, front_end: FrontEnd) -> None:
+        assert front_end.framing is not None and front_end.framing.trigger is not None
+        super().__init__(front_end.framing, front_end.channels.n_columns)
+        self._is_read, self._slices = front_end.channels.is_read, front_end.slices
+        self._levels = self._slices.select(np.zeros(1, int))  # it needs no other features
+        self._listener, self._waiting = Listener(front_end.framing.trigger), list[Array]()
+        self._n_cut_short = 0
+
+    @property
+    def n_too_long(self) -> int:
+        return self._listener.n_too_long
+
+    @property
+    def n_unfinished(self) -> int:
+        return self._n_cut_short + self._listener.is_in_an_event
+
+    def restart(self) -> None:
+        super().restart()
+        self._n_cut_short = self.n_unfinished
+        self._waiting.clear()
+        self._listener.restart()
+
+    def _cut(self, numbered: Array) -> Cut | None:
+        listener, frame, hop = self._listener, self._slices.frame.length, self._slices.hop
+        self._waiting.append(numbered)
+        self.n_samples += len(numbered)
+        if self.n_samples < listener.n_kept * hop + frame:
+            return None
+        joined, n_heard, clips = np.concatenate([self._held, *self._waiting]), listener.n_kept, []
+        samples = np.where(self._is_read, joined[n_heard * hop :, :-1], 0)
+        for loudness in self._levels.loudness(self._levels.of_frames(samples[None]))[0].tolist():
+            start, n_heard = (n_heard - listener.n_kept) * hop, n_heard + 1
+            if n_frames := listener.hear(loudness):
+                clips.append(joined[start : start + (n_frames - 1) * hop + frame])
+        self._held, self._waiting = joined[(n_heard - listener.n_kept) * hop :], []
+        self.n_samples = len(self._held)
+        if not clips:
+            return None
+        first_rows, last_rows = np.array([clip[[0, -1], -1] for clip in clips], int).T
+        return Cut(clip_array([clip[:, :-1] for clip in clips]), first_rows, last_rows)
+
+
 class Cutter:
     """Where the rows of several sources are mixed, each has windows of its own."""
 
@@ -115,10 +165,13 @@ class Cutter:
         self.framing, self.n_channels, self.n_rows = framing, n_channels, 0
         self._sources: dict[str | None, _Source] = {}
 
+    def _new_source(self) -> _Source:
+        return _Source(self.framing, self.n_channels)
+
     def _source(self, name: str | None) -> _Source:
         if name not in self._sources:
             limits.enforce(len(self._sources) + 1, limits.SOURCES, f"sources in column {self.framing.source!r}")
-            self._sources[name] = _Source(self.framing, self.n_channels)
+            self._sources[name] = self._new_source()
         return self._sources[name]
 
     def restart(self, name: str | None = None) -> None:
@@ -151,3 +204,25 @@ class Cutter:
         order = np.argsort(context.sources, kind="stable")
         for rows in np.split(order, np.flatnonzero(changes([context.sources[order]], len(order)))):
             yield from self._source(str(context.sources[rows[0]])).feed(numbered[rows], context.take(rows))
+
+
+class EventCutter(Cutter):
+    """For a model of clips. Each is given a pause after its last row, once the trigger knows that it has ended."""
+
+    def __init__(self, front_end: FrontEnd) -> None:
+        assert front_end.framing is not None
+        super().__init__(front_end.framing, front_end.channels.n_columns)
+        self._front_end = front_end
+
+    def _new_source(self) -> _Source:
+        return _Events(self._front_end)
+
+    @property
+    def n_too_long(self) -> int:
+        """Stretches that stayed loud for longer than an event can, and so had no answer."""
+        return sum(source.n_too_long for source in self._sources.values() if isinstance(source, _Events))
+
+    @property
+    def n_unfinished(self) -> int:
+        """Clips that had begun when their recording ended, or that still go on."""
+        return sum(source.n_unfinished for source in self._sources.values() if isinstance(source, _Events))

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tsk_edge import limits
 from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.front_end.trigger import Trigger
 from tsk_edge.times import DATE_ORDERS
 from tsk_edge.wording import counted
 
@@ -27,6 +28,7 @@ class Framing:
     date_order: str | None = None  # of that column's dates, where they need one and showed it
     source: str | None = None  # its column that told devices apart, whose rows were mixed
     rate: float | None = None  # samples in a second, where it was given
+    trigger: Trigger | None = None  # only for clips, which have any length; `length` and `hop` are then a usual one's
 
     def __post_init__(self) -> None:
         require(min(self.length, self.hop) > 0, "a window and its hop must be positive")
@@ -34,6 +36,15 @@ class Framing:
         is_valid = all(0 < size < np.inf for size in (self.usual_step, self.rate) if size is not None)
         is_valid &= self.date_order in (None, *DATE_ORDERS) and self.source in (None, *self.breaks)
         require(is_valid and (self.clock is None or (self.longest_step or 0) > 0), "the framing is invalid")
+
+    @property
+    def takes_clips(self) -> bool:
+        return self.trigger is not None
+
+    @property
+    def noun(self) -> str:
+        """For a raw row, in messages."""
+        return "clip" if self.takes_clips else "window"
 
     def completes_a_window(self, n_samples: Array) -> Array:
         """For numbers of samples since a recording began."""

@@ -28,11 +28,17 @@ def _from_version_1(metadata: dict[str, Any], arrays: dict[str, Array]) -> Store
     }, arrays
 
 
+def _with_segments(step: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 cut every window into segments as SciPy's Welch does. None of its features was a frequency."""
+    segment = min(step["length"], 256)
+    return step | {"is_mirrored": False, "segment": segment, "n_fft": segment, "rate": float(step["length"])}
+
+
 def _from_version_2(metadata: dict[str, Any], arrays: dict[str, Array]) -> Stored:
-    """Version 2 always scaled in float64, and cut every window into segments as SciPy's Welch does."""
+    """Version 2 always scaled in float64."""
     metadata["scaled_in_float32"] = False
     if front_end := metadata.get("front_end"):
-        steps = [step | ({"is_mirrored": False} if "length" in step else {}) for step in front_end["steps"]]
+        steps = [_with_segments(step) if "length" in step else step for step in front_end["steps"]]
         metadata["front_end"] = front_end | {"steps": steps}
     return metadata, arrays
 

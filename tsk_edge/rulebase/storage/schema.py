@@ -122,12 +122,22 @@ def formula_parameters() -> dict[str, type]:
     return {field.name.removesuffix("_"): float for formula in formulas for field in fields(formula)}
 
 
+def _check_step(step: dict[str, Any], path: str) -> None:
+    kind = str(step.get("kind"))
+    require(kind in STEPS, f"this release has no step {quote(kind)}; upgrade tsk-edge")
+    types: dict[str, Any] = {"kind": str}
+    for field in fields(STEPS[kind]):
+        if is_dataclass(field.type):  # a step within this one
+            types[field.name] = dict[str, Any]
+        else:
+            types[field.name] = field.type if field.type in (bool, int, float, str) else NoneType
+    _check_entries(step, types, path)
+    for name, inner in step.items():
+        if isinstance(inner, dict):
+            _check_step(inner, f"{path}{name}.")
+
+
 def check_metadata(metadata: dict[str, Any]) -> None:
     _check_entries(metadata, formula_parameters() | Card.__annotations__ | Metadata.__annotations__, "")
     for place, step in enumerate(metadata.get("front_end", {}).get("steps", [])):
-        kind = str(step.get("kind"))
-        require(kind in STEPS, f"this release has no step {quote(kind)}; upgrade tsk-edge")
-        types = {
-            field.name: field.type if field.type in (bool, int, str) else NoneType for field in fields(STEPS[kind])
-        }
-        _check_entries(step, types | {"kind": str}, f"front_end.steps[{place}].")
+        _check_step(step, f"front_end.steps[{place}].")
