@@ -87,3 +87,8 @@ def parse_onnx(content: bytes, source: object) -> OnnxFile:
 
 def read_onnx(path: PathLike) -> OnnxFile:
     return parse_onnx(read_model_bytes(path), path)
+
+
+def input_shape(rule_base: RuleBase) -> tuple[int | str, ...]:
+    """Of a row of the graph's X. A clip has any number of samples."""
+    return ("samples", *rule_base.row_shape[1:]) if rule_base.takes_clips else rule_base.row_shape

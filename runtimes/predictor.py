@@ -88,7 +88,7 @@ class Predictor(Model):
         return results
 
     def stream(self) -> Stream:
-        """For one source of samples: `push(sample)` gives None, or the answer for the window that it completes."""
+        """For one source of samples: `push(sample)` gives None, or the answer for the window or event that it ends."""
         return Stream(self.rule_base_, self.results, self.input_dtype)
 
     def run(self, X: Array) -> Results:
@@ -114,7 +114,7 @@ class Predictor(Model):
         check_raw_cells(X, inputs, self.input_dtype, first_row)
         # The graphs of format versions 1 and 2 also refuse a bad value in a column that no rule reads.
         read = np.flatnonzero(inputs.is_read).tolist()
-        outputs = session.run(with_stand_ins(X[..., read], read, inputs))
+        outputs = outputs if X.dtype == object else session.run(with_stand_ins(X[..., read], read, inputs))
         is_answered = np.isfinite(outputs[0]).reshape(len(X), -1).all(axis=1)
         row = first_row + is_answered.argmin()
         require(is_answered.all(), f"row {row} is so far outside the training range that its answer overflows")

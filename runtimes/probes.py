@@ -7,7 +7,7 @@ import numpy as np
 from tsk_edge.formulas.logic import Mixed
 from tsk_edge.formulas.memberships import Membership, Ramp, Sigmoid
 from tsk_edge.rulebase import Antecedents, Inputs, RuleBase
-from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.arrays import Array, clip_array
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.logic import N_POINTS, SHAPES, GeneralAntecedents
 
@@ -45,6 +45,17 @@ def signal_rows(front_end: FrontEnd, n_rows: int, rng: np.random.RandomState, re
     sizes = 10 ** rng.uniform(least, most, each)
     z = (rng.uniform(0.25, 0.75, each) + sizes * _wiggles(shape, rng)).clip(0, 1)
     return raw_rows(front_end.channels, (0.5 + reach * (z - 0.5)).reshape(-1, shape[-1])).reshape(shape)
+
+
+def _events(front_end: FrontEnd, n_rows: int, rng: np.random.RandomState) -> Array:
+    """Clips of many lengths, which swell and fade."""
+    clips, shortest = [], front_end.slices.frame.length
+    for first, second in signal_rows(front_end, 2 * n_rows, rng).reshape(n_rows, 2, *front_end.row_shape):
+        samples = np.vstack([first, second - second.mean(axis=0) + first.mean(axis=0)])
+        samples = samples[: rng.randint(shortest, len(samples) + 1)]
+        swell = 0.02 + np.sin(np.linspace(0, rng.uniform(1, 2) * np.pi, len(samples)))[:, None] ** 2
+        clips.append(samples.mean(axis=0) + swell * (samples - samples.mean(axis=0)))
+    return clip_array(clips)
 
 
 def _on_borders(antecedents: Antecedents, z: Array, others: Array) -> Array:
@@ -90,7 +101,8 @@ def probe_groups(rule_base: RuleBase) -> list[Array]:
     n_rows = int(np.clip(2_000_000 // rule_base.cells_per_row, 16, 256))
     if rule_base.front_end is not None:
         signals = partial(signal_rows, rule_base.front_end)
-        return [signals(2 * n_rows, rng), *(signals(n_rows // 4, rng, reach) for reach in (2, 10, 1e6))]
+        groups = [signals(2 * n_rows, rng), *(signals(n_rows // 4, rng, reach) for reach in (2, 10, 1e6))]
+        return [*groups, _events(rule_base.front_end, n_rows, rng)] if rule_base.takes_clips else groups
     uniform = rng.random_sample((n_rows, inputs.n_features))
     rules = np.arange(n_rows // 2) % rule_base.n_rules
     around_centres = uniform[: len(rules)].copy()

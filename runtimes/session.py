@@ -12,7 +12,7 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.runtimes.onnx_file import OnnxFile
+from tsk_edge.runtimes.onnx_file import OnnxFile, input_shape
 from tsk_edge.runtimes.pruning import only_outputs
 
 # Official builds upload telemetry unless this is set before they initialise. A user's own value stands.
@@ -59,6 +59,10 @@ def _rows_per_call(rule_base: RuleBase, threads: int) -> int:
     return max(1, min(n_rows, _MOST_CELLS // rule_base.cells_per_row))
 
 
+def _joined(by_call: list[list[Array]]) -> list[Array]:
+    return [np.concatenate(parts) for parts in zip(*by_call, strict=True)]
+
+
 class Session:
     """Runs the part of a file's graph that gives the outputs in `names`."""
 
@@ -71,7 +75,7 @@ class Session:
         takes, gives = runtime.get_inputs(), runtime.get_outputs()
         shapes = [(tensor.name, tuple(tensor.shape[1:])) for tensor in (*takes, *gives)]
         expected = [
-            ("X", rule_base.row_shape),
+            ("X", input_shape(rule_base)),
             *((name, rule_base.result_shapes.get(name)) for name in names),
         ]
         require(shapes == expected, f"{source} is not a valid model: its graph and its metadata disagree")
@@ -79,7 +83,7 @@ class Session:
         self.names = names
         self._options = onnxruntime.RunOptions()  # or each call makes its own, which takes a tenth of its time
         self._rows_per_call = _rows_per_call(rule_base, threads)
-        self._row_shapes = [(1, *shape) for _, shape in shapes[:2]]
+        self._row_shapes = [(1, *rule_base.row_shape), (1, *shapes[1][1])]
         self._idle_bindings: list[_Binding] = []  # each thread takes one for the time of its call
 
     def _started(self) -> Any:
@@ -115,13 +119,14 @@ class Session:
 
     def run(self, X: Array) -> list[Array]:
         """The outputs, in the order of `names`."""
+        if X.dtype == object:
+            return _joined([self.run(clip[None]) for clip in X])
         if X.dtype != self.input_dtype:
             with np.errstate(all="ignore"):  # the graph refuses the infinity
                 X = X.astype(self.input_dtype)
         if len(X) <= self._rows_per_call:
             return _unwrapped(self._started()).run(self.names, {"X": X}, self._options)
-        by_call = [self.run(X[rows]) for rows in row_chunks(len(X), 1, self._rows_per_call)]
-        return [np.concatenate(parts) for parts in zip(*by_call, strict=True)]
+        return _joined([self.run(X[rows]) for rows in row_chunks(len(X), 1, self._rows_per_call)])
 
 
 def _after_fork() -> None:

@@ -9,7 +9,7 @@ from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
-from tsk_edge.rulebase.front_end.cutter import Context, Cutter, context_of
+from tsk_edge.rulebase.front_end.cutter import Context, Cutter, EventCutter, context_of
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.outputs import PROBABILITIES, Results
 from tsk_edge.rulebase.rows import as_matrix
@@ -31,7 +31,10 @@ class Stream:
 
     def __init__(self, rule_base: RuleBase, results: Callable[[Array], Results], dtype: np.dtype[Any]) -> None:
         self._rule_base, self._results, self._dtype = rule_base, results, dtype
-        self._cutter = Cutter(rule_base.framing or Framing(length=1, hop=1), rule_base.raw_inputs.n_columns)
+        if rule_base.front_end is not None and rule_base.takes_clips:
+            self._cutter: Cutter = EventCutter(rule_base.front_end)
+        else:
+            self._cutter = Cutter(rule_base.framing or Framing(length=1, hop=1), rule_base.raw_inputs.n_columns)
 
     def restart(self) -> None:
         """Forget the samples so far, after a gap in time or before another recording. Rows go on counting."""
@@ -40,6 +43,7 @@ class Stream:
     def push(self, sample: Any) -> Answer | None:
         """The answer for the window that this sample completes, or None. Without windows, each sample has its own.
 
+        A model of clips answers once for each event, when the pause after it has shown that it is over.
         A sample with a missing or infinite value raises TskEdgeError. The next window then begins after it.
 
         Parameters
@@ -58,7 +62,9 @@ class Stream:
             cutter.skip(None if context.sources is None else str(context.sources[0]))
             raise
         for windows, first_rows, last_rows in list(cutter.feed(row, context)):
-            results = self._results(windows.reshape(self._rule_base.row_shape))
+            results = self._results(
+                windows if self._rule_base.takes_clips else windows.reshape(self._rule_base.row_shape)
+            )
             return self._answer(results, int(first_rows[0]), int(last_rows[0]))
         return None
 

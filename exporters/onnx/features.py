@@ -51,7 +51,10 @@ def check_samples(graph: Graph, step: Step[FrontEnd], x: str) -> None:
     read = np.flatnonzero(channels.is_read)
     flat = graph.op("Gather", x, graph.indices(read), axis=-1) if channels.unread else x
     flat = flat if front_end.framing is None else graph.op("Flatten", flat)
-    graph.must_be_finite[flat] = front_end.row_size // channels.n_columns * len(read)
+    if graph.takes_clips:
+        graph.must_be_finite[graph.op("ReduceSum", graph.op("Sub", flat, flat), [1])] = 1
+    else:
+        graph.must_be_finite[flat] = front_end.row_size // channels.n_columns * len(read)
     _refuse_any(graph, _marker_masks(graph, channels, flat, graph.precision.input))
 
 

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from tsk_edge.exporters.precision import Precision, smallest_integers
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.front_end.framing import Framing
 
 _BYTES_OF_NODES = 1000
 _LONG_ROW = 500
@@ -23,9 +24,10 @@ def element_type(dtype: Any) -> int:
 class Graph:
     """Values are names. A Python float among a node's inputs becomes a constant of the type `real`."""
 
-    def __init__(self, arrays: Mapping[str, Array], precision: Precision, takes_windows: bool) -> None:
+    def __init__(self, arrays: Mapping[str, Array], precision: Precision, framing: Framing | None) -> None:
         self.arrays, self.precision, self.real = arrays, precision, precision.arithmetic
-        self.takes_windows = takes_windows  # X is then rows x samples x channels
+        self.takes_windows = framing is not None  # X is then rows x samples x channels
+        self.takes_clips = framing is not None and framing.takes_clips  # and has any number of samples
         self.nodes: list[onnx.NodeProto] = []
         self.must_be_finite: dict[str, int] = {}  # for a row to have an answer; each with its width
         self.refusals: list[str] = []  # a rows x 1 mask for each other reason to refuse a row

@@ -8,7 +8,17 @@ import numpy as np
 from onnx import ValueInfoProto, helper, numpy_helper
 
 from tsk_edge.exporters.fast_paths import with_fast_paths
-from tsk_edge.exporters.onnx import fast_forest, fast_heads, fast_yager, features, novelty, outputs, rules, windows
+from tsk_edge.exporters.onnx import (
+    fast_forest,
+    fast_heads,
+    fast_yager,
+    features,
+    novelty,
+    outputs,
+    rules,
+    slices,
+    windows,
+)
 from tsk_edge.exporters.onnx.graph import Graph, element_type
 from tsk_edge.exporters.precision import Precision, narrowed, stored_arrays
 from tsk_edge.exporters.program import Program, Step, by_name, lower
@@ -16,7 +26,7 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.familiarity import NOVELTY, NOVELTY_REACH, RANGE_LIMIT_ARRAY, UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX
 from tsk_edge.rulebase.storage import metadata_of
-from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, PRODUCER, seal
+from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, PRODUCER, input_shape, seal
 
 OPSET, IR_VERSION = 17, 8
 _RESULT_TYPES = {CLASS_INDEX: "int64", NOVELTY: "float32", UNFAMILIAR: "bool"}
@@ -25,6 +35,7 @@ _RESULT_TYPES = {CLASS_INDEX: "int64", NOVELTY: "float32", UNFAMILIAR: "bool"}
 EMITTERS = by_name(
     features.check_samples,
     windows.window_features,
+    slices.slice_features,
     features.linear_map,
     features.row_scale,
     features.scale_columns,
@@ -71,7 +82,7 @@ def _add_program(graph: Graph, program: Program) -> None:
     graph.op("Not", graph.op("LessOrEqual", NOVELTY, graph.constant(1.0, "float32")), name=UNFAMILIAR)  # NaN too
 
 
-def _declare(name: str, dtype: str, shape: tuple[int, ...]) -> ValueInfoProto:
+def _declare(name: str, dtype: str, shape: tuple[int | str, ...]) -> ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type(dtype), ["rows", *shape])
 
 
@@ -84,14 +95,14 @@ def build_onnx(rule_base: RuleBase, precision: Precision, extra_metadata: dict[s
     too_coarse = set() if precision.arithmetic == "float32" else {"look_up_yager"}
     program = with_fast_paths(lower(rule_base), set(EMITTERS) - too_coarse)
     program.require_kinds(EMITTERS, "ONNX")
-    graph = Graph(arrays, precision, takes_windows=rule_base.framing is not None)
+    graph = Graph(arrays, precision, rule_base.framing)
     _add_program(graph, program)
     read = {name for node in graph.nodes for name in node.input}
     for name in arrays:
         if name not in read:
             graph.op("Shape", name)  # runtimes warn about an initialiser that no node reads
 
-    inputs = [_declare("X", precision.input, rule_base.row_shape)]
+    inputs = [_declare("X", precision.input, input_shape(rule_base))]
     results = [_declare(name, _RESULT_TYPES.get(name, precision.output), shapes[name]) for name in shapes]
     initialisers = [numpy_helper.from_array(values, name) for name, values in arrays.items()]
     proto = helper.make_model(

@@ -9,12 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tsk_edge.exporters.onnx import spectra
 from tsk_edge.exporters.onnx.features import for_front_end
 from tsk_edge.exporters.onnx.graph import Graph
 from tsk_edge.exporters.program import Step
 from tsk_edge.formulas.ops import TINY, Ops, Symbol, Value
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.front_end.windows import CORRELATION, POWER, WindowFeatures
+from tsk_edge.rulebase.front_end.windows import (
+    CORRELATION,
+    ENVELOPE,
+    IN_DECIBELS,
+    LEVEL,
+    LEVEL_FLOOR,
+    OF_THE_SPECTRUM,
+    PEAK,
+    WindowFeatures,
+)
 
 
 class _Scaled(NamedTuple):
@@ -94,10 +104,11 @@ class _Window:
         if len(self.channels) < step.n_channels:
             self.x = graph.op("Gather", self.x, graph.indices(self.channels), axis=1)
 
-    def only(self, values: str, channels: Array) -> str:
-        if len(channels) == len(self.channels):
+    def only(self, values: str, channels: Array, among: Array | None = None) -> str:
+        among = self.channels if among is None else among
+        if len(channels) == len(among):
             return values
-        return self.graph.op("Gather", values, self.graph.indices(np.searchsorted(self.channels, channels)), axis=1)
+        return self.graph.op("Gather", values, self.graph.indices(np.searchsorted(among, channels)), axis=1)
 
     def mean(self, values: str) -> str:
         return self.graph.op("ReduceMean", values, axes=[-1])
@@ -126,45 +137,42 @@ class _Window:
         op, direction = self.graph.op, self.only(self.direction, channels)
         return op("MatMul", direction, op("Transpose", direction, perm=[0, 2, 1]))
 
-    def _fourier_basis(self, bins: Array) -> str:
-        """Samples x the bins' cosines and then their sines, tapered. It is worked out at load, from one period."""
-        graph, segment = self.graph, self.step.segment
-        angles = 2 * np.pi * np.arange(segment) / segment
-        turns = graph.op(
-            "Mul", graph.op("Unsqueeze", graph.counting(segment), [1]), graph.cast(graph.indices(bins), "int64")
-        )
-        turns = graph.op("Mod", turns, [segment])
-        cosines, sines = (graph.constant(wave(angles).tolist(), graph.real) for wave in (np.cos, np.sin))
-        taper = graph.op("Unsqueeze", graph.op("Sub", 0.5, graph.op("Mul", cosines, 0.5)), [1])
-        return graph.op(
-            "Mul", graph.op("Concat", *(graph.op("Gather", wave, turns) for wave in (cosines, sines)), axis=1), taper
-        )
+    def floors(self, channels: Array, factor: float = 1.0) -> str:
+        return self.graph.constant((factor * self.step.floors[channels, None]).tolist(), self.graph.real)
 
-    def powers(self, channels: Array, bands: Array) -> str:
-        """Rows x these channels x these bands, each of which is a first and a last bin. As natural logarithms."""
-        graph, step, segments = self.graph, self.step, self.only(self.centred, channels)
-        is_cut = len(step.segment_starts) > 1
-        if is_cut:
-            starts = graph.constant([[start] for start in step.segment_starts])
-            places = graph.op("Add", starts, graph.counting(step.segment))
-            mirrored = graph.op("Max", places, graph.op("Sub", [-1], places))
-            places = graph.op("Min", mirrored, graph.op("Sub", [2 * step.length - 1], places))
-            segments = graph.op("Gather", segments, places, axis=2)
-            segments = graph.op("Sub", segments, self.mean(segments))
-        bins = np.unique(np.concatenate([np.arange(first, last + 1) for first, last in bands]))
-        both = graph.op("Unsqueeze", graph.indices(np.tile(bins, 2)), [1])
-        is_in_band = graph.op(
-            "And",
-            graph.op("GreaterOrEqual", both, graph.indices(bands[:, 0])),
-            graph.op("LessOrEqual", both, graph.indices(bands[:, 1])),
+    def levels(self, channels: Array) -> str:
+        """Rows x these channels x 1, as natural logarithms."""
+        variances = self.graph.op("Div", self.square(self.only(self.length, channels)), float(self.step.length))
+        return self.graph.op("Log", self.graph.op("Add", variances, self.floors(channels, LEVEL_FLOOR)))
+
+    def _spectrum(self, code: int, channels: Array) -> spectra.Spectrum:
+        """Statistics that share a spectrum share its nodes."""
+        graph, step, welch = self.graph, self.step, self.step.welch_for(code)
+        features = np.flatnonzero(np.isin(step.statistics, ENVELOPE if code == ENVELOPE else OF_THE_SPECTRUM))
+        transformed, bins = (
+            step.channels_read(features),
+            np.flatnonzero(np.any([step.bin_shares(f) for f in features.tolist()], axis=0)),
         )
-        weights = graph.op("Gather", graph.constant(step.bin_weights.tolist(), graph.real), both)
-        by_bin = self.square(graph.op("MatMul", segments, self._fourier_basis(bins)))
-        powers = graph.op("MatMul", by_bin, graph.op("Mul", graph.cast(is_in_band, graph.real), weights))
-        if is_cut:
-            powers = graph.op("ReduceMean", powers, axes=[2], keepdims=0)
-        floors = graph.op("Unsqueeze", graph.constant(step.floors[channels].tolist(), graph.real), [1])
-        return graph.op("Log", graph.op("Add", powers, floors))
+        x = self.only(self.centred, transformed)
+        x = spectra.envelope(graph, x, len(transformed), welch.length) if code == ENVELOPE else x
+        whole = spectra.spectrum(graph, welch, x, len(transformed), bins)
+        return whole._replace(powers=self.only(whole.powers, channels, transformed))
+
+    def of_spectrum(self, code: int, channels: Array, bands: Array) -> str:
+        """Rows x these channels x these bands: natural logarithms of powers, or else numbers of bins."""
+        op, (powers, bins) = self.graph.op, self._spectrum(code, channels)
+        if code in IN_DECIBELS:
+            shares = spectra.bin_shares(self.graph, self.step, code, bands, bins)
+            return op("Log", op("Add", op("MatMul", powers, shares), self.floors(channels)))
+        by_band = []
+        for band in bands:
+            shares = spectra.bin_shares(self.graph, self.step, code, band[None], bins)
+            weights = powers
+            if code == PEAK:
+                weights = spectra.near_the_peak(self.graph, op("Mul", powers, op("Reshape", shares, [-1])))
+            total = op("Add", op("MatMul", weights, shares), self.floors(channels))
+            by_band.append(op("Div", op("MatMul", weights, op("Mul", shares, bins)), total))
+        return op("Concat", *by_band, axis=2)
 
 
 class _Channels:
@@ -207,29 +215,35 @@ class _Channels:
         return Symbol(self.ops, _Scaled(places, self.length))
 
 
-def window_features(graph: Graph, step: Step[WindowFeatures], windows: str) -> str:
+def features_of(graph: Graph, part: WindowFeatures, windows: str) -> str:
     """Each statistic gives a block of values for its channels. The features are then picked from all blocks."""
-    part, ops, blocks, n_values = step.part, _StatisticOps(graph), [], 0
-    places, factors = np.empty(part.n_outputs, int), np.ones(part.n_outputs)
+    ops, window, blocks, n_values = _StatisticOps(graph), _Window(graph, part, windows), [], 0
+    places = np.empty(part.n_outputs, int)
+    factors = np.where(np.isin(part.statistics, IN_DECIBELS), 10 / np.log(10), 1.0)
+    for code, statistic, features in part.by_statistic:
+        channels, width, within = part.channels_read(features), 1, np.zeros(1, int)
+        if statistic.formula is not None:
+            value = statistic.formula(ops, _Channels(ops, window, channels)).content
+            block, factors[features] = ops.tensor(value), value.factor
+        elif code == CORRELATION:
+            block, width = window.correlations(channels), len(channels)
+            within = np.searchsorted(channels, part.firsts[features])
+        elif code == LEVEL:
+            block = window.levels(channels)
+        else:
+            ends = np.column_stack([part.firsts, part.lasts])[features]
+            bands, within = np.unique(ends, axis=0, return_inverse=True)
+            block, width = window.of_spectrum(code, channels, bands), len(bands)
+            factors[features] *= 1 if code in IN_DECIBELS else part.frequencies[1]
+        blocks.append(block if width == 1 else graph.op("Reshape", block, [-1, len(channels) * width, 1]))
+        places[features] = n_values + width * np.searchsorted(channels, part.channels[features]) + within.ravel()
+        n_values += width * len(channels)
+    values = graph.op("Flatten", graph.op("Concat", *blocks, axis=1))
+    if not np.array_equal(places, np.arange(n_values)):
+        values = graph.op("Gather", values, graph.indices(places), axis=1)
+    return graph.op("Mul", values, graph.constant([factors.tolist()], graph.real))
+
+
+def window_features(graph: Graph, step: Step[WindowFeatures], windows: str) -> str:
     with graph.computing_in(graph.precision.scaling):
-        window = _Window(graph, part, for_front_end(graph, step, windows, is_flat=False))
-        for code, statistic, features in part.by_statistic:
-            channels = part.channels_read(features)
-            if statistic.formula is not None:
-                value = statistic.formula(ops, _Channels(ops, window, channels)).content
-                block, factors[features], width, within = ops.tensor(value), value.factor, 1, np.zeros(1, int)
-            elif code == POWER:
-                ends = np.column_stack([part.firsts, part.lasts])[features]
-                bands, within = np.unique(ends, axis=0, return_inverse=True)
-                block, width, factors[features] = window.powers(channels, bands), len(bands), 10 / np.log(10)
-            else:
-                assert code == CORRELATION
-                block, width = window.correlations(channels), len(channels)
-                within = np.searchsorted(channels, part.firsts[features])
-            blocks.append(block if width == 1 else graph.op("Reshape", block, [-1, len(channels) * width, 1]))
-            places[features] = n_values + width * np.searchsorted(channels, part.channels[features]) + within.ravel()
-            n_values += width * len(channels)
-        values = graph.op("Flatten", graph.op("Concat", *blocks, axis=1))
-        if not np.array_equal(places, np.arange(n_values)):
-            values = graph.op("Gather", values, graph.indices(places), axis=1)
-        return graph.op("Mul", values, graph.constant([factors.tolist()], graph.real))
+        return features_of(graph, step.part, for_front_end(graph, step, windows, is_flat=False))
