@@ -22,7 +22,7 @@ from tsk_edge.training.sparse.selection import MOST_FEATURES
 from tsk_edge.training.sparse.trees import Trees
 
 _ORDERING_ROWS, _ROUNDING_ROWS = 500, 1500
-_LUCK = 32, 20  # bytes and instructions by which a term with other weights may cost more
+_LUCK = 32, 20, 0  # the flash, instructions and RAM by which a term with other weights may cost more
 _FEATURES_PRICED = 8  # of a table, whose columns cost alike. A front end's features are all priced
 
 

@@ -1,4 +1,4 @@
-"""`max_flash` and `max_instructions`: whether a model is within them, and what it leaves for the novelty summary."""
+"""Budgets of flash, RAM and instructions: whether a model is within them, and what it leaves for novelty."""
 
 import math
 import re
@@ -33,32 +33,33 @@ class Cost(NamedTuple):
 
     flash: float
     instructions: float
+    ram: float
 
     @classmethod
     def of(cls, rule_base: RuleBase) -> "Cost":
         code = build_fixed(rule_base.in_float32(), "model", Extras())
-        return cls(code.on_arm.flash + _MARGIN, code.most_instructions)
+        return cls(code.on_arm.flash + _MARGIN, code.most_instructions, code.on_arm.stack + code.state_bytes)
 
     @classmethod
     def allowed_by(cls, card: Card) -> "Cost":
-        return cls(card.max_flash or math.inf, card.max_instructions or math.inf)
+        return cls(card.max_flash or math.inf, card.max_instructions or math.inf, card.max_ram or math.inf)
 
     @property
     def is_unlimited(self) -> bool:
         return min(self) == math.inf
 
     def is_within(self, budget: "Cost") -> bool:
-        return self.flash <= budget.flash and self.instructions <= budget.instructions
+        return all(ours <= allowed for ours, allowed in zip(self, budget, strict=True))
 
 
 def room_for_rules(budget: Cost, least: Cost) -> Cost:
     """`least` is what a single term may cost."""
-    for allowed, needed, what in zip(budget, least, ("bytes of flash", "instructions"), strict=True):
+    for allowed, needed, what in zip(budget, least, ("bytes of flash", "instructions", "bytes of RAM"), strict=True):
         require(
             needed <= allowed,
             f"no model fits {allowed:,} {what}; the least that would do is {needed:,}, for a single feature",
         )
-    untouched = max(least.flash, _SMALL_FLASH), least.instructions
+    untouched = max(least.flash, _SMALL_FLASH), least.instructions, budget.ram
     kept = (
         _SUMMARY_SHARE * first + (1 - _SUMMARY_SHARE) * whole for first, whole in zip(untouched, budget, strict=True)
     )

@@ -143,7 +143,7 @@ class Summary:
 
     def card(self) -> list[tuple[str, str]]:
         card, outputs = self.rule_base.card, self.rule_base.outputs
-        limits = {"bytes of flash": card.max_flash, "instructions": card.max_instructions}
+        limits = {"bytes of flash": card.max_flash, "bytes of RAM": card.max_ram, "instructions": card.max_instructions}
         budgets = [f"{limit:,} {unit}" for unit, limit in limits.items() if limit]
         entries = {
             "predicts": card.target,

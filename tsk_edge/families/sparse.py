@@ -84,6 +84,12 @@ class SparseTSK(TSKEstimator):
         Allowed("a size, such as 4096 or '4KB'", lambda size: bool(bytes_in(size))),
         NONE,
     )
+    max_ram: int | str | None = parameter(
+        None,
+        "The same for its RAM: the stack, and the state of a stream.",
+        Allowed("a size, such as 4096 or '4KB'", lambda size: bool(bytes_in(size))),
+        NONE,
+    )
     max_instructions: int | None = parameter(
         None,
         "At most this many instructions of a Cortex-M0+ for any answer with its flag, in the fixed-point export.",
@@ -209,7 +215,7 @@ class SparseTSK(TSKEstimator):
         targets, factors, shifts = self._standard_targets(outputs, y)
         card = Card(self.family, len(z), max_flash=bytes_in(self.max_flash), outliers=int(is_outlier.sum()) or None)
         card = replace(card, max_instructions=self.max_instructions and int(self.max_instructions))
-        card = replace(card, monotone=self._effects(data, outputs))
+        card = replace(card, max_ram=bytes_in(self.max_ram), monotone=self._effects(data, outputs))
         sample = z if len(z) <= PROFILE_ROWS else z[rng.choice(len(z), PROFILE_ROWS, replace=False)]
         assembly = Assembly(data, inputs, outputs, card, factors, shifts, sample)
 

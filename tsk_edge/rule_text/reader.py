@@ -126,6 +126,7 @@ def _rule_base(statements: dict[str, list[Node]], settings: Settings) -> RuleBas
             target_names=None if names == [UNNAMED_TARGET] else names,
             max_flash=values["max_flash"],
             max_instructions=values["max_instructions"],
+            max_ram=values["max_ram"],
             locked_rules=[rule for rule, place in enumerate(places) if place is not None and locks[place]] or None,
             monotone={column.name: column.direction for column in columns if column.direction} or None,
         )

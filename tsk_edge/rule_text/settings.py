@@ -25,6 +25,7 @@ _STORED: dict[str, Any] = {
     "scaled_in_float32": False,
     "max_flash": None,
     "max_instructions": None,
+    "max_ram": None,
     "membership": None,
     "aggregation": "product",
     "link": "softmax",

@@ -38,7 +38,7 @@ def settings_of(phrases: Phrases) -> dict[str, Any]:
     settings |= {"missing_markers": list(inputs.markers), "left_out_columns": list(inputs.left_out)}
     settings |= {"named_columns": inputs.names is not None, "ranges_known": inputs.ranges_known}
     settings |= {"scaled_in_float32": inputs.scaled_in_float32}
-    settings |= {"max_flash": card.max_flash, "max_instructions": card.max_instructions}
+    settings |= {"max_flash": card.max_flash, "max_instructions": card.max_instructions, "max_ram": card.max_ram}
     if not phrases.is_general and (antecedents.membership, antecedents.aggregation) != (Ramp(), Product()):
         settings |= antecedents.membership.metadata() | antecedents.aggregation.metadata()
     if isinstance(outputs, Classes):
