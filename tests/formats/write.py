@@ -78,7 +78,7 @@ spectra = pd.DataFrame(rng.random((40, 5)) + np.outer(table.a, range(5))).add_pr
 
 def record(path, model):
     """What this release makes of the file. What is recorded already stays as it is."""
-    rows = table.join(spectra)[list(model.feature_names_in_)][:4]
+    rows = table.join(spectra)[list(model.feature_names_in_)][: 9 if "slices" in path.stem else 4]
     recorded = {
         "rows": rows.to_numpy().tolist(),
         "answers": (model.predict_proba(rows) if "classifier" in path.stem else model.predict(rows)).tolist(),
@@ -102,6 +102,8 @@ with tempfile.TemporaryDirectory() as scratch:
             (table.join(spectra) if "spectra" in name else table).to_csv(f"{scratch}/table.csv", index=False)
             train = [sys.executable, "-m", "tsk_edge", "train", f"{scratch}/table.csv", "--folds", "0", "-o", path]
             subprocess.run([*train, *options.split()], check=True)
+            if folder.name not in ("v1", "v2"):
+                tsk_edge.load(path).rule_base_.in_float32().save(path)  # so that both files hold the same numbers
             tsk_edge.export(path, path.with_suffix(".onnx"))
         record(path, tsk_edge.load(path))
 
