@@ -11,9 +11,10 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
-from tsk_edge.rulebase import Inputs, Outputs, RuleBase
+from tsk_edge.rulebase import Inputs, Outputs
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
+from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.outputs import PREDICTION, Results
 from tsk_edge.rulebase.outputs.intervals import INTERVAL
 from tsk_edge.rulebase.rows import as_matrix
@@ -58,25 +59,35 @@ def _matrix(records: list[dict[str, Any]], inputs: Inputs) -> Array:
     return as_matrix(records, inputs)
 
 
-def _windows(records: list[dict[str, Any]], rule_base: RuleBase) -> Array:
-    """Each record is a whole window: a list of samples for each channel."""
-    channels, windows = rule_base.raw_inputs, np.empty((len(records), *rule_base.row_shape))
+def _samples(record: dict[str, Any], front_end: FrontEnd) -> Array:
+    channels = front_end.channels
+    limits.enforce(len(record), channels.n_columns + limits.REQUEST_EXTRA_NAMES, "names in one record")
+    lists = [list(record.values())[position] for position in channels.find_columns(list(record)).values()]
+    lengths = {len(values) if isinstance(values, list) else 0 for values in lists}
+    if front_end.takes_clips:
+        require(len(lengths) == 1 and min(lengths), "send a list of samples for each channel, all of one length")
+        front_end.slices.require_a_clip(min(lengths), "this one")
+    else:
+        length = front_end.row_shape[0]
+        require(
+            lengths <= {length}, f"the model takes whole windows: send a list of {length:,} samples for each channel"
+        )
+    return as_matrix(record, channels)
+
+
+def _windows(records: list[dict[str, Any]], front_end: FrontEnd) -> Array:
+    """Each record is a whole window or clip: a list of samples for each channel."""
+    assert front_end.framing is not None
+    rows = np.empty(len(records), object) if front_end.takes_clips else np.empty((len(records), *front_end.row_shape))
     for row, record in enumerate(records):
-        limits.enforce(len(record), channels.n_columns + limits.REQUEST_EXTRA_NAMES, "names in one record")
+        place = f"{front_end.framing.noun} {row}"
         try:
-            samples = [list(record.values())[position] for position in channels.find_columns(list(record)).values()]
-            is_whole = all(isinstance(values, list) and len(values) == windows.shape[1] for values in samples)
-            require(
-                is_whole, f"the model takes whole windows: send a list of {windows.shape[1]:,} samples for each channel"
-            )
-            windows[row] = as_matrix(record, channels)
+            rows[row] = _samples(record, front_end)
         except CellError as error:
-            raise TskEdgeError(
-                f"window {row}, sample {error.row}, column {quote(error.column)}: {error.problem}"
-            ) from None
+            raise TskEdgeError(f"{place}, sample {error.row}, column {quote(error.column)}: {error.problem}") from None
         except TskEdgeError as error:
-            raise TskEdgeError(f"window {row}: {error}") from None
-    return windows
+            raise TskEdgeError(f"{place}: {error}") from None
+    return rows
 
 
 @contextmanager
@@ -85,7 +96,9 @@ def _counting_rows_from(first_row: int) -> Iterator[None]:
     try:
         yield
     except TskEdgeError as error:
-        message = re.sub(r"^(row|window) (\d+)", lambda place: f"{place[1]} {first_row + int(place[2])}", str(error))
+        message = re.sub(
+            r"^(row|window|clip) (\d+)", lambda place: f"{place[1]} {first_row + int(place[2])}", str(error)
+        )
         raise TskEdgeError(message) from None
 
 
@@ -100,8 +113,8 @@ def _run_in_batches(predictor: Predictor, records: list[dict[str, Any]]) -> list
         with _counting_rows_from(rows.start):
             X = (
                 _matrix(records[rows], rule_base.raw_inputs)
-                if rule_base.framing is None
-                else _windows(records[rows], rule_base)
+                if rule_base.front_end is None or rule_base.framing is None
+                else _windows(records[rows], rule_base.front_end)
             )
             batches.append(_Batch(predictor.results(X), rule_base.raw_out_of_range(X).nonzero()))
     return batches

@@ -10,6 +10,7 @@ from time import monotonic
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.names import name_key
+from tsk_edge.runtimes.onnx_file import input_shape
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.selftest import self_test
 from tsk_edge.runtimes.server.metrics import Metrics
@@ -35,7 +36,7 @@ def _require_same_job(old: RuleBase, new: RuleBase) -> None:
         "number of targets": len(old.outputs.each_target) != len(new.outputs.each_target) and old.task == new.task,
         "task": old.task != new.task,
         "features": old.raw_inputs.column_names != new.raw_inputs.column_names,
-        "length of a window": old.row_shape[:-1] != new.row_shape[:-1],
+        "length of a window": input_shape(old)[:-1] != input_shape(new)[:-1],
         "category codes": any(
             not old.inputs.categories.get(column, {}).items() <= new.inputs.categories.get(column, {}).items()
             or (column in old.inputs.categories) != (column in new.inputs.categories)

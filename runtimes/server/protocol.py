@@ -13,6 +13,7 @@ from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.outputs import PREDICTION, Results
 from tsk_edge.rulebase.outputs.intervals import INTERVAL
+from tsk_edge.runtimes.onnx_file import input_shape
 from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.server.answers import Answer, check_rows, intervals_of
 from tsk_edge.runtimes.server.json_text import parse_json, to_json
@@ -43,6 +44,11 @@ def _describe(name: str, dtype: Any, *shape: int) -> dict[str, Any]:
     return {"name": name, "datatype": _DATATYPES[dtype], "shape": list(shape)}
 
 
+def _row_shape(predictor: Predictor) -> list[int]:
+    """With -1 for a clip's samples, of which there may be any number."""
+    return [size if isinstance(size, int) else -1 for size in input_shape(predictor.rule_base_)]
+
+
 def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
     shapes, framing = predictor.rule_base_.result_shapes, predictor.rule_base_.framing
     outputs = [_describe(result, predictor.result_dtypes[result], -1, *shape) for result, shape in shapes.items()]
@@ -58,7 +64,7 @@ def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
         "name": name,
         "versions": [VERSION],
         "platform": "onnx_onnxv1",
-        "inputs": [_describe("X", predictor.input_dtype, -1, *predictor.rule_base_.row_shape)],
+        "inputs": [_describe("X", predictor.input_dtype, -1, *_row_shape(predictor))],
         "outputs": outputs,
         "properties": properties | {"sha256": predictor.file.content[-64:].decode()},
     }
@@ -84,10 +90,13 @@ def _flat_data(data: list[Any], shape: list[int]) -> list[Any]:
 
 
 def _read_tensor(tensor: dict[str, Any], binary: bytes, predictor: Predictor) -> Array:
-    shape, datatype, row_shape = tensor.get("shape"), tensor.get("datatype"), list(predictor.rule_base_.row_shape)
+    shape, datatype, row_shape = tensor.get("shape"), tensor.get("datatype"), _row_shape(predictor)
     valid = isinstance(shape, list) and all(type(n) is int and n >= 0 for n in shape)
+    wanted = ", ".join("samples" if size < 0 else str(size) for size in row_shape)
+    if isinstance(shape, list) and row_shape[0] < 0 and len(shape) > 1 and 0 not in shape:
+        row_shape[0] = shape[-2]
     if not (isinstance(shape, list) and valid and row_shape in (shape, shape[1:])):
-        raise TskEdgeError(f"the shape of X must be [rows, {', '.join(map(str, row_shape))}]")
+        raise TskEdgeError(f"the shape of X must be [rows, {wanted}]")
     require(isinstance(datatype, str) and datatype in _DTYPES, "the datatype of X must be a number type, such as FP32")
     n_rows, dtype = 1 if shape == row_shape else shape[0], _DTYPES[str(datatype)]
     check_rows(n_rows, predictor)
@@ -178,7 +187,7 @@ def _write_json(body: io.BytesIO, name: str, request: _Request, results: Results
 
 def _count_out_of_range_rows(X: Array, predictor: Predictor) -> int:
     count = 0
-    for rows in row_chunks(len(X), predictor.rule_base_.row_size, _CELLS_AT_ONCE):
+    for rows in row_chunks(len(X), math.prod(X.shape[1:]), _CELLS_AT_ONCE):
         count += int(np.count_nonzero(predictor.rule_base_.raw_out_of_range(X[rows]).any(axis=1)))
     return count
 

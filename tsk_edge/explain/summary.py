@@ -33,7 +33,23 @@ def front_end_text(front_end: FrontEnd) -> str:
     framing, n_columns = front_end.framing, front_end.channels.n_columns
     if framing is None:
         return counted(n_columns, "column")
-    return f"windows of {framing.length:,} samples, one every {framing.hop:,}, of {counted(n_columns, 'channel')}"
+    if framing.takes_clips:
+        shortest = front_end.slices.frame.length
+        rows = f"clips of {shortest:,} samples or more, usually {framing.length:,}"
+    else:
+        rows = f"windows of {framing.length:,} samples, one every {framing.hop:,}"
+    return f"{rows}, of {counted(n_columns, 'channel')}"
+
+
+def _trigger_text(front_end: FrontEnd) -> str | None:
+    if front_end.framing is None or (trigger := front_end.framing.trigger) is None:
+        return None
+    n_samples, rate = (
+        np.array([trigger.pause, trigger.most_frames - trigger.pause]) * front_end.slices.hop,
+        front_end.framing.rate,
+    )
+    pause, longest = (f"{count / rate:.2g} s" if rate else f"{count:,} samples" for count in n_samples)
+    return f"an event ends after {pause} of quiet, and may last for {longest}"
 
 
 def telling_blanks_text(rule_base: RuleBase) -> str | None:
@@ -170,6 +186,8 @@ class Summary:
             entries["computed from"] = (
                 f"{front_end_text(self.rule_base.front_end)}: {_some(list(self.rule_base.raw_inputs.column_names))}"
             )
+            if trigger := _trigger_text(self.rule_base.front_end):
+                entries["on a stream"] = trigger
         if self.rule_base.framing is not None and self.rule_base.framing.rate:
             entries["sampled"] = f"at {self.rule_base.framing.rate:g} Hz"
         if data["unread_columns"]:

@@ -170,6 +170,7 @@ class Model(Readable):
         X : array, sparse matrix, list, dict, list of dicts, dict of columns or DataFrame
             One row or many, in raw units. Named columns are matched by name, and others are ignored.
             A model of windows takes windows x samples x channels, or a recording's samples, which it cuts.
+            A model of clips takes one clip of samples x channels, or a list of them.
         """
         return self._answers(X, self.rule_base_.outputs.predictions)
 
