@@ -9,6 +9,7 @@ import torch
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.estimators.blanks import with_blanks_judged
 from tsk_edge.estimators.budget import Cost, room_for_rules
+from tsk_edge.estimators.feature_costs import cost_of
 from tsk_edge.estimators.sharp_ramps import float32_shows, gentler
 from tsk_edge.estimators.train import taking
 from tsk_edge.exporters.c.fixed.weights import eight_bit
@@ -23,7 +24,7 @@ from tsk_edge.training.sparse.trees import Trees
 
 _ORDERING_ROWS, _ROUNDING_ROWS = 500, 1500
 _LUCK = 32, 20, 0  # the flash, instructions and RAM by which a term with other weights may cost more
-_FEATURES_PRICED = 8  # of a table, whose columns cost alike. A front end's features are all priced
+_FEATURES_PRICED = 8  # where they cost alike, or have been priced already
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Assembly:
     factors: Array  # these two turn the search's scores into the rule base's
     shifts: Array
     sample: Array  # of the scaled rows
+    affordable: Array | None = None  # the features that the rules may read, where a front end's share work
 
     @property
     def encoding(self) -> Inputs:
@@ -58,13 +60,19 @@ class Assembly:
 
     @cached_property
     def _room(self) -> Cost:
-        n_features, costs = self.inputs.n_features, []
+        features, costs = np.arange(self.inputs.n_features) if self.affordable is None else self.affordable, []
         weights = np.linspace(0.1, 1, 1 if len(self.outputs.classes) == 2 else self.outputs.size).reshape(1, -1, 1)
-        n_priced = min(n_features, _FEATURES_PRICED if self.data.front_end is None else MOST_FEATURES)
-        for feature in np.linspace(0, n_features - 1, n_priced).round().astype(int):
+        is_alike = self.data.front_end is None or self.affordable is not None
+        n_priced = min(len(features), _FEATURES_PRICED if is_alike else MOST_FEATURES)
+        for feature in features[np.linspace(0, len(features) - 1, n_priced).round().astype(int)]:
             equations = Consequents(np.array([[feature]]), weights, weights[..., 0])
             costs.append(np.add(self._cost(self._rule_base(Antecedents.always(feature), equations)), _LUCK))
-        return room_for_rules(Cost.allowed_by(self.card), Cost(*np.max(costs, axis=0).tolist()))
+        least = Cost(*np.max(costs, axis=0).tolist())
+        if self.affordable is None or self.data.front_end is None:
+            return room_for_rules(Cost.allowed_by(self.card), least)
+        return room_for_rules(
+            Cost.allowed_by(self.card), least, cost_of(self.data.front_end, self.inputs, self.affordable)
+        )
 
     def _whole(self, trees: Trees, features: Features) -> RuleBase:
         # The search takes the second of two classes for the event, and readers want the lowest risk first.

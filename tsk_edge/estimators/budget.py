@@ -52,13 +52,14 @@ class Cost(NamedTuple):
         return all(ours <= allowed for ours, allowed in zip(self, budget, strict=True))
 
 
-def room_for_rules(budget: Cost, least: Cost) -> Cost:
-    """`least` is what a single term may cost."""
+def room_for_rules(budget: Cost, least: Cost, of_features: Cost | None = None) -> Cost:
+    """`least` is what a single term may cost. The summary takes no share of what a front end's features do."""
     for allowed, needed, what in zip(budget, least, ("bytes of flash", "instructions", "bytes of RAM"), strict=True):
         require(
             needed <= allowed,
             f"no model fits {allowed:,} {what}; the least that would do is {needed:,}, for a single feature",
         )
+    least = least if of_features is None else Cost(*map(max, least, of_features))
     untouched = max(least.flash, _SMALL_FLASH), least.instructions, budget.ram
     kept = (
         _SUMMARY_SHARE * first + (1 - _SUMMARY_SHARE) * whole for first, whole in zip(untouched, budget, strict=True)

@@ -21,7 +21,8 @@ from tsk_edge.data.relations import duplicate_groups
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.estimators.assembly import Assembly
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
-from tsk_edge.estimators.budget import bytes_in
+from tsk_edge.estimators.budget import Cost, bytes_in
+from tsk_edge.estimators.feature_costs import affordable, has_shared_work
 from tsk_edge.estimators.monotone import EFFECTS, effects_by_name
 from tsk_edge.estimators.parameters import AUTO, NONE, Allowed, parameter, whole, with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
@@ -218,6 +219,9 @@ class SparseTSK(TSKEstimator):
         card = replace(card, max_ram=bytes_in(self.max_ram), monotone=self._effects(data, outputs))
         sample = z if len(z) <= PROFILE_ROWS else z[rng.choice(len(z), PROFILE_ROWS, replace=False)]
         assembly = Assembly(data, inputs, outputs, card, factors, shifts, sample)
+        if assembly.has_budget and data.front_end is not None and has_shared_work(data.front_end):
+            chosen = affordable(data.front_end, data.X, targets, data.weights, Cost.allowed_by(card))
+            assembly = replace(assembly, affordable=chosen)
 
         # Copies are no new evidence, so all weights together count as the distinct rows.
         weights = data.weights * (duplicate_groups(z).max() + 1) / data.weights.sum()
@@ -238,16 +242,17 @@ class SparseTSK(TSKEstimator):
         signs = None
         if assembly.card.monotone:
             signs = torch.tensor(feature_signs(assembly.card, assembly.encoding, assembly.outputs), dtype=torch.float32)
+        columns = None if assembly.affordable is None else torch.from_numpy(assembly.affordable)
         if not folds:  # a single row or group leaves nothing to validate on
             require(self.teacher in (None, "auto"), "a teacher needs rows to validate on, and so more than one group")
-            return assembly.finished(*Search(Syllabus(rows, folds, generator, signs), plan, fits).fit(None))
+            return assembly.finished(*Search(Syllabus(rows, folds, generator, signs, columns), plan, fits).fit(None))
 
         teacher = self._teacher(data, assembly, rows, folds, generator)
         is_held_out = teacher is None or teacher.can_be_held_out
         if teacher is not None and not is_held_out:  # it may know every label, so only its own answers can judge
             rows = rows._replace(targets=teacher.answers(0, rows.as_donors(torch.arange(len(rows.z)))))
         search, judge = (
-            Search(Syllabus(rows, folds, generator, signs), plan, fits),
+            Search(Syllabus(rows, folds, generator, signs, columns), plan, fits),
             Judge(rows, folds, data.scheme.kind),
         )
         with progress_bar("Training", search.most_stages, self.verbose) as after_stage:

@@ -19,11 +19,16 @@ class Syllabus:
     """A part is a fold's number or, after the last fold, all rows."""
 
     def __init__(
-        self, rows: Rows, folds: Sequence[Fold], generator: torch.Generator, signs: Tensor | None = None
+        self,
+        rows: Rows,
+        folds: Sequence[Fold],
+        generator: torch.Generator,
+        signs: Tensor | None = None,
+        columns: Tensor | None = None,
     ) -> None:
-        """`signs` are those of the monotone effects, for all features."""
+        """`signs` are those of the monotone effects, for all features. The rules may read only `columns`, if given."""
         self.rows, self.folds, self.generator, self.signs = rows, folds, generator, signs
-        self.columns = distinct_columns(rows.z)
+        self.columns = distinct_columns(rows.z) if columns is None else columns
         self._selected: dict[tuple[int, int], Features] = {}
 
     def row_weights(self, part: int) -> Tensor:
