@@ -18,7 +18,7 @@ from tsk_edge.signals.bands import Band, Bands, envelope_bands, mel_bands, power
 
 SHORTEST_FRAME = 4
 _SHORTEST_FOR_AN_ENVELOPE = 16 * ENVELOPE_BLOCK
-_SECONDS_IN_A_FRAME, _LEAST_SOUND_RATE = 0.032, 2000  # as is usual for speech
+_SECONDS_IN_A_FRAME, LEAST_SOUND_RATE = 0.032, 2000  # as is usual for speech
 _LONGEST_FRAME, _FRAMES_IN_A_SLICE = 1024, 3
 
 
@@ -134,7 +134,7 @@ def _frame_and_hop(recipe: Recipe, length: int, shortest: int) -> tuple[int, int
     if {"power", "mel", "peak", "centroid", "envelope"}.isdisjoint(recipe.statistics):
         hop = min(max(1, length // (_FRAMES_IN_A_SLICE * recipe.n_slices)), _LONGEST_FRAME, shortest)
         return max(SHORTEST_FRAME, hop), hop
-    is_sound = recipe.rate is not None and recipe.rate >= _LEAST_SOUND_RATE
+    is_sound = recipe.rate is not None and recipe.rate >= LEAST_SOUND_RATE
     usual = 2**0.5 * _SECONDS_IN_A_FRAME * recipe.rate if recipe.rate and is_sound else _LONGEST_FRAME
     frame = _power_of_two_within(min(usual, 2 * length / recipe.n_slices, shortest))
     return frame, frame * 3 // 4
@@ -144,6 +144,8 @@ def slice_step(recipe: Recipe, variances: Array, length: int, shortest: int) -> 
     """For rows of usually `length` samples. Their loudness is that of the mel bands, or else the channels' level."""
     require(shortest >= SHORTEST_FRAME, f"slices and clips need {SHORTEST_FRAME} samples or more")
     frame_length, hop = _frame_and_hop(recipe, length, shortest)
+    if length == shortest:  # as few of a window's samples as may be should follow its last frame
+        hop = min(range(hop, hop * 3 // 4, -1), key=lambda step: (length - frame_length) % step)
     asked, code = recipe.statistics, MEL if "mel" in recipe.statistics else LEVEL
     needed = tuple(name for name in STATISTICS if name in (*asked, STATISTICS[code]))
     frame, features = window_step(recipe._replace(statistics=needed), variances, frame_length, frame_length, False)
