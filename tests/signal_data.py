@@ -55,7 +55,7 @@ def gestures(n_clips=60, seed=0):
         moved = np.pad(
             rng.uniform(0.7, 1.4) * np.column_stack([np.sin(turn), second]), [rng.integers(2, 20, 2), (0, 0)]
         )
-        clips.append((moved + [0, 1] + rng.normal(0, 0.005, moved.shape)).round(3))
+        clips.append((moved + rng.normal([0, 1], 0.005, moved.shape)).round(3))
     return clips, labels
 
 
@@ -86,17 +86,27 @@ def spectra(n_rows=80, seed=0):
     return pd.DataFrame(X.round(5), columns=list(map(str, wavelengths))), pd.Series(fat.round(3), name="fat")
 
 
-def _welch(x, rate):
+def _welch(x, rate, segment=4096, n_fft=None):
     """Where SciPy's segments would drop the last samples, more of them reach evenly into the mirror image of x."""
-    if len(x) <= 256 or len(x) % 128 == 0:
-        return signal.welch(x, rate, nperseg=min(len(x), 256))
-    n_segments = -(-len(x) // 128)
+    segment = min(segment, len(x))
+    n_fft = n_fft or 2 ** int(np.ceil(np.log2(segment)))
+    if segment == len(x) or len(x) % (segment // 2) == 0:
+        return signal.welch(x, rate, nperseg=segment, nfft=n_fft)
+    n_segments = -(-len(x) // (segment // 2))
     step = -(-len(x) // n_segments)
-    spare = (n_segments - 1) * step + 256 - len(x)
-    return signal.welch(np.pad(x, (spare - spare // 2, spare // 2), "symmetric"), rate, noverlap=256 - step)
+    spare = (n_segments - 1) * step + segment - len(x)
+    mirrored = np.pad(x, (spare - spare // 2, spare // 2), "symmetric")
+    return signal.welch(mirrored, rate, nperseg=segment, noverlap=segment - step, nfft=n_fft)
 
 
-def reference_features(window, names, rate, edges):
+def band_powers(frequencies, density, edges):
+    """In decibels."""
+    for low, high in pairwise(edges):
+        inside = (frequencies > 0) & (frequencies >= low) & ((frequencies < high) | (high == edges[-1]))
+        yield 10 * np.log10(density[inside].sum() * frequencies[1])
+
+
+def reference_features(window, names, rate, edges, segment=4096):
     """By name, for one window of samples x channels."""
     features = {}
     for name, x in zip(names, window.T, strict=True):
@@ -113,10 +123,10 @@ def reference_features(window, names, rate, edges):
             "kurtosis": stats.kurtosis(x, fisher=False),
             "slope": stats.linregress(np.arange(len(x)), x).slope,
         }
-        frequencies, density = _welch(x, rate)
-        for low, high in pairwise(edges):
-            inside = (frequencies > 0) & (frequencies >= low) & ((frequencies < high) | (high == edges[-1]))
-            own[f"power {low:g} to {high:g} Hz"] = 10 * np.log10(density[inside].sum() * frequencies[1])
+        frequencies, density = _welch(x, rate, segment)
+        for (low, high), power in zip(pairwise(edges), band_powers(frequencies, density, edges), strict=True):
+            own[f"power {low:g} to {high:g} Hz"] = power
+        own["spectral centroid"] = np.average(frequencies[1:], weights=density[1:])
         features |= {f"{name} {what}": value for what, value in own.items()}
     for first, second in combinations(range(len(names)), 2):
         features[f"{names[first]} correlation with {names[second]}"] = stats.pearsonr(*window.T[[first, second]])[0]

@@ -12,11 +12,6 @@ import tsk_edge
 ROW = np.arange(150)
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def trained(frame, *options):
     frame.to_csv("data.csv", index=False)
     report = cli("train", "data.csv", "--target", "y", "--max-rules", "1", "--folds", "3", "--json", *options).stdout

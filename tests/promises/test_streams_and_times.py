@@ -18,11 +18,6 @@ from tsk_edge.data.text import lines
 from tsk_edge.signals import SavitzkyGolay, Windows
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def train(frame, *options):
     frame.to_csv("data.csv", index=False)
     result = cli("train", "data.csv", "--target", "y", "--max-rules", "1", "--folds", "0", *options)

@@ -17,28 +17,37 @@ from tsk_edge.signals import SNV, Lags, SavitzkyGolay, Windows
 
 
 @pytest.mark.parametrize(
-    "length, rate, edges",
+    "length, rate, edges, segment",
     [
-        (128, 50, [0, 0.5, 1, 2, 4, 8, 16, 25]),
-        (33, 10, [0, 0.5, 1, 2, 4, 5]),
-        (700, 1000, [0, 4, 8, 16, 32, 64, 128, 256, 500]),
+        (128, 50, [0, 0.5, 1, 2, 4, 8, 16, 25], 128),
+        (33, 10, [0, 0.25, 0.5, 1, 2, 4, 5], 33),
+        (700, 1000, [0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 500], 700),
+        (700, 1000, [0, 4, 8, 16, 32, 64, 128, 256, 500], 256),
     ],
 )
-def test_window_features_are_scipys(length, rate, edges):
+def test_window_features_are_scipys(length, rate, edges, segment):
     rng = np.random.default_rng(0)
     windows = rng.standard_normal((4, length, 3)) * [1, 1e-3, 50] + [0, 1, 1000]
-    transformer = Windows(length, rate=rate, statistics=list(DEFINITIONS), channels=CHANNELS)
+    statistics = [name for name in DEFINITIONS if name not in ("level", "mel", "peak", "envelope")]  # test_spectra.py
+    transformer = Windows(length, rate=rate, statistics=statistics, channels=CHANNELS, segment=segment)
     found = pd.DataFrame(transformer.fit_transform(windows), columns=transformer.get_feature_names_out())
-    expected = pd.DataFrame([reference_features(window, CHANNELS, rate, edges) for window in windows])
+    expected = pd.DataFrame([reference_features(window, CHANNELS, rate, edges, segment) for window in windows])
     assert set(found) == set(expected)
     powers = [name for name in found if "power" in name]
-    np.testing.assert_allclose(found.drop(columns=powers), expected[found.columns.drop(powers)], rtol=1e-8, atol=1e-12)
-    np.testing.assert_allclose(found[powers], expected[powers], atol=1e-3)  # decibels, and ours have a floor
+    centroids = [name for name in found if "centroid" in name]
+    np.testing.assert_allclose(found[centroids], expected[centroids], rtol=1e-7)  # they have the floor too
+    others = found.columns.drop(powers + centroids)
+    np.testing.assert_allclose(found[others], expected[others], rtol=1e-8, atol=1e-12)
+    floors = dict(zip(CHANNELS, 1e-8 * np.median(windows.var(axis=1), axis=0), strict=True))
+    for name in powers:
+        np.testing.assert_allclose(
+            found[name], 10 * np.log10(10 ** (expected[name] / 10) + floors[name.split()[0]]), atol=1e-6
+        )
 
 
 def test_a_tone_has_its_crossings_and_its_power_in_its_band():
-    tone = 3 * np.sin(2 * np.pi * 5 * np.arange(200) / 100 + 0.4)[:, None]
-    transformer = Windows(200, rate=100, bands=[1, 4, 6, 20], statistics=["crossings", "power"], channels=["z"])
+    tone = 3 * np.sin(2 * np.pi * 5 * np.arange(256) / 128 + 0.4)[:, None]
+    transformer = Windows(256, rate=128, bands=[1, 4, 6, 20], statistics=["crossings", "power"], channels=["z"])
     found = dict(zip(transformer.fit(tone).get_feature_names_out(), transformer.transform(tone)[0], strict=True))
     assert found["z zero crossings"] == pytest.approx(np.count_nonzero(np.diff(tone[:, 0] > 0)))
     assert found["z power 4 to 6 Hz"] == pytest.approx(10 * np.log10(4.5)) and found["z power 6 to 20 Hz"] < -60
