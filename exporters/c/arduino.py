@@ -12,6 +12,7 @@ from tsk_edge.exporters.precision import BOARDS
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.version import __version__
 
+_USUAL_RATE = 50
 _SKETCH_FLASH, _SKETCH_RAM = 2000, 230  # that Serial and the example take
 
 
@@ -36,8 +37,11 @@ def check_board(code: CCode, board: str) -> None:
 
 def _sketch(rule_base: RuleBase, code: CCode) -> str:
     usual = (usual_ends(rule_base).mean(axis=0) - code.units.offsets) / code.units.steps
+    rate = (rule_base.framing and rule_base.framing.rate) or _USUAL_RATE
     sketch = code.rendered(
         "sketch.ino.jinja",
+        rate=rate,
+        period=round(1e9 / rate),
         readings=[
             c_number(value, code.precision.input) for value in (usual.round() if code.interface.is_fixed else usual)
         ],

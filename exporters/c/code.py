@@ -12,6 +12,7 @@ import numpy as np
 
 from tsk_edge.errors import quote, require
 from tsk_edge.exporters.c.costs import Needs, Tally, count
+from tsk_edge.exporters.c.events import add_events
 from tsk_edge.exporters.c.interface import Interface, Units, read_interface
 from tsk_edge.exporters.c.source import TEMPLATES, Source, Table
 from tsk_edge.exporters.precision import FIXED, Precision, smallest_integers
@@ -23,6 +24,7 @@ from tsk_edge.rulebase.front_end.windows import CORRELATION, POWER, STATISTICS, 
 from tsk_edge.rulebase.learning import PASSES
 from tsk_edge.runtimes.probes import raw_rows
 
+_TEST_FRAMES = 4  # in a clip of the self-test
 TEST_LEVELS = 64  # of each column, in a row of the self-test
 _HEADERS = {"math": {"NAN"}, "stddef": {"size_t"}, "stdint": {"uint32_t", "uint64_t"}, "string": {"memcpy", "memset"}}
 
@@ -126,12 +128,17 @@ def add_program(source: Source, emitters: Mapping[str, Callable[..., None]], rea
     source.sizes |= {"N_FEATURES": rule_base.inputs.n_features, "N_OUTPUTS": rule_base.outputs.size}
     source.sizes |= {"N_RULES": rule_base.n_rules, "N_TERMS": rule_base.consequents.n_terms}
     source.sizes |= {"N_CONDITIONS": rule_base.antecedents.n_conditions, "N_CHANNELS": rule_base.raw_inputs.n_columns}
-    source.sizes |= {"WINDOW": 1 if rule_base.framing is None else rule_base.framing.length}
+    front_end = rule_base.front_end
+    window = None if front_end is None else front_end.window  # with slices, that is one frame
+    source.sizes["WINDOW"] = window.length if window else rule_base.framing.length if rule_base.framing else 1
     for stage in ("features", "answer"):
         for array in (step.gives for step in getattr(program, stage)):
             if array is not None and array.role != "output":
                 source.add_array(array.size, array.role, "" if array.role == "feature" else stage)
 
+    if front_end is not None and front_end.watched:
+        source.sizes["N_WATCHED"] = len(front_end.watched)
+        source.add("shared.has_dead_channel", watched=np.array(front_end.watched))
     source.add_steps(program.features, emitters)
     if len(program.features) > 1:
         working = [step for step in program.features if step.gives is not None]
@@ -140,6 +147,7 @@ def add_program(source: Source, emitters: Mapping[str, Callable[..., None]], rea
             checks=[step.kind for step in program.features if step.gives is None],
             arrays=[step.gives for step in working[:-1]],
             calls=list(map(source.call_of, working)),
+            has_slices=source.frames is not None,
         )
     source.add_steps(program.answer, emitters)
     arrays = [step.gives for step in program.answer if step.gives is not None and step.gives.role != "output"]
@@ -149,10 +157,9 @@ def add_program(source: Source, emitters: Mapping[str, Callable[..., None]], rea
 
 
 def dead_channels(source: Source, step: Step[FrontEnd]) -> None:
-    source.sizes["N_WATCHED"] = len(step.part.watched)
-    source.add("shared.dead_channels", watched=np.array(step.part.watched))
+    source.add("shared.dead_channels", is_clip=step.part.takes_clips)
     source.spend(len(step.part.watched), "dead_channels")
-    source.spend(0, "still sample", most=len(step.part.watched) * source.sizes["WINDOW"])
+    source.spend(0, "still sample", most=len(step.part.watched) * step.part.row_shape[0])
 
 
 class Measures(NamedTuple):
@@ -204,24 +211,34 @@ def add_test_rows(source: Source, lows: Array, steps: Array) -> Array:
     """Returns the rows that the C code will make."""
     rule_base = source.program.rule_base
     n_rows = 4 if rule_base.framing is None else 2  # a window can take a second on an 8-bit core
-    n_samples = rule_base.row_size // len(lows)
-    source.add("shared.test_rows", n_samples=n_samples, n_columns=len(lows), test_lows=lows, test_steps=steps)
+    shape, tables = rule_base.row_shape, {"n_columns": len(lows), "test_lows": lows, "test_steps": steps}
+    source.add("shared.test_rows", n_samples=0 if rule_base.takes_clips else math.prod(shape[:-1]), **tables)
+    if rule_base.takes_clips:
+        shape = source.sizes["WINDOW"] + (_TEST_FRAMES - 1) * source.sizes["FRAME_HOP"], len(lows)
+        source.add("events.test_clip", n_frames=_TEST_FRAMES)
+        source.add_array(source.sizes["WINDOW"] * len(lows), "input")
     noise, levels = 1, []
-    for _ in range(n_rows * rule_base.row_size):
+    for _ in range(n_rows * math.prod(shape)):
         noise = (noise * 25173 + 13849) % 65536
         levels.append(noise >> 10)
-    return lows + steps * np.array(levels, lows.dtype).reshape(n_rows, *rule_base.row_shape)
+    return lows + steps * np.array(levels, lows.dtype).reshape(n_rows, *shape)
 
 
-def _state_bytes(rule_base: RuleBase, precision: Precision, extras: Extras) -> int:
-    """Of the header's structs: a stream's ring and four longs, and the changes to the weights and their count."""
-    n_bytes = 0
-    if rule_base.framing is not None:
-        n_bytes += 8 * math.ceil(rule_base.row_size * np.dtype(precision.input).itemsize / 8) + 16
-    if extras.learn:
-        n_changes = rule_base.n_rules * rule_base.outputs.size * (rule_base.consequents.n_terms + 1)
-        n_bytes += (n_changes + 1) * np.dtype(precision.arithmetic).itemsize
-    return n_bytes
+def _add_stream(source: Source, precision: Precision) -> int:
+    """Returns the bytes of its struct: a ring and four longs, unless it finds events."""
+    front_end = source.program.rule_base.front_end
+    if front_end is None or front_end.framing is None:
+        return 0
+    if front_end.takes_clips:
+        return add_events(source, front_end)
+    source.add("shared.stream", hop=front_end.framing.hop)
+    return 8 * math.ceil(front_end.row_size * np.dtype(precision.input).itemsize / 8) + 16
+
+
+def _learning_bytes(rule_base: RuleBase, precision: Precision) -> int:
+    """Of the changes to the weights, and their count."""
+    n_changes = rule_base.n_rules * rule_base.outputs.size * (rule_base.consequents.n_terms + 1)
+    return (n_changes + 1) * np.dtype(precision.arithmetic).itemsize
 
 
 def _texts(
@@ -237,6 +254,7 @@ def _texts(
         | {"most_coverage": max((each.coverages[-1] for each in outputs.all_intervals), default=None)}
         | {"is_fixed": precision.arithmetic == FIXED, "units": units[0], "output_units": units[1]}
         | {"is_classifier": bool(outputs.classes), "extras": extras, "passes": PASSES}
+        | {"is_clip": rule_base.takes_clips, "frames": source.frames, "sizes": source.sizes}
     )
     definitions, functions = header.definitions(), header.functions()  # type: ignore[attr-defined]
     interface = read_interface(definitions, source.names["prefix"])
@@ -262,9 +280,6 @@ def _texts(
 def finished(
     source: Source, precision: Precision, units: tuple[Units, Units], extras: Extras, needs_wide_double: bool = False
 ) -> CCode:
-    rule_base = source.program.rule_base
-    if rule_base.framing is not None:
-        source.add("shared.stream", hop=rule_base.framing.hop)
+    state_bytes = _add_stream(source, precision) + extras.learn * _learning_bytes(source.program.rule_base, precision)
     texts = cache(partial(_texts, source, precision, units, extras, needs_wide_double))
-    state_bytes = _state_bytes(rule_base, precision, extras)
     return CCode(source.names["stem"], texts, precision, *units, source.tally, needs_wide_double, state_bytes)

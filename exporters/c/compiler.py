@@ -60,7 +60,11 @@ class Executable:
         return units.integers(np.where(np.isin(X, inputs.marker_values) & inputs.holds_numbers, np.nan, X))
 
     def results(self, X: Array) -> Results:
-        written = _run([self.path], "running", self._as_passed(X).tobytes())
+        if self.rule_base.takes_clips:
+            rows = b"".join(np.uint64(len(clip)).tobytes() + self._as_passed(clip).tobytes() for clip in X)
+        else:
+            rows = self._as_passed(X).tobytes()
+        written = _run([self.path], "running", rows)
         table, is_fixed = (
             np.frombuffer(written, self.code.precision.output).reshape(len(X), -1),
             self.code.interface.is_fixed,
@@ -78,7 +82,7 @@ class Executable:
 
 @contextmanager
 def compiled(code: CCode, rule_base: RuleBase, compiler: str, has_self_test: bool) -> Iterator[Executable]:
-    driver = code.rendered("driver.c.jinja", has_self_test=has_self_test)
+    driver = code.rendered("driver.c.jinja", has_self_test=has_self_test, is_clip=rule_base.takes_clips)
     with tempfile.TemporaryDirectory() as scratch:
         folder, program = Path(scratch), Path(scratch, "check~.exe")  # no stem has a tilde
         sources = {folder / f"{code.stem}.c": code.source, folder / "check~.c": driver}

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from tsk_edge.exporters.c import code, fast, features, general, rules
+from tsk_edge.exporters.c import code, fast, features, general, rules, slices
 from tsk_edge.exporters.c.code import CCode, Extras, head_of, names_for
 from tsk_edge.exporters.c.forest import unrolled_size
 from tsk_edge.exporters.c.interface import Units
@@ -32,6 +32,7 @@ EMITTERS = by_name(
     features.lacks_offsets,
     features.check_samples,
     features.window_features,
+    slices.slice_features,
     features.linear_map,
     features.row_scale,
     features.scale_columns,

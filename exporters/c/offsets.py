@@ -8,7 +8,6 @@ from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array, float32_resolves
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.steps import RowScale
-from tsk_edge.rulebase.front_end.windows import WindowFeatures
 
 _FAR_FROM_ZERO = 10  # ranges
 
@@ -22,7 +21,7 @@ def round_middles(low: Array, high: Array) -> Array:
 def needs_true_zero(front_end: FrontEnd) -> Array:
     """For each channel, whether an offset would do more to its features than shift them."""
     needs = np.full(front_end.channels.n_columns, any(isinstance(step, RowScale) for step in front_end.steps))
-    if isinstance(step := front_end.steps[0], WindowFeatures):
+    if (step := front_end.window) is not None:
         needs[step.channels[np.isnan(step.drifts)]] = True
     return needs
 

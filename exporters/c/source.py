@@ -1,7 +1,9 @@
 """A C file in the making: templates for the steps, the tables that they read, and what they need of the library."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -10,6 +12,7 @@ import jinja2
 import numpy as np
 
 from tsk_edge.exporters.c.costs import Tally
+from tsk_edge.exporters.c.frames import Frames
 from tsk_edge.exporters.c.text import C_TYPES, WIDTH, c_number, c_string, c_table
 from tsk_edge.exporters.precision import smallest_integers
 from tsk_edge.exporters.program import Program, Step, Values
@@ -28,6 +31,7 @@ TEMPLATES.filters |= {"quoted": c_string, "number": c_number, "plain": "{:g}".fo
 
 _DEFINED_NAME = re.compile(r"^(?:static [^(]*?(\w+)\(|#define (\w+) |(?:typedef .*|}) (\w+);)", re.M)
 _TERMS_IN_A_COMMENT = 5
+_SHARED = "shared", "slices", "events"  # the templates that are in neither dialect's folder
 _TYPEDEFS = {"real": "real", "input_t": "input", "signal_t": "signal"}  # for the libraries
 _TYPE_NAMES = {"scaling": "signal", "arithmetic": "real"}  # in the templates, where they are not the roles
 
@@ -114,7 +118,10 @@ class Source:
         self.dialect, self.program, self.original = dialect, program, original
         types = {_TYPE_NAMES.get(role, role): C_TYPES[dtype] for role, dtype in dialect.types.items()}
         read = program.features[-1].kind if len(program.features) == 1 else "read_features"
-        self.names = {**types, "read": read, **dialect.names}
+        row = f"{dialect.names['prefix']}_clip_t" if program.rule_base.takes_clips else types["input"]  # x points to it
+        self.names = {**types, "read": read, "row": row, **dialect.names}
+        self.frames: Frames | None = None  # where the features are slices
+        self.runs_of_a_frame: Counter[str] = Counter()
         self.tally = Tally()
         self.rule_order: Array = np.arange(original.n_rules)  # as `firing` and the tables have them
         self.sizes: dict[str, int] = {}
@@ -153,7 +160,7 @@ class Source:
         """Renders "TEMPLATE.MACRO", after the tables that it reads. Arrays among the values become tables."""
         template, macro = path.split(".")
         if template not in self._templates:
-            file = f"{template}.c.jinja" if template == "shared" else f"{self.dialect.folder}/{template}.c.jinja"
+            file = f"{template}.c.jinja" if template in _SHARED else f"{self.dialect.folder}/{template}.c.jinja"
             self._templates[template] = TEMPLATES.get_template(file).make_module(self.names)
         tables = {name: self.table(name, array) for name, array in values.items() if isinstance(array, np.ndarray)}
         code = getattr(self._templates[template], macro)(**values | tables).strip()
@@ -174,6 +181,15 @@ class Source:
                 self.tally.add(f"{self.dialect.folder} unrolled {item}", runs, most=most, n_inline=most)
             else:
                 self.spend(runs, item, most=most)
+
+    @contextmanager
+    def for_each_frame(self, n_frames: int) -> Iterator[None]:
+        """What is spent within is spent for each."""
+        usual, most = self.tally.runs.copy(), self.tally.most_runs.copy()
+        yield
+        self.runs_of_a_frame = self.tally.runs - usual
+        for runs, before in ((self.tally.runs, usual), (self.tally.most_runs, most)):
+            runs.update({item: (n_frames - 1) * count for item, count in (runs - before).items()})
 
     def add_array(self, size: int, role: str, stage: str = "") -> None:
         self.tally.add_array(size * np.dtype(self.dialect.types[role]).itemsize, stage)

@@ -11,7 +11,6 @@ from tsk_edge.exporters.c.offsets import needs_true_zero, round_middles
 from tsk_edge.rulebase import Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
-from tsk_edge.rulebase.front_end.windows import WindowFeatures
 
 _STEPS_IN_A_RANGE = 30_000  # at least, in 32 bits
 _STEPS_IN_A_CLOSE_UP = 30_000  # at most
@@ -33,8 +32,8 @@ def _wide_units(low: Array, high: Array) -> Units:
 
 def _usual_deviations(front_end: FrontEnd) -> Array:
     """Within a window. Lags read the samples themselves, so only their range counts."""
-    step, channels = front_end.steps[0], front_end.channels
-    return step.usual_deviations if isinstance(step, WindowFeatures) else channels.high - channels.low
+    window, channels = front_end.window, front_end.channels
+    return channels.high - channels.low if window is None else window.usual_deviations
 
 
 def _are_counts(channels: Inputs) -> Array:

@@ -47,9 +47,15 @@ class FrontEnd:
 
     @property
     def slices(self) -> SliceFeatures:
-        """Of one that takes clips."""
+        """Of one that has them, as all do that take clips."""
         assert isinstance(self.steps[0], SliceFeatures)
         return self.steps[0]
+
+    @property
+    def window(self) -> WindowFeatures | None:
+        """The step that turns a window, or each frame of a window or a clip, into features."""
+        first = self.steps[0]
+        return first.frame if isinstance(first, SliceFeatures) else first if isinstance(first, WindowFeatures) else None
 
     @property
     def row_shape(self) -> Shape:
