@@ -280,6 +280,8 @@ def _texts(
 def finished(
     source: Source, precision: Precision, units: tuple[Units, Units], extras: Extras, needs_wide_double: bool = False
 ) -> CCode:
-    state_bytes = _add_stream(source, precision) + extras.learn * _learning_bytes(source.program.rule_base, precision)
+    state_bytes = _add_stream(source, precision)
+    if extras.learn:
+        state_bytes += _learning_bytes(source.program.rule_base, precision)
     texts = cache(partial(_texts, source, precision, units, extras, needs_wide_double))
     return CCode(source.names["stem"], texts, precision, *units, source.tally, needs_wide_double, state_bytes)
