@@ -1,5 +1,7 @@
 """Sizes past which input is refused. docs/data.md lists them for users."""
 
+from typing import IO
+
 from tsk_edge.errors import TskEdgeError
 
 FEATURES = 1_000_000
@@ -19,6 +21,8 @@ MODEL_TEXT_BYTES = 8 << 20
 MODEL_TEXT_NUMBERS = 20_000_000  # once its rules are padded to one length
 LINE_CHARACTERS = 32 << 20
 TABLE_BYTES = 4 << 30
+RECORDINGS = 1_000_000
+RECORDING_BYTES = 1 << 30  # of a sound or a JSON file, which is read whole
 REQUEST_BYTES = 8 << 20
 REQUEST_ROWS = 100_000
 REQUEST_OUTPUTS = 1_000_000
@@ -33,3 +37,12 @@ REQUEST_HEADERS = 100
 def enforce(amount: float, limit: int, what: str) -> None:
     if amount > limit:
         raise TskEdgeError(f"too many {what}: the limit is {limit:,}")
+
+
+def read_within(stream: IO[bytes], source: str) -> bytes:
+    """All of a recording's file, which may be packed and not say its size."""
+    content = bytearray()
+    while block := stream.read(1 << 20):
+        content += block
+        enforce(len(content), RECORDING_BYTES, f"bytes in {source}")
+    return bytes(content)

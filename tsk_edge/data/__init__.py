@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import lzma
 import os
 import stat
 import sys
@@ -11,10 +12,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain
-from typing import cast
+from typing import IO, cast
 
 from tsk_edge import limits
-from tsk_edge.data.formats import arff, libsvm, matlab, npy, parquet, workbook
+from tsk_edge.data.formats import arff, audio, edge_impulse, libsvm, matlab, npy, parquet, workbook
 from tsk_edge.data.formats.contents import ArrayTable, Contents, blaming, of_arrays, texts_of
 from tsk_edge.data.table import Expectation, ReadOptions, Table
 from tsk_edge.data.text.lines import line_batches
@@ -23,8 +24,7 @@ from tsk_edge.data.text.reshaping import as_line_batches, transposed
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.files import ZIP_MAGIC, PathLike, unpacked_size
 
-_NPY, _PARQUET, _OLD_EXCEL, _MATLAB = (
-    b"\x93NUMPY",
+_PARQUET, _OLD_EXCEL, _MATLAB = (
     b"PAR1\x15",
     b"\xd0\xcf\x11\xe0",
     (b"MATLAB 5.0 MAT", b"MATLAB 7.3 MAT"),
@@ -77,10 +77,17 @@ def _table_in(
     stream: io.BufferedReader, source: str, options: ReadOptions, expected: Expectation, is_file: bool
 ) -> Table:
     start = stream.peek(16)
-    if start.startswith(_NPY):
+    if start.startswith(npy.MAGIC):
         with blaming(source, "an .npy file"):
             arrays = {"X": npy.read_npy(stream, source, is_file)}
         return ArrayTable(of_arrays(arrays, source, options), source, options)
+    if audio.is_audio(start):
+        with blaming(source, "sound"):
+            return ArrayTable(audio.read_audio(limits.read_within(stream, source), source), source, options)
+    if edge_impulse.is_acquisition(start):
+        with blaming(source, "a recording of Edge Impulse"):
+            contents = edge_impulse.read_acquisition(limits.read_within(stream, source), source)
+        return ArrayTable(contents, source, options)
     if start.startswith((ZIP_MAGIC, _PARQUET, _OLD_EXCEL, *_MATLAB)):
         require(is_file, f"{source}: this kind of file cannot come through a pipe; give its path")
     if start.startswith(ZIP_MAGIC):
@@ -111,15 +118,13 @@ def _table_in(
 
 
 @contextmanager
-def open_table(path: PathLike, options: ReadOptions, expected: Expectation) -> Iterator[Table]:
-    """Open a file, or standard input for "-", by what it holds rather than by its name."""
-    source = "standard input" if path == "-" else os.fspath(path)
-    require(path != "-" or sys.stdin is not None, "standard input is closed")
+def table_in_stream(
+    given: IO[bytes], source: str, size: int | None, options: ReadOptions, expected: Expectation
+) -> Iterator[Table]:
+    """`size` is None for a pipe."""
+    stream = raw = cast(io.BufferedReader, given if hasattr(given, "peek") else io.BufferedReader(given))
+    expected = replace(expected, is_live=expected.is_for_a_model and size is None and not options.transpose)
     with ExitStack() as stack:
-        raw = cast(io.BufferedReader, sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb")))
-        stream = raw = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
-        size = _file_size(raw)
-        expected = replace(expected, is_live=expected.is_for_a_model and size is None and not options.transpose)
         try:
             if stream.peek(2).startswith(b"\x1f\x8b"):
                 stream = cast(io.BufferedReader, stack.enter_context(gzip.GzipFile(fileobj=stream)))
@@ -127,5 +132,16 @@ def open_table(path: PathLike, options: ReadOptions, expected: Expectation) -> I
             if size and isinstance(table, TextTable):
                 table.share_read = lambda: raw.tell() / size
             yield table
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise TskEdgeError(f"{source} is a gzip file that is cut short or damaged; copy it again") from None
+        except (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError):
+            kind = "packed" if stream is raw else "gzip"
+            raise TskEdgeError(f"{source} is a {kind} file that is cut short or damaged; copy it again") from None
+
+
+@contextmanager
+def open_table(path: PathLike, options: ReadOptions, expected: Expectation) -> Iterator[Table]:
+    """Open a file, or standard input for "-", by what it holds rather than by its name."""
+    source = "standard input" if path == "-" else os.fspath(path)
+    require(path != "-" or sys.stdin is not None, "standard input is closed")
+    with ExitStack() as stack:
+        raw = cast(io.BufferedReader, sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb")))
+        yield stack.enter_context(table_in_stream(raw, source, _file_size(raw), options, expected))

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,8 @@ class ReadOptions:
     flag_bad_rows: bool = False  # the caller goes on after one, so noise on a line must not end the reading
     missing: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
+    names: str | None = None  # the pattern that finds labels and groups in recordings' paths
+    layouts: dict[tuple[str, ...], Any] | None = None  # of the text files so far, where many are read
     note: Note = lambda message: None  # told about whatever is left out
 
 
@@ -122,6 +125,12 @@ class Table(ABC):
     could_be_transposed = False
     is_live = False  # its lines come as they are made, and only once
     extras: frozenset[int] = frozenset()  # no features, as the file says: an index, or arrays beside X in an .npz
+    rate: float | None = None  # samples in a second, where the file states that
+    # Of a table that is joined from several files. The last two are there once it has been read.
+    file_column: int | None = None
+    group_column: int | None = None
+    omissions: Mapping[str, int] = {}
+    left_out: Mapping[str, str] = {}  # the cause, by the file's name
 
     @abstractmethod
     def looks_numeric(self, column: int) -> bool:
@@ -194,6 +203,10 @@ class Table(ABC):
         return TskEdgeError(
             f"{self.source}, {self.place_word} {place}, {self.column_word} {self.label(column)}: {problem}"
         )
+
+    def origins(self, places: Array) -> tuple[Array, Array | None]:
+        """Some rows' places in their own files, and those files' names where there are several."""
+        return places, None
 
     def number(self, cell: str, column: int) -> float:
         return self.own_numbers.get(column, self.numbers).parse(cell, self.units.get(column, ""))

@@ -24,6 +24,7 @@ class Contents:
     categories: frozenset[str] = field(default_factory=frozenset)  # columns that the file declares to be such
     extras: frozenset[str] = frozenset()  # and those that it declares to be no features
     could_be_transposed: bool = False
+    rate: float | None = None  # samples in a second, where the file states that
 
 
 def of_columns(
@@ -55,7 +56,7 @@ def blaming(source: str, kind: str) -> Iterator[None]:
         raise TskEdgeError(f"{source} cannot be read as {kind}; it may be cut short or damaged ({cause})") from None
 
 
-def _matrix_name(arrays: dict[str, Array], source: str, chosen: str | None) -> str | None:
+def matrix_name(arrays: dict[str, Array], source: str, chosen: str | None) -> str | None:
     if chosen is not None:
         require(chosen in arrays, f"{source} has no array {quote(chosen)}; {suggest(chosen, arrays)}")
         return chosen
@@ -70,7 +71,7 @@ def of_arrays(arrays: dict[str, Array], source: str, options: ReadOptions) -> Co
     names = arrays.pop("feature_names", None)
     require(arrays, f"{source} holds no table")
     arrays = {name: a[:, 0] if name in ("y", "Y") and a.shape[1:] == (1,) else a for name, a in arrays.items()}
-    name = _matrix_name(arrays, source, options.sheet)
+    name = matrix_name(arrays, source, options.sheet)
     target = next((name for name in arrays if name in ("y", "Y")), None)
     length = arrays[target].size if target else max(array.size for array in arrays.values())
     matrix: Array = np.empty((length, 0)) if name is None else arrays.pop(name)
@@ -102,7 +103,7 @@ class ArrayTable(Table):
     place_word = "row"
 
     def __init__(self, contents: Contents, source: str, options: ReadOptions) -> None:
-        self.source, self.numbers = source, Numbers(options.missing, ".")
+        self.source, self.numbers, self.rate = source, Numbers(options.missing, "."), contents.rate
         self._matrix, self._others = contents.matrix, [array for _, array in contents.others]
         width, other_names = self._matrix.shape[1], [name for name, _ in contents.others]
         limits.enforce(width + len(other_names), limits.COLUMNS, "columns")
@@ -139,8 +140,8 @@ class ArrayTable(Table):
             places, problems = range(1, len(self._matrix) + 1)[rows], dict[int, str]()
             with np.errstate(all="ignore"):
                 values = self._numbers(rows, numeric, places, problems)
-                markers = np.array(self.numbers.markers)
-                values[np.isin(values, [*markers, *markers.astype(np.float32)])] = np.nan
+                if len(markers := np.array(self.numbers.markers)):
+                    values[np.isin(values, [*markers, *markers.astype(np.float32)])] = np.nan
             is_infinite = np.isinf(values)
             for row in np.flatnonzero(is_infinite.any(axis=1)).tolist():
                 error = self.error_at(places[row], numeric[is_infinite[row].argmax()], "the value is infinite")

@@ -1,5 +1,6 @@
 """How a text table is laid out, as its first lines show."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from tsk_edge.errors import require
 from tsk_edge.rulebase.names import name_key
 
 _ROWS_TO_BE_SURE = 5
+_MOST_REMEMBERED = 64
 _ROWS_OF_WORDS = 3  # more than the rows of units that a header may have
 
 
@@ -148,3 +150,24 @@ def find_layout(lines: Sequence[str], source: str, options: ReadOptions, expecte
         padding,
         too_few_names,
     )
+
+
+# One logger's files are laid out alike, and finding a layout takes far longer than reading a short file.
+
+
+def _looks(lines: Sequence[str], first_line: int) -> tuple[str, ...]:
+    """All that stands above the data, and its first row without the values of its numbers."""
+    first_row = lines[first_line - 1 : first_line]
+    return (*lines[: first_line - 1], *(re.sub(r"[-+]?\d+", "0", line) for line in first_row))
+
+
+def remembered_layout(lines: Sequence[str], options: ReadOptions) -> Layout | None:
+    known = options.layouts or {}
+    looks = (_looks(lines, first_line) for first_line in {layout.first_line for layout in known.values()})
+    return next((known[each] for each in looks if each in known), None)
+
+
+def remember_layout(lines: Sequence[str], layout: Layout, options: ReadOptions) -> None:
+    is_judged_well = len(layout.columns.cells[0]) >= _ROWS_TO_BE_SURE
+    if options.layouts is not None and len(options.layouts) < _MOST_REMEMBERED and is_judged_well:
+        options.layouts[_looks(lines, layout.first_line)] = layout

@@ -8,7 +8,7 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.data.table import UNREADABLE, Batch, Expectation, ReadOptions, Table
-from tsk_edge.data.text.layout import find_layout, is_enough
+from tsk_edge.data.text.layout import find_layout, is_enough, remember_layout, remembered_layout
 from tsk_edge.data.text.sample import NUMBER, SPACES, records, stray_separators
 from tsk_edge.errors import TskEdgeError, listing
 from tsk_edge.wording import counted
@@ -20,13 +20,18 @@ _MOST_LEADING_LINES, _MOST_BLANK_LINES = 100_000, 2_000_000
 class TextTable(Table):
     def __init__(self, batches: Iterator[list[str]], source: str, options: ReadOptions, expected: Expectation) -> None:
         self.source, self._batches, self.is_live = source, batches, expected.is_live
-        head: list[str] = []
+        head, layout = list[str](), None
         for lines in batches:
             head += lines
+            if layout := remembered_layout(head, options):
+                break
             if (expected.is_live or len(head) >= _SAMPLE_LINES) and is_enough(head, source, options, expected):
                 break
             limits.enforce(len(head) - options.skip, _MOST_LEADING_LINES, f"lines before the table in {source}")
-        self._layout = layout = find_layout(head, source, options, expected)
+        if layout is None:
+            layout = find_layout(head, source, options, expected)
+            remember_layout(head, layout, options)
+        self._layout = layout
         self.numbers, self.has_header = layout.numbers, layout.names is not None
         self.names = layout.names or [f"x{column + 1}" for column in range(layout.width)]
         self._pending, self._line = deque(head[layout.first_line - 1 :]), layout.first_line  # the first one's number
