@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tsk_edge.data.model_input import load_rows
+from tsk_edge.data.model_rows import load_rows
 from tsk_edge.errors import require
 from tsk_edge.exporters.c.arduino import check_board
 from tsk_edge.exporters.c.code import CCode, Extras

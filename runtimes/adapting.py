@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsk_edge.errors import listing, require
-from tsk_edge.explain.quality import Evaluation
+from tsk_edge.explain.quality import Evaluation, row_noun
 from tsk_edge.rulebase import Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import RANGE_LIMIT_ARRAY
@@ -54,11 +54,15 @@ def _slips(rule_base: RuleBase, data: Evaluation, passes: int | None) -> Array:
 
 
 def _split(rule_base: RuleBase, evaluation: Evaluation) -> tuple[Array, Array]:
-    """Masks of the rows to learn from, and of the last third of each class. Their windows share no sample."""
+    """Masks of the rows to learn from, and of the last third of each class or of its files. They share no sample."""
     kinds, is_held_out = rule_base.outputs.strata(evaluation.truth), np.zeros(len(evaluation.truth), bool)
     for kind in np.unique(kinds):
         rows = np.flatnonzero(kinds == kind)
-        is_held_out[rows[len(rows) - round(_HELD_OUT_SHARE * len(rows)) :]] = True
+        files = [] if evaluation.files is None else list(dict.fromkeys(evaluation.files[rows]))
+        if len(files) > 1:
+            is_held_out |= np.isin(evaluation.files, files[-round(_HELD_OUT_SHARE * len(files)) :])  # type: ignore[arg-type]
+        else:
+            is_held_out[rows[len(rows) - round(_HELD_OUT_SHARE * len(rows)) :]] = True
     is_barred = is_held_out
     if rule_base.framing is not None and evaluation.starts is not None:
         is_barred = overlapping(evaluation.starts, rule_base.framing.length, is_held_out)
@@ -102,14 +106,19 @@ def _harm(
     return f"adapting makes the answers worse on {method}" if is_worse else None
 
 
+def _are_equal(X: Array, other: Array) -> bool:
+    """As many rows each."""
+    return all(map(np.array_equal, X, other)) if X.dtype == object else np.array_equal(X, other, equal_nan=True)
+
+
 def adapt(file: OnnxFile, data: Evaluation, test: Evaluation | None, passes: int | None, force: bool) -> Adaptation:
     """The result is the very model that was measured: without a `test`, it has not learnt from the last third.
 
     With `force` it learns from all rows whatever that does, and claims no quality unless there is a `test`.
     """
     rule_base, outputs = file.rule_base, file.rule_base.outputs
-    what = "row" if rule_base.framing is None else "window"
-    is_same = test and np.array_equal(test.X, data.X, equal_nan=True) and np.array_equal(test.truth, data.truth)
+    what = row_noun(rule_base)
+    is_same = test and np.array_equal(test.truth, data.truth) and _are_equal(test.X, data.X)
     require(not is_same, "--test has the rows to learn from")
     is_slip = _slips(rule_base, data, passes)
     require(outputs.is_known(data.truth[~is_slip]).all(), "adapting cannot add a class; leave those rows out, or train")

@@ -323,7 +323,7 @@ def test_100_000_features(family):
         ("train wine.csv --targt cultivar", "--target"),
         ("train one.csv --target y", "only one class"),
         ("train absent.csv --target y", "absent.csv: No such file"),
-        ("train . --target y", "Is a directory"),
+        ("inspect .", "Is a directory"),
         ("export wine.onnx", "is an ONNX file, not a checkpoint"),
         ("export wine.pt -o wine.pt", "also an input"),
         ("export wine.pt --prescaled", "holds its own scaling"),

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from tsk_edge.cli.evaluate import evaluate_on
-from tsk_edge.cli.options import bad_rows_option, json_option, table_options, truth_option
+from tsk_edge.cli.options import bad_rows_option, data_argument, json_option, names_option, table_options, truth_option
 from tsk_edge.cli.output import note, show, show_entries, show_json
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import require
-from tsk_edge.explain.quality import Evaluation
+from tsk_edge.explain.quality import Evaluation, row_noun
 from tsk_edge.files import ONNX, atomic_write, check_output
 from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.learning import MOST_PASSES, PASSES
@@ -54,8 +54,9 @@ def _what_is_left(adaptation: "Adaptation") -> dict[str, str]:
 def _name_slips(adaptation: "Adaptation", evaluation: Evaluation, data: str) -> list[int]:
     """Returns their lines."""
     lines = [] if evaluation.places is None else evaluation.places[adaptation.slips].tolist()
-    for line in lines[:_MOST_NAMED]:
-        note(f"Warning: {data}, line {line}: the truth is far from what the other rows say; is it mistyped?")
+    files = [data] * len(lines) if evaluation.files is None else evaluation.files[adaptation.slips]
+    for file, line in zip(files, lines[:_MOST_NAMED], strict=False):
+        note(f"Warning: {file}, line {line}: the truth is far from what the other rows say; is it mistyped?")
     if lines:
         note(f"Learnt nothing from {counted(len(lines), 'such row')}")
     return lines
@@ -63,7 +64,7 @@ def _name_slips(adaptation: "Adaptation", evaluation: Evaluation, data: str) -> 
 
 @click.command(short_help="Adapt an ONNX model to labelled rows from one unit or wearer.")
 @click.argument("model")
-@click.argument("data")
+@data_argument
 @truth_option
 @click.option("-o", "--output", required=True, metavar="FILE", help="The new ONNX file.")
 @click.option("--test", metavar="DATA", help="Measure on these rows. [the last third of DATA]")
@@ -71,12 +72,13 @@ def _name_slips(adaptation: "Adaptation", evaluation: Evaluation, data: str) -> 
     "--passes", type=click.IntRange(1, MOST_PASSES), metavar="N", help=f"Go over the rows N times. [{PASSES}]"
 )
 @click.option("--force", is_flag=True, help="Learn from all rows, even if that does not help or does harm.")
+@names_option
 @bad_rows_option
 @table_options
 @json_option
 def adapt(
     model: str,
-    data: str,
+    data: tuple[str, ...],
     targets: tuple[str, ...],
     output: str,
     test: str | None,
@@ -90,15 +92,15 @@ def adapt(
     from tsk_edge.runtimes.predictor import Predictor
 
     require(not output.endswith((".c", ".pt", ".zip")), "adapt writes an ONNX file, such as unit7.onnx")
-    check_output(output, ONNX, [model, data, test])
+    check_output(output, ONNX, [model, *data, test])
     predictor = Predictor(model)
     adapting.check_adaptable(predictor.file, model)
     evaluation, test_evaluation = (
         evaluate_on(predictor, data, targets, reading),
-        test and evaluate_on(predictor, test, targets, reading),
+        test and evaluate_on(predictor, [test], targets, reading),
     )
     adaptation = adapting.adapt(predictor.file, evaluation, test_evaluation or None, passes, force)
-    slips = _name_slips(adaptation, evaluation, data)
+    slips = _name_slips(adaptation, evaluation, data[0])
     require(force or adaptation.harm is None, f"{adaptation.harm}; nothing was written, unless you give --force")
     content, parity = adapting.rewritten(predictor.file, adaptation.rule_base, evaluation.X)
     with atomic_write(output) as stream:
@@ -125,7 +127,7 @@ def adapt(
     show(f"Quality on {adaptation.method}:")
     show_entries((name, change) for name, change, _ in figures)
     if adaptation.n_learnt:
-        learnt_from = counted(adaptation.n_learnt, "row" if evaluation.starts is None else "window")
+        learnt_from = counted(adaptation.n_learnt, row_noun(predictor.rule_base_))
         show(f"Wrote {output}, adapted to {learnt_from}")
     else:
         show(f"That is no clear gain, so the rules keep their weights. Wrote {output}, which answers as {model} does")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tsk_edge
-from tsk_edge.cli.options import json_option
+from tsk_edge.cli.options import data_argument, json_option
 from tsk_edge.cli.output import note, show, show_json
 from tsk_edge.cli.training import (
     FAMILY_HELP,
@@ -136,7 +136,7 @@ def _show_table(rows: list[Row]) -> None:
 
 
 @click.command(short_help="Measure several families, and a linear model, on a table.", epilog=FAMILY_HELP)
-@click.argument("data")
+@data_argument
 @click.option(
     "--model",
     "models",
@@ -147,7 +147,9 @@ def _show_table(rows: list[Row]) -> None:
 @training_options
 @click.option("--folds", type=click.IntRange(2), metavar="N", help="Measure on N folds. [5, or 3 periods]")
 @json_option
-def compare(data: str, models: tuple[str, ...], training: Training, folds: int | None, as_json: bool) -> None:
+def compare(
+    data: tuple[str, ...], models: tuple[str, ...], training: Training, folds: int | None, as_json: bool
+) -> None:
     """Cross-validate families and a linear model on the same splits of DATA, which are those that train uses.
 
     Rules, features, size and latency (of one row, on this machine) are those of each model fitted on all rows.

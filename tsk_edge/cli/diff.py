@@ -8,7 +8,7 @@ import numpy as np
 from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import json_option, table_options
 from tsk_edge.cli.output import show, show_entries, show_json
-from tsk_edge.data.model_input import open_for_model, raw_batches
+from tsk_edge.data.model_rows import FILE, Request, open_rows
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import require
 from tsk_edge.rulebase import RuleBase
@@ -19,15 +19,16 @@ from tsk_edge.wording import counted, value_text
 _MOST_ROWS = 10
 
 
-def _values(model: Model, data: str, reading: ReadOptions) -> tuple[Array, Array]:
-    """With each row's line. Each model reads the file for itself, as their columns and codes may differ."""
-    rule_base, values, lines = model.rule_base_, [np.empty((0, model.rule_base_.outputs.size))], []
-    with open_for_model(data, rule_base.raw_inputs, reading) as table:
-        for batch in raw_batches(table, rule_base.framing, reading):
+def _values(model: Model, data: str, reading: ReadOptions) -> tuple[Array, list[dict[str, Any]]]:
+    """With where each row stands. Each model reads the data for itself, as their columns and codes may differ."""
+    values, places = [], list[dict[str, Any]]()
+    with open_rows([data], Request(model.rule_base_), reading) as rows:
+        for batch in rows.batches:
             values.append(model.link_values(batch.checked().numbers))
-            lines += list(batch.places)
-    require(lines, f"{data} has no rows to compare the answers on")
-    return np.concatenate(values), np.array(lines)
+            file = {"file": batch.texts[FILE][0]} if FILE in batch.texts else {}
+            places += [file | {"line": int(line)} for line in batch.places]
+    require(places, f"{data} has no rows to compare the answers on")
+    return np.concatenate(values), places
 
 
 def _answer(rule_base: RuleBase, values: Array) -> Any:
@@ -42,12 +43,11 @@ def _answers(old: Model, new: Model, data: str, reading: ReadOptions) -> dict[st
     require(is_alike, "the two models predict different things, so their answers cannot be compared")
     require(data != "-", "each model reads the data for itself, so give a file")
     (old_values, lines), (new_values, new_lines) = _values(old, data, reading), _values(new, data, reading)
-    require(np.array_equal(lines, new_lines), "the two models cut other windows, so their answers cannot be compared")
+    require(lines == new_lines, "the two models cut other windows, so their answers cannot be compared")
     is_changed, moves = answer_changes(before, after, old_values, new_values)
     rows = [row for row in np.argsort(-moves, kind="stable") if is_changed[row]]
     changed = [
-        {"line": int(lines[row]), "old": _answer(before, old_values[row]), "new": _answer(after, new_values[row])}
-        for row in rows
+        {**lines[row], "old": _answer(before, old_values[row]), "new": _answer(after, new_values[row])} for row in rows
     ]
     return {
         "rows": len(lines),
@@ -68,7 +68,10 @@ def _show_answers(answers: dict[str, Any], has_classes: bool) -> None:
     show(f"Answers: {len(changed):,} of {counted(answers['rows'], 'row')} changed")
     show(f"  They moved by {answers['mean_move']:.2%} {unit} in the mean, and by {answers['largest_move']:.2%} at most")
     show_entries(
-        (f"line {row['line']}", f"{_answer_text(row['old'])} -> {_answer_text(row['new'])}")
+        (
+            f"{row.get('file', '')} line {row['line']}".strip(),
+            f"{_answer_text(row['old'])} -> {_answer_text(row['new'])}",
+        )
         for row in changed[:_MOST_ROWS]
     )
     if changed[_MOST_ROWS:]:

@@ -60,6 +60,8 @@ def _c_entries(report: "ExportReport", is_arduino: bool) -> list[tuple[str, str]
             ("on AVR", f"it does not compile, as it {'needs 8-byte doubles' if needs_double else 'is too large'}")
         )
     entries.append(("an answer and its flag", f"about {report.instructions:,} instructions on a Cortex-M0+"))
+    if report.worst_push_instructions:
+        entries.append(("the longest call of push", f"about {report.worst_push_instructions:,} instructions"))
     if report.state_bytes:
         entries.append(("your program holds", f"{report.state_bytes:,} bytes of state"))
     if report.interface_changes:
@@ -92,7 +94,9 @@ def _check_entries(report: "ExportReport") -> list[tuple[str, str]]:
     help="Fixed-point C has no floating point.",
 )
 @click.option("--weights", type=click.Choice(WEIGHT_TYPES), default="float32", show_default=True)
-@click.option("--data", metavar="DATA", help="Check on these rows too.")
+@click.option(
+    "--data", multiple=True, metavar="DATA", help="Check on these rows or recordings too. It may be repeated."
+)
 @click.option(
     "--min-agreement",
     type=click.FloatRange(0, 1),
@@ -118,7 +122,7 @@ def export(
     checkpoint: str,
     output: str | None,
     file_format: str | None,
-    data: str | None,
+    data: tuple[str, ...],
     scale_from: str | None,
     reading: ReadOptions,
     as_json: bool,
@@ -131,7 +135,7 @@ def export(
 
     require(Path(checkpoint).name, f"{checkpoint!r} is not a file")
     output = output or str(Path(checkpoint).with_suffix(FORMATS[file_format or "onnx"]))
-    rows, ranges = (None if path is None else DataFile(path, reading) for path in (data, scale_from))
+    rows, ranges = (DataFile(paths, reading) if paths else None for paths in (data, scale_from))
     report = api.export(checkpoint, output, format=file_format, data=rows, scale_from=ranges, **options)
     if as_json:
         show_json(asdict(report))

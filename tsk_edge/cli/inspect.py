@@ -9,13 +9,14 @@ import numpy as np
 
 from tsk_edge.cli.evaluate import evaluate_on
 from tsk_edge.cli.models import open_model
-from tsk_edge.cli.options import groups_option, json_option, table_options
+from tsk_edge.cli.options import groups_option, json_option, names_option, table_options
 from tsk_edge.cli.output import echo, note, show, show_entries, show_json, show_quality
-from tsk_edge.data.model_input import open_for_model, raw_batches
+from tsk_edge.data.model_rows import Request, open_rows
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.explain import attribution
 from tsk_edge.explain.drift import warn_of_drift
+from tsk_edge.explain.quality import row_noun
 from tsk_edge.explain.rules import MOST_RULES, MOST_TERMS, Rules
 from tsk_edge.explain.short_rules import rules_of
 from tsk_edge.files import REPORT, atomic_write, check_output
@@ -44,6 +45,7 @@ _COUNT = click.IntRange(1)
     metavar="COL",
     help="The column of --data with the truth. [the model's own target]",
 )
+@names_option
 @table_options
 @json_option
 def inspect(
@@ -66,7 +68,7 @@ def inspect(
             from tsk_edge.explain.report import html_report
     opened = open_model(model)
     summary = replace(opened.summary(), file_bytes=Path(model).stat().st_size)
-    evaluation = None if data is None else evaluate_on(opened, data, targets, reading)
+    evaluation = None if data is None else evaluate_on(opened, [data], targets, reading, keep_rows=html is not None)
     if html is not None:
         n_rows = 1 if evaluation is None else len(evaluation.X)
         require(
@@ -85,21 +87,21 @@ def inspect(
         return
     echo(summary)
     if evaluation is not None:
-        show_quality(f"Quality on {counted(len(evaluation.X), 'row')}", evaluation.quality, summary.rule_base.outputs)
+        rows = counted(len(evaluation.truth), row_noun(summary.rule_base))
+        show_quality(f"Quality on {rows}", evaluation.quality, summary.rule_base.outputs)
     if with_rules:
         echo("\n" + rules_of(summary.rule_base).text(max_rules, max_terms))
 
 
 def _read_row(data: str, number: int, rule_base: RuleBase, reading: ReadOptions, groups: tuple[str, ...]) -> Array:
-    require(rule_base.framing or not groups, "--group is for models of windows or lags")
     seen = 0
-    with open_for_model(data, rule_base.raw_inputs, reading) as table:
-        for batch in raw_batches(table, rule_base.framing, reading, groups):
+    with open_rows([data], Request(rule_base, groups=groups), reading) as rows:
+        for batch in rows.batches:
             if number <= seen + len(batch.numbers):
                 return batch.take(np.arange(len(batch.numbers)) == number - seen - 1).checked().numbers
             seen += len(batch.numbers)
-    what = "row" if rule_base.framing is None else "window"
-    raise TskEdgeError(f"there is no {what} {number:,}: {table.table.source} has {counted(seen, what)} of data")
+    what = row_noun(rule_base)
+    raise TskEdgeError(f"there is no {what} {number:,}: {rows.source} has {counted(seen, what)} of data")
 
 
 def _verdict(answer: dict[str, Any]) -> str:
@@ -148,7 +150,7 @@ def _show_fired(rules: Rules, answer: dict[str, Any]) -> None:
 @click.command(short_help="Show why one row gets its answer.")
 @click.argument("model")
 @click.argument("data")
-@click.option("--row", type=_COUNT, default=1, show_default=True, help="Which row of data, or which window, from 1.")
+@click.option("--row", type=_COUNT, default=1, show_default=True, help="Which row, window or clip, from 1.")
 @click.option("--max-terms", type=_COUNT, default=10, show_default=True, help="Features to list.")
 @groups_option
 @table_options
@@ -169,7 +171,7 @@ def explain(
         return
     by_target = answer.get(BY_TARGET, {})
     verdict = ", ".join(f"{name} {_verdict(its_own)}" for name, its_own in by_target.items()) or _verdict(answer)
-    show(f"{'Row' if rules.rule_base.framing is None else 'Window'} {row:,}: {verdict}")
+    show(f"{row_noun(rules.rule_base).capitalize()} {row:,}: {verdict}")
     _show_fired(rules, answer)
     for what, its_own in (by_target or {attribution.explained_score(rules.rule_base, answer): answer}).items():
         show(f"Contributions to {what}, against {answer['reference']}")

@@ -14,6 +14,12 @@ from tsk_edge.data.table import ReadOptions
 Command = Callable[..., None]
 Options = TypeVar("Options")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+data_argument = click.argument("data", nargs=-1, required=True)
+names_option = click.option(
+    "--names",
+    metavar="PATTERN",
+    help="Where recordings' paths have the label and the group, as in '{label}_{group}_*'.",
+)
 truth_option = click.option(
     "--target", "targets", multiple=True, metavar="COL", help="The column with the truth. [the model's own target]"
 )

@@ -12,17 +12,16 @@ import click
 import numpy as np
 
 from tsk_edge.cli.models import open_model
-from tsk_edge.cli.options import bad_rows_option, groups_option, table_options
+from tsk_edge.cli.options import bad_rows_option, data_argument, groups_option, table_options
 from tsk_edge.cli.output import note, unless_nobody_reads
 from tsk_edge.data.csv_output import csv_lines, text_cells
-from tsk_edge.data.model_input import FIRST_ROW, LAST_ROW, open_for_model, raw_batches
+from tsk_edge.data.model_rows import Request, open_rows
 from tsk_edge.data.table import UNREADABLE, BadRows, Batch, ReadOptions
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.explain.drift import DriftWatch
 from tsk_edge.files import PREDICTIONS, atomic_write, check_output, is_stream
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
-from tsk_edge.rulebase.front_end.cutter import ContextColumns
 from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION
 
@@ -106,50 +105,42 @@ def _destination(output: str | None, is_live: bool) -> Iterator[BinaryIO]:
             yield sys.stdout.buffer
 
 
-@click.command(short_help="Predict each row of a table, as CSV.")
+@click.command(short_help="Predict each row, window, clip or event, as CSV.")
 @click.argument("model")
-@click.argument("data")
+@data_argument
 @click.option("-o", "--output", metavar="FILE", help="[standard output]")
 @click.option("--id", "id_columns", multiple=True, metavar="COL", help="Copy a column into the output.")
 @click.option("--interval", "coverage", type=float, metavar="SHARE", help="Add bounds with this coverage, such as 0.9.")
+@click.option("--events", is_flag=True, help="For a model of clips: find them in a stream, and answer for each.")
 @groups_option
 @bad_rows_option
 @table_options
 def predict(
     model: str,
-    data: str,
+    data: tuple[str, ...],
     output: str | None,
     id_columns: tuple[str, ...],
     coverage: float | None,
+    events: bool,
     groups: tuple[str, ...],
     reading: ReadOptions,
 ) -> None:
     """Run MODEL on DATA. Only a checkpoint needs torch. Columns are matched by name, and others ignored.
 
-    With - for DATA, each line of standard input is answered as it arrives. A model of windows or lags answers
-    for each window, and says which rows that covers.
+    DATA is a table, several, or recordings in folders, zip files or an array. With -, each line of standard input is
+    answered as it arrives. A model of windows, lags or clips says which rows each answer covers.
     """
     output = None if output == "-" else output
     if output is not None:
-        check_output(output, PREDICTIONS, [model, data])
+        check_output(output, PREDICTIONS, [model, *data])
     predictor = open_model(model)
-    inputs, framing = predictor.rule_base_.raw_inputs, predictor.rule_base_.framing
-    require(framing or not groups, "--group is for models of windows or lags")
+    request = Request(predictor.rule_base_, id_columns, groups, events, predictor.input_dtype)
     interval = None if coverage is None else predictor.rule_base_.outputs.interval_offsets(coverage)
-    drift, bad_rows = DriftWatch(inputs, note), BadRows(note)
-    with (
-        open_for_model(data, inputs, reading, id_columns) as table,
-        _destination(output, table.table.is_live) as out,
-    ):
-        ids = {column: table.table.names[column] or "id" for column in table.aside}
-        if framing is not None:
-            source = ContextColumns.among(table.table.names, framing, inputs.column_names).source
-            if source is not None and source not in map(table.table.find, reading.drop):
-                ids[source] = table.table.names[source]
-            ids |= {FIRST_ROW: "first_row", LAST_ROW: "last_row"}
-        writer = _AnswerWriter(predictor, ids, interval, reading.flag_bad_rows)
+    drift, bad_rows = DriftWatch(predictor.rule_base_.raw_inputs, note), BadRows(note)
+    with open_rows(data, request, reading) as rows, _destination(output, rows.is_live) as out:
+        writer = _AnswerWriter(predictor, rows.headings, interval, reading.flag_bad_rows)
         header = writer.header
-        for batch in raw_batches(table, framing, reading, groups, predictor.input_dtype):
+        for batch in rows.batches:
             text = header + "".join(writer.lines(batch if reading.flag_bad_rows else batch.checked()))
             out.write(text.encode(errors="replace"))
             out.flush()

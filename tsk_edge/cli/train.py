@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from tsk_edge.cli.models import open_model
-from tsk_edge.cli.options import json_option
+from tsk_edge.cli.options import data_argument, json_option
 from tsk_edge.cli.output import note, show, show_entries, show_json, show_quality
 from tsk_edge.cli.training import (
     FAMILY_HELP,
@@ -47,13 +47,15 @@ def _estimator(family: str, task: str, parameters: dict[str, Any]) -> "TSKEstima
     return estimator
 
 
-def _started(start: str, training: Training, data: str) -> tuple[Dataset, dict[str, Any]]:
+def _started(start: str, training: Training, data: tuple[str, ...]) -> tuple[Dataset, dict[str, Any]]:
     """The dataset and the parameters for tuning a model's rules."""
     rule_base, parameters = merge_rules(open_model(start).rule_base_), training.parameters
     for name in parameters.keys() - {"max_conditions", "max_terms", "positive", "random_state"}:
         raise TskEdgeError(f"{name} does not go with --start; the rules themselves say what the model is")
     parameters = parameters | {"impute": None if rule_base.inputs.fill is None else "median"}
-    dataset = replace(training, roles=roles_for(rule_base, training.roles), parameters=parameters).read(data)
+    roles = roles_for(rule_base, training.roles)
+    roles = replace(roles, targets=()) if training.has_labels_in_paths(data) else roles
+    dataset = replace(training, roles=roles, parameters=parameters).read(data)
     return for_model(dataset, rule_base, note), parameters | {"start": replace(rule_base, front_end=None)}
 
 
@@ -88,8 +90,8 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
     show_entries(entries)
 
 
-@click.command(short_help="Train a model on a table and save a checkpoint.", epilog=FAMILY_HELP)
-@click.argument("data")
+@click.command(short_help="Train a model on tables or recordings, and save a checkpoint.", epilog=FAMILY_HELP)
+@data_argument
 @click.option("--model", "family", metavar="NAME", help="The family. [sparse]")
 @click.option("--start", metavar="RULES", help="Tune the rules of this .rules or .fis file, or of any model.")
 @click.option(
@@ -110,7 +112,7 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
 @click.option("-o", "--output", default="model.pt", show_default=True, metavar="FILE")
 @json_option
 def train(
-    data: str,
+    data: tuple[str, ...],
     family: str | None,
     start: str | None,
     add_rules: int | None,
@@ -123,12 +125,14 @@ def train(
 ) -> None:
     """Train on DATA (delimited text, a workbook, Parquet, ARFF, arrays, or - for standard input).
 
+    With --window or --clips, DATA may be recordings: WAV, CSV or JSON files in folders or zip files, or a 3-D array.
+
     Quality is measured on rows that training did not see; the saved model is then trained on all rows.
     """
     require(not (start and family), "--start excludes --model, as the rules say what the model is")
     require(start or not add_rules, "--add-rules needs --start")
     family = WRITTEN if start else family_named(family or "sparse")
-    check_output(output, CHECKPOINT, [data, start])
+    check_output(output, CHECKPOINT, [*data, start])
     require(folds != 1, "--folds must be 0, or 2 or more")
     require(
         not output.endswith((".onnx", ".c", ".rules", ".fis")),

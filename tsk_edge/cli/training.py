@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
-from tsk_edge.cli.options import Command, bad_rows_option, table_options, take_options
+from tsk_edge.cli.options import Command, bad_rows_option, names_option, table_options, take_options
 from tsk_edge.cli.output import note
 from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.recorded.collection import Paths, is_collection, open_collection
 from tsk_edge.data.roles import Roles
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.data.training_file import read_dataset, read_training_set
@@ -21,7 +22,7 @@ from tsk_edge.wording import counted
 
 _FAMILY_NAMES = ", ".join(FAMILIES)
 FAMILY_HELP = "\b\nThe families:\n" + textwrap.indent(textwrap.fill(_FAMILY_NAMES, 70, break_on_hyphens=False), "  ")
-TOO_FEW_TO_MEASURE = "too few rows, groups or periods of each class to measure quality"
+TOO_FEW_TO_MEASURE = "too few rows, recordings, groups or periods of each class to measure quality"
 _PARAMETER_OPTIONS = (
     "max_rules",
     "max_conditions",
@@ -29,6 +30,7 @@ _PARAMETER_OPTIONS = (
     "max_features",
     "max_flash",
     "max_instructions",
+    "max_ram",
     "impute",
 )
 
@@ -38,25 +40,30 @@ class SignalOptions:
     """Those that put a front end before the model."""
 
     window: int | None
+    clips: bool
     hop: int | None
     rate: float | None
     statistics: str | None
-    bands: list[float] | None
+    bands: str | int | list[float] | None
+    slices: int | None
     lags: int | None
     spectrum: str | None
 
     def __post_init__(self) -> None:
-        n_front_ends = sum(value is not None for value in (self.window, self.lags, self.spectrum))
-        require(n_front_ends < 2, "give only one of --window, --lags and --spectrum")
-        for name in ("hop", "rate", "statistics", "bands"):
-            require(self.window or getattr(self, name) is None, f"--{name} needs --window")
+        n_front_ends = sum(map(bool, (self.window, self.clips, self.lags, self.spectrum is not None)))
+        require(n_front_ends < 2, "give only one of --window, --clips, --lags and --spectrum")
+        require(self.window or self.hop is None, "--hop needs --window")
+        for name in ("rate", "statistics", "bands", "slices"):
+            require(self.window or self.clips or getattr(self, name) is None, f"--{name} needs --window or --clips")
 
 
-def _edges(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
+def _bands(context: click.Context, option: click.Parameter, text: str | None) -> str | int | list[float] | None:
+    if text is None or (text := text.strip().lower()) in ("octaves", "even"):
+        return text
     try:
-        return None if text is None else [float(edge) for edge in text.split(",")]
+        return [float(edge) for edge in text.split(",")] if "," in text else int(text)
     except ValueError:
-        raise click.BadParameter("give numbers, such as 0.5,2,8") from None
+        raise click.BadParameter("give octaves, even, a number of bands, or their edges, such as 0.5,2,8") from None
 
 
 def family_named(text: str) -> str:
@@ -89,31 +96,43 @@ class Training:
     signal: SignalOptions
     reading: ReadOptions
 
-    def _features(self, path: str, impute: bool) -> Dataset:
+    def has_labels_in_paths(self, paths: Paths) -> bool:
+        is_cut = self.signal.window or self.signal.clips
+        return bool(is_cut and not self.roles.targets and is_collection(paths, self.reading))
+
+    def _features(self, paths: Paths, impute: bool) -> Dataset:
         roles, signal, reading = self.roles, self.signal, self.reading
-        if not (signal.window or signal.lags) and signal.spectrum is None:
-            return read_training_set(path, roles, reading, impute)
+        if not (signal.window or signal.clips or signal.lags) and signal.spectrum is None:
+            return read_training_set(paths, roles, reading, impute)
         require(
             not impute, "--impute is not for signals: no window spans a missing sample, and a spectrum must be whole"
         )
-        from tsk_edge.signals import Lags, Windows
-        from tsk_edge.signals.from_table import spectral_dataset, spectral_steps, windowed_dataset
+        from tsk_edge.signals import Lags
+        from tsk_edge.signals.choice import Wishes
+        from tsk_edge.signals.from_recordings import recorded_dataset
+        from tsk_edge.signals.from_table import lagged_dataset, spectral_dataset, spectral_steps, windowed_dataset
 
         if signal.spectrum is not None:
             steps = spectral_steps(signal.spectrum)
-            return spectral_dataset(read_dataset(path, roles, reading), steps, reading.note)
-        statistics = [word.strip().lower() for word in (signal.statistics or "motion").split(",")]
-        windows = Windows(signal.window or 0, signal.hop, signal.rate, statistics, signal.bands)
-        cutter = Lags(signal.lags) if signal.lags else windows
-        cutter.framing()  # it checks the numbers, before the file is read
-        return windowed_dataset(read_dataset(path, replace(roles, are_samples=True), reading), cutter, reading.note)
+            return spectral_dataset(read_dataset(paths, roles, reading), steps, reading.note)
+        of_samples = replace(roles, are_samples=True)
+        if signal.lags:
+            (lags := Lags(signal.lags)).framing()  # it checks the numbers, before the file is read
+            return lagged_dataset(read_dataset(paths, of_samples, reading), lags, reading.note)
+        words = None if signal.statistics is None else [word.strip().lower() for word in signal.statistics.split(",")]
+        wishes = Wishes(signal.window, signal.hop, signal.rate, words, signal.bands, signal.slices, self.parameters)
+        wishes.framing()  # and so does this
+        if not self.has_labels_in_paths(paths):
+            return windowed_dataset(read_dataset(paths, of_samples, reading), wishes, reading.note)
+        with open_collection(paths, reading, roles.group) as collection:
+            return recorded_dataset(collection, roles, wishes)
 
-    def read(self, path: str) -> Dataset:
+    def read(self, paths: Paths) -> Dataset:
         roles, parameters = self.roles, self.parameters
         require(not (roles.independent and (roles.group or roles.time)), "--independent excludes --group and --time")
         require("roles" not in parameters, "here, roles are given by --keep, --category, --drop, --group and --time")
         require(isinstance(parameters.get("cv"), int | None), "here, cv must be a number of folds")
-        data = self._features(path, impute=parameters.get("impute") is not None)
+        data = self._features(paths, impute=parameters.get("impute") is not None)
         only = listing(data.y[:1].tolist())
         require(data.task.can_learn(data.y), f"the target has only one class, {only}; a classifier needs two")
         return replace(data, settled_scheme=data.scheme)
@@ -123,16 +142,16 @@ class Training:
         roles, (n_rows, n_features) = self.roles, data.X.shape
         override = "" if roles.task or data.y.ndim > 1 else "; --task overrides"
         note(f"Task: {data.task.name} ({data.task_reason}{override})")
-        rows = counted(n_rows, "row" if data.starts is None else "window")
+        rows = counted(n_rows, "clip" if self.signal.clips else "row" if data.starts is None else "window")
         note(f"{doing} on {rows} and {counted(n_features, 'feature')}")
-        is_given = roles.independent or roles.group or roles.time
+        is_given = roles.independent or roles.group or roles.time or self.reading.names or data.scheme.are_recordings
         note(f"Holding out {data.scheme}{'' if is_given else ' (--group, --time and --independent override)'}")
 
 
 def dataset_report(data: Dataset) -> dict[str, Any]:
     """For --json."""
     held_out = {"held_out": data.scheme.kind, "held_out_because": data.scheme.reason}
-    return {"task": data.task.name, "roles": data.roles, **held_out}
+    return {"task": data.task.name, "roles": data.roles, **held_out, "left_out_recordings": data.left_out_files}
 
 
 def unknown_parameter(name: str, task: str, known: list[str]) -> str:
@@ -151,7 +170,8 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         "targets",
         multiple=True,
         metavar="COL",
-        help="The column to predict, by name or by number from 1. Repeat it for several numbers. [y in an .npz]",
+        help="The column to predict, by name or by number from 1. Repeat it for several numbers. "
+        "[y in an .npz, or the labels of recordings]",
     ),
     click.option("--task", type=click.Choice(list(TASKS)), help="[picked from the target]"),
     click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter of the model."),
@@ -168,6 +188,7 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         metavar="N",
         help="At most N on a Cortex-M0+ for any answer, in fixed point.",
     ),
+    click.option("--ram", "max_ram", metavar="SIZE", help="Fit the fixed-point export's state and stack into SIZE."),
     click.option("--increasing", multiple=True, metavar="COL", help="The answer never falls as this column rises."),
     click.option("--decreasing", multiple=True, metavar="COL", help="The answer never rises as this column rises."),
     click.option(
@@ -184,9 +205,20 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     click.option(
         "--hop", type=click.IntRange(1), metavar="N", help="Samples from one window to the next. [half of one]"
     ),
-    click.option("--rate", type=float, metavar="HZ", help="Samples in a second, for the bands' names and edges."),
-    click.option("--statistics", metavar="LIST", help="Of a window: motion, vibration, or such as mean,rms. [motion]"),
-    click.option("--bands", callback=_edges, metavar="LIST", help="The edges of the bands of power, in Hz. [octaves]"),
+    click.option("--clips", is_flag=True, help="Rows are samples: one answer for each recording, of any length."),
+    names_option,
+    click.option("--rate", type=float, metavar="HZ", help="Samples in a second. [from the files or their times]"),
+    click.option(
+        "--statistics",
+        metavar="LIST",
+        help="A preset (motion, vibration, sound, gesture), or such as mean,rms. [chosen by validation]",
+    ),
+    click.option(
+        "--bands", callback=_bands, metavar="BANDS", help="octaves, even, a number, or edges in Hz. [the preset's]"
+    ),
+    click.option(
+        "--slices", type=click.IntRange(1), metavar="N", help="Cut each into N parts of time. [the preset's, or 1]"
+    ),
     click.option(
         "--lags", type=click.IntRange(1), metavar="N", help="Rows are in time order: read N earlier ones too."
     ),

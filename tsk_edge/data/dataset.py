@@ -1,6 +1,6 @@
 """The rows that a model learns from, with all that is known about them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -50,6 +50,7 @@ class Dataset:
     encoding: Inputs | None = None  # once holes are filled and categories are one-hot
     telling_blanks: tuple[int, ...] = ()  # the columns whose blanks go with the target, where those are filled
     omissions: dict[str, int] = field(default_factory=dict)  # what no figure covers, to be shown beside the quality
+    left_out_files: Mapping[str, str] = field(default_factory=dict)  # the cause, by name. No model stores these
     notes: tuple[str, ...] = ()  # on the roles, which the user has yet to be told
 
     # What the user says of validation.

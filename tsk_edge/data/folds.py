@@ -41,10 +41,16 @@ class Scheme:
     reason: str = ""  # as the end of "because ..."
     starts: Array | None = None  # where rows are windows: each one's first sample
     length: int = 1
+    are_recordings: bool = False  # whether the groups are
 
     @classmethod
     def of_groups(cls, groups: Any) -> "Scheme":
         return cls("groups", np.unique(np.asarray(groups).astype(str), return_inverse=True)[1])
+
+    @classmethod
+    def of_recordings(cls, recordings: Array, starts: Array | None, length: int) -> "Scheme":
+        reason = "a clip is a recording" if starts is None else "the windows of one resemble each other"
+        return cls("groups", recordings, reason, starts, length, are_recordings=True)
 
     @classmethod
     def of_windows(cls, framing: Framing, starts: Array) -> "Scheme":
@@ -63,7 +69,7 @@ class Scheme:
         return cls(kind, np.arange(len(z)), "neighbouring rows resemble each other")
 
     def __str__(self) -> str:
-        return f"{_HELD_OUT[self.kind]}, because {self.reason}"
+        return f"{'whole recordings' if self.are_recordings else _HELD_OUT[self.kind]}, because {self.reason}"
 
     @property
     def rows_are_related(self) -> bool:
@@ -74,6 +80,8 @@ class Scheme:
         if self.kind == "periods":
             within = " of each class" if _is_sorted_by_class(task.classes(y), self.units) else ""
             return f"{counted(n_folds, 'later period')}{within}, each predicted from the rows before it"
+        if self.are_recordings:
+            return f"{n_folds}-fold cross-validation by recording"
         held_whole = {"rows": "", "groups": " by group", "blocks": " by blocks of neighbouring rows"}
         return f"{n_folds}-fold cross-validation{held_whole[self.kind]}"
 
@@ -83,7 +91,9 @@ class Scheme:
     def folds(self, y: Array, task: Task, rng: np.random.Generator, n_folds: int = FOLDS) -> list[Split]:
         """Up to `n_folds` splits, and none where there is a single unit."""
         if self.kind in ("rows", "groups"):
-            fold_of_row = _dealt(self.units, y.reshape(len(y), -1)[:, 0], rng, n_folds)
+            fold_of_row = _dealt(
+                self._units_to_deal(task.classes(y), n_folds), y.reshape(len(y), -1)[:, 0], rng, n_folds
+            )
         elif self.kind == "blocks":
             n_blocks = n_folds * int(np.clip(len(y) // (n_folds * _BLOCK_ROWS), 1, _MOST_BLOCKS_IN_A_FOLD))
             fold_of_row = np.floor(self._progress(task.classes(y)) * n_blocks) % n_folds
@@ -95,6 +105,20 @@ class Scheme:
             test = fold_of_row == fold
             splits.append((np.flatnonzero(train & ~self._overlaps(test)), np.flatnonzero(test)))
         return [(train, test) for train, test in splits if len(train) and len(test)]
+
+    def lone_rows(self, classes: Array) -> Array:
+        """A mask of those whose class lies wholly in one unit."""
+        pairs = np.unique(np.column_stack([classes, self.units]), axis=0)
+        return np.bincount(pairs[:, 0])[classes] == 1
+
+    def _units_to_deal(self, classes: Array, n_folds: int) -> Array:
+        """A class's only recording is dealt in blocks, to choose a model's size by. No quality is reported from it."""
+        if not self.are_recordings or self.starts is None:
+            return self.units
+        units = self.units * n_folds
+        for unit in np.unique(self.units[self.lone_rows(classes)]):
+            units[self.units == unit] += (_share_before(self.starts[self.units == unit]) * n_folds).astype(int)
+        return units
 
     def _overlaps(self, rows: Array) -> Array:
         """Which windows share a sample with one of these."""

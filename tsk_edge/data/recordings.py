@@ -3,13 +3,17 @@
 No window spans two of either.
 """
 
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from tsk_edge.data.columns import CATEGORY, FEATURE, ID, ROW_INDEX, TIME, Column, is_restarting_clock, names_a_source
 from tsk_edge.data.dataset import Dataset, from_rows_above
-from tsk_edge.data.table import Note
+from tsk_edge.data.folds import Scheme
+from tsk_edge.data.rates import rate_shown
+from tsk_edge.data.table import Note, Table
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.framing import Framing, changes
@@ -20,6 +24,8 @@ from tsk_edge.wording import counted
 _OTHER_RATE, _OTHER_UNIT = 1.15, 5.0  # a clock that is further off the given rate counts in ticks of its own
 _MIXED_RATES, _STEPS_FOR_A_RATE = 1.5, 30
 _SMOOTHER = 0.7  # times the steps from one sample to the next
+_SHORTEST_CLIP, _STUB = 4, 16  # a clip that is so many times shorter than the median is a stub
+_CHUNK_CELLS = 1 << 19
 _TIED_SHARE, _MOST_IN_TURN, _SAMPLE_ROWS = 0.2, 8, 20_000
 
 
@@ -46,6 +52,71 @@ def window_starts(
     unanswered = np.setdiff1d(labelled, recordings[starts])
     counts = {"recordings": len(labelled), "unanswered_recordings": len(unanswered)}
     return starts, counts | {"unanswered_rows": int(np.isin(recordings[has_target], unanswered).sum())}
+
+
+def shortest_clip(lengths: Sequence[int] | Array) -> int:
+    """To train on. A frame must fit each clip, so one stub would otherwise spoil the features of all."""
+    return max(_SHORTEST_CLIP, math.ceil(np.median(lengths) / _STUB))
+
+
+def clip_spans(
+    samples: Array,
+    begins_anew: Array,
+    has_target: Array,
+    labels: Array | None,
+    shortest: int | None,
+    places: Sequence[int] | Array,
+    table: Table,
+    note: Note,
+) -> tuple[Array, Array, dict[str, int]]:
+    """The first and the last sample of each clip that can be trained or judged on, and counts. The rest are named."""
+    begins_anew = begins_anew if labels is None else begins_anew | changes([labels, has_target], len(labels))
+    firsts = np.append(0, 1 + np.flatnonzero(begins_anew[1:]))
+    lasts = np.append(firsts[1:], len(samples)) - 1
+    if n_unlabelled := int((lasts + 1 - firsts)[~has_target[lasts]].sum()):
+        note(f"Left out {counted(n_unlabelled, 'sample')} with no target")
+    firsts, lasts, is_hole = firsts[has_target[lasts]], lasts[has_target[lasts]], np.isnan(samples).any(axis=1)
+    require(len(firsts), f"{table.source} has no clip with a target at its last sample")
+    n_before, lengths = np.append(0, is_hole.cumsum()), lasts + 1 - firsts
+    shortest = shortest or shortest_clip(lengths)
+    is_whole = n_before[lasts + 1] == n_before[firsts]
+    is_kept = is_whole & (lengths >= shortest)
+    lines, files = table.origins(np.asarray(places)[firsts])
+    causes = [
+        f"{table.source if files is None else files[clip]}, {table.place_word} {lines[clip]}: the clip from here "
+        + (f"has {lengths[clip]:,} of the {shortest:,} samples needed" if is_whole[clip] else "has a missing value")
+        for clip in np.flatnonzero(~is_kept)
+    ]
+    require(is_kept.any(), f"there is no whole clip; {causes and causes[0]}")
+    for cause in causes:
+        note(f"Warning: {cause}")
+    if causes:
+        note(f"Warning: left out {len(causes):,} of {counted(len(firsts), 'clip')}")
+    return firsts[is_kept], lasts[is_kept], {"clips": int(is_kept.sum()), "left_out_recordings": len(causes)}
+
+
+def together(pieces: Iterable[Array]) -> Iterator[Array]:
+    """Joins the windows or clips of short recordings, as each call of a transform or a model has its cost."""
+    waiting, n_cells = [], 0
+    for piece in pieces:
+        waiting.append(piece)
+        n_cells += sum(clip.size for clip in piece) if piece.dtype == object else piece.size
+        if n_cells >= _CHUNK_CELLS:
+            yield np.concatenate(waiting)
+            waiting, n_cells = [], 0
+    if n_cells:
+        yield np.concatenate(waiting)
+
+
+def with_recordings_held_out(data: Dataset, recordings: Array, length: int, note: Note) -> Dataset:
+    """`recordings` has a number for each row."""
+    scheme = Scheme.of_recordings(recordings, data.starts, length)
+    is_lone = scheme.lone_rows(data.task.classes(data.y))
+    if is_lone.any():
+        labels = listing(np.unique(data.y[is_lone]).tolist())
+        note(f"Warning: there is only one recording of {labels}; none can be held out, so record more to measure that")
+    omissions = data.omissions | {"lone_recordings": len(np.unique(recordings[is_lone]))}
+    return replace(data, settled_scheme=scheme, omissions=omissions)
 
 
 def _marks_recordings(column: Column, framing: Framing) -> bool:
@@ -94,11 +165,14 @@ def recordings_in(data: Dataset, source: Column | None, framing: Framing, note: 
     markers = [
         column
         for column in data.left_out
-        if column.asked == "group" or (source and column.place == source.place) or _marks_recordings(column, framing)
+        if column.asked == "group"
+        or column.place in (source and source.place, data.table.file_column)
+        or _marks_recordings(column, framing)
     ]
     begins_anew = changes([column.values for column in markers], len(data.X))
     names = tuple(dict.fromkeys(column.name for column in markers))
     framing = replace(framing, breaks=names, source=None if source is None else source.name)
+    framing = replace(framing, rate=framing.rate or data.table.rate)
     if markers:
         require(
             len(begins_anew) < framing.length or _has_a_window(begins_anew, framing),
@@ -124,6 +198,8 @@ def recordings_in(data: Dataset, source: Column | None, framing: Framing, note: 
     steps = np.diff(times)[~begins_anew[1:]]
     if len(steps):
         _check_one_rate(framing, column, steps, begins_anew.cumsum()[1:][~begins_anew[1:]])
+    if len(steps) and column.role == TIME and column.asked != "drop" and framing.rate is None:
+        framing = replace(framing, rate=rate_shown(column.name, times, steps.mean(), column.values.dtype == object))
     if data.table.has_header and column.name:
         order = date_order(column.values.tolist()) if column.values.dtype == object else None
         framing = replace(with_pace(framing, steps if column.role == TIME else steps[:0], longest), date_order=order)

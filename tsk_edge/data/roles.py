@@ -99,6 +99,8 @@ class RoleFinder:
         self.given = {
             role: table.find(name) for role, name in (("group", roles.group), ("time", roles.time)) if name is not None
         }
+        if table.group_column is not None:
+            self.given.setdefault("group", table.group_column)
         given = set(self.given.values())
         require(given.isdisjoint(targets), "the target cannot be the column of --group or --time")
         require(
@@ -127,7 +129,7 @@ class RoleFinder:
     def look_at(self, batch: Batch) -> None:
         table, self.batch = self.table, batch
         self.numbers = dict(zip(self.numeric, batch.numbers.T, strict=True))
-        extras = table.extras & self.dropped - {*self.given.values(), *table.default_targets}
+        extras = table.extras & self.dropped - {*self.given.values(), *table.default_targets, table.file_column}
         if names := [table.names[column] for column in sorted(extras)]:
             self.note(f"left out {listing(names)}: the file sets that apart from the features; --keep takes it in")
         for column in sorted(set(self.candidates) - set(self.numeric)):

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tsk_edge.data import open_table
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.data.model_input import join_batches
 from tsk_edge.data.outliers import warn_of_outliers
+from tsk_edge.data.recorded.collection import Paths, as_paths
+from tsk_edge.data.recorded.joined import open_tables
+from tsk_edge.data.recorded.labels import TRAINING
 from tsk_edge.data.roles import RoleFinder, Roles
 from tsk_edge.data.table import BadRows, Batch, Expectation, Note, ReadOptions, Table, names_among
 from tsk_edge.data.targets import TargetColumn, choose_task, report_missing, warn_of_lookalikes
@@ -45,12 +47,15 @@ def _describe_features(data: Dataset, note: Note) -> None:
             note(f"Column {column.label} holds numbers in {quote(unit)}")
 
 
-def read_dataset(path: PathLike, roles: Roles, options: ReadOptions) -> Dataset:
+def read_dataset(paths: PathLike | Paths, roles: Roles, options: ReadOptions) -> Dataset:
     """Every row, whatever it lacks."""
     note, bad_rows = options.note, BadRows(options.note)
-    with open_table(path, options, Expectation(names_among(roles.targets), width=2)) as table:
+    expected = Expectation(names_among(roles.targets), width=2)
+    with open_tables(as_paths(paths), options, expected, TRAINING) as table:
         goals = list(map(table.find, roles.targets) if roles.targets else table.default_targets)
-        require(goals, f"say which column to predict with --target; {table.source} has {listing(table.names)}")
+        advice = "" if table.file_column is None else ". For recordings with labels, give --window N or --clips"
+        columns = f"{table.source} has {listing(table.names[: table.file_column])}"
+        require(goals, f"say which column to predict with --target; {columns}{advice}")
         require(len(set(goals)) == len(goals), "--target names one column twice")
         finder = RoleFinder(table, roles, options.drop, goals, note)
         batches = table.batches(finder.numeric, finder.text)
@@ -68,7 +73,8 @@ def read_dataset(path: PathLike, roles: Roles, options: ReadOptions) -> Dataset:
     data = finder.dataset(task, *task.read(targets, note), in_doubt=_stop)
     _describe_features(data, note)
     names = [table.names[goal] for goal in goals] if table.has_header or goals[0] in table.extras else None
-    return replace(data, task_reason=reason, target_names=names, omissions={"bad_rows": bad_rows.count})
+    omissions = {"bad_rows": bad_rows.count, **table.omissions}
+    return replace(data, task_reason=reason, target_names=names, omissions=omissions, left_out_files=table.left_out)
 
 
 def complete_rows(data: Dataset, allow_missing: bool, note: Note) -> Dataset:
@@ -87,5 +93,7 @@ def complete_rows(data: Dataset, allow_missing: bool, note: Note) -> Dataset:
     return data
 
 
-def read_training_set(path: PathLike, roles: Roles, options: ReadOptions, allow_missing: bool = False) -> Dataset:
-    return complete_rows(read_dataset(path, roles, options), allow_missing, options.note)
+def read_training_set(
+    paths: PathLike | Paths, roles: Roles, options: ReadOptions, allow_missing: bool = False
+) -> Dataset:
+    return complete_rows(read_dataset(paths, roles, options), allow_missing, options.note)

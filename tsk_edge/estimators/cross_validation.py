@@ -99,7 +99,10 @@ def splits_of(data: Dataset, n_folds: int | None) -> list[Split]:
     """A class may first appear late, or in one group alone, which leaves some splits nothing to learn."""
     n_folds = n_folds or (_PERIODS if data.scheme.kind == "periods" else FOLDS)
     splits = data.folds(np.random.default_rng(0), min(n_folds, len(data.y)))
-    return [(train, test) for train, test in splits if data.task.can_learn(data.y[train])]
+    if data.scheme.are_recordings:  # none lies on both sides, so a class's only one is always trained on
+        lone = np.flatnonzero(data.scheme.lone_rows(data.task.classes(data.y)))
+        splits = [(np.union1d(train, lone), np.setdiff1d(test, lone)) for train, test in splits]
+    return [(train, test) for train, test in splits if len(test) and data.task.can_learn(data.y[train])]
 
 
 def cross_validate(

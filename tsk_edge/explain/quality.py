@@ -31,12 +31,17 @@ _FIGURES = {  # the name, the format, and what the baseline does
 class Evaluation:
     """A model's answers on rows with a known target."""
 
-    X: Array
+    X: Array  # it has no rows where they were not asked for
     truth: Array  # class indices or target values
     answers: Array
     quality: Quality
     starts: Array | None = None  # where rows are windows: each one's first sample
     places: Array | None = None  # where they come from a file: each one's last line
+    files: Array | None = None  # where they come from several: each one's name
+
+
+def row_noun(rule_base: RuleBase) -> str:
+    return "row" if rule_base.framing is None else rule_base.framing.noun
 
 
 def unanswered_text(counts: Quality) -> str | None:
@@ -51,6 +56,8 @@ def unanswered_text(counts: Quality) -> str | None:
 def _omissions(quality: Quality) -> list[str]:
     texts = [
         unanswered_text(quality),
+        quality.get("left_out_recordings") and f"{counted(quality['left_out_recordings'], 'recording')} left out",
+        quality.get("lone_recordings") and f"{counted(quality['lone_recordings'], 'recording')} alone in a class",
         quality.get("bad_rows") and counted(quality["bad_rows"], "bad row"),
         quality.get("rows_without_target") and f"{counted(quality['rows_without_target'], 'row')} with no target",
     ]
@@ -84,13 +91,15 @@ def class_entries(quality: Quality, outputs: Outputs) -> list[tuple[str, str]]:
     if "confusion" not in quality:
         return []
 
+    noun = "clip" if "clips" in quality else "row"
+
     def share(value: float | None) -> str:
         return "undefined" if value is None else f"{value:.1%}"
 
     return [
         (
             str(c["class"]),
-            f"recall {share(c['recall'])}, precision {share(c['precision'])} ({counted(c['rows'], 'row')})",
+            f"recall {share(c['recall'])}, precision {share(c['precision'])} ({counted(c['rows'], noun)})",
         )
         for c in by_class(outputs.classes, quality["confusion"])
     ]

@@ -4,24 +4,36 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tsk_edge.data.columns import FEATURE
 from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.folds import Scheme
 from tsk_edge.data.outliers import warn_of_outliers
-from tsk_edge.data.recordings import by_source, recordings_in, window_starts, without_clocks_and_ids
+from tsk_edge.data.recordings import (
+    by_source,
+    clip_spans,
+    recordings_in,
+    window_starts,
+    with_recordings_held_out,
+    without_clocks_and_ids,
+)
 from tsk_edge.data.table import Note
 from tsk_edge.data.training_file import complete_rows
 from tsk_edge.errors import listing, quote, require, suggest
 from tsk_edge.explain.quality import unanswered_text
+from tsk_edge.rulebase.arrays import Array, clip_array
 from tsk_edge.rulebase.front_end import FrontEnd
-from tsk_edge.signals.choice import with_features
-from tsk_edge.signals.cutting import WindowTransformer
+from tsk_edge.rulebase.front_end.framing import Framing
+from tsk_edge.signals.choice import Wishes, with_best_features, with_features
+from tsk_edge.signals.lags import Lags
 from tsk_edge.signals.raw_rows import RawRows
 from tsk_edge.signals.spectra import NUMBER_IN_A_NAME, SNV, SavitzkyGolay, SpectralTransformer
 from tsk_edge.wording import counted
 
+_LEAST_USUAL_CLIP = 8  # samples. A column that changes more often than that tells no clips apart
 _DERIVATIVES = {"smooth": 0, "derivative": 1, "derivative2": 2}
 
 
@@ -69,14 +81,39 @@ def spectral_dataset(data: Dataset, steps: Sequence[SpectralTransformer], note: 
     return replace(data, X=X, names=names, markers=(), front_end=front_end)
 
 
-def windowed_dataset(data: Dataset, transformer: WindowTransformer, note: Note) -> Dataset:
-    data, source = by_source(data, transformer.framing().length, note)
+class Stream(NamedTuple):
+    """A table of samples, ready to be cut."""
+
+    data: Dataset  # its features are the channels
+    begins_anew: Array  # the rows that begin a recording
+    framing: Framing  # with the columns that say so, and the rate
+
+
+def stream_of(data: Dataset, framing: Framing, note: Note) -> Stream:
+    data, source = by_source(data, framing.length, note)
     data = without_clocks_and_ids(data, note)
     data = _only(data, [column.role == FEATURE for column in data.features], "windows and lags take only numbers", note)
     warn_of_outliers(data.take(data.has_target), note)
     if n_missing := int(np.isnan(data.X).any(axis=1).sum()):
         note(f"No window spans the {counted(n_missing, 'sample')} with a missing value")
-    begins_anew, framing = recordings_in(data, source, transformer.framing(), note)
+    return Stream(data, *recordings_in(data, source, framing, note))
+
+
+def _with_files_held_out(rows: Dataset, length: int, note: Note) -> Dataset:
+    """Unless the user says otherwise, or there are groups of whole files."""
+    files = rows.table.origins(rows.places)[1]
+    is_settled = rows.independent or any(column.asked in ("group", "time") for column in rows.left_out)
+    if files is None or is_settled or len(set(files)) < 2:
+        return rows
+    numbers, groups = np.unique(files, return_inverse=True)[1], rows.relations.groups
+    if groups is not None and len(np.unique(groups)) < len(set(zip(groups, numbers, strict=True))) == numbers.max() + 1:
+        return replace(rows, settled_scheme=Scheme("groups", groups, rows.relations.reason))
+    return with_recordings_held_out(rows, numbers, length, note)
+
+
+def windows_of(stream: Stream, note: Note) -> tuple[Dataset, RawRows]:
+    """The dataset lacks only its features."""
+    data, begins_anew, framing = stream
     labels = data.task.labels(data.y)
     starts, counts = window_starts(framing, data.X, begins_anew, data.has_target, labels)
 
@@ -89,4 +126,29 @@ def windowed_dataset(data: Dataset, transformer: WindowTransformer, note: Note) 
     if labels is not None and len(lost := np.setdiff1d(labels, labels[ends])):
         note(f"Warning: no run of {listing(lost.tolist())} is as long as a window, so the model lacks that class")
     rows = replace(data.take(ends), starts=starts, omissions=counts | data.omissions)
-    return with_features(rows, RawRows.of(framing.windows(data.X), data.names, starts), framing, transformer)
+    return _with_files_held_out(rows, framing.length, note), RawRows.of(framing.windows(data.X), data.names, starts)
+
+
+def _clips_of(stream: Stream, note: Note) -> tuple[Dataset, RawRows]:
+    data, labels = stream.data, stream.data.task.labels(stream.data.y)
+    firsts, lasts, counts = clip_spans(
+        data.X, stream.begins_anew, data.has_target, labels, None, data.places, data.table, note
+    )
+    note(f"Cut {counted(len(data.X), 'sample')} into {counted(len(lasts), 'clip')}")
+    counts["left_out_recordings"] += data.omissions.get("left_out_recordings", 0)
+    rows = _with_files_held_out(replace(data.take(lasts), omissions=data.omissions | counts), 1, note)
+    clips = clip_array([data.X[first : last + 1] for first, last in zip(firsts, lasts, strict=True)])
+    return rows, RawRows.of(clips, data.names)
+
+
+def windowed_dataset(data: Dataset, wishes: Wishes, note: Note) -> Dataset:
+    """Of windows, or of clips."""
+    framing = wishes.framing() if wishes.window else replace(wishes.framing(), length=_LEAST_USUAL_CLIP)
+    stream = stream_of(data, framing, note)
+    rows, raw = windows_of(stream, note) if wishes.window else _clips_of(stream, note)
+    return with_best_features(rows, raw, stream.framing, wishes, note)
+
+
+def lagged_dataset(data: Dataset, lags: Lags, note: Note) -> Dataset:
+    stream = stream_of(data, lags.framing(), note)
+    return with_features(*windows_of(stream, note), stream.framing, lags)
