@@ -1,5 +1,6 @@
 """Slices, clips of any length, and the events that a trigger finds on a stream."""
 
+import json
 import pickle
 
 import numpy as np
@@ -14,6 +15,8 @@ import tsk_edge
 from tsk_edge import Predictor, TskEdgeError
 from tsk_edge.persistence import rule_base_of
 from tsk_edge.rulebase.front_end.cutter import Context, EventCutter
+from tsk_edge.runtimes.server.answers import answer_records
+from tsk_edge.runtimes.server.protocol import answer_tensors, model_metadata
 from tsk_edge.signals import Clips, Windows
 
 
@@ -83,6 +86,28 @@ def test_the_forms_of_a_clip():
     model, frames = rule_base_of(moves), [pd.DataFrame(track, columns=["ax", "ay"])[["ay", "ax"]] for track in tracks]
     np.testing.assert_array_equal(model.predict_proba(frames), model.predict_proba(tracks))
     np.testing.assert_array_equal(model.predict_proba(frames[0]), model.predict_proba(tracks[:1]))
+
+
+def test_the_server_takes_clips_of_any_length():
+    pipeline, clips = waved()
+    tsk_edge.export(pipeline, "model.onnx")
+    predictor, records = Predictor("model.onnx"), [{"ay": [*clip[:, 1]], "ax": [*clip[:, 0]]} for clip in clips[:3]]
+    answers = json.loads(answer_records(predictor, json.dumps(records).encode()).body)
+    assert [answer["prediction"] for answer in answers] == ["left", "right", "shake"]
+    assert model_metadata("m", predictor)["inputs"][0]["shape"] == [-1, -1, 2]
+    for shape in ([1, *clips[1].shape], clips[1].shape):
+        request = {"inputs": [{"name": "X", "shape": shape, "datatype": "FP32", "data": clips[1].ravel().tolist()}]}
+        answer = json.loads(answer_tensors("m", predictor, json.dumps(request).encode(), None).body)
+        assert answer["outputs"][0]["data"] == [1]
+    for record, message in (
+        ({"ax": [0] * 9, "ay": [0] * 8}, "clip 1: send a list of samples for each channel, all of one length"),
+        ({"ax": [0] * 3, "ay": [0] * 3}, "clip 1: a clip needs 4 samples or more"),
+    ):
+        with pytest.raises(TskEdgeError, match=message):
+            answer_records(predictor, json.dumps([records[0], record]).encode())
+    request["inputs"][0] |= {"shape": [1, 3, 2], "data": [0] * 6}
+    with pytest.raises(TskEdgeError, match="a clip needs 4 samples or more"):
+        answer_tensors("m", predictor, json.dumps(request).encode(), None)
 
 
 def test_a_bad_clip_is_named():
