@@ -8,6 +8,7 @@ from difflib import get_close_matches
 _EXTRAS = {
     "train": {"torch", "sklearn", "scipy", "onnx", "jinja2", "typing_extensions"},
     "serve": {"starlette", "uvicorn", "h11", "prometheus_client"},
+    "capture": {"serial"},
     "inspect": {"matplotlib", "jinja2"},
     "formats": {"python_calamine", "pyarrow", "arff", "scipy", "h5py", "sklearn"},
 }

@@ -1,0 +1,1 @@
+"""Labelled recordings from a serial line: `port` gives lines, `lines` samples, `clock` times, and `folder` files."""
