@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import click
 
-from tsk_edge.cli import adapt, board, compare, diff, evaluate, export, inspect, predict, train
+from tsk_edge.cli import adapt, board, capture, compare, diff, evaluate, export, inspect, predict, train
 from tsk_edge.cli.output import note, silence, unless_nobody_reads
 from tsk_edge.errors import MissingExtraError, TskEdgeError
 from tsk_edge.guards import guarded
@@ -94,6 +94,7 @@ for _command in (
     inspect.explain,
     diff.diff,
     adapt.adapt,
+    capture.capture,
     board.verify,
     board.bench,
     board.serve,
