@@ -18,6 +18,7 @@ import serial
 from helpers import ROOT, TSK_EDGE, cli, refusal, run, tool
 from microcontrollers import serial_text
 
+import tsk_edge
 from tsk_edge.capture.lines import Line
 from tsk_edge.capture.recorder import Recorder
 
@@ -220,6 +221,20 @@ def test_without_a_clock_a_pause_and_a_damaged_line_are_gaps_but_a_delay_is_none
 def test_an_expected_rate_yields_to_the_measured_one():
     lines = [(n / 80, str(wave(n))) for n in range(400)]
     assert saved(lines, rate=100)[0].rate == pytest.approx(80, rel=0.005)
+
+
+@pytest.mark.parametrize("lost_share", [0.01, 0.2])
+def test_train_reads_the_folder_and_cuts_no_window_across_a_gap(lost_share):
+    rng, n_windows = np.random.default_rng(0), 0
+    for label, size in [("calm", 1), ("rough", 9)] * 3:
+        sent = np.flatnonzero(rng.random(400) >= lost_share)
+        lines = [(n / 50, f"{20000 * n},{size * rng.normal():.2f}") for n in sent]
+        saved([(0, "micros,ax"), *lines], folder=f"out/{label}")
+        n_windows += sum(len(run) // 8 for run in np.split(sent, np.flatnonzero(np.diff(sent) > 1) + 1))
+    options = "--window", 8, "--hop", 8, "--statistics", "deviation", "--model", "htsk", "--folds", 0
+    assert f" {n_windows} windows" in cli("train", "out", *options).stderr
+    model = tsk_edge.load("model.pt")
+    assert model.classes_.tolist() == ["calm", "rough"] and "50 Hz" in cli("inspect", "model.pt").stdout
 
 
 @pytest.mark.slow
