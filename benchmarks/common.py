@@ -89,6 +89,14 @@ def in_new_process(code: str) -> dict[str, float]:
     return json.loads(line) | {"wall": wall}
 
 
+def command_in_new_process(arguments: list[str]) -> dict[str, float]:
+    """The wall seconds and peak MB of a tsk-edge command."""
+    return in_new_process(
+        "from click.testing import CliRunner; from tsk_edge.cli import main\n"
+        f"assert CliRunner().invoke(main, {arguments!r}).exit_code == 0"
+    )
+
+
 def row(cells: Iterable[object]) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 

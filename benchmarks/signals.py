@@ -1,4 +1,4 @@
-"""From raw signals through the exported file: quality on new subjects, spectra and periods, speed, and memory."""
+"""From raw signals through the exported file: quality on spectra and later periods, speed, and memory."""
 
 import common
 
@@ -63,19 +63,6 @@ def by_subject(samples: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, pd.DataFra
         yield samples.iloc[train], samples.iloc[test]
 
 
-def watch(folder: Path) -> None:
-    choices = {"Default": WATCH, "`--max-features 16`": f"{WATCH} --max-features 16"}
-    hits: dict[str, list[bool]] = {name: [] for name in [*choices, "Forest"]}
-    for train, test in by_subject(pd.read_csv(folder / "watch.csv.gz")):
-        (X, y), (new_X, new_y) = watch_windows(train), watch_windows(test)
-        for name, options in choices.items():
-            hits[name].extend(trained(train, options).predict(new_X) == new_y)
-        forest = RandomForestClassifier(random_state=0).fit(numpy_features(X), y)
-        hits["Forest"].extend(forest.predict(numpy_features(new_X)) == new_y)
-    common.table("Watch", *hits)
-    common.row(["Accuracy on new subjects", *(f"{np.mean(right):.1%}" for right in hits.values())])
-
-
 def meats(folder: Path) -> None:
     table = pd.read_csv(folder / "meats.csv")
     train, test = table[:-43], table[-43:]
@@ -107,7 +94,7 @@ def debutanizer(folder: Path) -> None:
 
 def speed(folder: Path) -> None:
     samples = pd.read_csv(folder / "watch.csv.gz")
-    model, (X, y) = trained(samples, WATCH), watch_windows(samples)
+    model, (X, y) = trained(samples, f"{WATCH} --statistics motion"), watch_windows(samples)
     features, window = numpy_features(X), X[:1]
     forest = RandomForestClassifier(random_state=0).fit(features, y)
     file = to_onnx(forest, features[:1], options={"zipmap": False}).SerializeToString()
@@ -133,15 +120,12 @@ def memory(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             table.to_csv(f"{scratch}/table.csv", index=False, float_format="%.3f")
             command = ["train", f"{scratch}/table.csv", *WATCH.split(), "-o", f"{scratch}/model.pt"]
-            cost = common.in_new_process(
-                "from click.testing import CliRunner; from tsk_edge.cli import main\n"
-                f"assert CliRunner().invoke(main, {command!r}).exit_code == 0"
-            )
+            cost = common.command_in_new_process(command)
         common.row([f"{len(table):,}", common.duration(cost["wall"]), f"{cost['mb']:.0f} MB"])
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (watch, meats, debutanizer, speed, memory)}
+    parts = {part.__name__: part for part in (meats, debutanizer, speed, memory)}
     parser = common.command_line(__doc__)
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
