@@ -93,7 +93,8 @@ def command_in_new_process(arguments: list[str]) -> dict[str, float]:
     """The wall seconds and peak MB of a tsk-edge command."""
     return in_new_process(
         "from click.testing import CliRunner; from tsk_edge.cli import main\n"
-        f"assert CliRunner().invoke(main, {arguments!r}).exit_code == 0"
+        f"done = CliRunner().invoke(main, {arguments!r}, catch_exceptions=False)\n"
+        "assert done.exit_code == 0, done.stderr"
     )
 
 
