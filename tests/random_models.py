@@ -230,3 +230,12 @@ def one_statistic(name, length):
     consequents = Consequents(read, np.ones((1, 1, 1)), np.zeros((1, 1)))
     target = Target(Rescale(float(inputs.low[-1]), float(inputs.high[-1] - inputs.low[-1])))
     return RuleBase(inputs, antecedents, consequents, target, Card("tsk"), front_end=windows.front_end_), X
+
+
+def reading_all(front_end, X):
+    """One rule that adds up every feature of these windows."""
+    inputs = Inputs.fit(front_end.transform(X))
+    weights = np.linspace(0.1, 1, inputs.n_features)[None, None]
+    consequents = Consequents(np.arange(inputs.n_features)[None], weights, np.zeros((1, 1)))
+    target = Target(Rescale(0.0, 1.0))
+    return RuleBase(inputs, Antecedents.always(0), consequents, target, Card("sparse"), front_end=front_end)

@@ -11,16 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsk_edge.errors import quote, require
-from tsk_edge.exporters.c.costs import Needs, Tally, count
+from tsk_edge.exporters.c.costs import Needs, Tally
 from tsk_edge.exporters.c.events import add_events
 from tsk_edge.exporters.c.interface import Interface, Units, read_interface
-from tsk_edge.exporters.c.source import TEMPLATES, Source, Table
+from tsk_edge.exporters.c.source import TEMPLATES, Source
 from tsk_edge.exporters.precision import FIXED, Precision, smallest_integers
 from tsk_edge.exporters.program import Step
 from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
-from tsk_edge.rulebase.front_end.windows import CORRELATION, POWER, STATISTICS, WindowFeatures
 from tsk_edge.rulebase.learning import PASSES
 from tsk_edge.runtimes.probes import raw_rows
 
@@ -160,40 +159,6 @@ def dead_channels(source: Source, step: Step[FrontEnd]) -> None:
     source.add("shared.dead_channels", is_clip=step.part.takes_clips)
     source.spend(len(step.part.watched), "dead_channels")
     source.spend(0, "still sample", most=len(step.part.watched) * step.part.row_shape[0])
-
-
-class Measures(NamedTuple):
-    """Whether any statistic needs these of a channel, and how often a channel is measured."""
-
-    mean: bool
-    deviation: bool
-    times: int
-
-    @classmethod
-    def of(cls, step: WindowFeatures) -> "Measures":
-        reads = {part for _, statistic, _ in step.by_statistic for part in statistic.reads}
-        n_correlations = count(step.statistics == CORRELATION)
-        deviation = "deviation" in reads or n_correlations > 0
-        mean = deviation or POWER in step.statistics or not reads.isdisjoint({"mean", "centred"})
-        return cls(mean, deviation, len(set(step.channels)) + n_correlations)
-
-
-def window_calls(source: Source, step: WindowFeatures, floors: Table) -> dict[int, str]:
-    """C that gives feature i of `channel`, for each statistic that is used."""
-    calls, firsts = {}, source.table("firsts", step.firsts)
-    for code, _, _ in step.by_statistic:
-        arguments = ["&channel"]
-        if code == CORRELATION:
-            arguments.append(f"x + {firsts('i')}")
-        if code == POWER:
-            arguments += [firsts("i"), source.table("lasts", step.lasts)("i"), floors("index")]
-        calls[code] = f"window_{STATISTICS[code]}({', '.join(arguments)})"
-    return calls
-
-
-def add_segments(source: Source, step: WindowFeatures) -> None:
-    source.sizes |= {"SEGMENT": step.segment, "N_SEGMENTS": len(step.welch.starts)}
-    source.add("shared.in_segment", starts=step.welch.starts)
 
 
 def usual_ends(rule_base: RuleBase) -> Array:

@@ -6,6 +6,8 @@ tests/costs.py fits to the linkers and the emulators. tests/exporters/test_costs
 
 import csv
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -13,6 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _AVR_CONSTANTS, _AVR_ARRAY = 60_000, 32_767  # bytes: what most AVRs can address, and what avr-gcc allows
+
+Work = Counter[str]  # how often each item runs
 
 
 class Price(NamedTuple):
@@ -36,6 +40,10 @@ def prices() -> dict[str, Price]:
     return {item: Price(*map(float, numbers)) for item, *numbers in csv.reader(lines[1:])}
 
 
+def price_of(work: Work, price: str) -> float:
+    return sum(runs * getattr(prices()[item], price) for item, runs in work.items())
+
+
 def count(values: Any) -> int:
     """Of those that are not zero."""
     return int(np.count_nonzero(values))
@@ -46,6 +54,7 @@ class Tally:
         self.copies: Counter[str] = Counter()  # of each item in the code
         self.runs: Counter[str] = Counter()  # for one answer with its flag
         self.most_runs: Counter[str] = Counter()  # for any input
+        self.steps: list[Work] = []  # the parts of those runs between which a window's work can pause
         self.table_bytes = self.largest_table = 0
         self._arrays: Counter[str] = Counter()
 
@@ -54,6 +63,20 @@ class Tally:
         self.copies[item] = self.copies[item] + n_inline if n_inline else 1
         self.runs[item] += round(runs)
         self.most_runs[item] += round(runs if most is None else most)
+
+    def add_step(self, work: Work) -> None:
+        self.steps.append(work)
+        for item, runs in work.items():
+            self.copies[item] = self.copies[item] or 1
+            self.runs[item] += runs
+            self.most_runs[item] += runs
+
+    @contextmanager
+    def set_aside(self) -> Iterator[Work]:
+        """What runs within is not counted, but given, for `add_step`."""
+        counted, self.runs, self.most_runs = (self.runs, self.most_runs), Counter(), Counter()
+        yield self.runs
+        self.runs, self.most_runs = counted
 
     def add_table(self, n_bytes: int) -> None:
         self.table_bytes += n_bytes
@@ -73,7 +96,7 @@ class Tally:
 
     def total(self, price: str) -> int:
         counts = {"instructions": self.runs, "most_instructions": self.most_runs}.get(price, self.copies)
-        return round(sum(count * getattr(prices()[item], price) for item, count in counts.items()))
+        return round(price_of(counts, price))
 
     def needs(self, core: str) -> Needs:
         """`core` is "arm" or "avr"."""

@@ -4,18 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsk_edge.exporters.c.code import Measures, add_segments, levels_of, unless_none_set, window_calls
+from tsk_edge.exporters.c.code import levels_of, unless_none_set
 from tsk_edge.exporters.c.costs import count
-from tsk_edge.exporters.c.ops import FloatChannel, FloatOps, spend, spend_on_sum
+from tsk_edge.exporters.c.ops import spend, spend_on_sum
 from tsk_edge.exporters.c.source import Source
 from tsk_edge.exporters.c.text import c_number
+from tsk_edge.exporters.c.windows import FloatWindow
 from tsk_edge.exporters.program import Step
 from tsk_edge.formulas.ops import TINY
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.steps import LinearMap, RowScale
-from tsk_edge.rulebase.front_end.windows import CORRELATION, POWER, STATISTICS, WindowFeatures
+from tsk_edge.rulebase.front_end.windows import WindowFeatures
 
 
 class RawRange(NamedTuple):
@@ -87,52 +88,8 @@ def linear_map(source: Source, step: Step[LinearMap]) -> None:
     spend(source, n_terms * (part.centres is not None), "add", dtype)
 
 
-def _add_power(source: Source, step: WindowFeatures, features: Array, dtype: str) -> None:
-    n_segments, angles = len(step.welch.starts), 2 * np.pi * np.arange(step.segment) / step.segment
-    n_bins = int((step.lasts - step.firsts + 1)[features].sum()) * n_segments
-    add_segments(source, step)
-    source.add(
-        "features.power",
-        sum_type=spend_on_sum(source, n_bins, step.length, dtype),
-        bin_weight=c_number(step.welch.bin_weights[0] / n_segments, dtype),
-        cosines=np.cos(angles).astype(dtype),
-        sines=np.sin(angles).astype(dtype),
-    )
-    source.spend(n_bins * step.segment, "power")
-    spend(source, n_bins * step.segment, 6 * "add " + 4 * "multiply ", dtype)
-    spend(source, len(features) * n_segments * step.segment, "add add add divide", dtype)
-    spend(source, len(features), "log10", dtype)
-
-
 def window_features(source: Source, step: Step[WindowFeatures]) -> None:
-    part, dtype, length = step.part, source.dialect.types["scaling"], step.part.length
-    needs = Measures.of(part)
-    sum_type = spend_on_sum(source, (needs.mean + needs.deviation) * needs.times * length, length, dtype)
-    source.add("features.measure", needs=needs, sum_type=sum_type, tiny=c_number(TINY, dtype))
-    spend(source, needs.mean * needs.times * length, "add", dtype)
-    if needs.deviation:
-        spend(source, needs.times * length, "add add multiply", dtype)
-        spend(source, needs.times, "root divide divide divide", dtype)
-    for code, statistic, features in part.by_statistic:
-        if statistic.formula is not None:
-            ops = FloatOps(source, "scaling", runs=len(features))
-            expression = ops.finished(statistic.formula(ops, FloatChannel(ops, length)))
-            source.add("shared.statistic", name=STATISTICS[code], statements=ops.statements, expression=expression)
-            source.tally.add("float one statistic", len(features), n_inline=1)
-        elif code == POWER:
-            _add_power(source, part, features, dtype)
-        else:
-            assert code == CORRELATION
-            source.add("features.correlation", sum_type=spend_on_sum(source, len(features) * length, length, dtype))
-            spend(source, len(features) * length, 4 * "add " + 3 * "multiply ", dtype)
-    source.add(
-        "features.window_features",
-        name=source.function_of(step),
-        n_outputs=part.n_outputs,
-        calls=window_calls(source, part, source.table("floors", part.floors.astype(dtype))),
-        statistics=part.statistics,
-        channels=part.channels,
-    )
+    FloatWindow(source, step.part).add()
 
 
 def scale_columns(source: Source, step: Step[Inputs]) -> None:

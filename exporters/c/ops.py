@@ -126,19 +126,21 @@ class FloatOps(Ops):
 
 
 class FloatChannel:
-    """`x`, a channel_t of library/real.c, as a statistic's formula sees it."""
+    """The samples `x` of a `channel`, a channel_t of library/real.c, as a statistic's formula sees them."""
 
     def __init__(self, ops: FloatOps, length: int) -> None:
-        self.ops, self.length = ops, length
-        self.mean, self.deviation = ops.value("(sample_of(x, 0) + x->mean)", work="add"), ops.value("x->deviation")
-        self.centred = ops.value(f"centred(x, {INDEX})", length, "add add")
-        self.standard = ops.value(f"standard(x, {INDEX})", length, "add add multiply")
+        self.ops, sample, self.length = ops, f"x[({INDEX}) * N_CHANNELS]", length
+        self.samples = ops.value(f"(signal_t){sample}", length)
+        self.mean = ops.value("(channel->first + channel->mean)", work="add")
+        self.deviation = ops.value("channel->deviation")
+        self.centred = ops.value(f"centred({sample}, channel)", length, "add add")
+        self.standard = ops.value(f"standard({sample}, channel)", length, "add add multiply")
         self.time = ops.value(f"(signal_t)({INDEX})", length, "add") - (length - 1) / 2
 
     @property
     def minimum(self) -> Symbol:
-        return self.ops.min(self.ops.value(f"sample_of(x, {INDEX})", self.length))
+        return self.ops.min(self.samples)
 
     @property
     def maximum(self) -> Symbol:
-        return self.ops.max(self.ops.value(f"sample_of(x, {INDEX})", self.length))
+        return self.ops.max(self.samples)

@@ -1,13 +1,10 @@
 """From the caller's integers to the scaled features. A front end and the scaling are one step, without a buffer."""
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 
-from tsk_edge.exporters.c.code import Measures, add_segments, levels_of, unless_none_set, window_calls
-from tsk_edge.exporters.c.fixed.numbers import FINE, ONE, RANGE, factors, feature_values, longs, shorts
-from tsk_edge.exporters.c.fixed.statistics import statistic_code
+from tsk_edge.exporters.c.code import levels_of, unless_none_set
+from tsk_edge.exporters.c.fixed.numbers import FINE, ONE, RANGE, factors, feature_values, longs
+from tsk_edge.exporters.c.fixed.windows import Meaning, add_window
 from tsk_edge.exporters.c.interface import Units
 from tsk_edge.exporters.c.source import Source, Table
 from tsk_edge.exporters.program import Step
@@ -15,17 +12,9 @@ from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.steps import LinearMap
-from tsk_edge.rulebase.front_end.windows import CORRELATION, POWER, STATISTICS, WindowFeatures
+from tsk_edge.rulebase.front_end.windows import WindowFeatures
 
-_DECIBELS_IN_A_DOUBLING = 10 * math.log10(2)
 _LEAST_SCALE = 1500  # in 65,536ths; the units that we choose give at least 1,790
-
-
-class _Meaning(NamedTuple):
-    """Before it is scaled, a feature is an integer n that stands for offset + n * step."""
-
-    steps: Array
-    offsets: Array
 
 
 def _is_needed(rule_base: RuleBase) -> Array:
@@ -52,7 +41,7 @@ def _clipping(source: Source, inputs: Inputs) -> dict[str, Table | None]:
     return {"clip_lows": source.table("clip_lows", lows), "clip_highs": source.table("clip_highs", highs)}
 
 
-def _scaling(source: Source, meaning: _Meaning) -> dict[str, Table | None]:
+def _scaling(source: Source, meaning: Meaning) -> dict[str, Table | None]:
     """A table's own units suit a short way. Close-ups, front ends and an earlier export's units take the long one."""
     rule_base, inputs = source.program.rule_base, source.program.rule_base.inputs
     gains = (_is_needed(rule_base) & ~inputs.is_missing_flag) * RANGE * inputs.scale * meaning.steps
@@ -112,7 +101,7 @@ def scale_columns(source: Source, step: Step[Inputs]) -> None:
         source.spend(inputs.n_features, "fill", *["fill"] * (inputs.unfilled is not None))  # refusing costs as much
     if inputs.categories:
         source.spend(inputs.n_features, "categories")
-    scaling = _scaling(source, _Meaning(np.where(inputs.is_numeric, steps, 1 / FINE), offsets))
+    scaling = _scaling(source, Meaning(np.where(inputs.is_numeric, steps, 1 / FINE), offsets))
     scales, is_short = scaling["scales"], not scaling["lows"]
     has_steps = scaling["clip_lows"] or inputs.categories or inputs.markers or fills is not None
     if is_short and not has_steps and scales is not None and scales.values.all():  # a scale of 0 would hide a blank
@@ -152,71 +141,12 @@ def scale_lags(source: Source, step: Step[RuleBase]) -> None:
     assert isinstance(lags, LinearMap)
     channels, gains = lags.starts % len(units.steps), lags.kernels[lags.choices, 0]
     centres = 0 if lags.centres is None else lags.centres[lags.starts]
-    meaning = _Meaning(gains * units.steps[channels] / FINE, gains * (units.offsets[channels] - centres))
+    meaning = Meaning(gains * units.steps[channels] / FINE, gains * (units.offsets[channels] - centres))
     source.add("features.scale_lags", places=lags.starts, scaling=_scaling(source, meaning))
 
 
-def wave_table(segment: int) -> tuple[Array, int]:
-    """A turn of the cosine, and where a turn of the sine starts. Mostly that overlaps the cosine's."""
-    if segment % 4 == 0:
-        turns, first_sine = np.arange(segment + segment // 4), segment // 4
-    else:
-        turns, first_sine = np.append(np.arange(segment), np.arange(segment) + segment / 4), segment
-    return shorts((ONE - 1) * np.cos(2 * np.pi * turns / segment)), first_sine
-
-
-def _add_power(source: Source, step: WindowFeatures, features: Array) -> Array:
-    """Returns, for each channel, the decibels for which it gives 0."""
-    (waves, first_sine), bits, n_segments = (
-        wave_table(step.segment),
-        (step.segment - 1).bit_length(),
-        len(step.welch.starts),
-    )
-    add_segments(source, step)
-    source.add("features.power", bits=bits, first_sine=first_sine, waves=waves)
-    firsts, lasts = step.firsts[features], step.lasts[features]
-    n_waves = n_segments * int((lasts - firsts + 2 + (firsts > 1)).sum())  # with both neighbours, but for bin 0
-    source.spend(n_waves * step.segment, "power", *(["mirror"] if step.welch.starts.start < 0 else []))
-    source.spend(n_waves, "wave")
-    source.spend(len(features), "band")
-    wave_units = 2 * source.names["units"].steps * 2**bits / (ONE - 1)
-    return 10 * np.log10(ONE * step.welch.bin_weights[0] / n_segments) + 20 * np.log10(wave_units)
-
-
 def scale_window(source: Source, step: Step[RuleBase]) -> None:
-    window, units = _first_step(step.part), source.names["units"]
+    window = _first_step(step.part)
     assert isinstance(window, WindowFeatures)
-    length, bits, zeros = window.length, (window.length - 1).bit_length(), np.zeros(window.n_channels)
-    needs, (per_sample, to_mean_product) = Measures.of(window), factors(np.array([1, 2**bits]) / length).tolist()
-    source.add("features.measure", needs=needs, bits=bits, per_sample=per_sample, to_mean_product=to_mean_product)
-    source.spend(needs.times * length, "measure", *["mean"] * needs.mean, *["deviation"] * needs.deviation)
-    source.spend(needs.times, "channel")
-    steps, offsets = np.full(window.n_outputs, 1 / ONE), np.nan_to_num(window.drifts) * units.offsets[window.channels]
-    for code, statistic, features in window.by_statistic:
-        channels = window.channels[features]
-        if statistic.formula is not None:
-            statements, result = statistic_code(statistic.formula, length, source.tally, len(features))
-            source.add("shared.statistic", name=STATISTICS[code], statements=statements, expression=result.text)
-            steps[features] = result.unit * (units.steps[channels] if result.is_amplitude else 1)
-        elif code == POWER:
-            zeros = _add_power(source, window, features)
-            steps[features], offsets[features] = _DECIBELS_IN_A_DOUBLING / ONE, zeros[channels]
-        else:
-            assert code == CORRELATION
-            source.add("features.correlation")
-            source.spend(len(features) * length, "correlation")
-            source.spend(len(features), "window quotient")
-    n_calls = source.tally.runs["fixed window centred"]
-    if needs.deviation or POWER in window.statistics or n_calls > window.n_outputs * length:
-        source.spend(
-            n_calls + needs.times * length, "centred call"
-        )  # a compiler inlines it only for one or two callers
-    log_floors = longs((10 * np.log10(window.floors) - zeros) / _DECIBELS_IN_A_DOUBLING * ONE)
-    source.add(
-        "features.scale_window",
-        calls=window_calls(source, window, source.table("log_floors", log_floors)),
-        statistics=window.statistics,
-        channels=window.channels,
-        scaling=_scaling(source, _Meaning(steps, offsets)),
-    )
-    source.spend(window.n_channels * window.n_outputs, "scale_window")
+    source.add("features.scale_window", scaling=_scaling(source, add_window(source, window)))
+    source.add_array(window.n_outputs, "scaling", "features")

@@ -1,7 +1,7 @@
 """A window's statistics in integers, from their formulas.
 
 Each value knows what its integer stands for and how large that can be, so the shifts that prevent an overflow are
-worked out here, and constant factors cost nothing. library/fixed.c magnifies the samples to 15 bits.
+worked out here, and constant factors cost nothing. library/fixed_signals.c magnifies the samples to 15 bits.
 """
 
 import math
@@ -30,6 +30,7 @@ class Integer(NamedTuple):
     deviations: int = 0  # by how many of the channel's it is still to be divided
     length: int = 1
     work: tuple[str, ...] = ()  # its items of costs.csv
+    differenced: "Integer | None" = None  # a part of it that is there for two neighbouring samples
 
     def then(self, text: str, item: str = "operation", **changes: Any) -> "Integer":
         return self._replace(text=text.replace("{}", self.text), work=(*self.work, item), **changes)
@@ -59,28 +60,45 @@ class Integer(NamedTuple):
         )
 
 
+def _following(x: Integer) -> Integer:
+    """The same for the next sample, whose work has been done."""
+    return x._replace(text=x.text.replace(INDEX, f"{INDEX} + 1"), work=())
+
+
 class _FixedOps(Ops):
-    def __init__(self, tally: Tally, runs: int) -> None:
-        self.tally, self.runs = tally, runs
+    def __init__(self, tally: Tally) -> None:
+        self.tally = tally
         self.statements: list[str] = []
 
     def finished(self, x: Integer) -> str:
         for item in x.work:
-            self.tally.add(f"fixed window {item}", self.runs * x.length)
+            self.tally.add(f"fixed window {item}", x.length)
             self.tally.add("fixed window call" if item != "operation" else "fixed window inline", n_inline=1)
         return x.text.replace(INDEX, "j")
 
+    def _add_loop(self, name: str, term: Integer) -> None:
+        """It runs backwards, which saves a comparison. Of the two sides of a difference, one is known already."""
+        lines, carried = [f"int32_t {name} = 0;", "{", f"    long j = {term.length - 1};"], term.differenced
+        if carried is None:
+            lines += [f"    do {name} += {self.finished(term)};", "    while (--j >= 0);"]
+        else:
+            later = _following(carried)
+            term = term._replace(text=term.text.replace(later.text, "later").replace(carried.text, "now"))
+            lines += [f"    int32_t later = {later.text.replace(INDEX, 'j')};", "    do {"]
+            lines += [f"        const int32_t now = {carried.text.replace(INDEX, 'j')};"]
+            lines += [f"        {name} += {self.finished(term)};", "        later = now;", "    } while (--j >= 0);"]
+        self.statements.append("\n    ".join([*lines, "}"]))
+
     def _summed(self, x: Integer, divisor: int) -> Integer:
         require(not (x.is_amplitude and x.deviations), f"{_CANNOT} multiplies centred samples by standard ones")
-        name, term = f"sum{len(self.statements) // 2 + 1}", x.at_most(_LIMIT / x.length)
-        loop = f"for (size_t j = 0; j < {x.length}; j++) {name} += {self.finished(term)};"
-        self.statements += [f"int32_t {name} = 0;", loop]
-        self.tally.add("fixed window loop", self.runs * x.length, n_inline=1)
+        name, term = f"sum{len(self.statements) + 1}", x.at_most(_LIMIT / x.length)
+        self._add_loop(name, term)
+        self.tally.add("fixed window loop", x.length, n_inline=1)
         total = Integer(name, term.unit / divisor, term.bound * x.length, x.is_amplitude)
         if x.is_amplitude:  # it is made as large as can be, and then loses the magnification
             gain = 2 ** math.floor(math.log2(_LIMIT / total.bound))
-            return total.then(f"({{}} * {gain} >> x->doublings)", unit=2 * total.unit / gain, bound=_LIMIT)
-        divisors = ["x->variance"] * (x.deviations // 2) + ["x->deviation"] * (x.deviations % 2)
+            return total.then(f"({{}} * {gain} >> channel->doublings)", unit=2 * total.unit / gain, bound=_LIMIT)
+        divisors = ["channel->variance"] * (x.deviations // 2) + ["channel->deviation"] * (x.deviations % 2)
         for earlier in divisors[:-1]:
             total = total.then(f"quotient({{}}, {earlier}, 29)", "quotient", unit=total.unit / 2**29)
         return total.over(divisors[-1]) if divisors else total
@@ -91,7 +109,7 @@ class _FixedOps(Ops):
             a, b = a.at_most(ONE), b.at_most(ONE)
         work = (*a.work, *(b.work if b != a else ()), "operation")
         pending = a.is_amplitude or b.is_amplitude, a.deviations + b.deviations, max(a.length, b.length)
-        return Integer(text.format(a.text, b.text), a.unit * b.unit, a.bound * b.bound, *pending, work)
+        return Integer(text.format(a.text, b.text), a.unit * b.unit, a.bound * b.bound, *pending, work, a.differenced)
 
     def _combined(self, operation: str, a: Integer, b: Integer) -> Integer:
         is_alike = (a.is_amplitude, a.deviations, a.length) == (b.is_amplitude, b.deviations, b.length)
@@ -110,9 +128,9 @@ class _FixedOps(Ops):
             return self._product(x, x, "squared({})")
         if operation == "differences":
             earlier = x._replace(length=x.length - 1)
-            return self._combined("subtract", earlier._replace(text=x.text.replace(INDEX, f"{INDEX} + 1")), earlier)
+            return self._combined("subtract", _following(earlier), earlier)._replace(differenced=earlier)
         if operation == "within" and x.deviations == 1:
-            return x.in_units_of(other).then("within({}, x->deviation)", "within", bound=ONE)
+            return x.in_units_of(other).then("clipped({}, channel->deviation)", "within", bound=ONE)
         if isinstance(other, Integer) and operation == "multiply":
             return self._product(x, other)
         if isinstance(other, Integer) and operation == "ratio" and x.is_amplitude >= other.is_amplitude:
@@ -143,19 +161,19 @@ class _FixedChannel:
         def level(text: str, *work: str) -> Symbol:
             return Symbol(ops, Integer(text, 1 / FINE, ONE * FINE, is_amplitude=True, work=("operation", *work)))
 
-        samples = Integer(f"centred(x, {INDEX})", 1, ONE, length=length, work=("centred",))
+        samples = Integer(f"centred(x[({INDEX}) * N_CHANNELS], channel)", 1, ONE, length=length, work=("centred",))
         time = Integer(f"(2 * (int32_t)({INDEX}) - {length - 1})", 0.5, length, length=length, work=("operation",))
         self.length, self.time = length, Symbol(ops, time)
         self.centred = Symbol(ops, samples._replace(is_amplitude=True))
         self.standard = Symbol(ops, samples._replace(deviations=1))
-        self.minimum, self.maximum = level("(x->least * FINE)"), level("(x->most * FINE)")
-        self.mean = level("(x->least * FINE + amplitude(x, x->mean))", "operation")
-        self.deviation = level("amplitude(x, x->deviation)")
+        self.minimum, self.maximum = level("(channel->least * FINE)"), level("(channel->most * FINE)")
+        self.mean = level("channel->mean")
+        self.deviation = level("amplitude(channel, channel->deviation)")
 
 
-def statistic_code(formula: Formula, length: int, tally: Tally, runs: int) -> tuple[list[str], Integer]:
-    """The statements that come first, and the result, for a channel_t `x`."""
-    ops = _FixedOps(tally, runs)
+def statistic_code(formula: Formula, length: int, tally: Tally) -> tuple[list[str], Integer]:
+    """The statements that come first, and the result, for the samples `x` of a `channel`."""
+    ops = _FixedOps(tally)
     result = formula(ops, _FixedChannel(ops, length)).content
-    tally.add("fixed one statistic", runs, n_inline=1)
+    tally.add("fixed one statistic", 1, n_inline=1)
     return ops.statements, result._replace(text=ops.finished(result))

@@ -45,11 +45,17 @@ static inline int32_t falling_power(int32_t x) {
 
 /* log2(x / ONE) for x > 0, within 2e-4. */
 static inline int32_t log_two(int32_t x) {
-    int32_t whole = 0;
-    for (; x < ONE; x *= 2) whole -= ONE;
-    for (; x >= 2 * ONE; x >>= 1) whole += ONE;
-    x -= ONE;
-    return whole + share_of(47144 - share_of(22210 - share_of(10525 - share_of(2691, x), x), x), x);
+    int32_t whole = 15; /* the highest bit is moved to the top, in five steps */
+    if (x >> 15 == 0) x <<= 16, whole -= 16;
+    if (x >> 23 == 0) x <<= 8, whole -= 8;
+    if (x >> 27 == 0) x <<= 4, whole -= 4;
+    if (x >> 29 == 0) x <<= 2, whole -= 2;
+    if (x >> 30 == 0) x <<= 1, whole -= 1;
+    x = x >> 15 & 0x7fff;
+    int32_t sum = 10525 - (2691 * x >> 15);
+    sum = 22210 - (sum * x >> 15);
+    sum = 47144 - (sum * x >> 15);
+    return whole * ONE + (sum * x >> 15);
 }
 
 /* Turns up to 30,000 shares, which add up to about ONE or more, into ones that add up to exactly ONE. */
@@ -68,19 +74,6 @@ static inline void normalise(int32_t *values, size_t n) {
 }
 
 #define FINE ((int32_t)16384) /* parts of a sample's unit, in a mean or a deviation */
-
-/* Each channel is magnified until it spans 15 bits, so a quiet window is worked out as finely as a loud one. */
-typedef struct {
-    const input_t *first; /* its samples lie N_CHANNELS apart */
-    int16_t least, most;
-    int doublings;                     /* of twice the magnification */
-    int32_t mean, variance, deviation; /* magnified; the mean counts from the least sample */
-} channel_t;
-
-/* Less than ONE in size. */
-static int32_t centred(const channel_t *channel, size_t t) {
-    return (((int32_t)channel->first[t * N_CHANNELS] - channel->least) << channel->doublings >> 1) - channel->mean;
-}
 
 static int32_t square_root(int32_t square) {
     uint32_t root = 0;
@@ -121,6 +114,3 @@ static inline int32_t length_of(int32_t a, int32_t b) {
     }
     return square_root(a * a + b * b) << halvings;
 }
-
-/* From a magnified size to FINE parts. */
-static inline int32_t amplitude(const channel_t *channel, int32_t size) { return size * (2 * FINE) >> channel->doublings; }

@@ -28,13 +28,11 @@ static inline signal_t limited(signal_t x, signal_t limit) { return lower(higher
 static inline signal_t squared(signal_t x) { return x * x; }
 
 typedef struct {
-    const input_t *first; /* its samples lie N_CHANNELS apart */
-    signal_t mean;        /* less the first sample, which makes a channel that stands still exactly zero */
+    signal_t first;              /* sample */
+    signal_t mean;               /* less that, which makes a channel that stands still exactly zero */
     signal_t deviation, inverse; /* one over the deviation */
 } channel_t;
 
-static inline signal_t sample_of(const channel_t *x, size_t t) { return x->first[t * N_CHANNELS]; }
+static inline signal_t centred(signal_t sample, const channel_t *channel) { return (sample - channel->first) - channel->mean; }
 
-static inline signal_t centred(const channel_t *x, size_t t) { return (sample_of(x, t) - sample_of(x, 0)) - x->mean; }
-
-static inline signal_t standard(const channel_t *x, size_t t) { return centred(x, t) * x->inverse; }
+static inline signal_t standard(signal_t sample, const channel_t *channel) { return centred(sample, channel) * channel->inverse; }
