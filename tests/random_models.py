@@ -16,7 +16,6 @@ from tsk_edge.rulebase.outputs import Threshold
 from tsk_edge.rulebase.outputs.intervals import Intervals
 from tsk_edge.rulebase.profile import Profile
 from tsk_edge.signals import Lags, Windows
-from tsk_edge.signals.features import PRESETS
 
 
 def write(code):
@@ -25,14 +24,20 @@ def write(code):
     return code
 
 
+def _random_windows(rng):
+    length = int(rng.choice([2, 5, 32, 50, 64, 128, 256, 300]))
+    too_short = {"mel": length < 32, "envelope": length < 128}
+    names = [name for name in rng.permutation(STATISTICS).tolist() if not too_short.get(name)]
+    segment = 128 if length > 128 and rng.random() < 0.4 else None
+    bands = ["octaves", 4, [3, 3.1 + 50 / (segment or length)]][rng.integers(3)] if length >= 32 else None
+    hop, n_statistics = int(rng.integers(1, 99)), rng.choice([1, 1, 2, 4, 8, len(STATISTICS)])
+    return Windows(length, hop, 50, names[:n_statistics], bands, segment=segment)
+
+
 def _front_end(rng, kind):
-    names = [
-        str(name)
-        for name in rng.permutation(sorted(PRESETS["vibration"], key=STATISTICS.index))[: rng.choice([1, 1, 2, 4, 11])]
-    ]
-    length = int(rng.choice([2, 5, 32, 50, 64, 300]))
-    cutter = Lags(int(rng.integers(1, 20))) if kind == "lags" else Windows(length, int(rng.integers(1, 99)), 50, names)
-    shape = cutter.framing().length, 2 if length > 64 else int(rng.integers(2, 5))
+    cutter = Lags(int(rng.integers(1, 20))) if kind == "lags" else _random_windows(rng)
+    length = cutter.framing().length
+    shape = length, 2 if length > 64 else int(rng.integers(2, 5))
     windows = rng.standard_normal((30, *shape)) * rng.uniform(0.3, 3, (30, 1, shape[1])) + rng.normal(0, 3, shape[1])
     front_end = cutter.fit(windows).front_end_
     markers = (-9.5,) if rng.random() < 0.2 else ()
@@ -223,7 +228,7 @@ def one_statistic(name, length):
     noise = rng.standard_normal((40, length, 2))
     drift = rng.standard_normal((40, 1, 2)) * np.linspace(0, 2, length)[:, None]
     X = (3 + (noise + drift) * rng.uniform(0.05, 1, (40, 1, 2))).round(3)
-    windows = Windows(length, statistics=[name]).fit(X)
+    windows = Windows(length, rate=length, statistics=[name]).fit(X)
     inputs = Inputs.fit(windows.transform(X))
     read = np.array([[inputs.n_features - 1]])
     antecedents = Antecedents.of(Gaussian(), Product(), read, np.zeros((1, 1)), 1.0)

@@ -147,7 +147,7 @@ def test_a_sum_that_overflowed_would_be_noticed():
 def test_each_feature_of_a_window_is_scipys(length):
     """Quiet and loud windows alike, on a channel far from zero too. The program prints the scaled features."""
     data, edges = recordings(2, 2 * length), [0, 2, 4, 16]
-    windows = Windows(length, rate=RATE, statistics="vibration", bands=edges)
+    windows = Windows(length, rate=RATE, statistics=["motion", "rms", "crest", "kurtosis"], bands=edges)
     X = windows.cut(data[CHANNELS], data.activity).X.copy()
     X[::3, :, 0] = (X[::3, :, 0] / 20).round(3)
     features = windows.fit_transform(X)
@@ -181,9 +181,8 @@ def test_a_converters_counts_are_passed_as_they_are_and_a_dead_channel_is_flagge
 
     counts = recordings(2, 100).assign(ax=lambda d: (2048 + 900 * d.ax).round(), hPa=lambda d: 101_325 + 9 * d.hPa)
     counts.drop(columns="subject").to_csv("counts.csv", index=False)
-    cli(
-        "train", "counts.csv", "--target", "activity", "--drop", "take", "--window", 32, "--model", "htsk", "--folds", 0
-    )
+    window = "--window", 32, "--statistics", "motion"
+    cli("train", "counts.csv", "--target", "activity", "--drop", "take", *window, "--model", "htsk", "--folds", 0)
     assert (
         "100.0% of 68 data rows keep"
         in cli("export", "model.pt", "--format", "c", "--arithmetic", "fixed", "--data", "counts.csv").stdout
