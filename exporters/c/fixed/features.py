@@ -41,7 +41,7 @@ def _clipping(source: Source, inputs: Inputs) -> dict[str, Table | None]:
     return {"clip_lows": source.table("clip_lows", lows), "clip_highs": source.table("clip_highs", highs)}
 
 
-def _scaling(source: Source, meaning: Meaning) -> dict[str, Table | None]:
+def scaling_tables(source: Source, meaning: Meaning) -> dict[str, Table | None]:
     """A table's own units suit a short way. Close-ups, front ends and an earlier export's units take the long one."""
     rule_base, inputs = source.program.rule_base, source.program.rule_base.inputs
     gains = (_is_needed(rule_base) & ~inputs.is_missing_flag) * RANGE * inputs.scale * meaning.steps
@@ -101,7 +101,7 @@ def scale_columns(source: Source, step: Step[Inputs]) -> None:
         source.spend(inputs.n_features, "fill", *["fill"] * (inputs.unfilled is not None))  # refusing costs as much
     if inputs.categories:
         source.spend(inputs.n_features, "categories")
-    scaling = _scaling(source, Meaning(np.where(inputs.is_numeric, steps, 1 / FINE), offsets))
+    scaling = scaling_tables(source, Meaning(np.where(inputs.is_numeric, steps, 1 / FINE), offsets))
     scales, is_short = scaling["scales"], not scaling["lows"]
     has_steps = scaling["clip_lows"] or inputs.categories or inputs.markers or fills is not None
     if is_short and not has_steps and scales is not None and scales.values.all():  # a scale of 0 would hide a blank
@@ -142,11 +142,11 @@ def scale_lags(source: Source, step: Step[RuleBase]) -> None:
     channels, gains = lags.starts % len(units.steps), lags.kernels[lags.choices, 0]
     centres = 0 if lags.centres is None else lags.centres[lags.starts]
     meaning = Meaning(gains * units.steps[channels] / FINE, gains * (units.offsets[channels] - centres))
-    source.add("features.scale_lags", places=lags.starts, scaling=_scaling(source, meaning))
+    source.add("features.scale_lags", places=lags.starts, scaling=scaling_tables(source, meaning))
 
 
 def scale_window(source: Source, step: Step[RuleBase]) -> None:
     window = _first_step(step.part)
     assert isinstance(window, WindowFeatures)
-    source.add("features.scale_window", scaling=_scaling(source, add_window(source, window)))
+    source.add("features.scale_window", scaling=scaling_tables(source, add_window(source, window)))
     source.add_array(window.n_outputs, "scaling", "features")

@@ -7,7 +7,7 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.exporters.c import code
 from tsk_edge.exporters.c.code import CCode, Extras, names_for
-from tsk_edge.exporters.c.fixed import features, forest, general, rules
+from tsk_edge.exporters.c.fixed import features, forest, general, rules, slices
 from tsk_edge.exporters.c.fixed.close_ups import with_close_ups
 from tsk_edge.exporters.c.fixed.numbers import MOST_REACH, ONE, RANGE, shorts
 from tsk_edge.exporters.c.fixed.rules import CANNOT
@@ -22,7 +22,6 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, float32_resolves
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.steps import LinearMap
-from tsk_edge.rulebase.front_end.windows import WindowFeatures
 from tsk_edge.rulebase.simplify import drop_unread_features
 
 _MOST_SAMPLES = 16_384  # more could overflow a sum
@@ -34,6 +33,7 @@ EMITTERS = by_name(
     features.scale_columns,
     features.scale_lags,
     features.scale_window,
+    slices.scale_slices,
     rules.fire_fully,
     rules.fire_sigmoids,
     rules.fire_rules,
@@ -57,10 +57,11 @@ def check_front_end(front_end: FrontEnd | None) -> None:
     first, *others = front_end.steps
     are_lags = isinstance(first, LinearMap) and first.width == 1 and (first.kernels > 0).all()
     require(
-        front_end.framing is not None and not others and (are_lags or isinstance(first, WindowFeatures)),
+        front_end.framing is not None and not others and (are_lags or front_end.window is not None),
         f"{CANNOT} SNV, Savitzky-Golay, Normalizer or PCA steps; float C can",
     )
-    require(front_end.row_shape[0] <= _MOST_SAMPLES, f"{CANNOT} windows of over {_MOST_SAMPLES:,} samples")
+    n_samples = front_end.row_shape[0] if front_end.window is None else front_end.window.length
+    require(n_samples <= _MOST_SAMPLES, f"{CANNOT} windows of over {_MOST_SAMPLES:,} samples")
     require(front_end.channels.ranges_known, "fixed point needs the channels' ranges to choose units; give --data")
 
 
@@ -72,6 +73,7 @@ def within_reach(rule_base: RuleBase) -> RuleBase:
 
 def _program(rule_base: RuleBase) -> Program:
     program = lower(rule_base).fused(("window_features", "scale_columns"), "scale_window")
+    program = program.fused(("slice_features", "scale_columns"), "scale_slices")
     program = with_fast_paths(program.fused(("linear_map", "scale_columns"), "scale_lags"), EMITTERS)
     program.require_kinds(EMITTERS, "fixed point")
     fire, mix, link = program.answer  # the scores become the outputs in place
