@@ -28,11 +28,11 @@ def scale_slices(source: Source, step: Step[RuleBase]) -> None:
     source.add(
         "frames.measure_frame",
         frames=frames,
-        slice_share=factors(1 / part.n_slices),
+        slice_share=int(factors(1 / part.n_slices)),
         frame_factors=factors(given.steps / steps),
         n_levels=len(part.levels),
         levels=part.levels,
-        level_share=factors(1 / len(part.levels)),
+        level_share=int(factors(1 / len(part.levels))),
     )
     source.add_array(frames.width, "scaling", "features")
     picking = add_means(source, part, frames)
