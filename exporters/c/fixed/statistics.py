@@ -39,9 +39,8 @@ class Integer(NamedTuple):
         bits = math.ceil(math.log2(self.bound / bound))
         if bits <= 0:
             return self
-        return self.then(
-            f"(({{}} + {2 ** (bits - 1)}) >> {bits})", unit=self.unit * 2**bits, bound=self.bound / 2**bits
-        )
+        rounded = "({} >> 1)" if bits == 1 else f"((({{}} >> {bits - 1}) + 1) >> 1)"  # a larger constant takes longer
+        return self.then(rounded, unit=self.unit * 2**bits, bound=self.bound / 2**bits)
 
     def in_units_of(self, unit: float) -> "Integer":
         factor = self.unit / unit
@@ -77,16 +76,17 @@ class _FixedOps(Ops):
         return x.text.replace(INDEX, "j")
 
     def _add_loop(self, name: str, term: Integer) -> None:
-        """It runs backwards, which saves a comparison. Of the two sides of a difference, one is known already."""
-        lines, carried = [f"int32_t {name} = 0;", "{", f"    long j = {term.length - 1};"], term.differenced
+        """Of the two sides of a difference, one is known from the turn before."""
+        lines, carried = [f"int32_t {name} = 0;", "{", "    long j = 0;"], term.differenced
         if carried is None:
-            lines += [f"    do {name} += {self.finished(term)};", "    while (--j >= 0);"]
+            lines += [f"    do {name} += {self.finished(term)};", f"    while (++j < {term.length});"]
         else:
-            later = _following(carried)
-            term = term._replace(text=term.text.replace(later.text, "later").replace(carried.text, "now"))
-            lines += [f"    int32_t later = {later.text.replace(INDEX, 'j')};", "    do {"]
-            lines += [f"        const int32_t now = {carried.text.replace(INDEX, 'j')};"]
-            lines += [f"        {name} += {self.finished(term)};", "        later = now;", "    } while (--j >= 0);"]
+            later = _following(carried).text
+            term = term._replace(text=term.text.replace(later, "now").replace(carried.text, "before"))
+            lines += [f"    int32_t before = {carried.text.replace(INDEX, 'j')};", "    do {"]
+            lines += [f"        const int32_t now = {later.replace(INDEX, 'j')};"]
+            lines += [f"        {name} += {self.finished(term)};", "        before = now;"]
+            lines += [f"    }} while (++j < {term.length});"]
         self.statements.append("\n    ".join([*lines, "}"]))
 
     def _summed(self, x: Integer, divisor: int) -> Integer:
@@ -161,7 +161,9 @@ class _FixedChannel:
         def level(text: str, *work: str) -> Symbol:
             return Symbol(ops, Integer(text, 1 / FINE, ONE * FINE, is_amplitude=True, work=("operation", *work)))
 
-        samples = Integer(f"centred(x[({INDEX}) * N_CHANNELS], channel)", 1, ONE, length=length, work=("centred",))
+        samples = Integer(
+            f"doubled(x[({INDEX}) * N_CHANNELS], channel)", 0.5, 2 * ONE, length=length, work=("centred",)
+        )
         time = Integer(f"(2 * (int32_t)({INDEX}) - {length - 1})", 0.5, length, length=length, work=("operation",))
         self.length, self.time = length, Symbol(ops, time)
         self.centred = Symbol(ops, samples._replace(is_amplitude=True))

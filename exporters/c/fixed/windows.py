@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from functools import cached_property
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ def _bits(size: int) -> int:
 
 
 class _FixedWindow(WindowCode):
-    CHANNEL_NUMBERS = 8
+    CHANNEL_NUMBERS = 9
 
     def __init__(self, source: Source, window: WindowFeatures) -> None:
         super().__init__(source, window)
@@ -51,12 +51,7 @@ class _FixedWindow(WindowCode):
     def n_cells(self, spectrum: Spectrum) -> int:
         return spectrum.welch.n_bins
 
-    @cached_property
-    def _mean_product(self) -> dict[str, int]:
-        bits = _bits(self.window.length)
-        return {"bits": bits, "to_mean_product": int(factors(2**bits / self.window.length))}
-
-    def _add_measure(self, name: str, parameters: str, length: int, sample: str) -> None:
+    def _add_measure(self, name: str, parameters: str, length: int, sample: Callable[[str], str]) -> None:
         per_sample = int(factors(FINE / 2 / length))
         self.source.add(
             "windows.measure", name=name, parameters=parameters, length=length, sample=sample, per_sample=per_sample
@@ -66,12 +61,15 @@ class _FixedWindow(WindowCode):
     def add_measures(self) -> None:
         length = self.window.length
         if "measure" in self.jobs:
-            self._add_measure("measure", "const int16_t *x", length, "x[(long)t * N_CHANNELS]")
+            self._add_measure("measure", "const int16_t *x", length, "x[({}) * N_CHANNELS]".format)
             self.calls["measure"] = "measure(x, channel)"
             self.work["measure"] = self.work_of("measure", length) + self.work_of("channel", 1)
         if "variance" in self.jobs:
             has_deviation = any(name == "correlation" or "deviation" in DEFINITIONS[name].reads for name in self.names)
-            self.source.add("windows.variance", has_deviation=has_deviation, **self._mean_product)
+            bits, has_pairs = _bits(length), "correlation" in self.jobs
+            factor = int(factors(2**bits / length))
+            self.source.add("windows.covariance", bits=bits, to_mean_product=factor, has_pairs=has_pairs)
+            self.source.add("windows.variance", has_deviation=has_deviation)
             self.calls["variance"] = "find_variance(x, channel)"
             self.work["variance"] = self.work_of("variance", length) + self.work_of("deviation", has_deviation)
 
@@ -120,7 +118,7 @@ class _FixedWindow(WindowCode):
 
     def add_kernel(self, name: str) -> None:
         if name == "correlation":
-            self.source.add("windows.correlation", **self._mean_product)
+            self.source.add("windows.correlation")
             other = self.column("first", name)
             call = f"window_correlation(x, channel, window + {other}, work->channels + {other})"
             self.work[name] = self.work_of("correlation", self.window.length) + self.work_of("window quotient", 1)
@@ -140,7 +138,7 @@ class _FixedWindow(WindowCode):
         source, welch, values = self.source, spectrum.welch, self.spectrum_values(spectrum)
         if not spectrum.is_the_window:
             parameters = f"const {'int32_t' if spectrum.is_envelope else 'int16_t'} *x, long start"
-            self._add_measure(f"measure_{spectrum.name}", parameters, welch.segment, spectrum.sample("t"))
+            self._add_measure(f"measure_{spectrum.name}", parameters, welch.segment, spectrum.sample)
         if not self.by_fft or welch.segment < welch.n_fft:
             source.add("spectra.tapered", **values)
         if self.by_fft:

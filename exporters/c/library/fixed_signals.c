@@ -2,12 +2,15 @@
    as a loud one. */
 typedef struct {
     int32_t least, most, mean; /* the mean is in FINE parts */
-    int32_t doublings, gain;   /* of twice the magnification, and that itself */
-    int32_t offset, variance, deviation; /* magnified */
+    int32_t doublings, gain, offset; /* at twice the magnification */
+    int32_t centre; /* a whole number near the mean, and within 15 bits of every sample */
+    int32_t variance, deviation; /* magnified */
 } channel_t;
 
-/* Magnified, and less than ONE in size. */
-static INLINE int32_t centred(int32_t sample, const channel_t *channel) { return (sample * channel->gain >> 1) - channel->offset; }
+/* At twice the magnification, so less than twice ONE in size. */
+static INLINE int32_t doubled(int32_t sample, const channel_t *channel) { return sample * channel->gain - channel->offset; }
+
+static INLINE int32_t centred(int32_t sample, const channel_t *channel) { return doubled(sample, channel) >> 1; }
 
 /* From a magnified size to FINE parts. */
 static inline int32_t amplitude(const channel_t *channel, int32_t size) { return size * (2 * FINE) >> channel->doublings; }
@@ -22,7 +25,9 @@ static APART void magnify(channel_t *channel, int32_t least, int32_t most, int32
     channel->mean = least * FINE + mean;
     channel->doublings = 15 - halvings;
     channel->gain = ONE >> halvings;
-    channel->offset = (least * channel->gain >> 1) + ((mean + ((int32_t)1 << halvings >> 1)) >> halvings);
+    channel->offset = least * channel->gain + ((4 * half_mean + ((int32_t)1 << halvings >> 1)) >> halvings);
+    channel->centre = (least + most) / 2;
+    channel->centre += within(((channel->mean + FINE / 2) >> 14) - channel->centre, ONE - 1 - (most - least + 1) / 2);
 }
 
 /* As `within`, for a loop over samples. */
