@@ -15,6 +15,7 @@ from tsk_edge.data.dataset import Dataset
 from tsk_edge.data.recorded.collection import Paths, is_collection, open_collection
 from tsk_edge.data.roles import Roles
 from tsk_edge.data.table import ReadOptions
+from tsk_edge.data.tasks import REGRESSION
 from tsk_edge.data.training_file import read_dataset, read_training_set
 from tsk_edge.errors import listing, quote, require, suggest
 from tsk_edge.registry import FAMILIES, TASKS
@@ -47,11 +48,14 @@ class SignalOptions:
     bands: str | int | list[float] | None
     slices: int | None
     lags: int | None
+    target_lags: int | None
     spectrum: str | None
 
     def __post_init__(self) -> None:
-        n_front_ends = sum(map(bool, (self.window, self.clips, self.lags, self.spectrum is not None)))
-        require(n_front_ends < 2, "give only one of --window, --clips, --lags and --spectrum")
+        n_front_ends = sum(
+            map(bool, (self.window, self.clips, self.lags or self.target_lags, self.spectrum is not None))
+        )
+        require(n_front_ends < 2, "give only one of --window, --clips, --lags or --target-lags, and --spectrum")
         require(self.window or self.hop is None, "--hop needs --window")
         for name in ("rate", "statistics", "bands", "slices"):
             require(self.window or self.clips or getattr(self, name) is None, f"--{name} needs --window or --clips")
@@ -102,7 +106,7 @@ class Training:
 
     def _features(self, paths: Paths, impute: bool) -> Dataset:
         roles, signal, reading = self.roles, self.signal, self.reading
-        if not (signal.window or signal.clips or signal.lags) and signal.spectrum is None:
+        if not (signal.window or signal.clips or signal.lags or signal.target_lags) and signal.spectrum is None:
             return read_training_set(paths, roles, reading, impute)
         require(
             not impute, "--impute is not for signals: no window spans a missing sample, and a spectrum must be whole"
@@ -116,8 +120,12 @@ class Training:
             steps = spectral_steps(signal.spectrum)
             return spectral_dataset(read_dataset(paths, roles, reading), steps, reading.note)
         of_samples = replace(roles, are_samples=True)
-        if signal.lags:
-            (lags := Lags(signal.lags)).framing()  # it checks the numbers, before the file is read
+        if signal.target_lags:
+            require(roles.task in (None, REGRESSION.name), "--target-lags is for a target that is a number")
+            of_samples = replace(of_samples, feeds_back=True, task=REGRESSION.name)
+        if n_lags := signal.lags or signal.target_lags:
+            lags = Lags(n_lags, target_lags=signal.target_lags or 0)
+            lags.framing()  # it checks the numbers, before the file is read
             return lagged_dataset(read_dataset(paths, of_samples, reading), lags, reading.note)
         words = None if signal.statistics is None else [word.strip().lower() for word in signal.statistics.split(",")]
         wishes = Wishes(signal.window, signal.hop, signal.rate, words, signal.bands, signal.slices, self.parameters)
@@ -140,7 +148,7 @@ class Training:
     def announce(self, doing: str, data: Dataset) -> None:
         """Says what was made of the table."""
         roles, (n_rows, n_features) = self.roles, data.X.shape
-        override = "" if roles.task or data.y.ndim > 1 else "; --task overrides"
+        override = "" if roles.task or self.signal.target_lags or data.y.ndim > 1 else "; --task overrides"
         note(f"Task: {data.task.name} ({data.task_reason}{override})")
         rows = counted(n_rows, "clip" if self.signal.clips else "row" if data.starts is None else "window")
         note(f"{doing} on {rows} and {counted(n_features, 'feature')}")
@@ -221,6 +229,12 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     ),
     click.option(
         "--lags", type=click.IntRange(1), metavar="N", help="Rows are in time order: read N earlier ones too."
+    ),
+    click.option(
+        "--target-lags",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Read the target's N earlier values too (NARX), and as many of the other columns unless --lags says.",
     ),
     click.option("--spectrum", metavar="LIST", help="Rows are spectra: any of snv, smooth, derivative, derivative2."),
 ]

@@ -20,6 +20,7 @@ from tsk_edge.data.tasks import task_named
 from tsk_edge.errors import require
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, clip_array, row_chunks
+from tsk_edge.rulebase.free_run import n_fed_back
 from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.wording import counted
@@ -91,8 +92,8 @@ def _of_table(opened: Table, model: Model, targets: Sequence[str], options: Read
     rule_base, note, bad_rows = model.rule_base_, options.note, BadRows(options.note)
     outputs, framing, tolerated = rule_base.outputs, rule_base.framing, bad_rows if options.flag_bad_rows else None
     goals = _target_columns(opened, targets, rule_base)
-    table = ModelTable(opened, rule_base.raw_inputs, goals, options)
-    for goal in goals:
+    table = ModelTable(opened, rule_base.raw_inputs, goals, options, feeds_back := bool(n_fed_back(rule_base)))
+    for goal in [] if feeds_back else goals:
         require(goal not in table.columns, f"the target, column {opened.label(goal)}, is one of the model's features")
     reader = None if framing is None else ContextReader(table, framing, (), options.drop)
     batch = join_batches(_rows_to_judge(table, model, tolerated), opened)

@@ -27,17 +27,23 @@ _SHARE_TO_JUDGE_BY, _ERROR_OF_JUDGING = 1 / 64, 1.1  # for refusing an oversized
 class ModelTable:
     """`aside` are columns that are read as text beside the features, such as an id or the target."""
 
-    def __init__(self, table: Table, inputs: Inputs, aside: list[int], options: ReadOptions) -> None:
+    def __init__(
+        self, table: Table, inputs: Inputs, aside: list[int], options: ReadOptions, feeds_back: bool = False
+    ) -> None:
+        """A model that `feeds_back` its target knows even a file without a header by its names: x1, x2, ..."""
         self.table, self.inputs, self.aside = table, inputs, aside
         self.present = list(range(inputs.n_columns))  # of the model's columns; `columns` has their places in the table
         self.also_read: list[int] = []  # as text too
         self._is_presumed = False  # whether the file is only taken to have the training file's layout
         dropped = set(map(table.find, options.drop))
-        if table.has_header and (inputs.names or set(inputs.column_names) <= set(table.names)):
+        has_all_names = set(inputs.column_names) <= set(table.names)
+        if (table.has_header and inputs.names) or (has_all_names and (table.has_header or feeds_back)):
             found = self._by_name(dropped)
             self.present, self.columns = list(found), list(found.values())
         else:
-            self.columns = self._in_order({*self.aside, *dropped, *table.extras, *table.unnamed}, options)
+            self.columns = self._in_order(
+                {*(() if feeds_back else aside), *dropped, *table.extras, *table.unnamed}, options
+            )
 
     def _by_name(self, dropped: set[int]) -> dict[int, int]:
         table, counts = self.table, Counter(self.table.names)

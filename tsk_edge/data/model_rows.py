@@ -17,6 +17,7 @@ from tsk_edge.data.table import Batch, Expectation, ReadOptions, Table
 from tsk_edge.errors import require
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.free_run import n_fed_back
 from tsk_edge.rulebase.rows import checked_raw_rows
 
 FILE = -3  # among a batch's texts, where there are several
@@ -51,7 +52,8 @@ class ModelRows:
 
 def _rows_of(table: Table, request: Request, options: ReadOptions) -> ModelRows:
     front_end, dtype = request.rule_base.front_end, request.dtype
-    opened = ModelTable(table, request.rule_base.raw_inputs, list(map(table.find, request.ids)), options)
+    inputs, feeds_back = request.rule_base.raw_inputs, bool(n_fed_back(request.rule_base))
+    opened = ModelTable(table, inputs, list(map(table.find, request.ids)), options, feeds_back)
     headings = {column: table.names[column] or "id" for column in opened.aside}
     if front_end is None or front_end.framing is None:
         return ModelRows(table.source, headings, opened.batches(dtype), table.is_live)

@@ -52,6 +52,7 @@ class Roles:
     time: str | None = None
     independent: bool = False
     are_samples: bool = False  # rows follow one another in time, so whatever counts them is a clock
+    feeds_back: bool = False  # the targets are channels too
 
 
 def _role_of_numbers(table: Table, column: int, values: Array) -> Guess | None:
@@ -105,14 +106,15 @@ class RoleFinder:
         require(given.isdisjoint(targets), "the target cannot be the column of --group or --time")
         require(
             self.kept.isdisjoint(targets),
-            "--keep names the target, which cannot be a feature, nor can its earlier values; if the device will have "
-            "those, add them as a column of their own, shifted down by a row",
+            "--keep names the target, which cannot be a feature; if the device will have its earlier values, give "
+            "--target-lags",
         )
+        self.kept |= set(targets) if roles.feeds_back else set()
         self.dropped = {*map(table.find, drop), *((table.extras | given) - self.kept - categorical)} - set(targets)
         self.categorical = categorical | table.categories
-        self.candidates = sorted(set(range(len(table.names))) - self.dropped - set(targets))
+        self.candidates = sorted(set(range(len(table.names))) - self.dropped - (set(targets) - self.kept))
         self.numeric = [c for c in self.candidates if table.looks_numeric(c) and c not in self.categorical]
-        self.text = sorted({*self.candidates, *self.dropped, *targets} - set(self.numeric))
+        self.text = sorted({*self.candidates, *self.dropped} - set(self.numeric) | set(targets))
 
         self.numbers: dict[int, Array] = {}
         self.codes: dict[int, Array] = {}

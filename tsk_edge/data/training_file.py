@@ -50,7 +50,7 @@ def _describe_features(data: Dataset, note: Note) -> None:
 def read_dataset(paths: PathLike | Paths, roles: Roles, options: ReadOptions) -> Dataset:
     """Every row, whatever it lacks."""
     note, bad_rows = options.note, BadRows(options.note)
-    expected = Expectation(names_among(roles.targets), width=2)
+    expected = Expectation(names_among(roles.targets), width=1 if roles.feeds_back else 2)
     with open_tables(as_paths(paths), options, expected, TRAINING) as table:
         goals = list(map(table.find, roles.targets) if roles.targets else table.default_targets)
         advice = "" if table.file_column is None else ". For recordings with labels, give --window N or --clips"

@@ -17,12 +17,14 @@ from tsk_edge.rule_text.rounding import coarsest, with_round_equations, with_rou
 from tsk_edge.rulebase import Antecedents, Card, Consequents, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.training.network import network_of, scores_and_profile
+from tsk_edge.training.output_error import Runs, tuned
 from tsk_edge.training.sparse.conversion import in_reading_order, parts_of
 from tsk_edge.training.sparse.problem import Features
 from tsk_edge.training.sparse.selection import MOST_FEATURES
 from tsk_edge.training.sparse.trees import Trees
 
 _ORDERING_ROWS, _ROUNDING_ROWS = 500, 1500
+_HARMLESS = 1.005  # times the squared error of a free run
 _LUCK = 32, 20, 0  # the flash, instructions and RAM by which a term with other weights may cost more
 _FEATURES_PRICED = 8  # where they cost alike, or have been priced already
 
@@ -37,6 +39,7 @@ class Assembly:
     shifts: Array
     sample: Array  # of the scaled rows
     affordable: Array | None = None  # the features that the rules may read, where a front end's share work
+    runs: Runs | None = None  # of a NARX model
 
     @property
     def encoding(self) -> Inputs:
@@ -98,9 +101,17 @@ class Assembly:
     def _rounded(self, rule_base: RuleBase, z: Array, aims: Array) -> RuleBase:
         """To short decimals. If only 8-bit weights fit, it has those, so that what runs is what users validate."""
         rule_base = coarsest(with_round_sets, rule_base, z, aims, self._fits_in_eight_bits)
+        if self.runs is not None and not self.card.monotone:
+            rule_base = better if self._fits_in_eight_bits(better := tuned(rule_base, self.runs)) else rule_base
         if not self._is_within_budget(rule_base):
             return eight_bit(rule_base.in_float32())
-        return coarsest(with_round_equations, rule_base, z, aims, self._is_within_budget)
+
+        def is_allowed(rounded: RuleBase) -> bool:
+            """A free run adds up what is harmless in one step."""
+            runs_as_well = self.runs is None or self.runs.cost(rounded) <= _HARMLESS * self.runs.cost(rule_base)
+            return runs_as_well and self._is_within_budget(rounded)
+
+        return coarsest(with_round_equations, rule_base, z, aims, is_allowed)
 
     def finished(self, trees: Trees, features: Features) -> RuleBase:
         data, rows = self.data, slice(None, None, 1 + len(self.data.X) // _ROUNDING_ROWS)

@@ -33,11 +33,14 @@ from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Card, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.forest import DEEPEST
+from tsk_edge.rulebase.free_run import Feedback
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
 from tsk_edge.rulebase.monotone import feature_signs
 from tsk_edge.rulebase.outputs.regression import within_periods
 from tsk_edge.rulebase.profile import PROFILE_ROWS
+from tsk_edge.training.output_error import Runs
 from tsk_edge.training.sparse.candidates import Answers, Candidate, Judge, classes_of
+from tsk_edge.training.sparse.free_run import FreeRunJudge
 from tsk_edge.training.sparse.linear import Fold
 from tsk_edge.training.sparse.plan import Plan
 from tsk_edge.training.sparse.search import Search
@@ -63,6 +66,16 @@ def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
         raise TskEdgeError(f"cv must give pairs of lists of rows: {error}") from None
     require(splits, "cv gave no splits")
     return splits
+
+
+def _judge(assembly: Assembly, rows: Rows, folds: list[Fold]) -> Judge:
+    data, link = assembly.data, assembly.outputs.link
+    if assembly.runs is None:
+        return Judge(rows, folds, data.scheme.kind)
+    feedback = assembly.runs.feedback
+    low, scale = (feedback.latest(values[None])[0] for values in (assembly.inputs.low, assembly.inputs.scale))
+    gains, offsets = assembly.factors * link.gain * scale, (link.values(assembly.shifts[None])[0] - low) * scale
+    return FreeRunJudge(rows, folds, feedback, feedback.follows(data.X, data.task.amounts(data.y)), gains, offsets)
 
 
 @with_parameters
@@ -222,6 +235,9 @@ class SparseTSK(TSKEstimator):
         if assembly.has_budget and data.front_end is not None and has_shared_work(data.front_end):
             chosen = affordable(data.front_end, data.X, targets, data.weights, Cost.allowed_by(card))
             assembly = replace(assembly, affordable=chosen)
+        if (feedback := Feedback.in_features(data.front_end)) is not None and not is_classifier(self):
+            follows = feedback.follows(data.X, data.task.amounts(data.y))
+            assembly = replace(assembly, runs=Runs.of(data.X, data.task.amounts(y), feedback, follows))
 
         # Copies are no new evidence, so all weights together count as the distinct rows.
         weights = data.weights * (duplicate_groups(z).max() + 1) / data.weights.sum()
@@ -253,7 +269,7 @@ class SparseTSK(TSKEstimator):
             rows = rows._replace(targets=teacher.answers(0, rows.as_donors(torch.arange(len(rows.z)))))
         search, judge = (
             Search(Syllabus(rows, folds, generator, signs, columns), plan, fits),
-            Judge(rows, folds, data.scheme.kind),
+            _judge(assembly, rows, folds),
         )
         with progress_bar("Training", search.most_stages, self.verbose) as after_stage:
             chosen = search.choose(judge, teacher, after_stage)

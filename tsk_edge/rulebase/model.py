@@ -14,6 +14,7 @@ from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.guards import guarded
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
+from tsk_edge.rulebase.free_run import simulate
 from tsk_edge.rulebase.inputs import RANGE_MARGIN
 from tsk_edge.rulebase.outputs import PROBABILITIES, Results
 from tsk_edge.rulebase.outputs.intervals import COVERAGE
@@ -179,6 +180,20 @@ class Model(Readable):
         if self.rule_base_.outputs.main_result != PROBABILITIES:
             raise TskEdgeError(f"this is a {self.task} model, which has no probabilities; use predict")
         return self._answers(X, np.asarray)
+
+    @guarded
+    def simulate(self, X: Any, initial: Any = None) -> Array:
+        """A free run of a model with target lags: it is fed its own answers. There is a value for each row of `X`.
+
+        Parameters
+        ----------
+        X : table
+            The samples, in the order of time, with the targets as the last columns unless they have names. Those are
+            read only in the first rows of each recording, and are returned as they are for these rows.
+        initial : number or list, optional
+            The value of each target in the first rows. `X` then needs no column for it.
+        """
+        return simulate(self, X, initial)
 
     def results(self, X: Any) -> Results:
         """Each of an exported file's outputs, by name. `X` is as for `predict`."""

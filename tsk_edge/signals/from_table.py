@@ -149,6 +149,22 @@ def windowed_dataset(data: Dataset, wishes: Wishes, note: Note) -> Dataset:
     return with_best_features(rows, raw, stream.framing, wishes, note)
 
 
+def _with_targets_last(data: Dataset) -> Dataset:
+    """They are told from the other channels by name, so those of a file without a header get x1, x2, ..."""
+    places = [column.place for column in data.features]
+    require(set(data.target_places) <= set(places), "with --target-lags, the target must be a number")
+    order = [at for at, place in enumerate(places) if place not in data.target_places]
+    order += map(places.index, data.target_places)
+    features = tuple(data.features[at] for at in order)
+    names = tuple(column.name for column in features)
+    return replace(
+        data, X=data.X[:, order], features=features, names=names, target_names=list(names[-len(data.target_places) :])
+    )
+
+
 def lagged_dataset(data: Dataset, lags: Lags, note: Note) -> Dataset:
+    lags.set_params(n_targets=len(data.target_places))
     stream = stream_of(data, lags.framing(), note)
+    if lags.target_lags:
+        stream = stream._replace(data=_with_targets_last(stream.data))
     return with_features(*windows_of(stream, note), stream.framing, lags)

@@ -29,6 +29,7 @@ class Framing:
     source: str | None = None  # its column that told devices apart, whose rows were mixed
     rate: float | None = None  # samples in a second, where it was given
     trigger: Trigger | None = None  # only for clips, which have any length; `length` and `hop` are then a usual one's
+    n_fed_back: int = 0  # so many of the last channels are the model's own targets, whose earlier values it reads
 
     def __post_init__(self) -> None:
         require(min(self.length, self.hop) > 0, "a window and its hop must be positive")

@@ -11,6 +11,8 @@ from torch import Tensor
 
 from tsk_edge.training.sparse.linear import Fold
 from tsk_edge.training.sparse.plan import Plan
+from tsk_edge.training.sparse.problem import Features, expected
+from tsk_edge.training.sparse.trees import Trees
 from tsk_edge.training.teaching.teacher import Rows
 
 _NOISE = 0.5  # a model within this many standard errors of the best is as good
@@ -23,6 +25,7 @@ _GROUP_NOISE, _GROUP_LOSS = 2.0, 0.05
 _FOLD_ERRORS = {"rows": 0.0, "groups": 1.0, "blocks": 1.0, "periods": 2.0}  # a series drifts on after its last period
 _SLIGHT, _INVISIBLE = 0.05, 1e-4  # of the best error and of a guess's. No rule is worth a gain that is below both
 _FAR_BEHIND = 2.0  # times the best error
+Model = tuple[Trees, Features]  # its first member counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,11 @@ class Judge:
         expected = torch.cat(by_fold)
         errors = (expected - self.truth).square().sum(dim=1) * self.weights
         return Answers(expected, errors, classes_of(expected) == classes_of(self.truth))
+
+    def answers_of(self, by_fold: Sequence[Model]) -> Answers:
+        pairs = zip(by_fold, self.folds, strict=True)
+        scores = (trees.scores(features.x[None, fold.test]) for (trees, features), fold in pairs)
+        return self.marked([expected(each, self.classify)[0].T for each in scores])
 
     def _is_far_behind(self, answers: Answers, best: Answers) -> bool:
         """In every fold, on any one target. It is then no excuse that the folds differ in how far."""

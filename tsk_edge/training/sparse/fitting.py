@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tsk_edge.errors import require
-from tsk_edge.training.sparse.candidates import Candidate, Course
+from tsk_edge.training.sparse.candidates import Candidate, Course, Model
 from tsk_edge.training.sparse.growth import RIVALS, Effort, Fits, Grower
 from tsk_edge.training.sparse.linear import Ridge
 from tsk_edge.training.sparse.plan import Plan
@@ -25,7 +25,6 @@ _MOST_LINEAR_FEATURES = 2048
 _HARMLESS_ROWS = 0.5  # a rule goes if it changes all answers together by less than so many rows' usual error
 _HARMLESS_TERMS, _NOISE_IN_A_TERM = 0.1, 2.0  # a share of the usual error, and rows of it
 _ABSENT = 1e-7  # a class's share of all weight
-Model = tuple[Trees, Features]  # its first member counts
 
 
 class Fitter:

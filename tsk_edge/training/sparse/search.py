@@ -1,16 +1,15 @@
 """Validation chooses a model's shape, size and teaching."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 
 from tsk_edge.training.sparse.candidates import Answers, Candidate, Course, Judge, best_of
-from tsk_edge.training.sparse.fitting import PENALTIES, THOROUGH, Fitter, Model
+from tsk_edge.training.sparse.fitting import PENALTIES, THOROUGH, Fitter
 from tsk_edge.training.sparse.growth import DECIDING_RULES, RIVALS, Fits, Grower
 from tsk_edge.training.sparse.linear import Ridge
 from tsk_edge.training.sparse.plan import Plan
-from tsk_edge.training.sparse.problem import expected
 from tsk_edge.training.sparse.syllabus import Syllabus
 from tsk_edge.training.sparse.trees import Trees
 from tsk_edge.training.teaching.teacher import Teacher
@@ -48,12 +47,6 @@ class Search(Fitter):
         """About; most searches end sooner."""
         return sum(len(plan.rule_counts) for plan in shapes(self.limits, self.syllabus.signs is not None)) + 1
 
-    def _answers(self, by_fold: Sequence[Model]) -> Answers:
-        answers = []
-        for (trees, features), fold in zip(by_fold, self.judge.folds, strict=True):
-            answers.append(expected(trees.scores(features.x[None, fold.test]), self.judge.classify)[0].T)
-        return self.judge.marked(answers)
-
     def _scored(self, course: Course, penalty: float, n_terms: int, teams: list[tuple[Grower, Trees]]) -> Candidate:
         """`teams` holds the members with this penalty."""
         by_fold = [
@@ -62,7 +55,7 @@ class Search(Fitter):
             for member in range(len(trees.levels))
         ]
         first = teams[0][1]
-        answers = self._answers(by_fold)
+        answers = self.judge.answers_of(by_fold)
         self._members[answers] = teams
         return Candidate(answers, course, penalty, first.n_rules, first.n_trees, n_terms, first.length)
 
@@ -73,7 +66,10 @@ class Search(Fitter):
         features = [syllabus.features(part, self.n_linear) for part in range(len(syllabus.folds))]
         xs, signs = [each.x for each in features], [each.signs for each in features]
         self.ridge = Ridge(xs, rows.targets, rows.classify, rows.weights, self.judge.folds, signs)
-        answers, first = self._answers(list(zip(self.ridge.by_fold, features, strict=True))), self.ridge.by_fold[0]
+        answers, first = (
+            self.judge.answers_of(list(zip(self.ridge.by_fold, features, strict=True))),
+            self.ridge.by_fold[0],
+        )
         if self._fits(first, features[0]):
             self.candidates.append(
                 Candidate(answers, None, self.ridge.penalty.item(), 1, 1, self.n_linear, first.length)
@@ -142,7 +138,7 @@ class Search(Fitter):
             return True
         if self.judge.classify and self._n_needed > _SIMPLE:  # only on a smooth target do more rules beat every teacher
             return True
-        best = best_of(self.candidates).answers
+        best = self.judge.marked([best_of(self.candidates).answers.expected])  # as the teacher's will be
         opinions = [teacher.second_opinion(part, fold.test) for part, fold in enumerate(self.judge.folds)]
         mended = self.judge.marked([best.expected.lerp(torch.cat(opinions), _A_LITTLE)])
         return not self.judge.is_as_good(best, mended)
