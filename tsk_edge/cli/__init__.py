@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import click
 
-from tsk_edge.cli import adapt, board, capture, compare, diff, evaluate, export, inspect, predict, train
+from tsk_edge.cli import adapt, board, capture, compare, diff, evaluate, export, inspect, predict, simulate, train
 from tsk_edge.cli.output import note, silence, unless_nobody_reads
 from tsk_edge.errors import MissingExtraError, TskEdgeError
 from tsk_edge.guards import guarded
@@ -90,6 +90,7 @@ def main() -> None:
 _MAIN_JOB = train.train, compare.compare, export.export, predict.predict, evaluate.evaluate
 for _command in (
     *_MAIN_JOB,
+    simulate.simulate,
     inspect.inspect,
     inspect.explain,
     diff.diff,

@@ -20,6 +20,7 @@ from tsk_edge.files import atomic_write
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
+from tsk_edge.rulebase.free_run import Feedback, persistence, run_on_windows, with_rmses
 from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.wording import counted
@@ -40,9 +41,10 @@ def evaluate_on(
     """Without `keep_rows`, memory follows the answers and not the windows."""
     rule_base, kept, answers, flags = model.rule_base_, list[Array](), list[Array](), list[Array]()
     outputs, drift = rule_base.outputs, DriftWatch(rule_base.raw_inputs, note)
+    feedback = Feedback.in_windows(rule_base.front_end)
 
     def see(X: Array) -> None:
-        kept.append(X if keep_rows else X[:0].copy())
+        kept.append(X if keep_rows or feedback else X[:0].copy())
         limits.enforce(kept[0].nbytes * len(kept), limits.TABLE_BYTES, "bytes in all windows")
         answers.append(model.link_values(X))
         flags.append(rule_base.raw_novelty(X) > 1)
@@ -52,8 +54,12 @@ def evaluate_on(
     drift.finish()
     values = np.concatenate(answers)
     quality = outputs.quality(truth, values) | {"unfamiliar_share": float(np.concatenate(flags).mean())} | omissions
-    quality = _with_coverage(quality, outputs, truth, values)
-    return Evaluation(np.concatenate(kept), truth, values, quality, starts, places, files)
+    quality, X = _with_coverage(quality, outputs, truth, values), np.concatenate(kept)
+    if feedback is not None and starts is not None:
+        follows, latest = np.diff(starts, prepend=-2) == 1, feedback.latest(X.reshape(len(X), -1))
+        dynamic = {"free_run_rmse": run_on_windows(model, X, follows)} | persistence(latest, follows)
+        quality = with_rmses(quality, truth, dynamic)
+    return Evaluation(X, truth, values, quality, starts, places, files)
 
 
 def _write_measured(rule_base: RuleBase, evaluation: Evaluation, data: str, output: str) -> None:

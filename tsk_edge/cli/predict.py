@@ -95,7 +95,7 @@ def _free_name(output: str) -> str:
 
 
 @contextmanager
-def _destination(output: str | None, is_live: bool) -> Iterator[BinaryIO]:
+def destination(output: str | None, is_live: bool) -> Iterator[BinaryIO]:
     if output is not None:
         with _keeping_answers(output) if is_live else atomic_write(output) as out:
             yield out
@@ -137,7 +137,7 @@ def predict(
     request = Request(predictor.rule_base_, id_columns, groups, events, predictor.input_dtype)
     interval = None if coverage is None else predictor.rule_base_.outputs.interval_offsets(coverage)
     drift, bad_rows = DriftWatch(predictor.rule_base_.raw_inputs, note), BadRows(note)
-    with open_rows(data, request, reading) as rows, _destination(output, rows.is_live) as out:
+    with open_rows(data, request, reading) as rows, destination(output, rows.is_live) as out:
         writer = _AnswerWriter(predictor, rows.headings, interval, reading.flag_bad_rows)
         header = writer.header
         for batch in rows.batches:

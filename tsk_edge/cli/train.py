@@ -82,6 +82,7 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
             quality = f"accuracy {candidate['accuracy']:6.1%}, Brier score {candidate['error']:.4f}"
         else:
             quality = f"R2 {candidate['r2']:.3f}"
+        quality += f", and {candidate['free_run_r2']:.3f} in short free runs" if "free_run_r2" in candidate else ""
         quality += ", taught" if candidate["taught"] else ""
         trees = f" in {n_trees} trees" if n_trees > 1 else ""
         size = f"{counted(n_rules, 'rule')}{trees}, of up to {counted(n_terms, 'term')}"

@@ -170,7 +170,7 @@ def event_batches(
         note(f"Warning: {source}: no answer for {unfinished} that a gap, a bad row or the end of the data cut short")
 
 
-def _all_samples(table: ModelTable, reader: ContextReader, dtype: Any) -> tuple[Batch, Array, Context]:
+def all_samples(table: ModelTable, reader: ContextReader, dtype: Any) -> tuple[Batch, Array, Context]:
     """With each source's together, and their rows of data from 1. A bad one keeps its problem."""
     problems: dict[int, str] = {}
 
@@ -193,7 +193,7 @@ def clip_batches(
     table: ModelTable, reader: ContextReader, front_end: FrontEnd, dtype: Any, note: Note
 ) -> Iterator[Batch]:
     """The table is one clip, unless it has the columns that ended clips in training."""
-    samples, rows, context = _all_samples(table, reader, dtype)
+    samples, rows, context = all_samples(table, reader, dtype)
     firsts = np.append(0, 1 + np.flatnonzero(reader.begins_anew(context, len(rows))[1:]))
     lasts, source = np.append(firsts[1:], len(rows)) - 1, table.table.source
     bad_rows = sorted(samples.problems, reverse=True)  # so that a clip has the problem of its first

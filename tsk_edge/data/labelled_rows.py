@@ -104,6 +104,8 @@ def _of_table(opened: Table, model: Model, targets: Sequence[str], options: Read
     columns = [TargetColumn(opened, goal, batch.texts[goal], batch.places, classes) for goal in goals]
     truth, present = task.read_truth(columns, outputs, note)
     samples, by_sample, starts = batch.numbers, truth[np.cumsum(present) - 1], None
+    if feeds_back:  # persistence needs the target, even where no rule reads it
+        samples[:, -len(goals) :] = np.where(present[:, None], task.amounts(by_sample), np.nan)
     if framing is None or rule_base.front_end is None:
         report_missing(present, note)
         ends, counts = np.flatnonzero(present), {} if present.all() else {"rows_without_target": int((~present).sum())}

@@ -1,7 +1,7 @@
 """Measures a model on held-out rows, beside a linear model and beside guessing."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from tsk_edge.estimators.linear import LINEAR
 from tsk_edge.estimators.train import fit_rules
 from tsk_edge.rulebase import Classes, Outputs
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.free_run import Feedback, persistence, steps_of, with_rmses
 from tsk_edge.rulebase.outputs import Quality, Threshold
 from tsk_edge.rulebase.outputs.regression import of_all_targets, within_periods
 from tsk_edge.training.network import torch_values
@@ -33,12 +34,18 @@ class _Answers(NamedTuple):
     guess: Array  # the training rows' mean, or their classes' shares
 
 
-def _answers(data: Dataset, estimator: TSKEstimator, split: Split) -> _Answers:
+def _answers(data: Dataset, estimator: TSKEstimator, split: Split) -> tuple[_Answers, dict[str, Array]]:
+    """With those of a NARX model's free runs and of persistence, by the names of their figures."""
     train, X, task = data.fold(split[0]), data.X[split[1]], data.task
-    models = estimator._for_a_fold(), LINEAR[task.name](impute=estimator.impute)
-    answers = [torch_values(fit_rules(train, model), X) for model in models]
+    models = [fit_rules(train, each) for each in (estimator._for_a_fold(), LINEAR[task.name](impute=estimator.impute))]
+    answers = [torch_values(model, X) for model in models]
     answers.append(np.tile(task.guess(train.y), (len(X), 1)))
-    return _Answers(*(task.aligned(values, train.y, data.y) for values in answers))
+    dynamic = {}
+    if (feedback := Feedback.in_features(data.front_end)) is not None:
+        follows = feedback.follows(X, task.amounts(data.y[split[1]]))
+        ours, theirs = (feedback.run(model.values, X, steps_of(follows))[0] for model in models)
+        dynamic = {"free_run_rmse": ours, "linear_free_run_rmse": theirs} | persistence(feedback.latest(X), follows)
+    return _Answers(*(task.aligned(values, train.y, data.y) for values in answers)), dynamic
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,7 @@ class HeldOut:
     truth: Array  # class indices or target values
     answers: _Answers
     evidence: Array  # rows with one number here do not count as independent
+    dynamic: Mapping[str, Array] = field(default_factory=dict)  # further answers, by the names of their figures
     recall: float | None = None  # that the model's threshold is to reach
 
     def with_threshold(self, outputs: Outputs) -> Outputs:
@@ -78,8 +86,11 @@ class HeldOut:
         )
 
     def quality(self, outputs: Outputs) -> Quality:
+        return with_rmses(self._quality(outputs), self.truth, self.dynamic)
+
+    def _quality(self, outputs: Outputs) -> Quality:
         if targets := outputs.each_target:
-            each = [self._of_target(place).quality(target) for place, target in enumerate(targets.values())]
+            each = [self._of_target(place)._quality(target) for place, target in enumerate(targets.values())]
             return of_all_targets(targets, each)
         key, (model, linear, guess) = self.task.fold_figure, self.answers
         quality = outputs.quality(self.truth, model, self.task.decisions(guess))
@@ -112,6 +123,7 @@ def cross_validate(
     for split in splits:
         by_fold.append(_answers(data, estimator, split))
         after_fold()
+    answers, dynamic = zip(*by_fold, strict=True)
     rows, ends = np.concatenate([test for _, test in splits]), np.cumsum([len(test) for _, test in splits])
     evidence = scheme.units[rows]
     if scheme.kind in ("blocks", "periods"):
@@ -122,6 +134,7 @@ def cross_validate(
         [slice(end - len(test), end) for end, (_, test) in zip(ends, splits, strict=True)],
         scheme.kind == "periods",
         estimator._start_outputs(data)[0].truth_of(data.y[rows]),
-        _Answers(*map(np.concatenate, zip(*by_fold, strict=True))),
+        _Answers(*map(np.concatenate, zip(*answers, strict=True))),
         evidence,
+        {name: np.concatenate([each[name] for each in dynamic]) for name in dynamic[0]},
     )

@@ -21,6 +21,7 @@ _FIGURES = {  # the name, the format, and what the baseline does
     "log_loss": ("log loss", ".3f", ""),
     "r2": ("R2", ".3f", ""),
     "rmse": ("RMSE", ".4g", "always the mean"),
+    "free_run_rmse": ("RMSE running free", ".4g", ""),
     "mae": ("MAE", ".4g", ""),
     "interval_coverage": (f"inside {COVERAGE:.0%} interval", ".1%", ""),
     "unfamiliar_share": ("unfamiliar rows", ".1%", ""),
@@ -70,14 +71,17 @@ def quality_entries(quality: Quality) -> list[tuple[str, str]]:
         for target, its_own in quality[BY_TARGET].items():
             entries += [(f"{target}: {name}", text) for name, text in quality_entries(its_own)]
         quality = quality | {"r2": None}
+    is_dynamic = "free_run_rmse" in quality
+    linear = "linear ARX" if is_dynamic else "linear model"
     for key, (name, style, baseline) in _FIGURES.items():
+        name += " one step ahead" if is_dynamic and key in ("r2", "rmse", "mae") else ""
         if key == "r2" and "rmse" in quality and quality.get(key) is None:
             entries.append((name, "undefined: the target is constant"))
         if quality.get(key) is None:
             continue
         beside = [
             f"{words}: {quality[f'{prefix}_{key}']:{style}}"
-            for prefix, words in (("linear", "linear model"), ("baseline", baseline))
+            for prefix, words in (("linear", linear), ("persistence", "persistence"), ("baseline", baseline))
             if quality.get(f"{prefix}_{key}") is not None
         ]
         text = f"{quality[key]:{style}}"

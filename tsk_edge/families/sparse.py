@@ -39,7 +39,7 @@ from tsk_edge.rulebase.monotone import feature_signs
 from tsk_edge.rulebase.outputs.regression import within_periods
 from tsk_edge.rulebase.profile import PROFILE_ROWS
 from tsk_edge.training.output_error import Runs
-from tsk_edge.training.sparse.candidates import Answers, Candidate, Judge, classes_of
+from tsk_edge.training.sparse.candidates import Answers, Candidate, Judge, best_of, classes_of
 from tsk_edge.training.sparse.free_run import FreeRunJudge
 from tsk_edge.training.sparse.linear import Fold
 from tsk_edge.training.sparse.plan import Plan
@@ -50,6 +50,7 @@ from tsk_edge.training.teaching.teacher import Rows, Teacher
 
 _ENOUGH_HELD_OUT = 1000  # rows
 _MOST_SCORED_ROWS = 20_000
+_TUNED_SIZES, _CLEARLY_BETTER = (2, 4, 7), 0.7  # rules, and a share of the squared error
 
 
 def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
@@ -76,6 +77,19 @@ def _judge(assembly: Assembly, rows: Rows, folds: list[Fold]) -> Judge:
     low, scale = (feedback.latest(values[None])[0] for values in (assembly.inputs.low, assembly.inputs.scale))
     gains, offsets = assembly.factors * link.gain * scale, (link.values(assembly.shifts[None])[0] - low) * scale
     return FreeRunJudge(rows, folds, feedback, feedback.follows(data.X, data.task.amounts(data.y)), gains, offsets)
+
+
+def _best_once_tuned(
+    search: Search, assembly: Assembly, chosen: Candidate, rule_base: RuleBase
+) -> tuple[Candidate, RuleBase]:
+    """In a slow plant, noise hides what a few more rules can do until they are tuned for a free run."""
+    assert assembly.runs is not None
+    for n_rules in [count for count in _TUNED_SIZES if count > chosen.n_rules]:
+        if trees := [each for each in search.candidates if each.n_rules == n_rules and each.n_trees == 1]:
+            rival = assembly.finished(*search.fit(best_of(trees)))
+            if assembly.runs.cost(rival) < _CLEARLY_BETTER * assembly.runs.cost(rule_base):
+                chosen, rule_base = best_of(trees), rival
+    return chosen, rule_base
 
 
 @with_parameters
@@ -274,6 +288,8 @@ class SparseTSK(TSKEstimator):
         with progress_bar("Training", search.most_stages, self.verbose) as after_stage:
             chosen = search.choose(judge, teacher, after_stage)
             rule_base = assembly.finished(*search.fit(chosen))
+            if assembly.runs is not None and chosen is not None:
+                chosen, rule_base = _best_once_tuned(search, assembly, chosen, rule_base)
         self.candidates_ = [
             self._listed(each, judge, is_held_out) | {"chosen": each is chosen} for each in search.candidates
         ]
@@ -378,7 +394,11 @@ class SparseTSKRegressor(SparseTSK, Regressor):
 
     def _quality(self, answers: Answers, judge: Judge) -> dict[str, float]:
         error = answers.error / judge.truth.shape[1]
-        quality = {"r2": 1 - error, "rmse": error**0.5}  # the targets have a variance of 1
+        one_step = judge.marked([answers.expected]).error / judge.truth.shape[1]
+        quality = {"r2": 1 - one_step, "rmse": one_step**0.5}  # the targets have a variance of 1
         if judge.held_out == "periods":
             quality = within_periods(quality, judge.truth.numpy(), judge.fold_sizes)
-        return {"error": error, "r2": quality["r2"] or 0.0}
+        free = (
+            {} if answers.free_run_error is None else {"free_run_r2": 1 - answers.free_run_error / judge.truth.shape[1]}
+        )
+        return {"error": error, "r2": quality["r2"] or 0.0} | free

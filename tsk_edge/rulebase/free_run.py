@@ -1,6 +1,6 @@
 """A NARX model reads its target's earlier values. In a free run, or simulation, those are its own answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.cutter import Breaks, context_of
 from tsk_edge.rulebase.front_end.steps import LinearMap
 from tsk_edge.rulebase.inputs import Inputs
+from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.rulebase.rows import as_array, as_matrix
 from tsk_edge.rulebase.values import check_cells
 
@@ -89,6 +91,21 @@ class Feedback(NamedTuple):
             X[rows[:, None], columns] = answers[rows[:, None] - lags, targets]
             answers[rows] = answer(X[rows])
         return answers, X
+
+
+def persistence(latest: Array, follows: Array) -> dict[str, Array]:
+    """Its answers, by the names of their figures. Running free, it keeps the value that it starts from."""
+    firsts = np.maximum.accumulate(np.arange(len(follows)) * ~follows)
+    return {"persistence_rmse": latest, "persistence_free_run_rmse": latest[firsts]}
+
+
+def with_rmses(quality: Quality, truth: Array, answers: Mapping[str, Array]) -> Quality:
+    """With the RMSE of each of these answers, under its name, for each target."""
+    for name, values in answers.items():
+        errors = np.sqrt(np.square(truth.reshape(values.shape) - values).mean(axis=0))
+        for its_own, error in zip(quality.get(BY_TARGET, {"": quality}).values(), errors.tolist(), strict=True):
+            its_own[name] = error
+    return quality
 
 
 def n_fed_back(rule_base: "RuleBase") -> int:

@@ -68,7 +68,7 @@ class _Parameters:
     @cached_property
     def terms(self) -> tuple[Array, ...]:
         """Their rules, and their places in those."""
-        return self.start.consequents.weights.any(axis=1).nonzero()
+        return np.nonzero(self.start.consequents.weights.any(axis=1))
 
     def __len__(self) -> int:
         return (self.start.n_rules + len(self.terms[0])) * self.start.outputs.size

@@ -35,6 +35,7 @@ class Answers:
     expected: Tensor  # rows x equations
     errors: Tensor  # for each row: the Brier score or the squared error. Log loss would punish the bold
     hits: Tensor  # for each row of a classifier, whether its class is right
+    free_run_error: float | None = None  # of a NARX model. Its `errors` are then partly those of a free run
 
     @cached_property
     def error(self) -> float:

@@ -43,4 +43,4 @@ class FreeRunJudge(Judge):
         one_step = super().answers_of(by_fold)
         free = self.marked(list(map(self._run, by_fold, self.folds, self._steps)))
         self._weight = self._weight or (one_step.error + 1e-12) / (free.error + 1e-12)
-        return replace(one_step, errors=(one_step.errors + self._weight * free.errors) / 2)
+        return replace(one_step, errors=(one_step.errors + self._weight * free.errors) / 2, free_run_error=free.error)
