@@ -19,6 +19,8 @@ from tsk_edge.training.novelty import FULL_SIZE, SummarySize, n_centres_for
 _SIZE = re.compile(r"\s*(\d{1,12}(?:\.\d+)?)\s*(|[km]i?)b?\s*", re.I)
 # Of what a budget has beyond its first 2 KB, or beyond the least instructions, the rules leave this to the summary.
 _SMALL_FLASH, _SUMMARY_SHARE = 2048, 0.2
+_UNITS = "bytes of flash", "instructions", "bytes of RAM"
+_FOR_WINDOWS = FULL_SIZE._replace(features=48)  # neighbouring bands and slices say much the same
 _MARGIN = 32  # bytes. The bound covers every model that it was fitted to and tried on, but a budget is a promise
 
 
@@ -51,10 +53,15 @@ class Cost(NamedTuple):
     def is_within(self, budget: "Cost") -> bool:
         return all(ours <= allowed for ours, allowed in zip(self, budget, strict=True))
 
+    def beyond(self, budget: "Cost") -> str:
+        """What exceeds it, in words."""
+        parts = zip(self, budget, _UNITS, strict=True)
+        return " and ".join(f"{ours:,} {unit}" for ours, allowed, unit in parts if ours > allowed)
+
 
 def room_for_rules(budget: Cost, least: Cost, of_features: Cost | None = None) -> Cost:
     """`least` is what a single term may cost. The summary takes no share of what a front end's features do."""
-    for allowed, needed, what in zip(budget, least, ("bytes of flash", "instructions", "bytes of RAM"), strict=True):
+    for allowed, needed, what in zip(budget, least, _UNITS, strict=True):
         require(
             needed <= allowed,
             f"no model fits {allowed:,} {what}; the least that would do is {needed:,}, for a single feature",
@@ -79,9 +86,10 @@ def _stand_in(rule_base: RuleBase, size: SummarySize) -> Familiarity:
 
 def summary_size(rule_base: RuleBase, front_end: FrontEnd | None) -> SummarySize | None:
     """The largest novelty summary that the model leaves room for. Modes go first, then directions, then features."""
-    budget, n_judged = Cost.allowed_by(rule_base.card), min(FULL_SIZE.features, len(rule_base.features_that_count))
+    full = FULL_SIZE if front_end is None or front_end.window is None else _FOR_WINDOWS
+    budget, n_judged = Cost.allowed_by(rule_base.card), min(full.features, len(rule_base.features_that_count))
     if budget.is_unlimited or not n_judged:
-        return FULL_SIZE
+        return full
 
     def is_too_large(size: SummarySize) -> bool:
         return not Cost.of(replace(rule_base, front_end=front_end, familiarity=_stand_in(rule_base, size))).is_within(

@@ -19,6 +19,7 @@ from tsk_edge.training.sparse.problem import expected
 from tsk_edge.training.teaching.teacher import Rows
 
 _TREES, _ROWS_IN_A_TREE, _LENIENCY = 16, 1000, 0.5
+_SLIGHT = 0.005  # of accuracy, which is not worth costlier features
 
 
 class Trial(NamedTuple):
@@ -69,10 +70,16 @@ def try_sets(sets: Mapping[str, Dataset], budget: Cost) -> list[Trial]:
         costs[name] = cost_of(data.front_end, Inputs.fit(data.X), features)
     within = [name for name in sets if costs[name].is_within(budget)] or [min(sets, key=costs.__getitem__)]
     best = min((answers[name] for name in within), key=lambda each: each.error)
-    good = [name for name in within if judge.is_as_good(answers[name], best, _LENIENCY)]
-    chosen = min(good, key=lambda name: costs[name].instructions)
 
-    def quality(each: Answers) -> str:
+    def will_do(each: Answers) -> bool:
+        is_slightly_behind = classify and (best.hits.double() - each.hits.double()).mean() < _SLIGHT
+        return bool(is_slightly_behind) or judge.is_as_good(each, best, _LENIENCY)
+
+    def quality(name: str) -> str:
+        if not costs[name].is_within(budget):
+            return f"(needs {costs[name].beyond(budget)})"
+        each = answers[name]
         return f"{each.hits.double().mean():.1%}" if classify else f"R2 {1 - each.error / aims.shape[1]:.3f}"
 
-    return [Trial(name, quality(answers[name]), name == chosen) for name in within]
+    chosen = min((name for name in within if will_do(answers[name])), key=lambda name: costs[name].instructions)
+    return [Trial(name, quality(name), name == chosen) for name in sets]
