@@ -137,7 +137,7 @@ def _frame_and_hop(recipe: Recipe, length: int, shortest: int) -> tuple[int, int
     is_sound = recipe.rate is not None and recipe.rate >= LEAST_SOUND_RATE
     usual = 2**0.5 * _SECONDS_IN_A_FRAME * recipe.rate if recipe.rate and is_sound else _LONGEST_FRAME
     frame = _power_of_two_within(min(usual, 2 * length / recipe.n_slices, shortest))
-    return frame, frame * 3 // 4
+    return frame, frame  # an overlap of a quarter gains a point on spoken digits, and costs a third more
 
 
 def slice_step(recipe: Recipe, variances: Array, length: int, shortest: int) -> Built:
