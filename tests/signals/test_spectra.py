@@ -32,7 +32,10 @@ def test_even_bands_have_the_windows_full_resolution_and_round_names():
 def test_mel_bands_are_librosas(length, n_mels):
     X, n_fft = knocks(length, 3)[0], 256 if length == 256 else 512
     found = features(X, statistics="mel", bands=n_mels)
-    bank = librosa.filters.mel(sr=SOUND_RATE, n_fft=n_fft, n_mels=n_mels or 16, htk=True, norm=None, dtype=float)
+    # Its default norm is undone here, as asking for none compiles code for 20 s.
+    corners = librosa.mel_frequencies((n_mels or 16) + 2, fmax=SOUND_RATE / 2, htk=True)
+    bank = librosa.filters.mel(sr=SOUND_RATE, n_fft=n_fft, n_mels=n_mels or 16, htk=True, dtype=float)
+    bank *= (corners[2:] - corners[:-2])[:, None] / 2
     hertz, density = signal.periodogram(X[..., 0], SOUND_RATE, "hann", n_fft)
     np.testing.assert_allclose(found, 10 * np.log10(density @ bank.T * hertz[1]), atol=1e-3)
 
