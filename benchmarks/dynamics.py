@@ -71,11 +71,11 @@ def arx(train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
     """Fitted by least squares, and run free."""
 
     def regressors(u, y, t):
-        return [*u[t - LAGS : t + 1], *y[t - LAGS : t], 1.0]
+        return [*u[t - LAGS : t + 1].ravel(), *y[t - LAGS : t], 1.0]
 
-    u, y = train.u.to_numpy(), train.y.to_numpy()
+    u, y = train.drop(columns="y").to_numpy(), train.y.to_numpy()
     weights = np.linalg.lstsq([regressors(u, y, t) for t in range(LAGS, len(y))], y[LAGS:])[0]
-    u, y = test.u.to_numpy(), test.y.to_numpy(copy=True)
+    u, y = test.drop(columns="y").to_numpy(), test.y.to_numpy(copy=True)
     for t in range(LAGS, len(y)):
         y[t] = weights @ regressors(u, y, t)
     return y
@@ -107,5 +107,16 @@ def plants(seeds: range) -> None:
         common.row([name, f"{ours:.3g}", f"{theirs:.3g}", *ratios, f"{rules:.0f}", f"{seconds:.1f}"])
 
 
+def debutanizer(folder: Path) -> None:
+    """A real column, with disturbances that no input shows. The last 30% of its rows run free."""
+    table = pd.read_csv(folder / "debutanizer.csv").rename(columns={"butane": "y"})
+    n_training = int(0.7 * len(table))
+    ours, theirs, ratio, _, rules, seconds = measure(table[:n_training], table[n_training:])
+    common.row(["Debutanizer", f"{ours:.3g}", f"{theirs:.3g}", f"{ratio:.2f}", "", "", rules, f"{seconds:.1f}"])
+
+
 if __name__ == "__main__":
+    folder = common.command_line(__doc__).parse_args().data
     plants(range(3))
+    if folder is not None:
+        debutanizer(folder)

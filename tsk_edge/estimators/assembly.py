@@ -40,6 +40,7 @@ class Assembly:
     sample: Array  # of the scaled rows
     affordable: Array | None = None  # the features that the rules may read, where a front end's share work
     runs: Runs | None = None  # of a NARX model
+    n_updates: int = 0  # by which that is tuned for them
 
     @property
     def encoding(self) -> Inputs:
@@ -56,6 +57,10 @@ class Assembly:
         biases[forest.tree_of_rule == 0] += forest.n_trees * self.shifts
         consequents = Consequents(equations.features, weights, biases)
         return RuleBase(self.inputs, antecedents, consequents, self.outputs, self.card)
+
+    def rough(self, trees: Trees, features: Features) -> RuleBase:
+        """It can answer, and no more."""
+        return self._rule_base(*parts_of(trees, features))
 
     def _cost(self, rule_base: RuleBase) -> Cost:
         whole = replace(taking(self.encoding, rule_base), front_end=self.data.front_end)
@@ -101,8 +106,8 @@ class Assembly:
     def _rounded(self, rule_base: RuleBase, z: Array, aims: Array) -> RuleBase:
         """To short decimals. If only 8-bit weights fit, it has those, so that what runs is what users validate."""
         rule_base = coarsest(with_round_sets, rule_base, z, aims, self._fits_in_eight_bits)
-        if self.runs is not None and not self.card.monotone:
-            rule_base = better if self._fits_in_eight_bits(better := tuned(rule_base, self.runs)) else rule_base
+        if self.runs is not None and self._fits_in_eight_bits(better := tuned(rule_base, self.runs, self.n_updates)):
+            rule_base = better
         if not self._is_within_budget(rule_base):
             return eight_bit(rule_base.in_float32())
 

@@ -22,12 +22,13 @@ from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.estimators.assembly import Assembly
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
 from tsk_edge.estimators.budget import Cost, bytes_in
+from tsk_edge.estimators.dynamics import Dynamics
 from tsk_edge.estimators.feature_costs import affordable, has_shared_work
 from tsk_edge.estimators.monotone import EFFECTS, effects_by_name
 from tsk_edge.estimators.parameters import AUTO, NONE, Allowed, parameter, whole, with_parameters
 from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.estimators.teacher import OwnTeacher, predictions, probabilities
-from tsk_edge.estimators.trust import validated
+from tsk_edge.estimators.trust import covering_its_own_errors, validated
 from tsk_edge.guards import guarded
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Card, Inputs, Outputs, RuleBase
@@ -38,9 +39,7 @@ from tsk_edge.rulebase.inputs import RANGE_MARGIN
 from tsk_edge.rulebase.monotone import feature_signs
 from tsk_edge.rulebase.outputs.regression import within_periods
 from tsk_edge.rulebase.profile import PROFILE_ROWS
-from tsk_edge.training.output_error import Runs
-from tsk_edge.training.sparse.candidates import Answers, Candidate, Judge, best_of, classes_of
-from tsk_edge.training.sparse.free_run import FreeRunJudge
+from tsk_edge.training.sparse.candidates import Answers, Candidate, Judge, classes_of
 from tsk_edge.training.sparse.linear import Fold
 from tsk_edge.training.sparse.plan import Plan
 from tsk_edge.training.sparse.search import Search
@@ -50,7 +49,6 @@ from tsk_edge.training.teaching.teacher import Rows, Teacher
 
 _ENOUGH_HELD_OUT = 1000  # rows
 _MOST_SCORED_ROWS = 20_000
-_TUNED_SIZES, _CLEARLY_BETTER = (2, 4, 7), 0.7  # rules, and a share of the squared error
 
 
 def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
@@ -67,29 +65,6 @@ def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
         raise TskEdgeError(f"cv must give pairs of lists of rows: {error}") from None
     require(splits, "cv gave no splits")
     return splits
-
-
-def _judge(assembly: Assembly, rows: Rows, folds: list[Fold]) -> Judge:
-    data, link = assembly.data, assembly.outputs.link
-    if assembly.runs is None:
-        return Judge(rows, folds, data.scheme.kind)
-    feedback = assembly.runs.feedback
-    low, scale = (feedback.latest(values[None])[0] for values in (assembly.inputs.low, assembly.inputs.scale))
-    gains, offsets = assembly.factors * link.gain * scale, (link.values(assembly.shifts[None])[0] - low) * scale
-    return FreeRunJudge(rows, folds, feedback, feedback.follows(data.X, data.task.amounts(data.y)), gains, offsets)
-
-
-def _best_once_tuned(
-    search: Search, assembly: Assembly, chosen: Candidate, rule_base: RuleBase
-) -> tuple[Candidate, RuleBase]:
-    """In a slow plant, noise hides what a few more rules can do until they are tuned for a free run."""
-    assert assembly.runs is not None
-    for n_rules in [count for count in _TUNED_SIZES if count > chosen.n_rules]:
-        if trees := [each for each in search.candidates if each.n_rules == n_rules and each.n_trees == 1]:
-            rival = assembly.finished(*search.fit(best_of(trees)))
-            if assembly.runs.cost(rival) < _CLEARLY_BETTER * assembly.runs.cost(rule_base):
-                chosen, rule_base = best_of(trees), rival
-    return chosen, rule_base
 
 
 @with_parameters
@@ -249,9 +224,6 @@ class SparseTSK(TSKEstimator):
         if assembly.has_budget and data.front_end is not None and has_shared_work(data.front_end):
             chosen = affordable(data.front_end, data.X, targets, data.weights, Cost.allowed_by(card))
             assembly = replace(assembly, affordable=chosen)
-        if (feedback := Feedback.in_features(data.front_end)) is not None and not is_classifier(self):
-            follows = feedback.follows(data.X, data.task.amounts(data.y))
-            assembly = replace(assembly, runs=Runs.of(data.X, data.task.amounts(y), feedback, follows))
 
         # Copies are no new evidence, so all weights together count as the distinct rows.
         weights = data.weights * (duplicate_groups(z).max() + 1) / data.weights.sum()
@@ -281,15 +253,15 @@ class SparseTSK(TSKEstimator):
         is_held_out = teacher is None or teacher.can_be_held_out
         if teacher is not None and not is_held_out:  # it may know every label, so only its own answers can judge
             rows = rows._replace(targets=teacher.answers(0, rows.as_donors(torch.arange(len(rows.z)))))
-        search, judge = (
-            Search(Syllabus(rows, folds, generator, signs, columns), plan, fits),
-            _judge(assembly, rows, folds),
-        )
+        feedback = None if rows.classify else Feedback.in_features(data.front_end)
+        dynamics = None if feedback is None else Dynamics(assembly, feedback)
+        judge = Judge(rows, folds, data.scheme.kind) if dynamics is None else dynamics.judge(rows, folds)
+        search = Search(Syllabus(rows, folds, generator, signs, columns), plan, fits)
         with progress_bar("Training", search.most_stages, self.verbose) as after_stage:
             chosen = search.choose(judge, teacher, after_stage)
+            if dynamics is not None and chosen is not None:
+                chosen, assembly = dynamics.final_choice(search, chosen)
             rule_base = assembly.finished(*search.fit(chosen))
-            if assembly.runs is not None and chosen is not None:
-                chosen, rule_base = _best_once_tuned(search, assembly, chosen, rule_base)
         self.candidates_ = [
             self._listed(each, judge, is_held_out) | {"chosen": each is chosen} for each in search.candidates
         ]
@@ -307,7 +279,9 @@ class SparseTSK(TSKEstimator):
         if len(torch.cat(held_out_rows).unique()) < len(values):  # rows held out again are no new evidence
             y_by_fold, values = y_by_fold[:1], values[: len(y_by_fold[0])]
         method = "the folds that chose its size, which flatter it a little"
-        return validated(rule_base, method, y_by_fold, values, data.scheme.kind == "periods")
+        rule_base = validated(rule_base, method, y_by_fold, values, data.scheme.kind == "periods")
+        # Tuning for a free run costs a little one step ahead.
+        return covering_its_own_errors(rule_base, data.X, data.y) if assembly.n_updates else rule_base
 
     def _listed(self, candidate: Candidate, judge: Judge, is_held_out: bool) -> dict[str, Any]:
         size = {"rules": candidate.n_rules, "trees": candidate.n_trees, "terms": candidate.n_terms}

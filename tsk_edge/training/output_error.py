@@ -4,10 +4,10 @@ Least squares one step ahead is biased by the noise in the target's earlier valu
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 
@@ -15,12 +15,12 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.free_run import Feedback, steps_of
 
-_HORIZONS, _RUNS = (16, 128), 16  # the least and the most steps of a run, and the runs that are wanted
 _MOST_CELLS, _MOST_ROWS = 4_000_000, 12_000
-_MOST_UPDATES, _PATIENCE = 16, 3
+_MOST_UPDATES, _PATIENCE = 12, 2
 _FIRST_DAMPING, _MOST_DAMPING, _DAMPING_FACTOR = 1e-2, 1e3, 5.0
+_CHAOTIC = 1e30  # a curvature that shows slopes to have grown without bound along a run
 _NUDGE = 1e-3  # of a feature's range, for its slope
-_HELD_OUT_EVERY = 4  # runs
+_AS_GOOD = 1.05  # times the least squared error
 
 
 @dataclass(frozen=True)
@@ -33,18 +33,15 @@ class Runs:
     feedback: Feedback
 
     @classmethod
-    def of(cls, X: Array, y: Array, feedback: Feedback, follows: Array) -> "Runs":
+    def of(cls, X: Array, y: Array, feedback: Feedback, horizon: int) -> "Runs":
         is_first = np.zeros(len(X), int)
-        is_first[steps_of(follows, int(np.clip(len(X) // _RUNS, *_HORIZONS)))[0]] = 1
+        is_first[steps_of(feedback.follows(X, y), horizon)[0]] = 1
         return cls(X, y, is_first.cumsum() - 1, feedback).thinned(_MOST_ROWS)
 
-    def take(self, is_taken: Array) -> "Runs":
-        """Whole runs."""
-        numbers = np.unique(self.numbers[is_taken], return_inverse=True)[1]
-        return Runs(self.X[is_taken], self.y[is_taken], numbers, self.feedback)
-
     def thinned(self, most_rows: float) -> "Runs":
-        return self.take(self.numbers % math.ceil(len(self.X) / most_rows) == 0)
+        stride = math.ceil(len(self.X) / most_rows)
+        is_kept = self.numbers % stride == 0
+        return Runs(self.X[is_kept], self.y[is_kept], self.numbers[is_kept] // stride, self.feedback)
 
     @cached_property
     def steps(self) -> list[Array]:
@@ -108,13 +105,14 @@ def _updates(parameters: _Parameters, runs: Runs) -> Iterator[RuleBase]:
     model, damping = parameters.start, _FIRST_DAMPING
     errors, X = runs.errors(model)
     while damping < _MOST_DAMPING:
-        jacobian = _jacobian(model, parameters, runs, X)
-        curvature, gradient = jacobian.T @ jacobian, jacobian.T @ errors.ravel()
+        with np.errstate(all="ignore"):
+            jacobian = _jacobian(model, parameters, runs, X)
+            curvature, gradient = jacobian.T @ jacobian, jacobian.T @ errors.ravel()
+        if not curvature.max() < _CHAOTIC:
+            return
         sizes = np.diag(curvature.diagonal() + 1e-3 * curvature.diagonal().mean())
         while damping < _MOST_DAMPING:
             change = np.linalg.solve(curvature + damping * sizes, -gradient)
-            if not np.abs(change).max() < 1e6:  # slopes have grown without bound along a chaotic run
-                return
             new_errors, new_X = runs.errors(tried := parameters.moved(model, change))
             if np.square(new_errors).sum() < np.square(errors).sum():
                 model, errors, X, damping = tried, new_errors, new_X, damping / _DAMPING_FACTOR
@@ -123,17 +121,29 @@ def _updates(parameters: _Parameters, runs: Runs) -> Iterator[RuleBase]:
             damping *= _DAMPING_FACTOR
 
 
-def tuned(model: RuleBase, runs: Runs) -> RuleBase:
-    """Held-out runs say how many updates help, which are then made on all."""
+def _tuning(model: RuleBase, runs: Runs) -> Iterator[RuleBase]:
+    """Before any update, and after each."""
     parameters = _Parameters(model)
-    runs = runs.thinned(_MOST_CELLS / len(parameters) / model.outputs.size)
-    if not (is_held_out := runs.numbers % _HELD_OUT_EVERY == 1).any():
-        return model
-    held_out = runs.take(is_held_out)
-    costs = [held_out.cost(model)]
-    with np.errstate(all="ignore"):
-        for better in islice(_updates(parameters, runs.take(~is_held_out)), _MOST_UPDATES):
-            costs.append(held_out.cost(better))
-            if len(costs) - np.argmin(costs) > _PATIENCE:
-                break
-        return [model, *islice(_updates(parameters, runs), int(np.argmin(costs)))][-1]
+    yield model
+    yield from _updates(parameters, runs.thinned(_MOST_CELLS / len(parameters) / model.outputs.size))
+
+
+def tuned(model: RuleBase, runs: Runs, n_updates: int) -> RuleBase:
+    return list(islice(_tuning(model, runs), n_updates + 1))[-1]
+
+
+def _held_out_costs(model: RuleBase, train: Runs, test: Runs) -> Iterator[float]:
+    """It never ends."""
+    for better in _tuning(model, train):
+        yield (cost := test.cost(better))
+    yield from repeat(cost)
+
+
+def validate(models: Sequence[RuleBase], splits: Sequence[tuple[Runs, Runs]]) -> tuple[float, int]:
+    """The held-out error of these folds' models once they are tuned, and the number of updates that it takes."""
+    by_fold = [_held_out_costs(model, *split) for model, split in zip(models, splits, strict=True)]
+    costs = [sum(map(next, by_fold))]
+    while len(costs) <= _MOST_UPDATES and len(costs) - np.argmin(costs) <= _PATIENCE:
+        costs.append(sum(map(next, by_fold)))
+    n_updates = int(np.argmax(np.array(costs) <= _AS_GOOD * min(costs)))
+    return costs[n_updates], n_updates

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from tsk_edge.training.sparse.candidates import Answers, Candidate, Course, Judge, best_of
+from tsk_edge.training.sparse.candidates import Answers, Candidate, Course, Judge, Model, best_of
 from tsk_edge.training.sparse.fitting import PENALTIES, THOROUGH, Fitter
 from tsk_edge.training.sparse.growth import DECIDING_RULES, RIVALS, Fits, Grower
 from tsk_edge.training.sparse.linear import Ridge
@@ -41,6 +41,7 @@ class Search(Fitter):
         super().__init__(syllabus, limits, fits)
         self.candidates: list[Candidate] = []
         self._members: dict[Answers, list[tuple[Grower, Trees]]] = {}  # of each candidate, by team
+        self.by_fold: dict[Answers, list[Model]] = {}  # the models of each candidate
 
     @property
     def most_stages(self) -> int:
@@ -56,7 +57,7 @@ class Search(Fitter):
         ]
         first = teams[0][1]
         answers = self.judge.answers_of(by_fold)
-        self._members[answers] = teams
+        self._members[answers], self.by_fold[answers] = teams, by_fold
         return Candidate(answers, course, penalty, first.n_rules, first.n_trees, n_terms, first.length)
 
     def _try_ridge(self) -> None:
@@ -66,10 +67,8 @@ class Search(Fitter):
         features = [syllabus.features(part, self.n_linear) for part in range(len(syllabus.folds))]
         xs, signs = [each.x for each in features], [each.signs for each in features]
         self.ridge = Ridge(xs, rows.targets, rows.classify, rows.weights, self.judge.folds, signs)
-        answers, first = (
-            self.judge.answers_of(list(zip(self.ridge.by_fold, features, strict=True))),
-            self.ridge.by_fold[0],
-        )
+        by_fold, first = list(zip(self.ridge.by_fold, features, strict=True)), self.ridge.by_fold[0]
+        self.by_fold[answers := self.judge.answers_of(by_fold)] = by_fold
         if self._fits(first, features[0]):
             self.candidates.append(
                 Candidate(answers, None, self.ridge.penalty.item(), 1, 1, self.n_linear, first.length)
