@@ -25,6 +25,7 @@ from tsk_edge.signals.windows import Windows
 
 _SHORTEST_FOR_SLICES, _SHORTEST_FOR_BANDS, _SHORTEST_SOUND = 16, 64, 1024  # samples
 _SHORT_SEGMENT = 256
+_PLAIN = ["mean", "deviation", "minimum", "maximum", "step"]
 _FEWEST_JUDGED, _MOST_JUDGED, _JUDGED_VALUES = 300, 3000, 10_000_000  # rows, and the samples in them
 _MOST_TRIED_FEATURES = 1000
 
@@ -84,7 +85,7 @@ def with_features(data: Dataset, raw: RawRows, framing: Framing, transformer: Sa
 def _likely(wishes: Wishes, raw: RawRows, rate: float | None) -> dict[str, SampleTransformer]:
     """By name. The first suits any signal."""
     length = wishes.window or int(raw.survey.lengths.mean())
-    sets: dict[str, tuple[list[str], Bands | None]] = {"motion": (["motion"], None)}
+    sets: dict[str, tuple[list[str], Bands | None]] = {"motion": (["motion"], None), "plain statistics": (_PLAIN, None)}
     if length >= _SHORTEST_FOR_BANDS:
         sets |= {"even bands": (["power"], "even"), "vibration": (["vibration"], None)}
     if length >= _SHORTEST_FOR_SLICES or wishes.window is None:
