@@ -155,7 +155,9 @@ def test_every_sample_of_a_window_counts_in_its_powers(length, hop, rng):
 
     starts, segment = windows.front_end_.steps[0].welch.starts, min(length, 256)
     mirrored = np.pad(noise[..., 0], [(0, 0), (-starts[0], starts[-1] + segment - length)], "symmetric")
-    hertz, _, density = spectrogram(mirrored, 100, "hann", segment, segment - starts.step)
+    hertz, _, density = spectrogram(
+        mirrored, 100, "hann", segment, segment - starts.step, 2 ** (segment - 1).bit_length()
+    )
     np.testing.assert_allclose(
         found, 10 * np.log10(density[:, hertz >= 20].mean(axis=2).sum(axis=1) * hertz[1]), atol=1e-3
     )

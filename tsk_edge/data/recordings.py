@@ -70,12 +70,15 @@ def clip_spans(
     note: Note,
 ) -> tuple[Array, Array, dict[str, int]]:
     """The first and the last sample of each clip that can be trained or judged on, and counts. The rest are named."""
+    is_hole = np.isnan(samples).any(axis=1)
+    is_blank = is_hole & ~has_target  # a bad row spoils its clip, and must not make two of it
+    begins_anew, has_target = begins_anew & ~(is_blank | np.roll(is_blank, 1)), has_target | is_blank
     begins_anew = begins_anew if labels is None else begins_anew | changes([labels, has_target], len(labels))
     firsts = np.append(0, 1 + np.flatnonzero(begins_anew[1:]))
     lasts = np.append(firsts[1:], len(samples)) - 1
     if n_unlabelled := int((lasts + 1 - firsts)[~has_target[lasts]].sum()):
         note(f"Left out {counted(n_unlabelled, 'sample')} with no target")
-    firsts, lasts, is_hole = firsts[has_target[lasts]], lasts[has_target[lasts]], np.isnan(samples).any(axis=1)
+    firsts, lasts = firsts[has_target[lasts]], lasts[has_target[lasts]]
     require(len(firsts), f"{table.source} has no clip with a target at its last sample")
     n_before, lengths = np.append(0, is_hole.cumsum()), lasts + 1 - firsts
     shortest = shortest or shortest_clip(lengths)

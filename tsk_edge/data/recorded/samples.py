@@ -18,6 +18,7 @@ from tsk_edge.data.roles import Roles
 from tsk_edge.data.table import Batch, Expectation, Table
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.names import name_key
 from tsk_edge.times import as_seconds, is_time_name
 from tsk_edge.wording import counted
 
@@ -94,7 +95,9 @@ class Channels:
     def _places_in(self, table: Table) -> tuple[list[int], int | None]:
         width, n_channels = len(table.names), len(self.places)
         if self.names is not None and table.has_header and table.names != self.all_names:
-            clock = table.names.index(self.clock_name) if self.clock_name and self.clock_name in table.names else None
+            clock = {name_key(name): place for place, name in enumerate(table.names) if name}.get(
+                name_key(self.clock_name)
+            )
             return [table.find(f"name:{name}") for name in self.names], clock
         if width == len(self.all_names):
             return self.places, self.clock
