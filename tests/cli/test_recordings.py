@@ -100,7 +100,8 @@ FORMS = {  # where a recording goes, how it is written, and the rate that it sho
 
 @pytest.mark.parametrize("is_zipped", [False, True])
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_windows_of_the_samples(form, is_zipped):
+def test_every_form_gives_the_windows_of_the_samples(form, is_zipped, monkeypatch):
+    monkeypatch.setattr("tsk_edge.signals.from_recordings._KEPT_SAMPLES", 700)  # the others are read again
     pattern, write, rate = FORMS[form]
     for (label, take), samples in tones().items():
         write("data/" + pattern.format(label, take), samples)
@@ -212,6 +213,15 @@ def test_predictions_name_their_files_and_are_those_of_the_samples(trained):
     assert cli("explain", "model.onnx", "data", "--row", 45).stdout.startswith("Window 45: low")
     assert "0 of 88 rows changed" in cli("diff", "model.onnx", "model.onnx", "--data", "data").stdout
     assert "22 windows" in cli("adapt", "model.onnx", "data", "-o", "new.onnx").stdout  # the last take of each
+
+
+def test_a_table_has_the_rate_of_its_times_and_budgets_reach_the_model():
+    parts = [pd.DataFrame({"v": samples[:, 0], "kind": label}) for (label, _), samples in tones().items()]
+    pd.concat(parts).assign(time_ms=np.arange(1600) * 4).to_csv("all.csv", index=False)
+    options = ["--window", 32, "--statistics", "power", "--bands", 2, "--ram", "2KB", "--folds", 0, *QUICKLY]
+    cli("train", "all.csv", "--target", "kind", *options)
+    model = tsk_edge.load("model.pt").rule_base_
+    assert model.inputs.names == ("v power 0 to 62.5 Hz", "v power 62.5 to 125 Hz") and model.card.max_ram == 2048
 
 
 def test_a_folder_of_tables_is_one_table(wine):

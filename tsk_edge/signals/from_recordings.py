@@ -1,4 +1,4 @@
-"""From labelled recordings to windows or clips. Each file is read whenever its samples are needed, and not kept."""
+"""From labelled recordings to windows or clips. Beyond the first few, files are not kept but read when needed."""
 
 import hashlib
 from collections import Counter
@@ -37,6 +37,7 @@ from tsk_edge.signals.choice import Wishes, with_best_features
 from tsk_edge.signals.raw_rows import RawRows
 from tsk_edge.wording import counted
 
+_KEPT_SAMPLES = 1 << 23  # 64 MiB. Choosing features goes over the recordings several times
 _OTHER_UNIT = 5.0  # a clock that is further off the given rate counts in ticks of its own
 _MILLISECONDS = 1, 1000  # the steps of a column "timestamp" that are taken for those, as Edge Impulse writes them
 
@@ -52,6 +53,7 @@ class _Found(NamedTuple):
     n_gaps: int
     n_bad_rows: int
     digest: bytes
+    values: Array | None = None  # its samples, if there was room
 
 
 def _rate_of(samples: Samples, name: str, step: float | None, given: float | None) -> float | None:
@@ -84,6 +86,20 @@ def _look_at(recording: Recording, samples: Samples, clock_name: str, framing: F
     digest = hashlib.blake2b(values.tobytes(), digest_size=16).digest()
     n_gaps = int((is_gap | ~is_usable).sum())
     return _Found(recording, len(values), starts, rate, framing, n_gaps, samples.n_bad_rows, digest)
+
+
+def _read_all(collection: Collection, channels: Channels, framing: Framing, clips: bool) -> list[_Found]:
+    found, room = [], _KEPT_SAMPLES
+    with progress_bar("Reading", len(collection.recordings), wanted=True) as after_file:
+        for recording in collection.recordings:
+            with collection.tolerating(recording):
+                samples = channels.read(collection, recording)
+                each = _look_at(recording, samples, channels.clock_name, framing, clips)
+                room -= samples.values.size
+                found.append(each._replace(values=samples.values.copy()) if room >= 0 else each)
+            after_file()
+    collection.require_any(len(found))
+    return found
 
 
 def _usual(values: list[float | None]) -> float | None:
@@ -134,7 +150,7 @@ def _raw_rows(collection: Collection, channels: Channels, found: list[_Found], f
         for own in np.split(rows, np.flatnonzero(np.diff(owners)) + 1):
             place = np.searchsorted(firsts, own[0], "right") - 1
             each = found[place]
-            values = channels.read(collection, each.recording).values
+            values = channels.read(collection, each.recording).values if each.values is None else each.values
             require(len(values) == each.n_samples, f"{each.recording.name} changed during training")
             if framing is None:
                 yield clip_array([values])
@@ -202,14 +218,8 @@ def _labelled(collection: Collection, roles: Roles) -> None:
 def recorded_dataset(collection: Collection, roles: Roles, wishes: Wishes) -> Dataset:
     note, framing, clips = collection.note, wishes.framing(), wishes.window is None
     _labelled(collection, roles)
-    channels, found = find_channels(collection, roles), []
-    with progress_bar("Reading", len(collection.recordings), wanted=True) as after_file:
-        for recording in collection.recordings:
-            with collection.tolerating(recording):
-                samples = channels.read(collection, recording)
-                found.append(_look_at(recording, samples, channels.clock_name, framing, clips))
-            after_file()
-    collection.require_any(len(found))
+    channels = find_channels(collection, roles)
+    found = _read_all(collection, channels, framing, clips)
     rate = framing.rate or _usual([each.rate for each in found])
     found = _matching(collection, found, rate, "--rate" if framing.rate else "the others", clips)
     omissions = collection.finish() | {"bad_rows": sum(each.n_bad_rows for each in found)}

@@ -105,6 +105,7 @@ def with_labels(collection: Collection) -> str:
         return "the names"
     if collection.is_array:
         where, labels = "y", [recording.label for recording in recordings]
+        require(any(labels), f"{collection.source} has no labels; save an .npz with the recordings in X and those in y")
     elif any(recording.parts in given for recording in recordings):
         where, labels = "info.labels", [given.get(recording.parts) for recording in recordings]
     elif _are_named_by_label(recordings):
