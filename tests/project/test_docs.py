@@ -60,7 +60,7 @@ def test_the_readme_runs_as_typed_and_prints_the_rule_that_it_shows(example_file
 def test_the_examples_run(page, example_files):
     """What needs no shell runs in this process, as loading torch takes longer than most commands."""
     script, program = code_on(page, "sh").replace("\\\n", ""), code_on(page, "python")
-    for name in set(re.findall(r"occupancy_\w+\.txt|watch\.csv\.gz|meats\.csv", script + program)):
+    for name in set(re.findall(r"occupancy_\w+\.txt|watch\.csv\.gz|meats\.csv|fan\.zip", script + program)):
         shutil.copy(public_data(name), name)
     for part in PLAIN_COMMAND.split(script):
         if PLAIN_COMMAND.fullmatch(part):
