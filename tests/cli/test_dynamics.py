@@ -3,11 +3,12 @@
 import io
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import cli, refusal
+from helpers import cli, refusal, run, tool
 from sklearn.pipeline import make_pipeline
 
 import tsk_edge
@@ -101,6 +102,31 @@ def test_every_way_to_simulate_is_the_plain_loop(quality):
     )
     for inputs in (test[["valve"]], test[["valve"]].to_numpy()):
         np.testing.assert_allclose(predictor.simulate(inputs, initial=3), expected, atol=1e-4)
+
+
+FREE_RUN = """
+#include <stdio.h>
+#include <string.h>
+#include "tank.h"
+int main(void) {
+    float x[6] = {0}, level; /* three samples of the valve and the level */
+    for (int t = 0; scanf("%f,%f", &level, &x[4]) == 2; t++) {
+        x[5] = t < 2 ? level : 0;
+        if (t >= 2 && tank_predict(x, &level)) return 1;
+        printf("%f\\n", x[5] = level);
+        memmove(x, x + 2, 4 * sizeof *x);
+    }
+}
+"""
+
+
+def test_c_runs_free_on_a_window_that_the_program_keeps(quality):
+    cli("export", "model.pt", "-o", "tank.c")
+    Path("main.c").write_text(FREE_RUN)
+    run(tool("gcc"), "main.c", "tank.c", "-lm")
+    found = run("./a.out", input=Path("test.csv").read_text().partition("\n")[2])
+    expected = Predictor("model.onnx").simulate(pd.read_csv("test.csv"))
+    np.testing.assert_allclose(np.array(found.split(), float), expected, atol=1e-4)
 
 
 def test_a_file_without_a_header_may_have_its_target_first(quality):

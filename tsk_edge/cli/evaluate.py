@@ -20,7 +20,7 @@ from tsk_edge.files import atomic_write
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
-from tsk_edge.rulebase.free_run import Feedback, persistence, run_on_windows, with_rmses
+from tsk_edge.rulebase.free_run import Feedback, n_fed_back, persistence, run_on_windows, with_rmses
 from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.wording import counted
@@ -41,7 +41,7 @@ def evaluate_on(
     """Without `keep_rows`, memory follows the answers and not the windows."""
     rule_base, kept, answers, flags = model.rule_base_, list[Array](), list[Array](), list[Array]()
     outputs, drift = rule_base.outputs, DriftWatch(rule_base.raw_inputs, note)
-    feedback = Feedback.in_windows(rule_base.front_end)
+    feedback = Feedback.in_windows(rule_base.front_end) if n_fed_back(rule_base) else None
 
     def see(X: Array) -> None:
         kept.append(X if keep_rows or feedback else X[:0].copy())

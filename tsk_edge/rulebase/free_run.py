@@ -109,7 +109,9 @@ def with_rmses(quality: Quality, truth: Array, answers: Mapping[str, Array]) -> 
 
 
 def n_fed_back(rule_base: "RuleBase") -> int:
-    return 0 if rule_base.framing is None else rule_base.framing.n_fed_back
+    """0 unless its answers are just what it reads, which a damaged file or a Pipeline's other y need not be."""
+    count, outputs = 0 if rule_base.framing is None else rule_base.framing.n_fed_back, rule_base.outputs
+    return count if not outputs.classes and count == outputs.size <= rule_base.raw_inputs.n_columns else 0
 
 
 def driving_inputs(rule_base: "RuleBase") -> Inputs:
