@@ -43,7 +43,8 @@ class ExportReport:
     flash_bytes: int | None = None
     ram_bytes: int | None = None  # of stack
     instructions: int | None = None  # an estimate for a Cortex-M0+: one answer with its flag
-    worst_push_instructions: int | None = None  # of the longest call that takes a sample; None without a stream
+    worst_push_instructions: int | None = None  # of the longest call of `push_spread`; None without a stream
+    spread_state_bytes: int | None = None  # of the stream that it takes
     avr_flash_bytes: int | None = None  # None too where the code does not compile there
     avr_ram_bytes: int | None = None
     state_bytes: int | None = None  # of the stream and of what is learnt, which the caller owns
@@ -166,7 +167,8 @@ def _with_needs(report: ExportReport, code: CCode, format: str, earlier: Interfa
         flash_bytes=needs.flash,
         ram_bytes=needs.stack,
         instructions=code.instructions,
-        worst_push_instructions=code.instructions if "_push(" in code.header else None,
+        worst_push_instructions=code.stream and code.stream.most_spread_instructions,
+        spread_state_bytes=code.stream and code.stream.spread_bytes,
         avr_flash_bytes=avr_flash,
         avr_ram_bytes=avr_stack,
         state_bytes=code.state_bytes,

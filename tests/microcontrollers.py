@@ -13,7 +13,7 @@ CORTEX_M0 = ["-mcpu=cortex-m0plus", "-mthumb"]
 TICKS_IN_AN_INSTRUCTION = 2**6 / 62.5  # the emulator gives each 2^6 ns
 ATMEGA = ["-mmcu=atmega328p"]
 SECTIONS = ["-Os", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
-MAIN = """
+COMMON = """
 #include <stddef.h>
 #include <stdint.h>
 #include "model.h"
@@ -28,6 +28,16 @@ MAIN = """
 #define ROM
 #define COPY(to, from, n) for (size_t i = 0; i < (n) / sizeof *(to); i++) (to)[i] = (from)[i]
 #endif
+
+static void print(const void *bytes, size_t n) {
+    for (size_t i = 0; i < 2 * n; i++) {
+        const int digit = ((const uint8_t *)bytes)[i / 2] >> (i % 2 ? 0 : 4) & 15;
+        put((char)(digit < 10 ? '0' + digit : 'a' - 10 + digit));
+        if (i % 64 == 63 || i + 1 == 2 * n) put('\\n');
+    }
+}
+"""
+MAIN = """
 static const model_input_t rows[] ROM = {ROWS};
 static model_output_t out[MODEL_N_OUTPUTS];
 #ifdef MODEL_WINDOW
@@ -39,14 +49,6 @@ static model_input_t x[MODEL_N_FEATURES];
 static model_output_t again[MODEL_N_OUTPUTS];
 static int32_t facts[4], ending[2]; /* the index, the flag, whether both ways to them agree, and the ticks */
 static volatile uint8_t *top; /* of the stack, as the model is called */
-
-static void print(const void *bytes, size_t n) {
-    for (size_t i = 0; i < 2 * n; i++) {
-        const int digit = ((const uint8_t *)bytes)[i / 2] >> (i % 2 ? 0 : 4) & 15;
-        put((char)(digit < 10 ? '0' + digit : 'a' - 10 + digit));
-        if (i % 64 == 63 || i + 1 == 2 * n) put('\\n');
-    }
-}
 
 static __attribute__((noinline)) void answer(size_t first) {
     int flag = 1, flag_again;
@@ -174,19 +176,27 @@ def serial_text(printed):
     return re.sub(r"\x1b\[\d*m|\.+(?=\n)", "", printed)
 
 
-def answers_on(core, rows, output_type="int32"):
-    """Of model.c in the working folder, for rows of its input type. Windows go through `push`."""
+def c_numbers(values):
+    return ",".join(repr(value) if np.isfinite(value) else '__builtin_nanf("")' for value in values.ravel().tolist())
+
+
+def printed_on(core, program):
+    """The bytes that a program prints, which calls model.c in the working folder."""
     (compiler, *flags), prelude, emulator = CORES[core]
-    texts = [repr(value) if np.isfinite(value) else '__builtin_nanf("")' for value in rows.ravel().tolist()]
-    self_test = "model_self_test(x)" if "model_self_test" in Path("model.h").read_text() else "-1"
-    Path("main.c").write_text(prelude + MAIN.replace("ROWS", ",".join(texts)).replace("SELF_TEST", self_test))
+    Path("main.c").write_text(prelude + COMMON + program)
     libraries = [] if "-nostdlib" in flags else ["-lm"]
     run(tool(compiler), *STRICT, *flags, "-c", "model.c")
     run(compiler, *flags, "main.c", "model.o", *libraries, "-o", "program.elf")
     command = [tool(emulator[0]), *emulator[1:], "program.elf"] if emulator else ["./program.elf"]
     done = subprocess.run(command, input="", capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    printed = bytes.fromhex("".join(re.findall(r"^[0-9a-f]+$", serial_text(done.stdout + done.stderr), re.M)))
+    return bytes.fromhex("".join(re.findall(r"^[0-9a-f]+$", serial_text(done.stdout + done.stderr), re.M)))
+
+
+def answers_on(core, rows, output_type="int32"):
+    """Of model.c in the working folder, for rows of its input type. Windows go through `push`."""
+    self_test = "model_self_test(x)" if "model_self_test" in Path("model.h").read_text() else "-1"
+    printed = printed_on(core, MAIN.replace("ROWS", c_numbers(rows)).replace("SELF_TEST", self_test))
     table = np.frombuffer(printed[:-8], "<i4").reshape(len(rows), -1)
     assert table[:, 2].all(), "the answer with its flag is not the one without"
     outputs, instructions = table[:, 4:].copy().view(output_type), table[:, 3] / TICKS_IN_AN_INSTRUCTION

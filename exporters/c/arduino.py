@@ -6,14 +6,14 @@ import zipfile
 import zlib
 
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.exporters.c.code import CCode, usual_ends
+from tsk_edge.exporters.c.code import SKETCH_RAM, CCode, usual_ends
 from tsk_edge.exporters.c.text import c_number
 from tsk_edge.exporters.precision import BOARDS
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.version import __version__
 
 _USUAL_RATE = 50
-_SKETCH_FLASH, _SKETCH_RAM = 2000, 230  # that Serial and the example take
+_SKETCH_FLASH = 2000  # that Serial and the example take
 
 
 def check_board(code: CCode, board: str) -> None:
@@ -26,7 +26,7 @@ def check_board(code: CCode, board: str) -> None:
             "needs a double of 8 bytes; try --arithmetic fixed" if is_double else "has more constants than an AVR reads"
         )
         raise TskEdgeError(f"the library would not build for --board {board}, as it {cause}, or give --board 32-bit")
-    needs = code.on_avr.flash + _SKETCH_FLASH, code.on_avr.stack + code.state_bytes + _SKETCH_RAM
+    needs = code.on_avr.flash + _SKETCH_FLASH, code.on_avr.stack + code.state_bytes + SKETCH_RAM
     for what, needed, has in zip(("flash", "RAM"), needs, (flash, ram), strict=True):
         require(
             needed <= has,

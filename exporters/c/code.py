@@ -15,7 +15,8 @@ from tsk_edge.exporters.c.costs import Needs, Tally
 from tsk_edge.exporters.c.events import add_events
 from tsk_edge.exporters.c.interface import Interface, Units, read_interface
 from tsk_edge.exporters.c.source import TEMPLATES, Source
-from tsk_edge.exporters.precision import FIXED, Precision, smallest_integers
+from tsk_edge.exporters.c.stream import Stream, add_stream, of_events
+from tsk_edge.exporters.precision import BOARDS, FIXED, Precision, smallest_integers
 from tsk_edge.exporters.program import Step
 from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -24,6 +25,7 @@ from tsk_edge.rulebase.learning import PASSES
 from tsk_edge.runtimes.probes import raw_rows
 
 _TEST_FRAMES = 4  # in a clip of the self-test
+SKETCH_RAM = 230  # that Serial and the example of an Arduino library take
 TEST_LEVELS = 64  # of each column, in a row of the self-test
 _HEADERS = {"math": {"NAN"}, "stddef": {"size_t"}, "stdint": {"uint32_t", "uint64_t"}, "string": {"memcpy", "memset"}}
 
@@ -55,6 +57,7 @@ class CCode:
     tally: Tally
     needs_wide_double: bool
     state_bytes: int  # that the caller holds
+    stream: Stream | None
 
     @property
     def source(self) -> str:
@@ -91,9 +94,19 @@ class CCode:
         assert self.precision.arithmetic == FIXED
         return self.tally.total("most_instructions")
 
+    @property
+    def _has_room_to_spread(self) -> bool:
+        """On every small board that has room for the plain stream. The self-test takes its stack besides."""
+        if self.stream is None or self.on_avr is None:
+            return self.stream is not None
+        plain = self.on_avr.stack + self.state_bytes + SKETCH_RAM
+        spread = plain + self.stream.spread_bytes - self.stream.state_bytes
+        return not any(plain <= ram < spread for _, ram in filter(None, BOARDS.values()))
+
     def rendered(self, template: str, **values: Any) -> str:
         """Code that calls it."""
-        return TEMPLATES.get_template(template).render(names_for(self.stem) | values, interface=self.interface)
+        names = names_for(self.stem) | {"interface": self.interface, "spreads": self._has_room_to_spread}
+        return TEMPLATES.get_template(template).render(names | values)
 
 
 def prefix_of(stem: str) -> str:
@@ -189,15 +202,13 @@ def add_test_rows(source: Source, lows: Array, steps: Array) -> Array:
     return lows + steps * np.array(levels, lows.dtype).reshape(n_rows, *shape)
 
 
-def _add_stream(source: Source, precision: Precision) -> int:
-    """Returns the bytes of its struct: a ring and four longs, unless it finds events."""
+def _add_stream(source: Source) -> Stream | None:
     front_end = source.program.rule_base.front_end
     if front_end is None or front_end.framing is None:
-        return 0
+        return None
     if front_end.takes_clips:
-        return add_events(source, front_end)
-    source.add("shared.stream", hop=front_end.framing.hop)
-    return 8 * math.ceil(front_end.row_size * np.dtype(precision.input).itemsize / 8) + 16
+        return of_events(source, front_end, add_events(source, front_end))
+    return add_stream(source, front_end)
 
 
 def _learning_bytes(rule_base: RuleBase, precision: Precision) -> int:
@@ -207,7 +218,12 @@ def _learning_bytes(rule_base: RuleBase, precision: Precision) -> int:
 
 
 def _texts(
-    source: Source, precision: Precision, units: tuple[Units, Units], extras: Extras, needs_wide_double: bool
+    source: Source,
+    precision: Precision,
+    units: tuple[Units, Units],
+    extras: Extras,
+    needs_wide_double: bool,
+    stream: Stream | None,
 ) -> Texts:
     """Both files get one ID: another export's header may list other features or classes, and compile all the same."""
     rule_base, outputs = source.program.rule_base, source.program.rule_base.outputs
@@ -219,7 +235,7 @@ def _texts(
         | {"most_coverage": max((each.coverages[-1] for each in outputs.all_intervals), default=None)}
         | {"is_fixed": precision.arithmetic == FIXED, "units": units[0], "output_units": units[1]}
         | {"is_classifier": bool(outputs.classes), "extras": extras, "passes": PASSES}
-        | {"is_clip": rule_base.takes_clips, "frames": source.frames, "sizes": source.sizes}
+        | {"is_clip": rule_base.takes_clips, "frames": source.frames, "sizes": source.sizes, "stream": stream}
     )
     definitions, functions = header.definitions(), header.functions()  # type: ignore[attr-defined]
     interface = read_interface(definitions, source.names["prefix"])
@@ -245,8 +261,9 @@ def _texts(
 def finished(
     source: Source, precision: Precision, units: tuple[Units, Units], extras: Extras, needs_wide_double: bool = False
 ) -> CCode:
-    state_bytes = _add_stream(source, precision)
+    stream = _add_stream(source)
+    state_bytes = 0 if stream is None else stream.state_bytes
     if extras.learn:
         state_bytes += _learning_bytes(source.program.rule_base, precision)
-    texts = cache(partial(_texts, source, precision, units, extras, needs_wide_double))
-    return CCode(source.names["stem"], texts, precision, *units, source.tally, needs_wide_double, state_bytes)
+    texts = cache(partial(_texts, source, precision, units, extras, needs_wide_double, stream))
+    return CCode(source.names["stem"], texts, precision, *units, source.tally, needs_wide_double, state_bytes, stream)

@@ -145,7 +145,7 @@ def build_c(original: RuleBase, precision: Precision, stem: str, extras: Extras,
     names |= {"f": "f" if precision.scaling == "float32" else ""}  # ends the names of libm's functions
     names |= {"unrolled": "UNROLLED " * (is_forest(rule_base) and unrolled_size(rule_base) <= _MOST_UNROLLED)}
     numbers = {"stored": stored_arrays(shifted, precision), "offsets": offsets}
-    libraries = "hints", "bits", C_TYPES[precision.arithmetic], "real"
+    libraries = "common", "bits", C_TYPES[precision.arithmetic], "real"
     types = {role: precision.of(role) for role in (*ROLES, "link")}
     source = Source(Dialect("float", types, libraries, names_for(stem) | names | numbers), program, original)
     code.add_program(source, EMITTERS, real_number(source, rule_base.inputs.reach))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
-from tsk_edge.exporters.c.costs import Tally
+from tsk_edge.exporters.c.costs import Tally, Work
 from tsk_edge.exporters.c.frames import Frames
 from tsk_edge.exporters.c.text import C_TYPES, WIDTH, c_number, c_string, c_table
 from tsk_edge.exporters.precision import smallest_integers
@@ -31,7 +31,7 @@ TEMPLATES.filters |= {"quoted": c_string, "number": c_number, "plain": "{:g}".fo
 
 _DEFINED_NAME = re.compile(r"^(?:static [^(]*?(\w+)\(|#define (\w+)[ (]|(?:typedef .*|}) (\w+);)", re.M)
 _TERMS_IN_A_COMMENT = 5
-_SHARED = "shared", "slices", "events", "tasks"  # the templates that are in neither dialect's folder
+_SHARED = "shared", "slices", "events", "tasks", "stream"  # the templates that are in neither dialect's folder
 _TYPEDEFS = {"real": "real", "input_t": "input", "signal_t": "signal"}  # for the libraries
 _TYPE_NAMES = {"scaling": "signal", "arithmetic": "real"}  # in the templates, where they are not the roles
 
@@ -122,6 +122,8 @@ class Source:
         self.names = {**types, "read": read, "row": row, **dialect.names}
         self.frames: Frames | None = None  # where the features are slices
         self.runs_of_a_frame: Counter[str] = Counter()
+        self.work_of_steps: dict[str, Work] = {}  # at most, by their kinds
+        self.n_work_numbers = 0  # in the struct that a window's tasks work with
         self.tally = Tally()
         self.rule_order: Array = np.arange(original.n_rules)  # as `firing` and the tables have them
         self.sizes: dict[str, int] = {}
@@ -207,7 +209,9 @@ class Source:
 
     def add_steps(self, steps: Sequence[Step[Any]], emitters: Mapping[str, Callable[..., None]]) -> None:
         for step in steps:
+            before = self.tally.most_runs.copy()
             emitters[step.kind](self, step)
+            self.work_of_steps[step.kind] = self.tally.most_runs - before
 
     def body(self) -> tuple[str, set[str]]:
         """All that follows the includes, and the words in it."""

@@ -326,6 +326,7 @@ class WindowCode(ABC):
         has_segments = any(not spectrum.is_the_window for spectrum in self.transformed)
         self.source.add("windows.work_type", n_kept=n_kept, has_segments=has_segments, arrays=arrays)
         n_numbers = self.CHANNEL_NUMBERS * (n_kept + has_segments) + _OTHER_NUMBERS + arrays.total()
+        self.source.n_work_numbers = n_numbers
         self.source.add_array(n_numbers, "scaling", "features")
 
     def add(self) -> None:

@@ -27,7 +27,8 @@ _ARITHMETIC = {
     "correlation": "add add add add multiply multiply multiply sum",
     "find_envelope": "add add",
     "tapered": _TAPERING,
-    "join_twos": 6 * "add " + 4 * "multiply ",
+    "join_twos": 4 * "add ",
+    "turned point": 2 * "add " + 4 * "multiply ",
     "find_powers": 6 * "add " + 5 * "multiply ",
     "single_bins": f"{_TAPERING} multiply multiply sum sum",
     "add_segment": "add",
@@ -155,7 +156,8 @@ class FloatWindow(WindowCode):
         if not by_fft:
             one_bin = self.work_of("single_bins", welch.segment) + mirroring
             return [Pass(f"find_bin_of_{spectrum.name}({segment}, first + turn)", n_bins * [one_bin])]
-        stages = int(np.log2(n_points)) * [self.work_of("join_twos", n_points // 2)]
+        n_turned = [max(0, n_points // 2 - (n_points >> level)) for level in range(int(np.log2(n_points)))]
+        stages = [self.work_of("join_twos", n_points // 2) + self.work_of("turned point", n) for n in n_turned]
         powers = f"find_powers(work->points, {n_points}, {self.longest_fft // welch.n_fft})"
         return [
             Pass(f"load_{spectrum.name}({segment})", [self.work_of("tapered", welch.segment) + mirroring]),

@@ -72,7 +72,7 @@ def test_a_stream_answers_on_an_uno():
     lines, _, ram = on_an_uno(Path("motion").resolve())
     window = np.tile(report.input_offsets + example_row(Path("motion")) * report.input_steps, (1, 64, 1))
     assert lines == ["self-test passed", f"{pipeline.predict(window)[0]} (unfamiliar)"]  # its samples stand still
-    assert report.state_bytes <= ram < report.state_bytes + 250
+    assert report.spread_state_bytes <= ram < report.spread_state_bytes + 250
 
 
 @pytest.mark.slow

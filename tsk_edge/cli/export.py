@@ -61,7 +61,8 @@ def _c_entries(report: "ExportReport", is_arduino: bool) -> list[tuple[str, str]
         )
     entries.append(("an answer and its flag", f"about {report.instructions:,} instructions on a Cortex-M0+"))
     if report.worst_push_instructions:
-        entries.append(("the longest call of push", f"about {report.worst_push_instructions:,} instructions"))
+        state = f"with {report.spread_state_bytes:,} bytes of state of its own"
+        entries.append(("a call of push_spread", f"up to {report.worst_push_instructions:,} instructions, {state}"))
     if report.state_bytes:
         entries.append(("your program holds", f"{report.state_bytes:,} bytes of state"))
     if report.interface_changes:

@@ -138,7 +138,7 @@ def build_fixed(
     names |= {"unrolled": "UNROLLED " * is_unrolled}
     names |= {"no_answer": f"{names['MACRO']}_NO_ANSWER", "units": units, "output_units": out_units}
     types = {"input": units.dtype, "scaling": "int32", "feature": "int16", "arithmetic": "int32", "output": "int32"}
-    source = Source(Dialect(FIXED, types, ("hints", "fixed", "fixed_signals"), names), _program(rule_base), original)
+    source = Source(Dialect(FIXED, types, ("common", "fixed", "fixed_signals"), names), _program(rule_base), original)
     if rule_base.raw_inputs.markers:
         features.add_markers(source, rule_base.raw_inputs)
     reach = int(shorts((0.5 + rule_base.inputs.reach) * RANGE))

@@ -141,6 +141,7 @@ class _FixedWindow(WindowCode):
             self._add_measure(f"measure_{spectrum.name}", parameters, welch.segment, spectrum.sample)
         if not self.by_fft or welch.segment < welch.n_fft:
             source.add("spectra.tapered", **values)
+            source.tally.add("fixed one taper", n_inline=1)
         if self.by_fft:
             source.add("spectra.load", joins_twos=_bits(spectrum.n_points) % 2, **values)
             self.add_once("spectra.join_fours", cosines=self.cosines)
@@ -151,7 +152,14 @@ class _FixedWindow(WindowCode):
             source.add("spectra.single_bins", angles=self.angles, bits=bits, per_energy=per_energy, **values)
         source.tally.add("fixed one FFT" if self.by_fft else "fixed one run of bins", n_inline=1)
         if spectrum.is_mirrored:
-            source.tally.add("fixed one mirrored spectrum", n_inline=1)
+            n_reads = 4 if self.by_fft and welch.segment == welch.n_fft else 1 if self.by_fft else 3
+            source.tally.add("fixed one mirrored read", n_inline=n_reads + 2 + welch.segment % 2)  # with its measure's
+
+    def _stage(self, n_butterflies: int, n_twiddles: int) -> Work:
+        """The first twiddle factor is 1."""
+        n_plain = n_butterflies // n_twiddles
+        work = self.work_of("plain butterfly", n_plain) + self.work_of("join_fours", n_butterflies - n_plain)
+        return work + self.work_of("twiddle", n_twiddles - 1)
 
     def passes(self, spectrum: Spectrum, by_fft: bool, n_bins: int) -> list[Pass]:
         welch, n_points, mirroring = spectrum.welch, spectrum.n_points, self.mirroring(spectrum)
@@ -163,8 +171,7 @@ class _FixedWindow(WindowCode):
                 Pass(f"find_bin_of_{spectrum.name}({segment}, first + turn)", n_bins * [one_bin]),
             ]
         bits, load = _bits(n_points), self.work_of("load" if welch.segment == welch.n_fft else "tapered", welch.n_fft)
-        butterflies = self.work_of("join_fours", n_points // 4)
-        stages = [butterflies + self.work_of("twiddle", 2**level) for level in range(bits % 2, bits, 2)]
+        stages = [self._stage(n_points // 4, 2**level) for level in range(bits % 2, bits, 2)]
         powers = f"find_powers(work->points, {n_points}, {self.longest_fft // welch.n_fft})"
         return [
             Pass(f"load_{spectrum.name}({segment})", [load + mirroring]),

@@ -6,3 +6,8 @@
 #define APART
 #define INLINE inline
 #endif
+
+/* With `volatile` it stays a loop. A compiler would call memmove, which takes more flash. */
+static void move_down(volatile input_t *values, size_t by, size_t n) {
+    for (; n > 0; n--, values++) values[0] = values[by];
+}
