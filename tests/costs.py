@@ -1,8 +1,12 @@
-"""Random C code, and what it really costs. Run this file to fit exporters/c/costs.csv again, in some 20 minutes."""
+"""Random C code, and what it really costs. Run this file to fit exporters/c/costs.csv again, in some 25 minutes.
+
+With `--signals`, it fits only the items that no model of a table has, in a third of that time.
+"""
 
 import csv
 import os
 import re
+import sys
 import tempfile
 from dataclasses import replace
 
@@ -10,13 +14,13 @@ import numpy as np
 from general_models import general_code
 from helpers import ROOT
 from microcontrollers import answers_on, cortex_m4_stack, linked
-from random_models import at_its_slowest, like_trained, one_statistic, random_rule_base, write
+from random_models import at_its_slowest, like_trained, one_statistic, random_front_end, random_rule_base, write
 from scipy.optimize import nnls
 from signal_zoo import FRONT_ENDS
 from zoo import fitted
 
 from tsk_edge.exporters.c.code import Extras
-from tsk_edge.exporters.c.costs import Price
+from tsk_edge.exporters.c.costs import Price, prices
 from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.exporters.c.forest import usual_rows
 from tsk_edge.exporters.c.interface import MOST
@@ -52,6 +56,7 @@ TRAINED = [
 SMALL = [f"sparse-{task}-{data}" for task in ("classifier", "regressor") for data in ("d1", "no_terms", "constant")]
 FOREST = "forest"  # as a name, for a random one that is like those of training
 GENERAL, GENERAL_SEEDS = "general", range(3000, 3060)  # rules with any mix of sets and operators
+WINDOWS, WINDOW_SEEDS = "front end", range(4000, 4110)  # as training leaves them
 FITTED_SEEDS, FOREST_SEEDS = range(1000, 1240), range(2000, 2560)  # the tests take others
 _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
 # For code that the fit has not seen: a factor, and bytes more for these items. Forests in fixed point vary least.
@@ -75,6 +80,13 @@ _LEAST_SLOWEST = {
     **{"term": 14, "weight": 9, "still sample": 7, "direction": 22, "other cluster": 19, "unrolled bias": 4.5},
     **{"unrolled int8 weight": 3.5, "unrolled int16 weight": 4.5, "unrolled forest term": 5, "unrolled class": 45},
 }
+# The same for a usual window, by the emulator's trace of each function. The passes of an FFT always come together.
+_LEAST_USUAL = {
+    **{"check_samples": 7, "measure": 7.5, "segment sample": 7.5, "variance": 10, "correlation": 13, "task": 45},
+    **{"load": 26, "join_fours": 103, "plain butterfly": 72, "twiddle": 37, "find_powers": 27, "find_envelope": 68},
+    **{"power bin": 5, "mel bin": 12, "mel_power": 60, "centroid bin": 10, "peak bin": 15, "log_with_floor": 70},
+}
+_LEAST_SLOWEST = _LEAST_USUAL | _LEAST_SLOWEST | {"log_with_floor": 150, "peak bin": 18, "load": 29, "check_samples": 7}
 _SLOWEST_MARGIN = 1.12
 _BUDGETED_WEIGHT = 8  # in the fit of flash, as slack there is lost accuracy
 
@@ -101,9 +113,11 @@ def _for_float_code(rule_base, rng):
     return _with_spectra(rule_base, rng) if is_plain and rng.random() < 0.25 else rule_base
 
 
-def _named(name, seed):
+def _named(name, seed, is_fixed):
+    if name == WINDOWS:
+        return random_front_end(seed, longest=1024 if is_fixed else 256)
     if name in STATISTICS:
-        return one_statistic(name, length=20 + 3 * seed)
+        return one_statistic(name, length=3 * seed + (128 if name == "envelope" else 20))
     return FRONT_ENDS[name]() if name in FRONT_ENDS else fitted(name)
 
 
@@ -134,7 +148,7 @@ def random_code(seed, is_fixed, trained=None, is_slowest=False):
         rows = self_test_rows(rule_base)[: 2 if rule_base.framing else 8]
         rows = raw_rows(rule_base.inputs, usual_rows(rule_base)) if trained and not rule_base.front_end else rows
     else:
-        model, X = _named(trained, seed)[:2]
+        model, X = _named(trained, seed, is_fixed)[:2]
         rule_base, rows = simplify(rule_base_of(model)), X[:: len(X) // 4]
     extras = Extras(self_test=rng.random() < (0.1 if trained == FOREST else 0.25))
     if is_fixed:
@@ -181,50 +195,69 @@ def _upper_bound(copies, costs, weights, ridge=0.05):
     return prices
 
 
+def _is_plain(tally):
+    return not any(map(re.compile("unrolled|self_test|float_wrapper").search, tally.copies))
+
+
 def is_budgeted(tally):
     """As the code that `max_flash` gives on a table."""
-    others = re.compile("unrolled|self_test|float_wrapper|check_samples")
-    return "fixed mix_forest" in tally.copies and not any(map(others.search, tally.copies))
+    return "fixed mix_forest" in tally.copies and "fixed check_samples" not in tally.copies and _is_plain(tally)
 
 
-def fitted_prices(cases, tallies, costs, reads_input):
-    """Of one target's items."""
-    items = sorted({item for tally in tallies for item in tally.copies})
+def fitted_prices(cases, tallies, costs, reads_input, kept=()):
+    """Of one target's items, but those that are `kept`."""
+    items = sorted({item for tally in tallies for item in tally.copies}.difference(kept))
     runs, most_runs, copies = (
         np.array([[getattr(tally, name)[item] for item in items] for tally in tallies])
         for name in ("runs", "most_runs", "copies")
     )
     costs, is_slowest = Price(*np.array(costs).T), np.array([case[-1] for case in cases])
+    rest = Price(*(np.array(costs) - np.array([_known(tally, kept) for tally in tallies]).T))
     # Where the rules read nothing, the compiler drops most of the code. Such a model need only keep within the bounds.
     matters = np.where(reads_input, 1, 0.01)
     weights = (np.array(reads_input) & ~is_slowest) / costs.instructions
-    usual = nnls(runs * weights[:, None], costs.instructions * weights, maxiter=10_000)[0]
-    prices = {"instructions": usual.round(1), "most_instructions": 0 * usual}
+    usual = np.array([_LEAST_USUAL.get(item.removeprefix("fixed "), 0.0) for item in items])
+    usual += nnls(runs * weights[:, None], (rest.instructions - runs @ usual) * weights, maxiter=10_000)[0]
+    found = {"instructions": usual.round(1), "most_instructions": 0 * usual}
     if is_slowest.any():
         least = np.where(most_runs[is_slowest].any(axis=0), 0.6, 1.2) * usual  # for items that these lack, it is all
         least = np.array(
             [_LEAST_SLOWEST.get(item.removeprefix("fixed "), n) for item, n in zip(items, least, strict=True)]
         )
         weights = matters**2 * np.where(is_slowest, 1, 0.01) / costs.most_instructions
-        most = least + _upper_bound(most_runs, costs.most_instructions - most_runs @ least, weights, 0.1 / (least + 10))
-        prices["most_instructions"] = (_SLOWEST_MARGIN * most).round(1)
-        assert (most_runs @ prices["most_instructions"] >= costs.most_instructions).all()
-    weights = matters * np.where(np.array(list(map(is_budgeted, tallies))) & ~is_slowest, _BUDGETED_WEIGHT, 1)
+        most = least + _upper_bound(most_runs, rest.most_instructions - most_runs @ least, weights, 0.1 / (least + 10))
+        found["most_instructions"] = (_SLOWEST_MARGIN * most).round(1)
+        assert (most_runs @ found["most_instructions"] >= rest.most_instructions).all()
+    are_budgeted = [
+        is_budgeted(tally) or (case[2] == WINDOWS and _is_plain(tally))
+        for case, tally in zip(cases, tallies, strict=True)
+    ]
+    weights = matters * np.where(np.array(are_budgeted) & ~is_slowest, _BUDGETED_WEIGHT, 1)
     for name, (factor, more) in _MARGINS.items():
-        known = [tally.array_bytes if name == "stack" else tally.table_bytes for tally in tallies]
-        bound = _upper_bound(copies, getattr(costs, name) - known, weights if name == "arm_flash" else matters)
+        bound = _upper_bound(copies, getattr(rest, name), weights if name == "arm_flash" else matters)
         factors = [
             max(factor, 1.1 if "unrolled" in item else 1.03 if item.startswith("float") else 1) for item in items
         ]
-        prices[name] = (factors * bound + [more.get(item, 0) for item in items]).round(1)
-        assert not (known + copies @ prices[name] < getattr(costs, name)).any(), name
-    return [[item, *row] for item, *row in zip(items, *prices.values(), strict=True)]
+        found[name] = (factors * bound + [more.get(item, 0) for item in items]).round(1)
+        kept_margin = min(more["fixed predict"], more["float predict"]) if kept else 0
+        assert not (copies @ found[name] + kept_margin < getattr(rest, name)).any(), name
+    return {item: row for item, *row in zip(items, *found.values(), strict=True)}
+
+
+def _known(tally, kept):
+    """As a Price: the tables, the arrays and the items whose prices are kept, less any margins."""
+    total = np.array([0.0, 0, tally.table_bytes, tally.table_bytes, tally.array_bytes])
+    for item in set(tally.copies).intersection(kept):
+        margins = [0, 0, *(more.get(item, 0) for _, more in _MARGINS.values())]
+        counts = [tally.runs[item], tally.most_runs[item] / _SLOWEST_MARGIN, *3 * [tally.copies[item]]]
+        total += np.multiply(counts, np.subtract(prices()[item], margins))
+    return total
 
 
 def cases(is_fixed):
     """The arguments of `random_code`."""
     trained = [*TRAINED, *SMALL, "windows", "lags", *([] if is_fixed else ["spectra"]), *STATISTICS, *STATISTICS]
-    named = [*((seed, None) for seed in FITTED_SEEDS), *enumerate(trained)]
+    named = [*((seed, None) for seed in FITTED_SEEDS), *enumerate(trained), *((seed, WINDOWS) for seed in WINDOW_SEEDS)]
     forests = [(seed, FOREST) for seed in (FOREST_SEEDS if is_fixed else FOREST_SEEDS[:40])]
     slowest = [*named[::3], *named[1::3], *forests[::3], *forests[1::3]] if is_fixed else []
     general = [(seed, GENERAL) for seed in GENERAL_SEEDS]
@@ -240,9 +273,20 @@ def sample(case):
         return case, code.tally, measured(code, rows), any(column.is_read for column in code.interface.columns)
 
 
+def of_signals(every_case):
+    """The cases that take samples, and the items of the others."""
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        codes = {case: random_code(*case)[0] for case in every_case}
+    others = {item for code in codes.values() if code.stream is None for item in code.tally.copies}
+    return [case for case, code in codes.items() if code.stream is not None], others
+
+
 if __name__ == "__main__":
-    lines = [["item", *Price._fields]]
+    table = dict(prices())  # no case has a clip, whose few items of its own stay as they are
     for is_fixed in (True, False):
-        lines += fitted_prices(*zip(*map(sample, cases(is_fixed)), strict=True))
+        chosen, kept = of_signals(cases(is_fixed)) if "--signals" in sys.argv else (cases(is_fixed), ())
+        table |= fitted_prices(*zip(*map(sample, chosen), strict=True), kept)
     with open(ROOT / "exporters/c/costs.csv", "w", newline="") as file:
+        lines = [["item", *Price._fields], *([item, *table[item]] for item in sorted(table))]
         csv.writer(file, lineterminator="\n").writerows(lines)

@@ -31,6 +31,9 @@ def _random_windows(rng):
     segment = 128 if length > 128 and rng.random() < 0.4 else None
     bands = ["octaves", 4, [3, 3.1 + 50 / (segment or length)]][rng.integers(3)] if length >= 32 else None
     hop, n_statistics = int(rng.integers(1, 99)), rng.choice([1, 1, 2, 4, 8, len(STATISTICS)])
+    if length >= 32 and rng.random() < 0.15:
+        of_frames = ["mel"] if length >= 256 else ["mean", "level", "step"][: rng.integers(1, 4)]
+        return Windows(length, hop, 50, of_frames, slices=int(rng.integers(2, 7)))
     return Windows(length, hop, 50, names[:n_statistics], bands, segment=segment)
 
 
@@ -244,3 +247,22 @@ def reading_all(front_end, X):
     consequents = Consequents(np.arange(inputs.n_features)[None], weights, np.zeros((1, 1)))
     target = Target(Rescale(0.0, 1.0))
     return RuleBase(inputs, Antecedents.always(0), consequents, target, Card("sparse"), front_end=front_end)
+
+
+def random_front_end(seed, longest):
+    """As training leaves one: a few or many of a preset's features, on a window of a usual size. And its windows."""
+    rng = np.random.default_rng(seed)
+    length = int(rng.choice([size for size in (32, 64, 100, 128, 256, 400, 512, 1024) if size <= longest]))
+    presets = ["motion", "vibration", "power", "gesture", *(["mel", "sound"] if length >= 256 else [])]
+    statistics, n_channels = str(rng.choice(presets)), int(rng.integers(1, 1 + min(6, longest // length)))
+    options = {"segment": 128} if length > 256 and rng.random() < 0.25 else {}
+    if statistics == "power":
+        options["bands"] = [length // 8, "even", [1000, 1001 + 8000 / min(length, 128 if options else length)]][
+            seed % 3
+        ]
+    windows = Windows(length, length if rng.random() < 0.2 else None, 8000, statistics, **options)
+    X = rng.standard_normal((12, length, n_channels)) * rng.uniform(100, 3000, (12, 1, n_channels))
+    X = (X + np.roll(X, 1, axis=1)).round()
+    front_end = windows.fit(X).front_end_
+    kept = rng.permutation(front_end.n_outputs)[: rng.choice([1, 3, 10, 30, 100])]
+    return reading_all(front_end.select(np.sort(kept)), X), X

@@ -7,7 +7,7 @@ import json
 
 import numpy as np
 import pytest
-from costs import FOREST, is_budgeted, measured, random_code
+from costs import FOREST, WINDOWS, is_budgeted, measured, random_code
 from helpers import cli
 from microcontrollers import answers_on, linked
 from random_models import random_rule_base, write
@@ -35,6 +35,16 @@ def test_any_code_costs_what_its_steps_add_up_to(is_fixed, seed):
     assert 0 < real.stack <= code.on_arm.stack
     assert np.isnan(real.avr_flash) or real.avr_flash <= code.on_avr.flash
     assert code.instructions == pytest.approx(real.instructions, rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(800, 806))
+def test_a_front_end_costs_what_is_read_of_it(seed):
+    """Selection under a budget rests on these."""
+    code, rows = random_code(seed, is_fixed=True, trained=WINDOWS)
+    real = measured(code, rows)
+    assert real.arm_flash <= code.on_arm.flash and real.stack <= code.on_arm.stack
+    assert code.instructions == pytest.approx(real.instructions, rel=0.1)
+    assert real.most_instructions <= code.most_instructions
 
 
 @pytest.mark.parametrize("seed", range(500, 524))
