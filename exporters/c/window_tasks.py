@@ -14,12 +14,13 @@ import numpy as np
 
 from tsk_edge.exporters.c.costs import Work, price_of
 from tsk_edge.exporters.c.source import Source, Table
+from tsk_edge.exporters.c.spectra import Pass, Spectrum
 from tsk_edge.formulas.statistics import DEFINITIONS, Formula
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.front_end.spectrum import Welch, mel_corners
 from tsk_edge.rulebase.front_end.windows import OF_THE_SPECTRUM, STATISTICS, WindowFeatures
 
 _SHORTEST_FFT = 8
+_MANY_BINS = 16  # an FFT costs less than so many, so there is no need to price more
 _OTHER_NUMBERS = 6  # at most, in the C struct `window_work_t` besides its channels and arrays
 _OF_THE_SPECTRUM = [STATISTICS[code] for code in OF_THE_SPECTRUM]
 
@@ -30,57 +31,6 @@ class Task(NamedTuple):
     feature: int = 0
     first: int = 0  # a correlation's other channel, a mel band's place among the triangles, or a frequency bin
     last: int = 0
-
-
-class Pass(NamedTuple):
-    """Over a segment. In the call, `turn` counts the repeats."""
-
-    call: str
-    repeats: list[Work]
-
-
-class Spectrum(NamedTuple):
-    name: str  # of the job that finds it
-    welch: Welch
-    bins: dict[int, Array]  # for each channel, whether each bin is read
-
-    @property
-    def is_envelope(self) -> bool:
-        return self.name == "envelope_spectrum"
-
-    @property
-    def n_segments(self) -> int:
-        return len(self.welch.starts)
-
-    @property
-    def is_mirrored(self) -> bool:
-        return self.welch.starts[0] < 0 or self.welch.starts[-1] + self.welch.segment > self.welch.length
-
-    @property
-    def is_the_window(self) -> bool:
-        """Its one segment is then measured with the channel."""
-        return not self.is_envelope and self.n_segments == 1 and self.welch.segment == self.welch.length
-
-    @property
-    def n_points(self) -> int:
-        """The FFT takes two real samples as one complex point."""
-        return self.welch.n_fft // 2
-
-    @property
-    def last_bin(self) -> int:
-        return max(int(np.flatnonzero(is_read)[-1]) for is_read in self.bins.values())
-
-    def runs(self, channel: int, by_fft: bool) -> list[tuple[int, int]]:
-        """The first and the last of neighbouring bins that are worked out together."""
-        edges = np.flatnonzero(np.diff(self.bins[channel], prepend=False, append=False)).tolist()
-        edges = [edges[0], edges[-1]] if by_fft else edges
-        return [(first, end - 1) for first, end in zip(edges[::2], edges[1::2], strict=True)]
-
-    def sample(self, t: str) -> str:
-        """C for a segment's sample."""
-        place = t if self.is_the_window else f"start + {t}"
-        place = f"mirrored({place}, {self.welch.length})" if self.is_mirrored else place
-        return f"x[{place}]" if self.is_envelope else f"x[({place}) * N_CHANNELS]"
 
 
 class WindowCode(ABC):
@@ -168,7 +118,7 @@ class WindowCode(ABC):
                 for spectrum in self.transformed
                 for channel in spectrum.bins
                 for first, last in spectrum.runs(channel, by_fft)
-                for work in self._segment_work(spectrum, by_fft, last + 1 - first)
+                for work in self._segment_work(spectrum, by_fft, min(last + 1 - first, _MANY_BINS))
             )
 
         return instructions(True) < instructions(False)
@@ -195,19 +145,6 @@ class WindowCode(ABC):
         """For each mel band, which channels may share, one of its features."""
         bands = zip(self.window.firsts.tolist(), self.window.lasts.tolist(), strict=True)
         return {band: feature for feature, band in enumerate(bands) if feature in self.mel_shares}
-
-    def triangle_sides(self) -> tuple[Array, Array, Array]:
-        """Triangles x 2 sides: the lowest bin of each side and the end of the last; that bin's share; and the slope."""
-        edges, starts, slopes = [], [], []
-        for feature in self.triangles.values():
-            (first, last), shares = self.bins_of(feature), self.mel_shares[feature]
-            corner = mel_corners(self.window.lasts[feature], self.window.rate)[self.window.firsts[feature] + 1]
-            top = int(np.searchsorted(self.window.frequencies, corner, "right").clip(first, last + 1))
-            sides = shares[first:top], shares[top : last + 1]
-            edges.append([first, top, last + 1])
-            starts.append([side[0] if len(side) else 0 for side in sides])
-            slopes.append([side[1] - side[0] if len(side) > 1 else 0 for side in sides])
-        return np.array(edges), np.array(starts, float), np.array(slopes, float)
 
     def _needs(self, name: str) -> list[str]:
         """The jobs that come before a statistic, on its channel."""

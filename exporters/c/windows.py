@@ -8,8 +8,9 @@ import numpy as np
 
 from tsk_edge.exporters.c.costs import Work
 from tsk_edge.exporters.c.ops import FloatChannel, FloatOps, sum_type
+from tsk_edge.exporters.c.spectra import Pass, Spectrum, triangle_sides
 from tsk_edge.exporters.c.text import C_TYPES, c_number
-from tsk_edge.exporters.c.window_tasks import Pass, Spectrum, WindowCode
+from tsk_edge.exporters.c.window_tasks import WindowCode
 from tsk_edge.formulas.ops import TINY
 from tsk_edge.formulas.statistics import Formula
 from tsk_edge.rulebase.arrays import Array
@@ -102,7 +103,7 @@ class FloatWindow(WindowCode):
         """Returns its call."""
         powers, first = self.powers_of(spectrum), self.column("first", name)
         if name == "mel":
-            edges, starts, slopes = self.triangle_sides()
+            edges, starts, slopes = triangle_sides(self.window, self.triangles.values())
             ends = starts[:, 1] + slopes[:, 1] * (edges[:, 2] - edges[:, 1] - 1)
             sides = {"mel_starts": starts[:, 0], "mel_ends": ends, "mel_slopes": slopes}
             self.source.add("windows.mel_power", mel_edges=edges, **{key: self.in_table(sides[key]) for key in sides})

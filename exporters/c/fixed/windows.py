@@ -11,7 +11,8 @@ from tsk_edge.exporters.c.costs import Work
 from tsk_edge.exporters.c.fixed.numbers import FINE, ONE, factors, longs
 from tsk_edge.exporters.c.fixed.statistics import statistic_code
 from tsk_edge.exporters.c.source import Source
-from tsk_edge.exporters.c.window_tasks import Pass, Spectrum, WindowCode
+from tsk_edge.exporters.c.spectra import Pass, Spectrum, triangle_sides
+from tsk_edge.exporters.c.window_tasks import WindowCode
 from tsk_edge.formulas.statistics import DEFINITIONS, Formula
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.spectrum import ENVELOPE_BLOCK, PEAK_SHARE
@@ -100,7 +101,7 @@ class _FixedWindow(WindowCode):
         powers, first = self.powers_of(spectrum), self.column("first", name)
         self.work[name] = self.work_of("log_with_floor", 1)
         if name == "mel":
-            edges, starts, slopes = self.triangle_sides()
+            edges, starts, slopes = triangle_sides(self.window, self.triangles.values())
             sides = {"mel_starts": self.in_table(starts), "mel_slopes": longs(slopes * ONE * ONE)}
             self.source.add("windows.mel_power", mel_edges=edges, **sides)
             self.work[name] += self.work_of("mel_power", 1)

@@ -15,7 +15,7 @@ static INLINE int32_t centred(int32_t sample, const channel_t *channel) { return
 /* From a magnified size to FINE parts. */
 static inline int32_t amplitude(const channel_t *channel, int32_t size) { return size * (2 * FINE) >> channel->doublings; }
 
-/* `half_mean` is in FINE parts too, and counts from the least sample. */
+/* `half_mean` is half of the way from the least sample to the mean, in FINE parts. */
 static APART void magnify(channel_t *channel, int32_t least, int32_t most, int32_t half_mean) {
     const int32_t mean = 2 * half_mean, furthest = larger(mean, (most - least) * FINE - mean);
     int halvings = 15;
