@@ -63,9 +63,10 @@ _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
 _VARIED = ("fire_rules", "fire_sigmoids", "mix_scores", "measure", "scale_lags", "self_test")
 _FORESTS = {"fixed predict": 40, "fixed feature": 25, "fixed unrolled forest": 250}
 _FORESTS |= {"fixed is_missing": 40, "fixed categories": 30}  # these are rare in the fit, and change what is inlined
+_FORESTS |= {"fixed work_type": 200}  # a window's many features, and a large forest on them, are rare in the fit too
 _MARGINS = {
     "arm_flash": (1.0, {**{f"fixed {item}": 50 for item in _VARIED}, **_FORESTS, "float predict": 300}),
-    "avr_flash": (1.04, {"fixed predict": 150, "float predict": 400}),
+    "avr_flash": (1.04, {"fixed predict": 150, "fixed work_type": 400, "float predict": 400}),
     "stack": (1.05, {"fixed predict": 56, "float predict": 120}),
 }
 # Instructions that these loops take at their slowest, by their assembly or by models outside the fit.

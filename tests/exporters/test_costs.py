@@ -11,13 +11,15 @@ from costs import FOREST, WINDOWS, is_budgeted, measured, random_code
 from helpers import cli
 from microcontrollers import answers_on, linked
 from random_models import random_rule_base, write
-from signal_zoo import motion
+from signal_zoo import bearings, motion
 from zoo import fitted
 
 import tsk_edge
 from tsk_edge.exporters.c.code import Extras
+from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.exporters.c.model import build_c
 from tsk_edge.exporters.precision import Precision
+from tsk_edge.persistence import rule_base_of
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.runtimes.probes import self_test_rows
 
@@ -45,6 +47,12 @@ def test_a_front_end_costs_what_is_read_of_it(seed):
     assert real.arm_flash <= code.on_arm.flash and real.stack <= code.on_arm.stack
     assert code.instructions == pytest.approx(real.instructions, rel=0.1)
     assert real.most_instructions <= code.most_instructions
+
+
+@pytest.mark.parametrize("trained", [motion, bearings])
+def test_a_trained_front_end_keeps_within_its_flash(trained):
+    code = write(build_fixed(simplify(rule_base_of(trained()[0])), "model", Extras()))
+    assert code.on_arm.flash - 700 < linked("cortex-m0+")[0] <= code.on_arm.flash
 
 
 @pytest.mark.parametrize("seed", range(500, 524))
