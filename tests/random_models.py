@@ -257,9 +257,8 @@ def random_front_end(seed, longest):
     statistics, n_channels = str(rng.choice(presets)), int(rng.integers(1, 1 + min(6, longest // length)))
     options = {"segment": 128} if length > 256 and rng.random() < 0.25 else {}
     if statistics == "power":
-        options["bands"] = [length // 8, "even", [1000, 1001 + 8000 / min(length, 128 if options else length)]][
-            seed % 3
-        ]
+        segment = options.get("segment", length)
+        options["bands"] = [min(length // 8, segment * 2 // 5), "even", [1000, 1001 + 8000 / segment]][seed % 3]
     windows = Windows(length, length if rng.random() < 0.2 else None, 8000, statistics, **options)
     X = rng.standard_normal((12, length, n_channels)) * rng.uniform(100, 3000, (12, 1, n_channels))
     X = (X + np.roll(X, 1, axis=1)).round()
