@@ -14,13 +14,13 @@ from tsk_edge.persistence import rule_base_of
 from tsk_edge.signals import Windows
 
 
-def features_chosen(windows, labels):
+def features_chosen(windows, labels, more=""):
     """With each window as a recording of its own."""
     n_windows, length, n_channels = windows.shape
     table = pd.DataFrame(windows.reshape(-1, n_channels)).add_prefix("v")
     table.assign(take=np.arange(n_windows).repeat(length), y=np.repeat(labels, length)).to_csv("data.csv", index=False)
     options = f"--target y --group take --window {length} --rate 1000 --max-rules 1 --set teacher=None --folds 0"
-    cli("train", "data.csv", *options.split())
+    cli("train", "data.csv", *options.split(), *more.split())
     return " ".join(tsk_edge.load("model.pt").rule_base_.inputs.names)
 
 
@@ -29,6 +29,17 @@ def test_tones_in_one_octave_get_even_bands(rng):
     tones = np.sin(2 * np.pi * labels[:, None] * np.arange(256) / 1000 + rng.uniform(0, 6, (90, 1)))
     names = features_chosen((tones + rng.normal(0, 1.5, tones.shape))[..., None], [f"{n} Hz" for n in labels])
     assert "v0 power 330 to 340 Hz" in names and "kurtosis" not in names
+
+
+@pytest.mark.parametrize("hertz, keeps_faint_bands", [((100, 130), False), ((400, 430), True)])
+def test_faint_bands_stay_only_where_they_hold_the_answer(hertz, keeps_faint_bands, rng):
+    """All that lies above 250 Hz is 70 dB weaker."""
+    labels = np.resize(hertz, 90)
+    tones = np.sin(2 * np.pi * labels[:, None] * np.arange(256) / 1000 + rng.uniform(0, 6, (90, 1)))
+    gains = np.interp(np.fft.rfftfreq(256, 1e-3), [200, 250], [1, 3e-4])
+    windows = np.fft.irfft(np.fft.rfft(tones + rng.normal(0, 1, tones.shape)) * gains)
+    names = features_chosen(windows[..., None], [f"{n} Hz" for n in labels], "--bands 20 --hop 128 --set max_terms=99")
+    assert ("v0 power 400 to 425 Hz" in names) == keeps_faint_bands
 
 
 def test_order_in_time_gets_slices(rng):

@@ -15,7 +15,7 @@ from tsk_edge.rulebase.front_end.slices import SliceFeatures
 from tsk_edge.rulebase.front_end.windows import CORRELATION, OF_THE_SPECTRUM, POWER, WindowFeatures
 from tsk_edge.training.sparse.selection import MOST_FEATURES
 
-_SHARE = 0.8  # of what a budget has beyond the cheapest feature. The rest is left to the rules and the flag
+_SHARE = 0.9  # of what a budget has beyond the cheapest feature. The rest is left to the rules and the flag
 _MOST_ROWS, _PENALTY = 5000, 1e-2
 
 

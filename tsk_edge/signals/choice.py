@@ -11,10 +11,12 @@ from sklearn.base import clone
 from tsk_edge import limits
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.data.table import Note
+from tsk_edge.errors import listing
 from tsk_edge.estimators.budget import Cost, bytes_in
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.framing import Framing
+from tsk_edge.rulebase.front_end.windows import POWER, WindowFeatures
 from tsk_edge.signals.bands import Bands
 from tsk_edge.signals.base import SampleTransformer
 from tsk_edge.signals.clips import Clips
@@ -22,12 +24,14 @@ from tsk_edge.signals.features import LEAST_SOUND_RATE
 from tsk_edge.signals.raw_rows import RawRows
 from tsk_edge.signals.trials import try_sets
 from tsk_edge.signals.windows import Windows
+from tsk_edge.wording import counted
 
 _SHORTEST_FOR_SLICES, _SHORTEST_FOR_BANDS, _SHORTEST_SOUND = 16, 64, 1024  # samples
 _SHORT_SEGMENT = 256
 _PLAIN = ["mean", "deviation", "minimum", "maximum", "step"]
 _FEWEST_JUDGED, _MOST_JUDGED, _JUDGED_VALUES = 300, 3000, 10_000_000  # rows, and the samples in them
 _MOST_TRIED_FEATURES = 1000
+_FAINT = 50  # decibels under a spectrum's mean. The rounding in a 16-bit transform lies at about 60
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,39 @@ def _samples_to_judge(raw: RawRows) -> Array:
     return raw.some(int(np.clip(_JUDGED_VALUES / n_values, _FEWEST_JUDGED, _MOST_JUDGED)))
 
 
+def _are_faint(sample: Dataset) -> Array:
+    """For each feature, whether it is a band that fixed point would usually find mostly rounding in."""
+    assert sample.front_end is not None
+    step, are_faint = sample.front_end.steps[-1], np.zeros(sample.X.shape[1], bool)
+    if isinstance(step, WindowFeatures):
+        for channel in np.unique(step.channels[step.statistics == POWER]):
+            bands = np.flatnonzero((step.statistics == POWER) & (step.channels == channel))
+            powers, widths = 10 ** (sample.X[:, bands] / 10), step.lasts[bands] - step.firsts[bands] + 1
+            shares = powers / widths / (powers.sum(axis=1, keepdims=True) / widths.sum())
+            are_faint[bands] = np.median(shares, axis=0) < 10 ** (-_FAINT / 10)
+    return are_faint
+
+
+def _with_columns(data: Dataset, columns: Array) -> Dataset:
+    assert data.front_end is not None
+    names = data.names and tuple(data.names[column] for column in columns)
+    return replace(data, X=data.X[:, columns], names=names, front_end=data.front_end.select(columns))
+
+
+def _without_faint_bands(data: Dataset, sample: Dataset, budget: Cost, note: Note) -> Dataset:
+    """Unless the answers need them."""
+    are_faint = _are_faint(sample)
+    if not are_faint.any():
+        return data
+    others = np.flatnonzero(~are_faint)
+    trials = try_sets({"without": _with_columns(sample, others), "with": sample}, budget)
+    if not (trials and trials[0].is_chosen):
+        return data
+    names = listing(np.array(data.names)[are_faint].tolist())
+    note(f"Left out {counted(int(are_faint.sum()), 'needless band')}, too faint for 16-bit arithmetic: {names}")
+    return _with_columns(data, others)
+
+
 def with_best_features(data: Dataset, raw: RawRows, framing: Framing, wishes: Wishes, note: Note) -> Dataset:
     """As `with_features`. Unless statistics are wished for, it takes the cheapest set that is as good as the best."""
     if wishes.statistics:
@@ -125,4 +162,5 @@ def with_best_features(data: Dataset, raw: RawRows, framing: Framing, wishes: Wi
         note(f"Tried these features with a quick model: {others}")
         note(f"Features: {chosen} (the cheapest that are as good as the best; --statistics overrides)")
     is_whole = len(rows) == raw.n_rows
-    return _featured(data, likely[chosen], framing, sets[chosen].X if is_whole else None, raw)
+    data = _featured(data, likely[chosen], framing, sets[chosen].X if is_whole else None, raw)
+    return _without_faint_bands(data, sets[chosen], wishes.budget, note)
