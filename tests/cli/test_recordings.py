@@ -17,6 +17,7 @@ from signal_data import gestures, on_a_stream
 
 import tsk_edge
 from tsk_edge.cli.training import SignalOptions, Training
+from tsk_edge.data import model_rows
 from tsk_edge.data.roles import Roles
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.estimators.cross_validation import splits_of
@@ -222,6 +223,15 @@ def test_a_table_has_the_rate_of_its_times_and_budgets_reach_the_model():
     cli("train", "all.csv", "--target", "kind", *options)
     model = tsk_edge.load("model.pt").rule_base_
     assert model.inputs.names == ("v power 0 to 62.5 Hz", "v power 62.5 to 125 Hz") and model.card.max_ram == 2048
+
+
+def test_export_checks_on_an_even_part_of_very_many_windows(trained, monkeypatch):
+    model = tsk_edge.load("model.pt")
+    every = model_rows.load_rows("data", model)
+    monkeypatch.setattr(model_rows, "_MOST_SAMPLE_BYTES", every.nbytes // 3)
+    np.testing.assert_array_equal(model_rows.load_rows("data", model), every[::4])
+    said = cli("export", "model.pt", "--data", "data").stderr
+    assert f"Checking on {len(every[::4])} of the {len(every)} windows" in said
 
 
 def test_a_folder_of_tables_is_one_table(wine):

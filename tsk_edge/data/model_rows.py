@@ -20,6 +20,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.free_run import n_fed_back
 from tsk_edge.rulebase.rows import checked_raw_rows
 
+_MOST_SAMPLE_BYTES = 128 << 20
 FILE = -3  # among a batch's texts, where there are several
 
 
@@ -103,15 +104,27 @@ def open_rows(paths: Paths, request: Request, options: ReadOptions) -> Iterator[
         yield ModelRows(collection.source, headings, _with_files(collection, request))
 
 
+def _n_bytes(rows: Array) -> int:
+    return sum(row.nbytes for row in rows) if rows.dtype == object else rows.nbytes
+
+
 def load_rows(data: Any, rule_base: RuleBase) -> Array:
-    """Checked raw rows from paths or a table in memory."""
+    """Checked raw rows from paths or a table in memory. Of very many windows or clips in files, every nth is kept."""
     if not isinstance(data, str | os.PathLike):
         return checked_raw_rows(data, rule_base)
-    given, parts, size = data if isinstance(data, DataFile) else DataFile(data, ReadOptions()), [], 0
+    given, framing = data if isinstance(data, DataFile) else DataFile(data, ReadOptions()), rule_base.framing
+    parts, size, n_rows, stride = list[Array](), 0, 0, 1
     with open_rows(given.paths, Request(rule_base), given.options) as rows:
         for batch in rows.batches:
-            parts.append(batch.checked().numbers)
-            size += sum(row.nbytes for row in parts[-1]) if rule_base.takes_clips else parts[-1].nbytes
+            numbers = batch.checked().numbers
+            parts.append(numbers[-n_rows % stride :: stride].copy())
+            size, n_rows = size + _n_bytes(parts[-1]), n_rows + len(numbers)
+            while framing is not None and size > _MOST_SAMPLE_BYTES and stride < n_rows:
+                parts, stride = [np.concatenate(parts)[::2].copy()], 2 * stride
+                size = _n_bytes(parts[0])
             limits.enforce(size, limits.TABLE_BYTES, f"bytes unpacked from {rows.source}")
-    require(sum(map(len, parts)), f"{rows.source} has no rows of data")
-    return np.concatenate(parts)
+    require(n_rows, f"{rows.source} has no rows of data")
+    X = np.concatenate(parts)
+    if framing is not None and stride > 1:
+        given.options.note(f"Checking on {len(X):,} of the {n_rows:,} {framing.noun}s, evenly spread")
+    return X
