@@ -62,15 +62,6 @@ def instructions(folder: Path, rows: Any, is_flagged: bool = False) -> list[int]
     return [count(row, True) - idle for row in rows]
 
 
-def stream_stack(folder: Path, window: Any) -> int:
-    """The bytes that pushing a window for its answer and its flag really uses."""
-    calls = """static model_stream_t stream;
-    static int flag;
-    for (int t = 0; t < MODEL_WINDOW; t++) model_push_flagged(&stream, row + t * MODEL_N_CHANNELS, out, &flag);"""
-    _build(folder, window, calls, WATCHED_WORDS=255)
-    return 4 * subprocess.run(QEMU.split(), cwd=folder, stdin=subprocess.DEVNULL, check=False).returncode
-
-
 def as_integers(X: Any, report: Any) -> Any:
     most = min(np.iinfo(report.precision.input).max, 2**30 - 1)
     return np.round((X - report.input_offsets) / report.input_steps).clip(-most, most).astype(report.precision.input)

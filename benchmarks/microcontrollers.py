@@ -1,4 +1,4 @@
-"""Fixed point on a Cortex-M0+: one row of a small model, and the watch model from raw samples.
+"""Fixed point on a Cortex-M0+: one row of a small model.
 
 Instructions are counted under qemu; they are not timings.
 """
@@ -7,17 +7,12 @@ import common
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import cortex_m0
 import numpy as np
-import pandas as pd
-from signals import CHANNELS, HOP, RATE, WINDOW, by_subject
 from sklearn.datasets import make_classification
-from sklearn.pipeline import make_pipeline
 
 import tsk_edge
-from tsk_edge.signals import Windows
 
 
 def one_row(data: Path, folder: Path) -> None:
@@ -51,37 +46,7 @@ def one_row(data: Path, folder: Path) -> None:
         common.row([f"{name} ({report.rules} rules)", *(f"{figure:,}" for figure in figures)])
 
 
-def cut(samples: pd.DataFrame) -> tuple[Windows, Any]:
-    windows = Windows(WINDOW, HOP, RATE, channels=CHANNELS)
-    return windows, windows.cut(samples, samples.exercise, samples[["subject", "recording"]])
-
-
-def watch(data: Path, folder: Path) -> None:
-    hits, kept, costs = [], [], []
-    for train, test in by_subject(pd.read_csv(data / "watch.csv.gz")):
-        (windows, known), (_, new) = cut(train), cut(test)
-        model = tsk_edge.SparseTSKClassifier(max_flash="8KB", random_state=0)
-        pipeline = make_pipeline(windows, model).fit(known.X, known.y, sparsetskclassifier__groups=known.groups)
-        (folder / "model.h").unlink(missing_ok=True)  # or the new one would demand a check of the firmware
-        report = tsk_edge.export(pipeline, folder / "model.c", arithmetic="fixed", data=new.X)
-        rows = cortex_m0.as_integers(new.X, report)
-        labels = cortex_m0.fixed_answers(folder, rows, model.classes_)
-        hits.extend(labels == new.y)
-        kept.extend(labels == pipeline.predict(new.X))
-        [count] = cortex_m0.instructions(folder, rows[:1], is_flagged=True)
-        stacks = cortex_m0.stream_stack(folder, rows[0]), report.ram_bytes
-        costs.append([cortex_m0.flash(folder), *(np.array(stacks) + report.state_bytes), count, report.instructions])
-    names = "Flash", "RAM", "RAM as reported", "Instructions, with the flag", "As reported"
-    common.table('Watch, `max_flash="8KB"`', "Accuracy", "Labels kept", *names)
-    most = (f"{cost:,}" for cost in np.max(costs, axis=0))
-    common.row(["Five folds by subject", f"{np.mean(hits):.1%}", f"{np.mean(kept):.1%}", *most])
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (one_row, watch)}
-    parser = common.command_line(__doc__)
-    parser.add_argument("--only", choices=parts)
-    arguments = parser.parse_args()
+    arguments = common.command_line(__doc__).parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for part in [arguments.only] if arguments.only else parts:
-            parts[part](arguments.data, Path(scratch))
+        one_row(arguments.data, Path(scratch))
