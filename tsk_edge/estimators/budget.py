@@ -40,7 +40,8 @@ class Cost(NamedTuple):
     @classmethod
     def of(cls, rule_base: RuleBase) -> "Cost":
         code = build_fixed(rule_base.in_float32(), "model", Extras())
-        return cls(code.on_arm.flash + _MARGIN, code.most_instructions, code.on_arm.stack + code.state_bytes)
+        instructions = code.instructions if rule_base.takes_clips else code.most_instructions  # clips have no longest
+        return cls(code.on_arm.flash + _MARGIN, instructions, code.on_arm.stack + code.state_bytes)
 
     @classmethod
     def allowed_by(cls, card: Card) -> "Cost":

@@ -134,7 +134,8 @@ def build_fixed(
 
     names = names_for(stem) | {"number": "int32_t", "verdict": "int", "worst": 1, "in_eight_bits": in_eight_bits}
     is_unrolled = may_unroll and is_forest(rule_base) and unrolled_size(rule_base) <= _MOST_UNROLLED
-    is_unrolled = is_unrolled and not forest.mixes_upward(rule_base)
+    has_windows = rule_base.front_end is not None and rule_base.front_end.window is not None  # they dwarf the gain
+    is_unrolled = is_unrolled and not has_windows and not forest.mixes_upward(rule_base)
     names |= {"unrolled": "UNROLLED " * is_unrolled}
     names |= {"no_answer": f"{names['MACRO']}_NO_ANSWER", "units": units, "output_units": out_units}
     types = {"input": units.dtype, "scaling": "int32", "feature": "int16", "arithmetic": "int32", "output": "int32"}
