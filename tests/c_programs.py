@@ -34,7 +34,7 @@ __attribute__((section(".vectors"), used)) static const struct { unsigned stack;
     vectors = {0x20400000, reset};
 """
 TARGETS = {  # the compiler, its flags, and the emulator
-    "host": ("gcc", ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"], []),
+    "host": ("gcc", ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"], []),
     "native": ("gcc", ["-O3", "-march=native", "-ffp-contract=fast"], []),
     "armv7": ("arm-linux-gnueabihf-gcc", ["-O2", "-static"], ["qemu-arm-static", "-cpu", "cortex-a7"]),
     "aarch64": ("aarch64-linux-gnu-gcc", ["-O3", "-static"], ["qemu-aarch64-static", "-cpu", "cortex-a53"]),

@@ -143,7 +143,7 @@ class Core(NamedTuple):
 
 
 CORES = {
-    "x86-64": Core(["gcc", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"], HOST, []),
+    "x86-64": Core(["gcc", "-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"], HOST, []),
     # The board has a Cortex-M0, whose instructions are those of the M0+.
     "cortex-m0+": Core(
         ["arm-none-eabi-gcc", *SECTIONS, *CORTEX_M0, "-nostartfiles", "-Wl,-e,main,-u,vectors,-Tbss=0x20000000",

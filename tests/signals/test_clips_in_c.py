@@ -44,7 +44,7 @@ def as_passed(samples, report):
 def events_in_c(samples, report):
     Path("main.c").write_text(STREAM)
     as_passed(samples, report).tofile("samples.bin")
-    run(tool("gcc"), *STRICT, "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "main.c", "-lm")
+    run(tool("gcc"), *STRICT, "-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "main.c", "-lm")
     *events, n_too_long = map(json.loads, run("./a.out").splitlines())
     return events, n_too_long
 
