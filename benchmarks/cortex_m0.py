@@ -18,14 +18,8 @@ PROGRAM = """
 static const model_input_t row[] = {ROW};
 static model_output_t out[MODEL_N_OUTPUTS];
 void start(void) {
-    static unsigned ending[2];
-    volatile unsigned *top, *deepest;
-    __asm__ volatile("mov %0, sp" : "=r"(top));
-    for (deepest = top; deepest > top - WATCHED_WORDS;) *--deepest = 0xa5a5a5a5;
+    static const unsigned ending[2] = {0x20026, 0}; /* ends the emulation */
     CALL
-    while (deepest < top && *deepest == 0xa5a5a5a5) deepest++;
-    ending[0] = 0x20026; /* ends the emulation, with the words of stack as the exit status */
-    ending[1] = top - deepest;
     __asm__ volatile("mov r1, %0; movs r0, #0x20; bkpt 0xab" : : "r"(ending) : "r0", "r1", "memory");
 }
 __attribute__((section(".vectors"))) const struct { unsigned stack; void (*start)(); } vectors = {0x20004000, start};
@@ -41,8 +35,8 @@ def flash(folder: Path, functions: list[str] | None = None, flags: str = "") -> 
     return sum(map(int, subprocess.check_output(["arm-none-eabi-size", folder / "a.out"]).splitlines()[1].split()[:2]))
 
 
-def _build(folder: Path, row: Any, call: str, **values: int) -> None:
-    texts = {"CALL": call, "ROW": ",".join(map(str, row.ravel().tolist()))} | values
+def _build(folder: Path, row: Any, call: str) -> None:
+    texts = {"CALL": call, "ROW": ",".join(map(str, row.ravel().tolist()))}
     (folder / "main.c").write_text(re.sub(r"\b[A-Z_]+\b", lambda word: str(texts.get(word[0], word[0])), PROGRAM))
     placing = "-Wl,-e,start,-u,vectors,-Tbss=0x20000000,--section-start=.vectors=0"
     subprocess.run(f"{GCC} -w {placing} main.c model.c {LINKING}".split(), cwd=folder, check=True)
@@ -53,7 +47,7 @@ def instructions(folder: Path, rows: Any, is_flagged: bool = False) -> list[int]
     call = "int flag; model_predict_flagged(row, out, &flag);" if is_flagged else "model_predict(row, out);"
 
     def count(row: Any, is_called: bool) -> int:
-        _build(folder, row, call if is_called else "", WATCHED_WORDS=0)
+        _build(folder, row, call if is_called else "")
         command = f"{QEMU} {TRACING}".split()
         with subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
             return sum(line.startswith(b"Trace") for line in process.stdout or ())
