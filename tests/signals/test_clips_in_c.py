@@ -1,14 +1,13 @@
 """Slices, clips and events in C, held to Python's."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from c_programs import STRICT
 from helpers import run, tool
-from microcontrollers import CORES, TICKS_IN_AN_INSTRUCTION, linked
+from microcontrollers import TICKS_IN_AN_INSTRUCTION, c_numbers, linked, printed_on
 from signal_data import gestures, on_a_stream, words
 from signal_zoo import spoken, waved
 
@@ -85,14 +84,9 @@ def test_clips_and_events_are_those_of_python(fitted, made, rest, noise, gap, ar
 
 
 ON_A_CORE = """
-#include "model.h"
 static const model_input_t samples[] = {SAMPLES};
 static model_stream_t stream;
 static model_output_t out[MODEL_N_OUTPUTS];
-static void print(int32_t value) {
-    for (int shift = 28; shift >= 0; shift -= 4) put("0123456789abcdef"[value >> shift & 15]);
-    put('\\n');
-}
 int main(void) {
     volatile uint8_t *top = STACK_POINTER, *deepest = STACK_END(top);
     int flag, worst = 0;
@@ -100,14 +94,15 @@ int main(void) {
     for (volatile uint8_t *at = deepest; at < top; at++) *at = 0xa5;
     int start = CLOCK();
     const int index = model_predict_clip(&stream.clip, samples + FIRST * MODEL_N_CHANNELS, LENGTH, out, &flag);
-    print(CLOCK() - start), print(index), print(out[index]);
+    int32_t facts[6] = {CLOCK() - start, index, out[index]};
     for (size_t i = 0; i < sizeof samples / sizeof *samples; i += MODEL_N_CHANNELS) {
         start = CLOCK();
         model_push_flagged(&stream, samples + i, out, &flag);
         if ((start = CLOCK() - start) > worst) worst = start;
     }
     while (*deepest == 0xa5) deepest++;
-    print(worst), print(top - deepest), print(sizeof stream);
+    facts[3] = worst, facts[4] = top - deepest, facts[5] = sizeof stream;
+    print(facts, sizeof facts);
     end();
 }
 """
@@ -121,12 +116,9 @@ def test_a_cortex_m0_answers_a_usual_clip_at_the_reported_cost(fitted, rest, noi
     length, longest = rule_base_of(pipeline).framing.length, max(clips, key=len)
     longest = np.vstack([longest[: len(longest) * 3 // 4], longest[len(longest) // 4 :]])  # near the trigger's limit
     samples, (first,) = on_a_stream([longest], rest, noise, gap)
-    main = ON_A_CORE.replace("SAMPLES", ",".join(map(str, as_passed(samples, report).ravel())))
-    compiler, prelude, emulator = CORES["cortex-m0+"]
-    Path("main.c").write_text(prelude + main.replace("FIRST", str(first)).replace("LENGTH", str(length)))
-    run(tool(compiler[0]), *compiler[1:], "main.c", "model.c", "-o", "program.elf")
-    done = subprocess.run([tool(emulator[0]), *emulator[1:], "program.elf"], input="", capture_output=True, text=True)
-    ticks, index, chance, worst_ticks, stack, state = (int(line, 16) for line in done.stderr.split())
+    main = ON_A_CORE.replace("SAMPLES", c_numbers(as_passed(samples, report)))
+    printed = printed_on("cortex-m0+", main.replace("FIRST", str(first)).replace("LENGTH", str(length)))
+    ticks, index, chance, worst_ticks, stack, state = np.frombuffer(printed, "<i4")
 
     expected = pipeline.predict_proba([samples[first : first + length]])[0]
     assert index == expected.argmax() and chance / 32768 == pytest.approx(expected.max(), abs=0.01)
