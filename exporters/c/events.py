@@ -1,4 +1,4 @@
-"""The stream of a model of clips, which has a trigger in place of a ring."""
+"""The stream of a model of clips, whose trigger finds the events."""
 
 import numpy as np
 

@@ -16,7 +16,7 @@ from tsk_edge.data.recorded.collection import Collection, Paths, Recording, is_c
 from tsk_edge.data.table import Batch, Expectation, ReadOptions, Table
 from tsk_edge.errors import require
 from tsk_edge.rulebase import RuleBase
-from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.arrays import Array, n_values_in
 from tsk_edge.rulebase.free_run import n_fed_back
 from tsk_edge.rulebase.rows import checked_raw_rows
 
@@ -105,7 +105,7 @@ def open_rows(paths: Paths, request: Request, options: ReadOptions) -> Iterator[
 
 
 def _n_bytes(rows: Array) -> int:
-    return sum(row.nbytes for row in rows) if rows.dtype == object else rows.nbytes
+    return n_values_in(rows) * np.dtype(np.float64).itemsize
 
 
 def load_rows(data: Any, rule_base: RuleBase) -> Array:

@@ -15,13 +15,14 @@ from tsk_edge.data.folds import Scheme
 from tsk_edge.data.rates import rate_shown
 from tsk_edge.data.table import Note, Table
 from tsk_edge.errors import TskEdgeError, listing, require
-from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.arrays import Array, n_values_in
 from tsk_edge.rulebase.front_end.framing import Framing, changes
 from tsk_edge.rulebase.front_end.pace import gaps, longest_step, step_at, with_pace
 from tsk_edge.times import as_seconds, date_order
 from tsk_edge.wording import counted
 
-_OTHER_RATE, _OTHER_UNIT = 1.15, 5.0  # a clock that is further off the given rate counts in ticks of its own
+_OTHER_RATE = 1.15
+OTHER_UNIT = 5.0  # a clock that is further off the given rate counts in ticks of its own
 _MIXED_RATES, _STEPS_FOR_A_RATE = 1.5, 30
 _SMOOTHER = 0.7  # times the steps from one sample to the next
 _SHORTEST_CLIP, _STUB = 4, 16  # a clip that is so many times shorter than the median is a stub
@@ -103,7 +104,7 @@ def together(pieces: Iterable[Array]) -> Iterator[Array]:
     waiting, n_cells = [], 0
     for piece in pieces:
         waiting.append(piece)
-        n_cells += sum(clip.size for clip in piece) if piece.dtype == object else piece.size
+        n_cells += n_values_in(piece)
         if n_cells >= _CHUNK_CELLS:
             yield np.concatenate(waiting)
             waiting, n_cells = [], 0
@@ -157,7 +158,7 @@ def _check_one_rate(framing: Framing, column: Column, steps: Array, recordings: 
     if framing.rate is not None and usual != 1:  # or it only counts
         ratio = step_at(framing.rate, usual) / usual
         require(
-            not _OTHER_RATE < max(ratio, 1 / ratio) < _OTHER_UNIT,
+            not _OTHER_RATE < max(ratio, 1 / ratio) < OTHER_UNIT,
             f"--rate is {framing.rate:g}, but column {column.label} shows {framing.rate * ratio:.4g} samples in a "
             "second; correct it, or --drop the column",
         )

@@ -40,6 +40,11 @@ def clip_array(clips: Sequence[Array]) -> Array:
     return rows
 
 
+def n_values_in(X: Array) -> int:
+    """Of raw rows, which may be a `clip_array`."""
+    return sum(clip.size for clip in X) if X.dtype == object else X.size
+
+
 def by_clip(function: Callable[[Array], Array], X: Array) -> Array:
     """For a function of a plain array of raw rows. Where X is a `clip_array`, that gets one clip at a time."""
     return np.concatenate([function(clip[None]) for clip in X]) if X.dtype == object else function(X)

@@ -24,7 +24,7 @@ from tsk_edge.data.recorded.labels import (
     with_labels,
 )
 from tsk_edge.data.recorded.samples import Channels, Samples, find_channels
-from tsk_edge.data.recordings import shortest_clip, together, with_recordings_held_out
+from tsk_edge.data.recordings import OTHER_UNIT, shortest_clip, together, with_recordings_held_out
 from tsk_edge.data.roles import Roles
 from tsk_edge.data.table import Note
 from tsk_edge.data.tasks import CLASSIFICATION, task_named
@@ -38,7 +38,6 @@ from tsk_edge.signals.raw_rows import RawRows
 from tsk_edge.wording import counted
 
 _KEPT_SAMPLES = 1 << 23  # 64 MiB. Choosing features goes over the recordings several times
-_OTHER_UNIT = 5.0  # a clock that is further off the given rate counts in ticks of its own
 _MILLISECONDS = 1, 1000  # the steps of a column "timestamp" that are taken for those, as Edge Impulse writes them
 
 
@@ -63,7 +62,7 @@ def _rate_of(samples: Samples, name: str, step: float | None, given: float | Non
         return rate
     if given is not None:
         ratio = step_at(given, step) / step
-        return rounded_rate(given * ratio) if step != 1 and max(ratio, 1 / ratio) < _OTHER_UNIT else None
+        return rounded_rate(given * ratio) if step != 1 and max(ratio, 1 / ratio) < OTHER_UNIT else None
     is_timestamp = name.lower() == "timestamp" and _MILLISECONDS[0] <= step <= _MILLISECONDS[1]
     return rounded_rate(1000 / step) if is_timestamp else None
 

@@ -40,7 +40,7 @@ class NamePattern:
             for place, piece in enumerate(pieces)
         ]
         self._expression = re.compile("".join(expressions))
-        self.has_label, self.has_group = "{label}" in fields, "{group}" in fields
+        self.has_label = "{label}" in fields
 
     def fields(self, parts: tuple[str, ...]) -> dict[str, str] | None:
         """It is held against the end of the path, without the file's suffix or else with it."""
