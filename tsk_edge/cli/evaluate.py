@@ -14,8 +14,8 @@ from tsk_edge.cli.output import note, show_json, show_quality
 from tsk_edge.data.labelled_rows import read_labelled
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import require
-from tsk_edge.explain.drift import DriftWatch
 from tsk_edge.explain.quality import Evaluation, has_seen, row_noun
+from tsk_edge.explain.wrong_units import UnitsWatch
 from tsk_edge.files import atomic_write
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -40,7 +40,7 @@ def evaluate_on(
 ) -> Evaluation:
     """Without `keep_rows`, memory follows the answers and not the windows."""
     rule_base, kept, answers, flags = model.rule_base_, list[Array](), list[Array](), list[Array]()
-    outputs, drift = rule_base.outputs, DriftWatch(rule_base.raw_inputs, note)
+    outputs, units = rule_base.outputs, UnitsWatch(rule_base.raw_inputs, note)
     feedback = Feedback.in_windows(rule_base.front_end) if n_fed_back(rule_base) else None
 
     def see(X: Array) -> None:
@@ -48,10 +48,10 @@ def evaluate_on(
         limits.enforce(kept[0].nbytes * len(kept), limits.TABLE_BYTES, "bytes in all windows")
         answers.append(model.link_values(X))
         flags.append(rule_base.raw_novelty(X) > 1)
-        drift.see(X)
+        units.see(X)
 
     truth, starts, places, files, omissions = read_labelled(data, model, targets, reading, see)
-    drift.finish()
+    units.finish()
     values = np.concatenate(answers)
     quality = outputs.quality(truth, values) | {"unfamiliar_share": float(np.concatenate(flags).mean())} | omissions
     quality, X = _with_coverage(quality, outputs, truth, values), np.concatenate(kept)

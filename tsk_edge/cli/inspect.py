@@ -15,10 +15,10 @@ from tsk_edge.data.model_rows import Request, open_rows
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.explain import attribution
-from tsk_edge.explain.drift import warn_of_drift
 from tsk_edge.explain.quality import row_noun
 from tsk_edge.explain.rules import MOST_RULES, MOST_TERMS, Rules
 from tsk_edge.explain.short_rules import rules_of
+from tsk_edge.explain.wrong_units import warn_of_units
 from tsk_edge.files import REPORT, atomic_write, check_output
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -164,7 +164,7 @@ def explain(
     """
     rules = open_model(model).rules()
     X = _read_row(data, row, rules.rule_base, reading, groups)
-    warn_of_drift(rules.rule_base.raw_inputs, X, note)
+    warn_of_units(rules.rule_base.raw_inputs, X, note)
     answer = attribution.explain(rules.rule_base, X).row()
     if as_json:
         show_json({"row": row} | answer)

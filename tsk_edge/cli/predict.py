@@ -18,7 +18,7 @@ from tsk_edge.data.csv_output import csv_lines, text_cells
 from tsk_edge.data.model_rows import Request, open_rows
 from tsk_edge.data.table import UNREADABLE, BadRows, Batch, ReadOptions
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.explain.drift import DriftWatch
+from tsk_edge.explain.wrong_units import UnitsWatch
 from tsk_edge.files import PREDICTIONS, atomic_write, check_output, is_stream
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
@@ -136,7 +136,7 @@ def predict(
     predictor = open_model(model)
     request = Request(predictor.rule_base_, id_columns, groups, events, predictor.input_dtype)
     interval = None if coverage is None else predictor.rule_base_.outputs.interval_offsets(coverage)
-    drift, bad_rows = DriftWatch(predictor.rule_base_.raw_inputs, note), BadRows(note)
+    units, bad_rows = UnitsWatch(predictor.rule_base_.raw_inputs, note), BadRows(note)
     with open_rows(data, request, reading) as rows, destination(output, rows.is_live) as out:
         writer = _AnswerWriter(predictor, rows.headings, interval, reading.flag_bad_rows)
         header = writer.header
@@ -146,7 +146,7 @@ def predict(
             out.flush()
             header = ""  # it waits for the first answer, so that a bad first row leaves no output
             bad_rows.see(batch)
-            drift.see(batch.numbers[batch.is_good] if batch.problems else batch.numbers)
+            units.see(batch.numbers[batch.is_good] if batch.problems else batch.numbers)
         out.write(header.encode(errors="replace"))
     bad_rows.finish("flagged")
-    drift.finish()
+    units.finish()

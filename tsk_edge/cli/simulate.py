@@ -16,7 +16,7 @@ from tsk_edge.data.recorded.joined import open_tables
 from tsk_edge.data.recorded.labels import TESTING
 from tsk_edge.data.table import ReadOptions, Table
 from tsk_edge.errors import listing, require
-from tsk_edge.explain.drift import warn_of_drift
+from tsk_edge.explain.wrong_units import warn_of_units
 from tsk_edge.files import PREDICTIONS, check_output
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
@@ -96,7 +96,7 @@ def simulate(
         return f"{table.source if files is None else files[row]}, {table.place_word} {lines[row]}"
 
     simulated, ends, windows = run_on_samples(opened, samples, begins_anew, initial or None, place_of)
-    warn_of_drift(rule_base.raw_inputs, windows, note)
+    warn_of_units(rule_base.raw_inputs, windows, note)
     ids = list(dict.fromkeys(column for column in (table.file_column, *ids, reader.source) if column is not None))
     answers, order = simulated[ends, -len(names) :], np.argsort(rows[ends])
     rows = rows if files is None else _rows_within(files, rows)

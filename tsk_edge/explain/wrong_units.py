@@ -14,7 +14,7 @@ _ENOUGH_ROWS = 30  # on a stream, wait for these before judging
 _NARROW = 100  # among thousands of genes, a few always lie outside by chance
 
 
-class DriftWatch:
+class UnitsWatch:
     """Warns at most once."""
 
     def __init__(self, inputs: Inputs, warn: Callable[[str], None]) -> None:
@@ -44,8 +44,8 @@ class DriftWatch:
             self.warned = True
 
 
-def warn_of_drift(inputs: Inputs, X: Array, warn: Callable[[str], None]) -> None:
+def warn_of_units(inputs: Inputs, X: Array, warn: Callable[[str], None]) -> None:
     """For rows that are all at hand."""
-    watch = DriftWatch(inputs, warn)
+    watch = UnitsWatch(inputs, warn)
     watch.see(X)
     watch.finish()
