@@ -72,14 +72,19 @@ def _on_borders(antecedents: Antecedents, z: Array, others: Array) -> Array:
 def threshold_rows(rule_base: RuleBase, n_rows: int, rng: np.random.RandomState) -> Array:
     """Each lies within a rule, and on the slope of one of its thresholds. Random rows would miss a sharp threshold."""
     antecedents, z = rule_base.antecedents, rng.random_sample((n_rows, rule_base.inputs.n_features))
-    is_condition, rule_features, spreads = antecedents.is_condition, antecedents.rule_features, antecedents.rule_spreads
-    slope = _SLOPES[antecedents.membership]
-    for row, rule in zip(z, np.arange(n_rows) % antecedents.n_rules, strict=True):
-        places = rng.permutation(np.flatnonzero(is_condition[rule]))
-        features, centres = rule_features[rule, places], antecedents.centres[rule, places]
-        distances = np.full(len(places), slope)
-        distances[-1:] = rng.uniform(-slope, slope)
-        row[features] = (centres + distances * spreads[rule, places]).clip(0, 1)
+    slope, rules = _SLOPES[antecedents.membership], np.arange(n_rows) % antecedents.n_rules
+    conditions = [np.flatnonzero(is_condition).tolist() for is_condition in antecedents.is_condition]
+    rows, places, distances = [], [], []  # an entry for each condition of each row's rule
+    for row, rule in enumerate(rules.tolist()):
+        shuffled = conditions[rule].copy()
+        rng.shuffle(shuffled)
+        on_the_slope = rng.uniform(-slope, slope)
+        rows += [row] * len(shuffled)
+        places += shuffled
+        distances += [on_the_slope if place == shuffled[-1] else slope for place in shuffled]
+    each = rules[rows], places
+    values = antecedents.centres[each] + np.array(distances) * antecedents.rule_spreads[each]
+    z[rows, antecedents.rule_features[each]] = values.clip(0, 1)
     return raw_rows(rule_base.inputs, z)
 
 

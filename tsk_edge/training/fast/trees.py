@@ -5,7 +5,7 @@ from torch import Tensor
 
 from tsk_edge.training.fast.adam import FlatAdam
 from tsk_edge.training.sparse.problem import Problem
-from tsk_edge.training.sparse.step import BETAS, WIDTH_PACE, Step
+from tsk_edge.training.sparse.step import BETAS, Step
 from tsk_edge.training.sparse.trees import LEAST_LOG_STRENGTH, LEAST_MEMBERSHIP, Trees
 
 
@@ -21,7 +21,6 @@ class HandDerivedTreeStep(Step):
         self.half = self.signs.new_tensor(0.5)
         self.n_sloped = max(1, start.n_sloped)
         self.on_sum = (self.on_mean / self.n_sloped - self.on_differences) / self.n_sloped
-        self.threshold_pace, self.width_pace = self.can_move * self.threshold_unit, self.can_move * WIDTH_PACE
 
     @torch.inference_mode()
     def __call__(self, rows: Tensor, learning_rate: float) -> None:
@@ -39,22 +38,23 @@ class HandDerivedTreeStep(Step):
 
         residuals = self.problem.expected(scores).sub_(targets)
         by_score = residuals / n_rows
+        by_rule_score = by_score.unsqueeze(2)  # a view, for all rules alike
         if not self.problem.classify:
             self.track_noise((by_score * residuals).sum(dim=(1, 2)))
             by_score /= self.noise.view(-1, 1, 1)
         by_level = torch.baddbmm(
             (trees.levels - trees.levels.mean(2, True)).mul_(self.on_levels), by_score, strengths.mT
         )
-        by_slope = torch.bmm((sloped * by_score[:, :, None]).flatten(1, 2), x).view_as(trees.slopes)
+        by_slope = torch.bmm((sloped * by_rule_score).flatten(1, 2), x).view_as(trees.slopes)
         by_slope.addcmul_(trees.slopes, self.on_differences).addcmul_(trees.slopes.sum(2, True), self.on_sum)
         by_slope.addcmul_(by_level[:, :, :n_sloped, None], self.pivots, value=-1)
 
         by_strength = torch.bmm(trees.levels.mT, by_score)
-        by_strength[:, :n_sloped] += terms.mul_(by_score[:, :, None]).sum(dim=1)
+        by_strength[:, :n_sloped].add_(terms.mul_(by_rule_score).sum(dim=1))
         by_above, by_below = (
             torch.bmm(self.rules_by_side, by_strength.mul_(strengths)).div_(memberships).tensor_split(2, 1)
         )
-        by_distance = (by_above - by_below).mul_(distances.abs().lt_(0.5))
+        by_distance = (by_above - by_below).mul_(distances.abs().lt_(self.half))
         by_threshold = by_distance.sum(dim=2).div_(trees.widths)
         by_width = by_distance.mul_(distances).sum(dim=2)
 

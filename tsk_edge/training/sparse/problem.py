@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -56,11 +57,13 @@ def evenly_drawn(totals: Tensor, n_draws: int, generator: torch.Generator) -> Te
     """Systematic sampling along the last axis of cumulative weights: each place comes up as often as it is due."""
     starts = torch.rand(*totals.shape[:-1], 1, generator=generator, dtype=totals.dtype)
     points = (torch.arange(n_draws) + starts) / n_draws * totals[..., -1:]
-    return torch.searchsorted(totals, points).clamp_max(totals.shape[-1] - 1)
+    # Unlike torch's, NumPy's search gains from points that are in order.
+    places = np.stack(list(map(np.searchsorted, np.atleast_2d(totals.numpy()), np.atleast_2d(points.numpy()))))
+    return torch.from_numpy(places).view_as(points).clamp_max_(totals.shape[-1] - 1)
 
 
 def shuffled(rows: Tensor, generator: torch.Generator) -> Tensor:
-    return rows.index_select(1, torch.randperm(rows.shape[1], generator=generator))
+    return torch.from_numpy(rows.numpy().take(torch.randperm(rows.shape[1], generator=generator).numpy(), axis=1))
 
 
 def expected(scores: Tensor, classify: bool) -> Tensor:
@@ -107,8 +110,8 @@ class Problem:
 
     def batch(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Members x rows x features, and members x equations x rows."""
-        x, targets = (table.index_select(0, rows.ravel()) for table in (self.features.x, self.targets))
-        return x.view(*rows.shape, -1), targets.view(*rows.shape, -1).mT
+        x, targets = (table.numpy().take(rows.numpy(), axis=0) for table in (self.features.x, self.targets))
+        return torch.from_numpy(x), torch.from_numpy(targets).mT
 
     def sample(self, most_rows: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """A batch that stands for all rows. Few rows are drawn several times, so that their weights come out right."""

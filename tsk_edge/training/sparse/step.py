@@ -32,7 +32,8 @@ class Step(ABC):
         self.slope_moves, self.level_moves, self.threshold_moves, self.width_moves = self.parameters
 
         # Moves of the slopes count in whitened features. With few terms a rule cannot follow those directions.
-        is_dense, self.pace = bool(start.has_term.all()), 1.0 if problem.classify else _PACE_IN_REGRESSION
+        is_dense = bool(start.has_term.all())
+        self.pace = features.x.new_tensor(1.0 if problem.classify else _PACE_IN_REGRESSION)
         identity = torch.eye(len(features.whitening), dtype=features.x.dtype)
         self.directions = self.pace * (features.whitening if is_dense else _PACE_WITH_FEW_TERMS * identity)
         self.constraint = None if features.signs is None else Constraint(start, features.signs)
@@ -44,9 +45,10 @@ class Step(ABC):
         strengths = start.strengths(x)[:, : start.n_sloped]
         self.pivots = (strengths @ x / (strengths.sum(dim=2, keepdim=True) + 1e-3))[:, None]
 
-        self.can_move = (~features.is_flag[start.features]).to(x.dtype)  # a flag's condition stays crisp
+        can_move = (~features.is_flag[start.features]).to(x.dtype)  # a flag's condition stays crisp
         is_plain = not start.n_sloped and start.n_trees == 1  # plain answers stay sharp
-        self.threshold_unit = THRESHOLD_PACE * start.widths
+        threshold_unit = THRESHOLD_PACE * start.widths
+        self.threshold_pace, self.width_pace = can_move * threshold_unit, can_move * WIDTH_PACE
         least, most = features.least[start.features], features.most[start.features]
         widening = (_WIDEST * (most - least) / start.widths).log().clamp(0, 0 if is_plain else _MOST_WIDENING)
         self.most_widening, self.most_sharpening = (
@@ -54,8 +56,8 @@ class Step(ABC):
             -torch.full_like(widening, _MOST_SHARPENING / WIDTH_PACE),
         )
         inside = (1e-3 * (most - least)).minimum(_INSIDE * start.widths)
-        self.least_move = (least + inside - start.thresholds) / self.threshold_unit
-        self.most_move = (most - inside - start.thresholds) / self.threshold_unit
+        self.least_move = (least + inside - start.thresholds) / threshold_unit
+        self.most_move = (most - inside - start.thresholds) / threshold_unit
 
         per_row = (problem.penalties / problem.n_rows).view(-1, 1, 1, 1)
         self.on_differences = per_row * (1.0 if is_dense else _ON_PRUNED)
@@ -65,12 +67,18 @@ class Step(ABC):
 
     def trees(self) -> Trees:
         start, turns = self.start, self.slope_moves @ self.directions * self.start.has_term
-        shifts = pad((turns * self.pivots).sum(dim=3), (0, start.levels.shape[2] - start.n_sloped))
-        return start._replace(
-            slopes=start.slopes + turns,
-            levels=start.levels + self.pace * self.level_moves - shifts,
-            thresholds=start.thresholds + self.threshold_moves * self.can_move * self.threshold_unit,
-            widths=start.widths * (WIDTH_PACE * self.width_moves * self.can_move).exp(),
+        shifts = (turns * self.pivots).sum(dim=3)
+        if n_plain := start.levels.shape[2] - start.n_sloped:
+            shifts = pad(shifts, (0, n_plain))
+        return Trees(
+            start.features,
+            start.thresholds + self.threshold_moves * self.threshold_pace,
+            start.widths * (self.width_moves * self.width_pace).exp(),
+            start.sides,
+            start.tree_of_rule,
+            start.levels + self.pace * self.level_moves - shifts,
+            start.slopes + turns,
+            start.has_term,
         )
 
     def track_noise(self, squared_errors: Tensor) -> None:

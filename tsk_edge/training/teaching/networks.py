@@ -44,7 +44,7 @@ def train_networks(
         # That of the cross-entropy or the squared error.
         gradient = (expected(scores.detach(), classify) - targets[rows].mT) / batch_rows
         optimiser.learning_rate = _LEARNING_RATE * min(1, (number + 1) / _WARM_UP_STEPS, 1.5 * (1 - number / n_steps))
-        gradients = torch.autograd.grad(scores, layers, gradient)
+        gradients = torch.autograd.grad((scores * gradient).sum(), layers)  # with `grad_outputs`, torch imports SymPy
         optimiser.values.mul_(1 - optimiser.learning_rate * _WEIGHT_DECAY)
         optimiser.step(list(gradients))
         if number == int(_YOUNG * n_steps):
