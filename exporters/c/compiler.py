@@ -88,5 +88,6 @@ def compiled(code: CCode, rule_base: RuleBase, compiler: str, has_self_test: boo
         sources = {folder / f"{code.stem}.c": code.source, folder / "check~.c": driver}
         for path, text in {**sources, folder / f"{code.stem}.h": code.header}.items():
             path.write_text(text, encoding="ascii")
-        _run([compiler, "-O1", "-ffp-contract=off", *sources, "-o", program, "-lm"], "compiling")
+        # -Og compiles in two thirds of the time of -O1, and compiling takes longer than running.
+        _run([compiler, "-Og", "-ffp-contract=off", *sources, "-o", program, "-lm"], "compiling")
         yield Executable(program, code, rule_base)
