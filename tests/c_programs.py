@@ -1,11 +1,15 @@
 """Builds exported C into a program for the host or an emulated board. Rows go in and out as files."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 from helpers import run, tool
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
+# The gold linker takes the sanitizers' libraries in less than half the time.
+SANITIZED = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZED += ["-fuse-ld=gold"] if shutil.which("ld.gold") else []
 CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
 # One translation unit compiles much faster than three. The volatile pointer keeps the model from being inlined.
 MAIN = """
@@ -34,7 +38,7 @@ __attribute__((section(".vectors"), used)) static const struct { unsigned stack;
     vectors = {0x20400000, reset};
 """
 TARGETS = {  # the compiler, its flags, and the emulator
-    "host": ("gcc", ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"], []),
+    "host": ("gcc", SANITIZED, []),
     "native": ("gcc", ["-O3", "-march=native", "-ffp-contract=fast"], []),
     "armv7": ("arm-linux-gnueabihf-gcc", ["-O2", "-static"], ["qemu-arm-static", "-cpu", "cortex-a7"]),
     "aarch64": ("aarch64-linux-gnu-gcc", ["-O3", "-static"], ["qemu-aarch64-static", "-cpu", "cortex-a53"]),

@@ -2,11 +2,12 @@
 
 import re
 import subprocess
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from c_programs import CORTEX_M4, STRICT
+from c_programs import CORTEX_M4, SANITIZED, STRICT
 from helpers import run, tool
 
 CORTEX_M0 = ["-mcpu=cortex-m0plus", "-mthumb"]
@@ -143,7 +144,7 @@ class Core(NamedTuple):
 
 
 CORES = {
-    "x86-64": Core(["gcc", "-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"], HOST, []),
+    "x86-64": Core(["gcc", *SANITIZED], HOST, []),
     # The board has a Cortex-M0, whose instructions are those of the M0+.
     "cortex-m0+": Core(
         ["arm-none-eabi-gcc", *SECTIONS, *CORTEX_M0, "-nostartfiles", "-Wl,-e,main,-u,vectors,-Tbss=0x20000000",
@@ -180,13 +181,21 @@ def c_numbers(values):
     return ",".join(repr(value) if np.isfinite(value) else '__builtin_nanf("")' for value in values.ravel().tolist())
 
 
+def object_for(core):
+    """The name of model.c's object file. It is compiled again only when the code has changed."""
+    compiler, *flags = CORES[core].compiler
+    name = f"{core}-{sha256(Path('model.c').read_bytes() + Path('model.h').read_bytes()).hexdigest()}.o"
+    if not Path(name).exists():
+        run(tool(compiler), *STRICT, *flags, "-c", "model.c", "-o", name)
+    return name
+
+
 def printed_on(core, program):
     """The bytes that a program prints, which calls model.c in the working folder."""
     (compiler, *flags), prelude, emulator = CORES[core]
     Path("main.c").write_text(prelude + COMMON + program)
     libraries = [] if "-nostdlib" in flags else ["-lm"]
-    run(tool(compiler), *STRICT, *flags, "-c", "model.c")
-    run(compiler, *flags, "main.c", "model.o", *libraries, "-o", "program.elf")
+    run(tool(compiler), *flags, "main.c", object_for(core), *libraries, "-o", "program.elf")
     command = [tool(emulator[0]), *emulator[1:], "program.elf"] if emulator else ["./program.elf"]
     done = subprocess.run(command, input="", capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
@@ -212,7 +221,8 @@ def linked(core):
     }[core]
     functions = re.findall(r"^\w+ (model_\w+)\(", Path("model.h").read_text(), re.M)
     kept = [f"-Wl,-u,{name}" for name in functions]
-    run(tool(f"{compiler}gcc"), *flags, *SECTIONS, "-nostartfiles", "-Wl,-e,model_predict", *kept, "model.c", "-lm")
+    code = object_for(core) if core in CORES else "model.c"
+    run(tool(f"{compiler}gcc"), *flags, *SECTIONS, "-nostartfiles", "-Wl,-e,model_predict", *kept, code, "-lm")
     text, data, zeroed = map(int, run(f"{compiler}size", "a.out").splitlines()[1].split()[:3])
     return text + data, data + zeroed // 4 * 4  # the linker pads an empty section
 

@@ -1,6 +1,9 @@
 """The models of the equivalence grid: family x task x data. Each is fitted once in a run."""
 
 import os
+import tempfile
+from contextlib import chdir
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +11,7 @@ import pytest
 from shared_fits import once_in_a_run
 from sklearn.datasets import load_diabetes, load_wine
 
+import tsk_edge
 from tsk_edge.families import estimator_for
 from tsk_edge.registry import FAMILIES, TASKS
 
@@ -126,3 +130,18 @@ def fitted(case):
     if family == "sparse" and variant not in ("wine", "named"):  # the grid is about exports, and not the search
         model.set_params(cv=2)
     return model.set_params(**parameters).fit(X, y), X, y
+
+
+@once_in_a_run
+def _report_and_files(case, name):
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        report = tsk_edge.export(fitted(case)[0], name)
+        return report, {file: Path(file).read_bytes() for file in report.files}
+
+
+def export_case(case, name):
+    """As `tsk_edge.export(fitted(case)[0], name)`, which is built and checked only once in a run."""
+    report, files = _report_and_files(case, name)
+    for file, content in files.items():
+        Path(file).write_bytes(content)
+    return report

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from c_programs import STRICT
+from c_programs import SANITIZED, STRICT
 from helpers import ROOT, cli, public_data, refusal, run, tool
 from sklearn.datasets import load_breast_cancer, make_friedman1
 from sklearn.frozen import FrozenEstimator
@@ -37,7 +37,7 @@ def from_c(model, X, statements):
     """What the statements print for each row x."""
     np.asarray(X).astype(tsk_edge.export(model, "model.c").precision.input).tofile("rows.bin")
     Path("main.c").write_text(MAIN % statements)
-    run(tool("gcc"), *STRICT, "-fsanitize=address,undefined", "main.c", "model.c", "-lm", "-o", "main")
+    run(tool("gcc"), *STRICT, *SANITIZED, "main.c", "model.c", "-lm", "-o", "main")
     return np.loadtxt(io.StringIO(run("./main")))
 
 

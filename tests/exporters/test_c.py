@@ -12,7 +12,7 @@ from microcontrollers import cortex_m4_stack, linked
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
-from zoo import CORE, GRID, WHOLE_GRID, fitted, synthetic
+from zoo import CORE, GRID, WHOLE_GRID, export_case, fitted, synthetic
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, Predictor
@@ -28,7 +28,7 @@ def targets_for(case):
 @pytest.mark.parametrize("case", GRID)
 def test_the_grid_on_the_host_armv7_and_cortex_m4(case):
     model, X, _ = fitted(case)
-    report = tsk_edge.export(model, "model.c")
+    report = export_case(case, "model.c")
     groups = reaches(X[:12] if X.shape[1] > 1000 else X)
     bad = np.array(X[:3], float)
     bad[:, np.flatnonzero(model.rule_base_.inputs.is_read)[-1]] = np.nan, np.inf, -np.inf
@@ -115,7 +115,10 @@ int main() {
 @pytest.mark.parametrize("weights", ["float32", "int8"])
 @pytest.mark.slow
 def test_flash_and_stack_are_within_what_export_reports(case, weights):
-    report = tsk_edge.export(fitted(case)[0], "model.c", weights=weights, min_agreement=0)
+    if weights == "float32":
+        report = export_case(case, "model.c")
+    else:
+        report = tsk_edge.export(fitted(case)[0], "model.c", weights=weights, min_agreement=0)
     stack = cortex_m4_stack()
     flash, data, zeroed = map(int, run("arm-none-eabi-size", "model.o").splitlines()[1].split()[:3])
     assert data == zeroed == 0
@@ -145,7 +148,7 @@ def test_flash_and_stack_are_within_what_export_reports(case, weights):
 )
 @pytest.mark.slow
 def test_the_inner_loops_vectorise(case, loops, compiler, flags):
-    tsk_edge.export(fitted(case)[0], "model.c")
+    export_case(case, "model.c")
     run(tool(compiler), "-O3", *flags, "-fopt-info-vec-optimized=report.txt", "-c", "model.c")
     vectorised = {
         int(n)

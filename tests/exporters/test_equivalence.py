@@ -7,7 +7,7 @@ from helpers import assert_same_answers, graph_answers, public_data, reaches, sc
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
-from zoo import CORE, ESTIMATORS, GRID, TRIED, fitted, synthetic, with_known
+from zoo import CORE, ESTIMATORS, GRID, TRIED, export_case, fitted, synthetic, with_known
 
 import tsk_edge
 from tsk_edge import Predictor
@@ -40,8 +40,7 @@ def exported(model):
     return Predictor("model.onnx")
 
 
-def check_onnx(model, X):
-    predictor = exported(model)
+def check_onnx(model, X, predictor):
     for rows, tolerance in reaches(X):
         assert_same_answers(model, rows, *graph_answers(predictor, rows), tolerance)
         singly = map(np.concatenate, zip(*(graph_answers(predictor, row[None]) for row in rows), strict=True))
@@ -55,7 +54,8 @@ def test_equations_torch_and_onnxruntime_agree(case):
         expected = by_the_equations(model, rows)
         for scores in (scores_of(model, rows), model.rule_base_.scores(rows)):
             assert np.abs(scores - expected).max() <= tolerance / 100 * max(1, np.abs(expected).max())
-    check_onnx(model, X)
+    export_case(case, "model.onnx")
+    check_onnx(model, X, Predictor("model.onnx"))
 
 
 @pytest.mark.parametrize(
@@ -65,8 +65,8 @@ def test_equations_torch_and_onnxruntime_agree(case):
 @pytest.mark.slow
 def test_the_reference_evaluator_agrees(case):
     model, X, _ = fitted(case)
-    predictor = exported(model)
-    evaluator = ReferenceEvaluator("model.onnx")
+    export_case(case, "model.onnx")
+    predictor, evaluator = Predictor("model.onnx"), ReferenceEvaluator("model.onnx")
     for rows in (X[:1], X[:5]):
         *indices, values, novelty, _ = evaluator.run(None, {"X": rows.astype(predictor.input_dtype)})
         np.testing.assert_allclose(novelty, model.novelty(rows), atol=1e-2)
@@ -79,7 +79,8 @@ def test_the_reference_evaluator_agrees(case):
 def test_real_wide_and_spectral_data(name, task, family):
     with np.load(public_data(name)) as data:
         X, y = data["X"], data["y"]
-    check_onnx(with_known(ESTIMATORS[family, task], random_state=0, epochs=30).fit(X[::2], y[::2]), X)
+    model = with_known(ESTIMATORS[family, task], random_state=0, epochs=30).fit(X[::2], y[::2])
+    check_onnx(model, X, exported(model))
 
 
 @settings(max_examples=settings().max_examples // 3)
@@ -102,7 +103,8 @@ def test_any_small_model_exports_exactly(key, shape, n_mfs, k, spread, seed):
         "max_terms": seed % 3,
     }
     model = with_known(ESTIMATORS[key], n_mfs=n_mfs, max_rules=n_mfs, epochs=1 + seed % 20, random_state=seed, **drawn)
-    check_onnx(model.fit(X, classes if key[1] == "classification" else target), X)
+    model.fit(X, classes if key[1] == "classification" else target)
+    check_onnx(model, X, exported(model))
 
 
 def test_far_from_every_centre_all_rules_share_equally():

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from c_programs import STRICT
 from helpers import cli, refusal, run, tool
-from microcontrollers import CORES, CORTEX_M0, answers_on
+from microcontrollers import CORES, answers_on, object_for
 from random_models import random_rule_base, write
 from signal_data import CHANNELS, RATE, recordings, reference_features
 from signal_zoo import FRONT_ENDS, motion
@@ -103,8 +103,7 @@ def test_every_core_gives_the_same_bits_and_they_are_near_to_torch(case):
     assert first.self_test == 0 and first.indices[-1] == -1 and (first.outputs[-1] == -(2**31)).all()
     assert_near(rule_base, X, first._replace(**{name: getattr(first, name)[: len(X)] for name in first._fields[:3]}))
 
-    run(tool("arm-none-eabi-gcc"), *STRICT, *CORTEX_M0, "-Os", "-c", "model.c")
-    routines = run("arm-none-eabi-nm", "-uj", "model.o").split()
+    routines = run("arm-none-eabi-nm", "-uj", object_for("cortex-m0+")).split()
     assert all(re.fullmatch(r"mem(set|cpy)|__aeabi_u?idiv|__gnu_thumb1_case\w+", name) for name in routines)
     assert not re.search(r"\b(float|double)\b", Path("model.c").read_text() + Path("model.h").read_text())
 

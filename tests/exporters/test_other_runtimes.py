@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import assert_same_answers, indices_and_values, reaches
 from signal_zoo import FRONT_ENDS, assert_answers_as, two_contents
-from zoo import CORE, PAPER_REGRESSORS, fitted
+from zoo import CORE, PAPER_REGRESSORS, export_case, fitted
 
 import tsk_edge
 
@@ -49,7 +49,7 @@ def tract(X, names):
 )
 def test_the_answers_are_torchs(case, runtime):
     model, X, _ = fitted(case)
-    tsk_edge.export(model, "model.onnx")
+    export_case(case, "model.onnx")
     shapes = model.rule_base_.result_shapes
     for rows, tolerance in [(X[:1], 1e-5), *reaches(X)]:
         found = runtime(rows.astype(np.float32), list(shapes))

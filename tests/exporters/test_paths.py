@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from c_programs import build
 from helpers import graph_answers, reaches
-from zoo import fitted
+from zoo import export_case, fitted
 
 import tsk_edge
 from tsk_edge import AYATSKClassifier, Predictor
@@ -36,9 +36,9 @@ CASES = [
 ]
 
 
-def answers_in_both_formats(model, X):
-    precision = tsk_edge.export(model, "model.c").precision
-    tsk_edge.export(model, "model.onnx")
+def answers_in_both_formats(model, X, export=tsk_edge.export):
+    precision = export(model, "model.c").precision
+    export(model, "model.onnx")
     return [graph_answers(Predictor("model.onnx"), X)[1], build("host", precision)(X)[1]]
 
 
@@ -54,7 +54,7 @@ def test_the_cases_reach_every_fast_path():
 @pytest.mark.slow
 def test_fast_paths_give_the_plain_answers(case, monkeypatch):
     model, X, _ = fitted(case)
-    fast = answers_in_both_formats(model, X)
+    fast = answers_in_both_formats(case, X, export_case)
     monkeypatch.setattr(fast_paths, "FAST_PATHS", [])
     plain = answers_in_both_formats(model, X)
     tolerance = 1e-4 if "classifier" in case else 1e-5 * np.ptp(model.predict(X))

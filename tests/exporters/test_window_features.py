@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from c_programs import STRICT
+from c_programs import SANITIZED, STRICT
 from helpers import run, tool
 from random_models import reading_all, write
 
@@ -51,7 +51,7 @@ def windows(length, rng):
 def scaled_features(code, rows):
     write(code)
     Path("main.c").write_text(MAIN.replace("FEATURE z", "int16_t z" if code.interface.is_fixed else "real z"))
-    run(tool("gcc"), *STRICT, "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "main.c", "-lm")
+    run(tool("gcc"), *STRICT, *SANITIZED, "main.c", "-lm")
     rows.astype(code.precision.input).tofile("rows.bin")
     with open("rows.bin") as file:
         z = np.array(run("./a.out", stdin=file).split(), float).reshape(len(rows), -1)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, TOOLS, assert_same_answers, cli, public_data, run, tool
-from zoo import fitted
+from zoo import export_case, fitted
 
 import tsk_edge
 
@@ -56,7 +56,7 @@ def test_scoring_a_partitioned_table_on_dask(wine):
 def test_the_file_runs_under_node(case, n_rows):
     Path("node_modules").symlink_to(tool(TOOLS / "node" / "node_modules"))
     model, X, _ = fitted(case)
-    tsk_edge.export(model, "model.onnx")
+    export_case(case, "model.onnx")
     found = json.loads(
         run(tool("node"), shutil.copy(EXAMPLES / "predict.mjs", "."), "model.onnx", json.dumps(X[:n_rows].tolist()))
     )

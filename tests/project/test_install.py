@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 from helpers import ROOT, TOOLS, assert_same_answers, indices_and_values, run, tool
 from signal_zoo import FRONT_ENDS, assert_answers_as
 from sklearn.pipeline import make_pipeline
-from zoo import CORE, fitted
+from zoo import CORE, export_case, fitted
 
 import tsk_edge
 from tsk_edge.signals import Windows
@@ -76,10 +77,11 @@ def new_environment(folder, python=sys.executable):
 def exported(tmp_path_factory):
     """A folder with each model's file and some rows."""
     folder = tmp_path_factory.mktemp("exported")
-    for case in CASES:
-        model, X, _ = fitted(case)
-        tsk_edge.export(model, folder / f"{case}.onnx")
-        np.save(folder / f"{case}.npy", X[:20])
+    with chdir(folder):
+        for case in CASES:
+            export_case(case, "model.onnx")
+            os.rename("model.onnx", f"{case}.onnx")
+            np.save(f"{case}.npy", fitted(case)[1][:20])
     (folder / "signals").mkdir()
     for name, fit in FRONT_ENDS.items():
         tsk_edge.export(fit()[0], folder / f"signals/{name}.onnx")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from c_programs import STRICT
+from c_programs import SANITIZED, STRICT
 from helpers import run, tool
 from microcontrollers import TICKS_IN_AN_INSTRUCTION, c_numbers, linked, printed_on
 from signal_data import gestures, on_a_stream, words
@@ -43,7 +43,7 @@ def as_passed(samples, report):
 def events_in_c(samples, report):
     Path("main.c").write_text(STREAM)
     as_passed(samples, report).tofile("samples.bin")
-    run(tool("gcc"), *STRICT, "-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "main.c", "-lm")
+    run(tool("gcc"), *STRICT, *SANITIZED, "main.c", "-lm")
     *events, n_too_long = map(json.loads, run("./a.out").splitlines())
     return events, n_too_long
 
