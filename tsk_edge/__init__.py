@@ -9,6 +9,7 @@ from tsk_edge.registry import FAMILIES, TASKS, module_of
 from tsk_edge.version import __version__ as __version__
 
 if TYPE_CHECKING:  # for editors, which do not run __getattr__
+    from tsk_edge.explain.drift import DriftMonitor as DriftMonitor
     from tsk_edge.exporters.api import export as export
     from tsk_edge.families.adatsk import ADATSKClassifier as ADATSKClassifier
     from tsk_edge.families.adatsk import ADATSKRegressor as ADATSKRegressor
@@ -47,6 +48,7 @@ if TYPE_CHECKING:  # for editors, which do not run __getattr__
 
 # Names are imported on first use, so that a board never pays for torch.
 _HOMES = {
+    "DriftMonitor": "tsk_edge.explain.drift",
     "Predictor": "tsk_edge.runtimes.predictor",
     "RuleBase": "tsk_edge.rulebase",
     "export": "tsk_edge.exporters.api",

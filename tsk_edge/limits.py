@@ -24,6 +24,7 @@ LINE_CHARACTERS = 32 << 20
 TABLE_BYTES = 4 << 30
 RECORDINGS = 1_000_000
 RECORDING_BYTES = 1 << 30  # of a sound or a JSON file, which is read whole
+DRIFT_CELLS = 250_000_000  # rows in the window, times signals
 REQUEST_BYTES = 8 << 20
 REQUEST_ROWS = 100_000
 REQUEST_OUTPUTS = 1_000_000
@@ -31,6 +32,8 @@ REQUEST_CELLS = 20_000_000  # records times the model's columns, counting those 
 REQUEST_UNPACKED_TIMES = 16  # parsed JSON, as a multiple of REQUEST_BYTES or of a larger body
 REQUEST_EXTRA_NAMES = 10_000  # in one record, beyond the model's columns
 REQUEST_ANSWER_BYTES = 64 << 20
+REQUEST_EXPLAINED_ROWS = 100
+REQUEST_BAD_ROWS = 10_000  # that are flagged
 REQUEST_HEAD_BYTES = 16 << 10
 REQUEST_HEADERS = 100
 

@@ -12,7 +12,20 @@ from typing import Any, NoReturn
 
 import click
 
-from tsk_edge.cli import adapt, board, capture, compare, diff, evaluate, export, inspect, predict, simulate, train
+from tsk_edge.cli import (
+    adapt,
+    board,
+    capture,
+    compare,
+    diff,
+    drift,
+    evaluate,
+    export,
+    inspect,
+    predict,
+    simulate,
+    train,
+)
 from tsk_edge.cli.output import note, silence, unless_nobody_reads
 from tsk_edge.errors import MissingExtraError, TskEdgeError
 from tsk_edge.guards import guarded
@@ -94,6 +107,7 @@ for _command in (
     inspect.inspect,
     inspect.explain,
     diff.diff,
+    drift.drift,
     adapt.adapt,
     capture.capture,
     board.verify,

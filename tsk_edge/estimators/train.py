@@ -16,6 +16,7 @@ from tsk_edge.estimators.trust import (
     sample_rows,
     with_familiarity,
 )
+from tsk_edge.explain.drift_signals import with_drift_statistics
 from tsk_edge.explain.importance import with_importances
 from tsk_edge.guards import guarded
 from tsk_edge.rulebase import Inputs, Outputs, RuleBase
@@ -83,11 +84,12 @@ def train(data: Dataset, estimator: "TSKEstimator", held_out: "HeldOut | None" =
     size = summary_size(rule_base, data.front_end)
     rule_base = with_familiarity(rule_base, data.X, data.y, data.scheme, size)
     rule_base = with_importances(rule_base, rule_base.inputs.transform(data.X[sample_rows(encoded.X)]))
+    if held_out is not None:
+        rule_base = replace(rule_base, outputs=held_out.with_threshold(rule_base.outputs))
+    rule_base = with_drift_statistics(rule_base, data.X, sample_rows(encoded.X), data.scheme.rows_are_related)
     if held_out is None:
         return Trained(rule_base, data.scheme, None)
 
-    outputs = held_out.with_threshold(rule_base.outputs)
-    quality = held_out.quality(outputs) | {name: count for name, count in data.omissions.items() if count}
-    rule_base = replace(rule_base, outputs=outputs)
+    quality = held_out.quality(rule_base.outputs) | {name: count for name, count in data.omissions.items() if count}
     rule_base = rule_base.with_held_out(held_out.method, quality, held_out.truth, held_out.answers.model)
     return Trained(covering_its_own_errors(rule_base, data.X, data.y), data.scheme, quality)

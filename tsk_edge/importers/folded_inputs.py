@@ -49,8 +49,10 @@ def _with_spare_features(rule_base: RuleBase, inputs: Inputs) -> RuleBase:
         own, spare = inputs.sources[:n_own], inputs.sources[n_own:]
         taken = np.bincount(own, profile.feature_means * ~inputs.is_numeric[:n_own], inputs.n_columns)
         shares = (1 - taken[spare]).clip(0, 1) / np.bincount(spare)[spare]
+        sibling_of_column = np.zeros(inputs.n_columns, int)
+        sibling_of_column[own] = np.arange(n_own)
         profile = replace(
-            profile,
+            profile.with_features(np.append(np.arange(n_own), sibling_of_column[spare])),
             feature_means=np.append(profile.feature_means, shares),
             feature_deviations=np.append(profile.feature_deviations, np.sqrt(shares * (1 - shares))),
             importances=None if profile.importances is None else np.pad(profile.importances, (0, len(spare))),

@@ -15,6 +15,7 @@ from tsk_edge.data.model_input import load_named_rows
 from tsk_edge.data.relations import duplicate_groups
 from tsk_edge.errors import quote, require
 from tsk_edge.estimators.trust import sample_rows, with_familiarity
+from tsk_edge.explain.drift_signals import with_drift_statistics
 from tsk_edge.explain.importance import with_importances
 from tsk_edge.formulas.aggregations import Product
 from tsk_edge.formulas.links import Rescale, Softmax, TopUp
@@ -159,6 +160,7 @@ def _with_scaling(rule_base: RuleBase, X: Array, names: tuple[str, ...] | None) 
     rule_base = replace(rule_base, inputs=inputs, profile=profile)
     answers = rule_base.outputs.predictions(rule_base.values(X))  # they stand in for the targets
     rule_base = with_familiarity(rule_base, X, answers, Scheme("rows", duplicate_groups(X)))
+    rule_base = with_drift_statistics(rule_base, X, sample_rows(X), are_related=False)
     return with_importances(rule_base, inputs.transform(X[sample_rows(X)]))
 
 

@@ -65,6 +65,7 @@ def fold_pipeline(model: Any) -> Checkpoint:
         threshold = _threshold_of(wrapper, rule_base.outputs.labels)
         outputs = replace(rule_base.outputs, threshold=threshold, positive=threshold.class_index)
         rule_base = replace(rule_base, outputs=outputs, card=replace(rule_base.card, validation=None, quality=None))
+        rule_base = replace(rule_base, profile=rule_base.profile and replace(rule_base.profile, answers=None))
     if rule_base.card.monotone and rule_base is not checkpoint.rule_base:
         rule_base = with_signs(rule_base, signs_of(checkpoint.rule_base))
     return replace(checkpoint, rule_base=rule_base)

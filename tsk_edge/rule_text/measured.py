@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.outputs.intervals import Intervals
 from tsk_edge.rulebase.outputs.regression import Regression
-from tsk_edge.rulebase.profile import Profile
+from tsk_edge.rulebase.profile import Answers, Profile
 from tsk_edge.rulebase.storage.schema import check_metadata
 
 _OF_TRAINING = ("training_rows", "library_version", "data_fingerprint", "outliers", "learning_steps")
@@ -25,7 +25,7 @@ _MEANING = re.compile(
 )
 _ABOUT_INPUTS = re.compile(r"^[ \t]*(?:input\b|set\s+front_end).*", re.I | re.M)
 _HEADING = "\n# Leave the rest as it is. What an edit above outdates is dropped when the file is read.\n"
-NAMES = ("checksums", "training", "features", "novelty", "quality", "intervals", "firing")
+NAMES = ("checksums", "training", "features", "novelty", "quality", "intervals", "firing", "answers", "blanks", "order")
 
 
 def _digest(text: str) -> str:
@@ -45,6 +45,18 @@ def _short(values: Array) -> Any:
     return values.astype(str).astype(float).tolist()
 
 
+def _for_drift(profile: Profile, labels: dict[int, str]) -> dict[str, Any]:
+    def by_label(values: Array) -> dict[str, float]:
+        return dict(zip(labels.values(), _short(values[list(labels)]), strict=True))
+
+    found: dict[str, Any] = {"answers": profile.answers and asdict(profile.answers)}
+    if profile.blank_shares is not None:
+        found["blanks"] = by_label(profile.blank_shares)
+    if profile.persistence is not None:
+        found["order"] = {"mixed_step": profile.mixed_step, "persistence": by_label(profile.persistence)}
+    return found
+
+
 def measurements(rule_base: RuleBase, order: list[int]) -> dict[str, Any]:
     """By name. `order` has the features that the text holds, as it numbers them."""
     card, profile, summary = rule_base.card.metadata(), rule_base.profile, rule_base.familiarity
@@ -58,6 +70,7 @@ def measurements(rule_base: RuleBase, order: list[int]) -> dict[str, Any]:
         columns = [_short(profile.feature_means), _short(profile.feature_deviations)]
         columns += [] if profile.importances is None else [profile.importances.tolist()]
         found["features"] = {label: [column[feature] for column in columns] for feature, label in labels.items()}
+        found |= _for_drift(profile, labels)
     if profile is not None and profile.mean_firing is not None and profile.peak_firing is not None:
         firing = {"mean": _short(profile.mean_firing), "peak": _short(profile.peak_firing)}
         found["firing"] = firing | {"nonlinearity": profile.nonlinearity}
@@ -83,9 +96,18 @@ def _profile(rule_base: RuleBase, measured: dict[str, Any], is_edited: bool) -> 
     )
     width = len(next(iter(given.values()), _USUAL))
     means, deviations, *importances = np.array([given.get(label, _USUAL[:width]) for label in labels], float).T
+    profile = Profile(means, deviations)
+    if (blanks := measured.get("blanks")) is not None:
+        profile = replace(profile, blank_shares=np.array([blanks.get(label, 0) for label in labels], float))
+    if (order := measured.get("order")) is not None:
+        persistence = np.array([order["persistence"].get(label, 1) for label in labels], float)
+        profile = replace(profile, persistence=persistence, mixed_step=float(order["mixed_step"]))
     if is_edited:
-        return Profile(means, deviations)
-    profile = Profile(means, deviations, importances=importances[0].astype(int) if importances else None)
+        return profile
+    profile = replace(profile, importances=importances[0].astype(int) if importances else None)
+    if (answers := measured.get("answers")) is not None:
+        check_metadata({"answers": answers})
+        profile = replace(profile, answers=Answers(**answers))
     if (firing := measured.get("firing")) is None:
         return profile
     return replace(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,13 @@ from tsk_edge.rulebase.logic import GENERAL_ARRAYS, GeneralAntecedents
 from tsk_edge.rulebase.outputs.classification import Classes
 from tsk_edge.rulebase.outputs.regression import Target, Targets
 from tsk_edge.rulebase.premises import Operators
-from tsk_edge.rulebase.profile import Profile
+from tsk_edge.rulebase.profile import BY_FEATURE, Answers, Profile
 from tsk_edge.rulebase.rule_base import Outputs, RuleBase
 from tsk_edge.rulebase.storage.migrations import FORMAT_VERSION, migrate
 from tsk_edge.rulebase.storage.schema import check_metadata
 
 _INPUT_STEPS = ("columns", "clip_low", "clip_high", "fill", "unfilled", "blank_weights", "levels")  # each optional
-PROFILE_ARRAYS = ("feature_means", "feature_deviations", "mean_firing", "peak_firing")
+PROFILE_ARRAYS = (*BY_FEATURE, "mean_firing", "peak_firing")
 
 
 def arrays_of(rule_base: RuleBase) -> dict[str, Array]:
@@ -46,7 +47,7 @@ def arrays_of(rule_base: RuleBase) -> dict[str, Array]:
         arrays["term_features"] = consequents.features
     arrays |= {"weights": consequents.weights, "biases": consequents.biases}
     if rule_base.profile is not None:
-        statistics = {name: getattr(rule_base.profile, name) for name in (*PROFILE_ARRAYS, "importances")}
+        statistics = {name: getattr(rule_base.profile, name) for name in PROFILE_ARRAYS}
         arrays |= {name: values for name, values in statistics.items() if values is not None}
     if rule_base.familiarity is not None:
         arrays |= {f"novelty_{name}": getattr(rule_base.familiarity, name) for name in FAMILIARITY_ARRAYS}
@@ -79,6 +80,8 @@ def metadata_of(rule_base: RuleBase) -> dict[str, Any]:
         **formulas_of(rule_base.antecedents),
         **rule_base.outputs.metadata(),
         "nonlinearity": None if profile is None else profile.nonlinearity,
+        **({} if profile is None or profile.answers is None else {"answers": asdict(profile.answers)}),
+        **({} if profile is None or profile.mixed_step is None else {"mixed_step": profile.mixed_step}),
         "novelty_limit": None if rule_base.familiarity is None else rule_base.familiarity.limit,
         "range_limit": None if rule_base.familiarity is None else rule_base.familiarity.range_limit,
     }
@@ -166,8 +169,9 @@ def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBas
     outputs = _outputs(metadata)
     profile = None
     if "feature_means" in arrays:
-        statistics: dict[str, Any] = {name: arrays.get(name) for name in (*PROFILE_ARRAYS, "importances")}
-        profile = Profile(**statistics, nonlinearity=metadata["nonlinearity"])
+        statistics: dict[str, Any] = {name: arrays.get(name) for name in PROFILE_ARRAYS}
+        statistics["answers"] = Answers(**metadata["answers"]) if "answers" in metadata else None
+        profile = Profile(**statistics, nonlinearity=metadata["nonlinearity"], mixed_step=metadata.get("mixed_step"))
     summary = None
     if metadata.get("novelty_limit") is not None:
         arrays.setdefault("novelty_features", np.arange(inputs.n_features))

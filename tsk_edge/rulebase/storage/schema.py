@@ -13,6 +13,7 @@ from tsk_edge.rulebase.card import Card
 from tsk_edge.rulebase.front_end import STEPS
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.outputs import Threshold
+from tsk_edge.rulebase.profile import Answers
 
 
 class IntervalsEntry(TypedDict):
@@ -68,6 +69,8 @@ class Metadata(TypedDict):
     targets: list[TargetEntry]
     # Of the training rows
     nonlinearity: float | None
+    answers: Answers
+    mixed_step: float
     novelty_limit: float | None
     range_limit: float | None
     # Only in ONNX files
