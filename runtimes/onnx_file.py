@@ -28,6 +28,10 @@ class OnnxFile:
     output_names: list[str]  # those of 0.1.0 lack the novelty
     initialisers: list[str]
 
+    @property
+    def checksum(self) -> str:
+        return self.content[-64:].decode()
+
 
 def seal(content: bytes) -> bytes:
     """Set the last 64 bytes to the checksum of all before them."""

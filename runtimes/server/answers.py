@@ -1,52 +1,50 @@
-"""What both inference endpoints share, and the one that takes records by feature name."""
+"""The endpoint that takes records by feature name."""
 
 import io
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, quote, require
-from tsk_edge.rulebase import Inputs, Outputs
+from tsk_edge.explain.drift import DriftMonitor
+from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.front_end import FrontEnd
-from tsk_edge.rulebase.outputs import PREDICTION, Results
+from tsk_edge.rulebase.outputs import Results
 from tsk_edge.rulebase.outputs.intervals import INTERVAL
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import CellError
+from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY
 from tsk_edge.runtimes.predictor import Predictor
+from tsk_edge.runtimes.server.inference import (
+    EXPLANATION,
+    PROBLEM,
+    Answer,
+    Inference,
+    check_answer_size,
+    check_rows,
+    intervals_of,
+)
 from tsk_edge.runtimes.server.json_text import parse_json, to_json
+from tsk_edge.runtimes.server.options import Options
 
 _CELLS_AT_ONCE = 1 << 18
 _RECORDS_AT_ONCE = 2000
 _PROBABILITIES_AT_ONCE = 10_000
+_NO_RECORD = 'send a record such as {"name": 1.5, ...}, or a list of them'
 
 
-@dataclass(frozen=True)
-class Answer:
-    body: bytes
-    rows: int
-    out_of_range_rows: int
-    unfamiliar_rows: int
-    json_length: int | None = None  # set where binary tensors follow the JSON
+class _Batch(NamedTuple):
+    """What the model says of a few good records, in arrays, which are far smaller than their JSON."""
 
-
-@dataclass(frozen=True)
-class _Batch:
-    """What the model says of a few records, in arrays, which are far smaller than their JSON."""
-
+    rows: range
     results: Results
     out_of_range: tuple[Array, ...]  # the rows and the columns of those cells
-
-
-def check_rows(n_rows: int, predictor: Predictor) -> None:
-    most = min(limits.REQUEST_ROWS, limits.REQUEST_OUTPUTS // predictor.rule_base_.outputs.size)
-    limits.enforce(n_rows, most, "rows in one request")
+    to_explain: Array | None
 
 
 def _matrix(records: list[dict[str, Any]], inputs: Inputs) -> Array:
@@ -55,7 +53,8 @@ def _matrix(records: list[dict[str, Any]], inputs: Inputs) -> Array:
         cells = [record[name] for record in records for name in inputs.column_names]
         if set(map(type, cells)) <= {int, float} and not inputs.categories:
             return np.array(cells, np.float64).reshape(len(records), inputs.n_columns)
-    limits.enforce(max(map(len, records)), inputs.n_columns + limits.REQUEST_EXTRA_NAMES, "names in one record")
+    most_names = max(map(len, records), default=0)
+    limits.enforce(most_names, inputs.n_columns + limits.REQUEST_EXTRA_NAMES, "names in one record")
     return as_matrix(records, inputs)
 
 
@@ -90,90 +89,95 @@ def _windows(records: list[dict[str, Any]], front_end: FrontEnd) -> Array:
     return rows
 
 
-@contextmanager
-def _counting_rows_from(first_row: int) -> Iterator[None]:
-    """An error must name the row of the request, not of the batch."""
-    try:
-        yield
-    except TskEdgeError as error:
-        message = re.sub(
-            r"^(row|window|clip) (\d+)", lambda place: f"{place[1]} {first_row + int(place[2])}", str(error)
-        )
-        raise TskEdgeError(message) from None
+def _raw_rows(records: list[Any], rule_base: RuleBase) -> Array:
+    if set(map(type, records)) - {dict}:
+        raise TskEdgeError(f"row {[type(record) is dict for record in records].index(False)}: {_NO_RECORD}")
+    if rule_base.front_end is None or rule_base.framing is None:
+        return _matrix(records, rule_base.raw_inputs)
+    return _windows(records, rule_base.front_end)
 
 
-def _run_in_batches(predictor: Predictor, records: list[dict[str, Any]]) -> list[_Batch]:
+def _run_in_batches(inference: Inference, records: list[Any]) -> list[_Batch]:
     """A few records at a time, as short ones may stand for very wide rows."""
-    rule_base = predictor.rule_base_
+    rule_base, explains = inference.predictor.rule_base_, inference.options.explain
     at_once = min(
         _RECORDS_AT_ONCE, _CELLS_AT_ONCE // rule_base.row_size, _PROBABILITIES_AT_ONCE // rule_base.outputs.size
     )
-    batches = []
-    for rows in row_chunks(len(records), 1, max(at_once, 1)):
-        with _counting_rows_from(rows.start):
-            X = (
-                _matrix(records[rows], rule_base.raw_inputs)
-                if rule_base.front_end is None or rule_base.framing is None
-                else _windows(records[rows], rule_base.front_end)
-            )
-            batches.append(_Batch(predictor.results(X), rule_base.raw_out_of_range(X).nonzero()))
-    return batches
+    return [
+        _Batch(rows, results, rule_base.raw_out_of_range(X).nonzero(), X if explains else None)
+        for chunk in row_chunks(len(records), 1, max(at_once, 1))
+        for rows, X, results in inference.runs(
+            range(len(records))[chunk], lambda some: _raw_rows(records[some], rule_base)
+        )
+    ]
 
 
-def _records_of(results: Results, outputs: Outputs, coverage: float | None) -> list[dict[str, Any]]:
+def _records_of(batch: _Batch, inference: Inference) -> list[dict[str, Any]]:
+    results, rule_base, checksum = batch.results, inference.predictor.rule_base_, inference.predictor.file.checksum
+    outputs = rule_base.outputs
     records = outputs.records(results)
     for record, flag, novelty in zip(records, results[UNFAMILIAR].tolist(), results[NOVELTY].tolist(), strict=True):
-        record[UNFAMILIAR], record[NOVELTY], record["out_of_range"] = flag, novelty, []
-    if coverage is not None:
-        for record, ends in zip(records, intervals_of(results, outputs, coverage).tolist(), strict=True):
+        record[UNFAMILIAR], record[NOVELTY], record["out_of_range"], record[CHECKSUM_KEY] = flag, novelty, [], checksum
+    rows, columns = batch.out_of_range
+    for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
+        records[row]["out_of_range"].append(rule_base.raw_inputs.column_names[column])
+    if inference.coverage is not None:
+        for record, ends in zip(records, intervals_of(results, outputs, inference.coverage).tolist(), strict=True):
             record[INTERVAL] = outputs.by_name(ends)
     return records
 
 
-def intervals_of(results: Results, outputs: Outputs, coverage: float) -> Array:
-    return outputs.interval_offsets(coverage) + results[PREDICTION][..., None]
+def _flagged(inference: Inference, rows: range) -> list[dict[str, Any]]:
+    """Each has the keys of an answer, so that a client can read all alike."""
+    predictor = inference.predictor
+    shapes = predictor.rule_base_.result_shapes
+    zeros = {name: np.zeros((1, *shapes[name]), dtype) for name, dtype in predictor.result_dtypes.items()}
+    [usual] = _records_of(_Batch(range(1), zeros, (np.empty(0), np.empty(0)), None), inference)
+    blank = dict.fromkeys([*usual, *[EXPLANATION] * inference.options.explain])
+    blank |= {UNFAMILIAR: True, "out_of_range": [], CHECKSUM_KEY: predictor.file.checksum}
+    return [blank | {PROBLEM: inference.problems[row]} for row in rows]
 
 
-def _coverage(asked: str | None, outputs: Outputs) -> float | None:
-    if asked is None:
-        return outputs.usual_coverage
-    try:
-        return float(asked)
-    except ValueError:
-        raise TskEdgeError(f"coverage must be a number such as 0.9, not {quote(asked)}") from None
+def _in_pieces(inference: Inference, batches: list[_Batch]) -> Iterator[list[dict[str, Any]]]:
+    """The answers in the order of the records. The rows between two batches are bad."""
+    end = 0
+    for batch in batches:
+        if end < batch.rows.start:
+            yield _flagged(inference, range(end, batch.rows.start))
+        records, end = _records_of(batch, inference), batch.rows.stop
+        if batch.to_explain is None:
+            yield records
+        else:
+            explained = zip(records, inference.explanations(batch.to_explain), strict=True)
+            yield from ([record | {EXPLANATION: explanation}] for record, explanation in explained)
+    if end in inference.problems:
+        yield _flagged(inference, range(end, max(inference.problems) + 1))
 
 
-def _read_and_run(predictor: Predictor, body: bytes) -> tuple[list[_Batch], bool]:
-    """The batches, and whether a list was sent. The parsed JSON is freed on return, before the answer is written."""
+def _read_records(predictor: Predictor, body: bytes) -> tuple[list[Any], bool]:
+    """And whether a list was sent."""
     given = parse_json(body)
+    require(isinstance(given, list | dict), _NO_RECORD)
     records = given if isinstance(given, list) else [given]
     check_rows(len(records), predictor)
     most_cells = max(limits.REQUEST_CELLS, len(body))
     limits.enforce(len(records), most_cells // predictor.rule_base_.row_size, "records in one request to this model")
-    require(
-        all(type(record) is dict for record in records), 'send a record such as {"name": 1.5, ...}, or a list of them'
-    )
-    return _run_in_batches(predictor, records), given is records
+    return records, given is records
 
 
-def answer_records(predictor: Predictor, body: bytes, coverage: str | None = None) -> Answer:
-    inputs, outputs = predictor.rule_base_.raw_inputs, predictor.rule_base_.outputs
-    share = _coverage(coverage, outputs)
-    batches, is_list = _read_and_run(predictor, body)
-    most_bytes = max(limits.REQUEST_ANSWER_BYTES, 8 * len(body))
+def answer_records(
+    predictor: Predictor, body: bytes, query: bytes = b"", monitor: DriftMonitor | None = None, has_time: bool = True
+) -> Answer:
+    options = Options.from_query(query)
+    records, is_list = _read_records(predictor, body)
+    inference = Inference(predictor, len(records), options, monitor, has_time)
+    batches = _run_in_batches(inference, records)
+    del records  # the parsed JSON is freed before the answer is written
     text = io.BytesIO()
-    n_rows = n_out_of_range = n_unfamiliar = 0
     text.write(b"[" if is_list else b"")
-    for batch in batches:
-        answers = _records_of(batch.results, outputs, share)
-        rows, columns = batch.out_of_range
-        for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-            answers[row]["out_of_range"].append(inputs.column_names[column])
-        text.write(b"," if n_rows else b"")
-        text.write(to_json(answers)[1:-1])  # without the batch's own brackets
-        limits.enforce(text.tell(), most_bytes, "bytes in the answer to one request")
-        n_rows += len(answers)
-        n_out_of_range += len(set(rows.tolist()))
-        n_unfamiliar += int(np.count_nonzero(batch.results[UNFAMILIAR]))
+    for place, answers in enumerate(_in_pieces(inference, batches)):
+        text.write(b"," if place else b"")
+        text.write(to_json(answers)[1:-1])  # without the piece's own brackets
+        check_answer_size(text.tell(), body)
     text.write(b"]" if is_list else b"")
-    return Answer(text.getvalue(), n_rows, n_out_of_range, n_unfamiliar)
+    return inference.finish(text.getvalue(), sum(len(set(batch.out_of_range[0].tolist())) for batch in batches))

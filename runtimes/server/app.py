@@ -20,6 +20,7 @@ from tsk_edge.runtimes.server import protocol
 from tsk_edge.runtimes.server.access import Access
 from tsk_edge.runtimes.server.answers import answer_records
 from tsk_edge.runtimes.server.connections import connection_of
+from tsk_edge.runtimes.server.drift_metrics import DriftMetrics
 from tsk_edge.runtimes.server.json_text import to_json
 from tsk_edge.runtimes.server.memory import (
     SMALL_BYTES,
@@ -46,6 +47,8 @@ class _Service:
         self.models, self.access, self.metrics = models, access, metrics
         self.upload_budget, self.work_budget = upload_budget(access.max_body), work_budget(access.max_body)
         self.workers = Workers(self.work_budget)
+        self.scraping = asyncio.Lock()
+        metrics.registry.register(DriftMetrics(models))
         counted = metrics.requests, metrics.rows, metrics.out_of_range_rows, metrics.unfamiliar_rows, metrics.latency
         self.series: dict[str, list[Any]] = {name: [metric.labels(name) for metric in counted] for name in models}
 
@@ -78,7 +81,7 @@ class _Service:
         connection = connection_of(request)
         try:
             body = await read_body(request, self.access.max_body, self.upload_budget)
-            answer = await self.workers.run(Job(work, model.predictor, body, has_records), connection)
+            answer = await self.workers.run(Job(work, *model.loaded, body, has_records), connection)
         finally:
             self.upload_budget.release(connection)
         if answer.json_length is None:
@@ -91,17 +94,19 @@ class _Service:
             out_of_range_rows.inc(answer.out_of_range_rows)
         if answer.unfamiliar_rows:
             unfamiliar_rows.inc(answer.unfamiliar_rows)
+        if answer.bad_rows:
+            self.metrics.bad_rows.labels(model.name).inc(answer.bad_rows)
         latency.observe(perf_counter() - start)
         return response
 
     async def predict(self, request: Request) -> Response:
-        coverage = request.query_params.get("coverage") if request.scope["query_string"] else None
-        work = partial(answer_records, coverage=coverage)
+        work = partial(answer_records, query=request.scope["query_string"])
         return await self.respond(request, self.model_of(request), work, has_records=True)
 
     async def infer(self, request: Request) -> Response:
         model = self.model_of(request)
-        work = partial(protocol.answer_tensors, model.name, json_length=request.headers.get(protocol.LENGTH_HEADER))
+        json_length, query = request.headers.get(protocol.LENGTH_HEADER), request.scope["query_string"]
+        work = partial(protocol.answer_tensors, model.name, json_length=json_length, query=query)
         return await self.respond(request, model, work, has_records=False)
 
     async def model_metadata(self, request: Request) -> Response:
@@ -124,7 +129,9 @@ class _Service:
     async def report(self, request: Request) -> Response:
         self.access.admit(request)
         encode, media_type = choose_encoder(",".join(request.headers.getlist("accept")))
-        return self.reply(request, encode(self.metrics.registry), media_type)
+        async with self.scraping:  # one at a time and in a thread, as the drift monitors do their work now
+            page = await asyncio.to_thread(encode, self.metrics.registry)
+        return self.reply(request, page, media_type)
 
     async def refuse(self, request: Request, error: Exception) -> Response:
         refusal = cast(HTTPException, HTTPException(400, str(error)) if isinstance(error, TskEdgeError) else error)

@@ -21,6 +21,7 @@ class Metrics:
         self.rows = counter("rows", "Rows answered")
         self.out_of_range_rows = counter("out_of_range_rows", "Rows with a value well outside the training range")
         self.unfamiliar_rows = counter("unfamiliar_rows", "Rows that are unlike the training rows")
+        self.bad_rows = counter("bad_rows", "Rows that were flagged, and not answered")
         self.reloads = counter("reloads", "Replaced model files that were loaded, or failed to", "result")
         self.latency = Histogram(
             "tsk_edge_request_seconds", "Time to answer", ["model"], registry=registry, buckets=_BUCKETS
@@ -29,6 +30,7 @@ class Metrics:
         for status in _REFUSALS:
             self.errors.labels("", status)  # refused before a model is known
         for model in models:
+            self.bad_rows.labels(model)
             for status in _REFUSALS:
                 self.errors.labels(model, status)
             for result in ("ok", "failed"):

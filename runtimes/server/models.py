@@ -6,8 +6,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic
+from typing import NamedTuple
 
 from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.explain.drift import WINDOW, DriftMonitor
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.names import name_key
 from tsk_edge.runtimes.onnx_file import input_shape
@@ -48,20 +50,33 @@ def _require_same_job(old: RuleBase, new: RuleBase) -> None:
     require(not changed, f"it changes the {' and '.join(changed)}; restart the server to serve it")
 
 
-class ServedModel:
-    """A request takes `predictor` once, and so finishes on the model that it started with."""
+class Loaded(NamedTuple):
+    predictor: Predictor
+    monitor: DriftMonitor | None  # each file has its own, as it is compared with its own training rows
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.name = path, path.stem
+
+class ServedModel:
+    """A request takes `loaded` once, and so finishes on the model that it started with."""
+
+    def __init__(self, path: Path, drift_window: int = WINDOW) -> None:
+        self.path, self.name, self._drift_window = path, path.stem, drift_window
         self._signature = _signature(path)
         self._retry_at, self._retry_seconds = math.inf, _FIRST_RETRY_SECONDS
         self._logged_failures: set[type[Exception]] = set()
-        self.predictor = self._load()
+        self.loaded = self._load()
 
-    def _load(self) -> Predictor:
+    @property
+    def predictor(self) -> Predictor:
+        return self.loaded.predictor
+
+    def _load(self) -> Loaded:
         predictor = Predictor(self.path)
         self_test(predictor, self.path)
-        return predictor
+        return Loaded(predictor, DriftMonitor(predictor, self._drift_window) if self._drift_window else None)
+
+    def log_drift_notes(self) -> None:
+        if self.loaded.monitor is not None and self.loaded.monitor.notes:
+            log.info("Drift of %s: %s", self.name, " ".join(self.loaded.monitor.notes))
 
     def refresh(self, metrics: Metrics) -> None:
         signature = _signature(self.path)
@@ -71,15 +86,16 @@ class ServedModel:
         elif monotonic() < self._retry_at:
             return
         try:
-            predictor = self._load()
-            _require_same_job(self.predictor.rule_base_, predictor.rule_base_)
+            loaded = self._load()
+            _require_same_job(self.predictor.rule_base_, loaded.predictor.rule_base_)
         except Exception as error:  # whatever is wrong with the file, the watch must go on
             self._plan_retry(error)
             self._report_once(error, metrics)
         else:
-            self.predictor, self._retry_at = predictor, math.inf
+            self.loaded, self._retry_at = loaded, math.inf
             metrics.reloads.labels(self.name, "ok").inc()
             log.info("Reloaded %s", self.name)
+            self.log_drift_notes()
 
     def _plan_retry(self, error: Exception) -> None:
         if isinstance(error, TskEdgeError):
@@ -96,11 +112,11 @@ class ServedModel:
             log.warning("Kept the old %s, as its replacement is unusable: %s", self.name, cause)
 
 
-def load_models(paths: Sequence[str]) -> dict[str, ServedModel]:
+def load_models(paths: Sequence[str], drift_window: int) -> dict[str, ServedModel]:
     models: dict[str, ServedModel] = {}
     for path in map(Path, paths):
         if path.stem in models:
             raise TskEdgeError(f"{models[path.stem].path} and {path} would both be named {path.stem!r}; rename one")
         require(path.stem.isprintable(), f"{path!r} cannot name a model; rename the file")
-        models[path.stem] = ServedModel(path)
+        models[path.stem] = ServedModel(path, drift_window)
     return models

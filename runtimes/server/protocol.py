@@ -9,14 +9,24 @@ from typing import Any
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, listing, quote, require
+from tsk_edge.explain.drift import DriftMonitor
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.outputs import PREDICTION, Results
 from tsk_edge.rulebase.outputs.intervals import INTERVAL
-from tsk_edge.runtimes.onnx_file import input_shape
+from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, input_shape
 from tsk_edge.runtimes.predictor import Predictor
-from tsk_edge.runtimes.server.answers import Answer, check_rows, intervals_of
+from tsk_edge.runtimes.server.inference import (
+    EXPLANATION,
+    PROBLEM,
+    Answer,
+    Inference,
+    Run,
+    check_answer_size,
+    check_rows,
+    intervals_of,
+)
 from tsk_edge.runtimes.server.json_text import parse_json, to_json
+from tsk_edge.runtimes.server.options import Options, refuse_unknown, switch
 
 LENGTH_HEADER = "Inference-Header-Content-Length"
 VERSION = "1"
@@ -27,7 +37,13 @@ _DTYPES = {f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)} | {
     for name, code in (("INT", "i"), ("UINT", "u"))
     for bits in (8, 16, 32, 64)
 }
-_DATATYPES = {dtype: name for name, dtype in _DTYPES.items()} | {np.dtype(bool): "BOOL"}
+_DATATYPES = {dtype: name for name, dtype in _DTYPES.items()} | {np.dtype(bool): "BOOL", np.dtype(object): "BYTES"}
+# Triton's client sends these for a scheduler. They change no answer of a model that keeps no state.
+_HINTS = ("priority", "timeout", "sequence_id", "sequence_start", "sequence_end")
+# For each kind of object in a request: its keys, and its parameters.
+_REQUEST = ("id", "inputs", "outputs", "parameters", "model_name"), (*Options._fields, "binary_data_output", *_HINTS)
+_INPUT = ("name", "shape", "datatype", "data", "parameters"), ("binary_data_size",)
+_OUTPUT = ("name", "parameters"), ("binary_data",)
 
 
 @dataclass(frozen=True)
@@ -36,7 +52,7 @@ class _Request:
 
     X: Array
     id: str | None
-    coverage: float | None
+    options: Options
     is_binary: dict[str, bool]  # for each wanted output, in order
 
 
@@ -66,16 +82,18 @@ def model_metadata(name: str, predictor: Predictor) -> dict[str, Any]:
         "platform": "onnx_onnxv1",
         "inputs": [_describe("X", predictor.input_dtype, -1, *_row_shape(predictor))],
         "outputs": outputs,
-        "properties": properties | {"sha256": predictor.file.content[-64:].decode()},
+        "properties": properties | {CHECKSUM_KEY: predictor.file.checksum},
     }
 
 
-def _parameters(message: dict[str, Any]) -> dict[str, Any]:
+def _parameters(message: dict[str, Any], keys: tuple[str, ...], known: tuple[str, ...]) -> dict[str, Any]:
+    refuse_unknown(message, keys, "field")
     if not (parameters := message.get("parameters")):
         return {}
     require(isinstance(parameters, dict), "parameters must be an object")
     if parameters.get("classification") or parameters.get("shared_memory_region"):
         raise TskEdgeError("the classification and shared memory extensions are not supported")
+    refuse_unknown(parameters, known, "parameter")
     return parameters
 
 
@@ -100,9 +118,9 @@ def _read_tensor(tensor: dict[str, Any], binary: bytes, predictor: Predictor) ->
     require(isinstance(datatype, str) and datatype in _DTYPES, "the datatype of X must be a number type, such as FP32")
     n_rows, dtype = 1 if shape == row_shape else shape[0], _DTYPES[str(datatype)]
     check_rows(n_rows, predictor)
-    if "binary_data_size" in _parameters(tensor):
+    if "binary_data_size" in (parameters := _parameters(tensor, *_INPUT)):
         size = math.prod(shape) * dtype.itemsize
-        fits = _parameters(tensor)["binary_data_size"] == size == len(binary)
+        fits = parameters["binary_data_size"] == size == len(binary)
         require(fits, f"X's shape and datatype need {size} bytes, after a JSON part whose length {LENGTH_HEADER} gives")
         return np.frombuffer(binary, dtype).reshape(n_rows, *row_shape)
     data = tensor.get("data")
@@ -120,21 +138,20 @@ def _objects(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
-def _wanted_outputs(request: dict[str, Any], available: list[str]) -> dict[str, bool]:
+def _wanted_outputs(request: dict[str, Any], available: list[str], all_binary: bool) -> dict[str, bool]:
     wanted = request.get("outputs") or [{"name": name} for name in available]
     require(_objects(wanted) and len(wanted) <= len(available), "outputs must be a list that names each output once")
-    all_binary = _parameters(request).get("binary_data_output")
     is_binary = {}
     for output in wanted:
         name = output.get("name")
         require(isinstance(name, str), "each of the outputs needs a name")
         if name not in available:
             raise TskEdgeError(f"there is no output {quote(name)}; the model has {listing(available)}")
-        is_binary[name] = bool(_parameters(output).get("binary_data", all_binary))
+        is_binary[name] = switch(_parameters(output, *_OUTPUT), "binary_data", all_binary)
     return is_binary
 
 
-def _read_request(predictor: Predictor, body: bytes, json_length: str | None) -> _Request:
+def _read_request(name: str, predictor: Predictor, body: bytes, json_length: str | None) -> _Request:
     split = len(body)
     if json_length is not None:
         split = int(json_length) if json_length.isdecimal() and len(json_length) < 12 else -1
@@ -145,43 +162,56 @@ def _read_request(predictor: Predictor, body: bytes, json_length: str | None) ->
         valid and [tensor.get("name") for tensor in request["inputs"]] == ["X"], "inputs must hold one tensor, named X"
     )
     require(isinstance(request.get("id"), str | None), "id must be a string")
-    X = _read_tensor(request["inputs"][0], body[split:], predictor)
-    coverage = _parameters(request).get("coverage", predictor.rule_base_.outputs.usual_coverage)
-    require(isinstance(coverage, int | float | None), "coverage must be a number such as 0.9")
-    available = list(predictor.result_dtypes)
-    if coverage is not None:
-        available.append(INTERVAL)
-    return _Request(X, request.get("id"), coverage, _wanted_outputs(request, available))
+    parameters = _parameters(request, *_REQUEST)
+    require(request.get("model_name") in (None, "", name), "model_name must be that in the URL")
+    X, options = _read_tensor(request["inputs"][0], body[split:], predictor), Options.from_parameters(parameters)
+    has_interval = options.coverage is not None or predictor.rule_base_.outputs.usual_coverage is not None
+    extras = {INTERVAL: has_interval, EXPLANATION: options.explain, PROBLEM: options.flag_bad_rows}
+    available = [*predictor.result_dtypes, *(extra for extra, is_there in extras.items() if is_there)]
+    is_binary = _wanted_outputs(request, available, switch(parameters, "binary_data_output"))
+    return _Request(X, request.get("id"), options, is_binary)
 
 
-def _write_data(body: io.BytesIO, numbers: Array) -> None:
+def _plain(values: Array, has_gaps: bool) -> list[Any]:
+    """JSON has no NaN, which stands for a bad row's numbers."""
+    return [None if value != value else value for value in values.tolist()] if has_gaps else values.tolist()
+
+
+def _binary(values: Array) -> bytes:
+    """Each text follows its length."""
+    if values.dtype != object:
+        return values.tobytes()
+    texts = [text.encode(errors="backslashreplace") for text in values]
+    return b"".join(len(text).to_bytes(4, "little") + text for text in texts)
+
+
+def _write_data(body: io.BytesIO, numbers: Array, has_gaps: bool) -> None:
     """A few at a time: as Python objects they take ten times the memory, and encoding them holds up health checks."""
     body.write(b'"data":[')
     for start in range(0, len(numbers), _NUMBERS_AT_ONCE):
         body.write(b"," if start else b"")
-        body.write(to_json(numbers[start : start + _NUMBERS_AT_ONCE].tolist())[1:-1])
+        body.write(to_json(_plain(numbers[start : start + _NUMBERS_AT_ONCE], has_gaps))[1:-1])
     body.write(b"]")
 
 
-def _write_json(body: io.BytesIO, name: str, request: _Request, results: Results) -> None:
+def _write_json(
+    body: io.BytesIO, response: dict[str, Any], results: Results, binary: dict[str, bytes], has_gaps: bool
+) -> None:
     outputs, long_data = [], []
-    for output, is_binary in request.is_binary.items():
-        values = results[output]
+    for output, values in results.items():
         outputs.append(_describe(output, values.dtype, *values.shape))
-        if is_binary:
-            outputs[-1]["parameters"] = {"binary_data_size": values.nbytes}
+        if output in binary:
+            outputs[-1]["parameters"] = {"binary_data_size": len(binary[output])}
         elif values.size <= _NUMBERS_AT_ONCE:
-            outputs[-1]["data"] = values.ravel().tolist()
+            outputs[-1]["data"] = _plain(values.ravel(), has_gaps)
         else:
             outputs[-1]["data"] = None  # a gap, which is filled below
             long_data.append(values.ravel())
-    response = {"model_name": name, "model_version": VERSION, "outputs": outputs}
-    if request.id is not None:
-        response["id"] = request.id
-    start, *after_gaps = to_json(response).split(b'"data":null')  # no string can hold this, as its quotes are escaped
+    # No string can hold this, as its quotes are escaped.
+    start, *after_gaps = to_json(response | {"outputs": outputs}).split(b'"data":null')
     body.write(start)
     for numbers, text in zip(long_data, after_gaps, strict=True):
-        _write_data(body, numbers)
+        _write_data(body, numbers, has_gaps)
         body.write(text)
 
 
@@ -192,17 +222,62 @@ def _count_out_of_range_rows(X: Array, predictor: Predictor) -> int:
     return count
 
 
-def answer_tensors(name: str, predictor: Predictor, body: bytes, json_length: str | None) -> Answer:
-    request = _read_request(predictor, body, json_length)
-    results = predictor.results(request.X)
-    if request.coverage is not None:
-        results[INTERVAL] = intervals_of(results, predictor.rule_base_.outputs, request.coverage)
+def _joined(runs: list[Run], n_rows: int, predictor: Predictor) -> Results:
+    """A bad row gets what the ONNX file gives one: NaN, -1 for a class, and true for a flag."""
+    shapes, marks = predictor.rule_base_.result_shapes, {"f": np.nan, "i": -1, "b": True}
+    dtypes = predictor.result_dtypes
+    results = {name: np.full((n_rows, *shapes[name]), marks[dtype.kind], dtype) for name, dtype in dtypes.items()}
+    for run in runs:
+        for name, values in run.results.items():
+            results[name][run.rows.start : run.rows.stop] = values
+    return results
+
+
+def _explanations(inference: Inference, runs: list[Run], n_rows: int, body: bytes) -> Array:
+    """Each as a JSON text."""
+    texts, n_bytes = np.full(n_rows, "", object), 0
+    for run in runs:
+        for row, explanation in zip(run.rows, inference.explanations(run.X), strict=True):
+            texts[row] = to_json(explanation).decode()
+            n_bytes += len(texts[row])
+            check_answer_size(4 * n_bytes, body)  # it is held here, and again with its quotes escaped
+    return texts
+
+
+def _outputs(inference: Inference, runs: list[Run], request: _Request, body: bytes) -> Results:
+    """Those that are wanted, in their order."""
+    predictor, n_rows = inference.predictor, len(request.X)
+    results = _joined(runs, n_rows, predictor) if inference.problems or len(runs) > 1 else runs[0].results
+    if inference.coverage is not None:
+        results[INTERVAL] = intervals_of(results, predictor.rule_base_.outputs, inference.coverage)
+    if EXPLANATION in request.is_binary:
+        results[EXPLANATION] = _explanations(inference, runs, n_rows, body)
+    if PROBLEM in request.is_binary:
+        results[PROBLEM] = np.array([inference.problems.get(row, "") for row in range(n_rows)], object)
+    return {output: results[output] for output in request.is_binary}
+
+
+def answer_tensors(
+    name: str,
+    predictor: Predictor,
+    body: bytes,
+    json_length: str | None,
+    query: bytes = b"",
+    monitor: DriftMonitor | None = None,
+    has_time: bool = True,
+) -> Answer:
+    require(not query, "this route takes no options in its URL; put them in the request's parameters")
+    request = _read_request(name, predictor, body, json_length)
+    inference = Inference(predictor, len(request.X), request.options, monitor, has_time)
+    runs = list(inference.runs(range(len(request.X)), lambda rows: request.X[rows]))
+    results = _outputs(inference, runs, request, body)
+    binary = {output: _binary(results[output]) for output, is_binary in request.is_binary.items() if is_binary}
+    response = {"model_name": name, "model_version": VERSION, "parameters": {CHECKSUM_KEY: predictor.file.checksum}}
+    if request.id is not None:
+        response["id"] = request.id
     answer = io.BytesIO()
-    _write_json(answer, name, request, results)
-    json_end = answer.tell() if any(request.is_binary.values()) else None
-    for output, is_binary in request.is_binary.items():
-        if is_binary:
-            answer.write(results[output].tobytes())
-    n_out_of_range = _count_out_of_range_rows(request.X, predictor)
-    n_unfamiliar = int(np.count_nonzero(results[UNFAMILIAR]))
-    return Answer(answer.getvalue(), len(request.X), n_out_of_range, n_unfamiliar, json_end)
+    _write_json(answer, response, results, binary, has_gaps=bool(inference.problems))
+    json_end = answer.tell() if binary else None
+    answer.writelines(binary.values())
+    n_out_of_range = sum(_count_out_of_range_rows(run.X, predictor) for run in runs)
+    return inference.finish(answer.getvalue(), n_out_of_range, json_end)

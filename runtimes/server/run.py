@@ -66,10 +66,12 @@ def run(app: Any, listener: socket.socket, metrics: Metrics) -> None:
         _Server(config).run([listener])
 
 
-def serve(paths: Sequence[str], host: str, port: int, access: Access) -> None:
-    models = load_models(paths)
+def serve(paths: Sequence[str], host: str, port: int, access: Access, drift_window: int) -> None:
+    models = load_models(paths, drift_window)
     with listen(host, port, access) as listener:
         address, port = listener.getsockname()[:2]
         log.info("Serving %s at http://%s:%d", ", ".join(models), f"[{address}]" if ":" in address else address, port)
+        for model in models.values():
+            model.log_drift_notes()
         metrics = Metrics(models)
         run(create_app(models, access, metrics), listener, metrics)

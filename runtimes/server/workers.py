@@ -3,17 +3,19 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 
 from starlette.exceptions import HTTPException
 
 from tsk_edge.errors import TskEdgeError
+from tsk_edge.explain.drift import DriftMonitor
 from tsk_edge.runtimes.predictor import Predictor
-from tsk_edge.runtimes.server.answers import Answer
 from tsk_edge.runtimes.server.connections import Connection, most_connections
+from tsk_edge.runtimes.server.inference import Answer, NeedsTime
 from tsk_edge.runtimes.server.memory import SMALL_BYTES, STALLED_SECONDS, Budget, busy, work_bytes
 
-Work = Callable[[Predictor, bytes], Answer]
+Work = Callable[..., Answer]  # it takes the predictor and the body, and `monitor` and `has_time` by name
 
 _TINY_BODY = 4096  # up to here, handing the work to a thread costs more than doing it
 _SMALL_MODEL = 20_000
@@ -25,12 +27,14 @@ _WAIT_FOR_ROOM_SECONDS = STALLED_SECONDS + 1  # enough for an answer that no one
 class Job:
     work: Work
     predictor: Predictor
+    monitor: DriftMonitor | None
     body: bytes
     has_records: bool  # or else a tensor
+    has_time: bool = False  # as it is among the large ones
 
     def is_small(self) -> bool:
         """A short body can still be much work: records may leave out columns, and classes may be many."""
-        if len(self.body) > SMALL_BYTES:
+        if self.has_time or len(self.body) > SMALL_BYTES:
             return False
         n_columns, n_outputs = self.predictor.rule_base_.row_size, self.predictor.rule_base_.outputs.size
         most_rows = self.body.count(b"{") if self.has_records else len(self.body) // n_columns
@@ -43,7 +47,7 @@ class Job:
     def run(self) -> Answer | HTTPException:
         """A refusal is returned, as the traceback of a raised one would keep the parsed body alive."""
         try:
-            return self.work(self.predictor, self.body)
+            return self.work(self.predictor, self.body, monitor=self.monitor, has_time=self.has_time)
         except TskEdgeError as error:
             return HTTPException(400, str(error))
         except MemoryError:
@@ -86,12 +90,17 @@ class Workers:
     def __init__(self, budget: Budget) -> None:
         self._small, self._large = _Queue(budget=None), _Queue(budget)
 
+    async def _outcome(self, job: Job, connection: Connection) -> Answer | HTTPException:
+        with suppress(NeedsTime):
+            if job.is_tiny():
+                return job.run()
+            if job.is_small():
+                return await self._small.run(job, connection)
+        job.has_time = True
+        return await self._large.run(job, connection)
+
     async def run(self, job: Job, connection: Connection) -> Answer:
-        if job.is_tiny():
-            outcome = job.run()
-        else:
-            queue = self._small if job.is_small() else self._large
-            outcome = await queue.run(job, connection)
+        outcome = await self._outcome(job, connection)
         if isinstance(outcome, HTTPException):
             raise outcome
         return outcome

@@ -1,5 +1,6 @@
 """The real server in a process of its own, on loopback, against real clients."""
 
+import hashlib
 import json
 import os
 import re
@@ -90,6 +91,42 @@ def test_the_triton_client_at_its_defaults(client, wine):
     remote.close()
 
 
+def test_the_triton_client_with_options(client, wine):
+    model, X, _ = wine
+    rows, before = np.array(X[:3], np.float32), counts(client)
+    rows[1] = np.nan
+    given = triton.InferInput("X", [3, 13], "FP32").set_data_from_numpy(rows)
+    hints = {"priority": 1, "timeout": 10**6, "sequence_id": 5, "sequence_start": True}
+    remote, asked = triton.InferenceServerClient(f"127.0.0.1:{client.base_url.port}"), {"flag_bad_rows": True}
+    result = remote.infer("wine", [given], parameters=asked | {"explain": True}, **hints)
+    assert model.classes_[result.as_numpy("class_index")[::2]].tolist() == model.predict(X[:3:2]).tolist()
+    assert result.as_numpy("class_index")[1] == -1 and np.isnan(result.as_numpy("probabilities")[1]).all()
+    assert [text[:5] for text in result.as_numpy("problem")] == [b"", b"row 1", b""]
+    assert json.loads(result.as_numpy("explanation")[2]) == tsk_edge.Predictor("wine.onnx").explain(rows[2]).row()
+    as_json = [triton.InferRequestedOutput("probabilities", binary_data=False)]
+    assert np.isnan(remote.infer("wine", [given], outputs=as_json, parameters=asked).as_numpy("probabilities")[1]).all()
+    assert counts(client)["bad_rows_total", "wine"] - before["bad_rows_total", "wine"] == 2
+    with pytest.raises(InferenceServerException, match="no parameter 'explian'; did you mean 'explain'"):
+        remote.infer("wine", [given], parameters={"explian": True})
+    remote.close()
+
+    checksum = hashlib.sha256(Path("wine.onnx").read_bytes()[:-64]).hexdigest()
+    answer = client.post("/models/wine/predict?explain=true", json=X.iloc[0].to_dict()).json()
+    assert result.get_response()["parameters"]["sha256"] == answer["sha256"] == checksum
+    assert answer["explanation"]["prediction"] == answer["prediction"]
+
+
+def test_both_protocols_feed_the_drift_metrics(client, wine):
+    X, column = wine[1], wine[1].columns[wine[0].rule_base_.columns_that_count[0]]
+    client.post("/models/wine/predict", json=X.sample(200, replace=True, random_state=0).to_dict("records"))
+    assert not any(value for key, value in counts(client).items() if key[:1] == ("drifted_signals",) and "wine" in key)
+    shifted = X.assign(**{column: X[column] + X[column].std()})
+    client.post(INFER, json=tensor(shape=[178, 13], data=shifted.to_numpy().tolist()))
+    found = {frozenset(key): value for key, value in counts(client).items()}
+    assert found[frozenset(["drifted_signals", "wine", "feature"])] == 1
+    assert found[frozenset(["drift_score", "wine", "feature", column])] > 1
+
+
 def test_records_and_metrics(client, wine):
     model, X, _ = wine
     records, before = X[:3].to_dict("records"), counts(client)
@@ -122,6 +159,15 @@ def test_records_and_metrics(client, wine):
         ("/models/wine/predict", "[" + "{}," * 100_000 + "{}]", {}, 400, "too many rows"),
         ("/models/wine/predict", "{}", {"Content-Encoding": "gzip"}, 415, "compressed"),
         ("/models/wine/predict", "{}", {"Host": "rebound.example"}, 403, "Host"),
+        ("/models/wine/predict?covrage=0.9", "{}", {}, 400, "no option 'covrage'; did you mean 'coverage'"),
+        ("/models/wine/predict?explain=perhaps", "{}", {}, 400, "explain must be true or false"),
+        ("/models/wine/predict?explain=1&explain=0", "{}", {}, 400, "given twice"),
+        (f"{INFER}?explain=true", tensor(), {}, 400, "no options in its URL"),
+        (INFER, tensor() | {"explain": True}, {}, 400, "no field 'explain'"),
+        (INFER, tensor() | {"model_name": "clock"}, {}, 400, "model_name"),
+        (INFER, tensor() | {"parameters": {"flag_bad_rows": "false"}}, {}, 400, "must be true or false"),
+        (INFER, tensor(parameters={"scale": 2}), {}, 400, "no parameter 'scale'"),
+        (INFER, tensor() | {"outputs": [{"name": "novelty", "parameters": {"top": 1}}]}, {}, 400, "parameter 'top'"),
         (INFER, " " * (9 << 20), {}, 413, "over the limit"),
         (INFER, tensor(shape=[1, 12]), {}, 400, "must be [rows, 13]"),
         (INFER, tensor(shape=[10**15, 13]), {}, 400, "too many rows"),
@@ -175,6 +221,8 @@ def test_no_request_gets_a_5xx(value, place, client, wine):
     for body in bodies:
         for path in (INFER, "/models/wine/predict"):
             assert client.post(path, content=json.dumps(body)).status_code in (200, 400)
+    flagged = client.post("/models/wine/predict?explain&flag_bad_rows", content=json.dumps([value, bodies[-1]]))
+    assert flagged.status_code == 200
 
 
 def test_health_checks_are_answered_during_a_large_batch(client, wine):

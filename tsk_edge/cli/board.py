@@ -13,6 +13,7 @@ from tsk_edge.cli.output import show, show_entries, show_json
 from tsk_edge.data.model_input import DataFile
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import needs_extra, require
+from tsk_edge.explain.drift import WINDOW
 from tsk_edge.wording import counted, size_text
 
 
@@ -91,7 +92,16 @@ def bench(model: str, seconds: float, threads: int, as_json: bool) -> None:
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks a free one.")
 @click.option("--allow-anonymous", is_flag=True, help="Serve other machines without a token.")
 @click.option("--max-body-mb", type=click.IntRange(1, 1024), default=limits.REQUEST_BYTES >> 20, show_default=True)
-def serve(models: tuple[str, ...], host: str, port: int, allow_anonymous: bool, max_body_mb: int) -> None:
+@click.option(
+    "--drift-window",
+    type=click.IntRange(min=0),
+    default=WINDOW,
+    show_default=True,
+    help="How many of the latest rows the metrics compare with training. 0 turns that off.",
+)
+def serve(
+    models: tuple[str, ...], host: str, port: int, allow_anonymous: bool, max_body_mb: int, drift_window: int
+) -> None:
     """Serve ONNX MODELS, each under its file's stem, by the Open Inference Protocol and at POST /predict.
 
     A replaced file is picked up while serving. If TSK_EDGE_TOKEN is set, requests need it as a bearer token.
@@ -101,6 +111,5 @@ def serve(models: tuple[str, ...], host: str, port: int, allow_anonymous: bool, 
         from tsk_edge.runtimes.server.access import TOKEN_VARIABLE, Access
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    run.serve(
-        models, host, port, Access(os.environ.get(TOKEN_VARIABLE, "").strip(), allow_anonymous, max_body_mb << 20)
-    )
+    access = Access(os.environ.get(TOKEN_VARIABLE, "").strip(), allow_anonymous, max_body_mb << 20)
+    run.serve(models, host, port, access, drift_window)
