@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class OnnxFile:
     output_names: list[str]  # those of 0.1.0 lack the novelty
     initialisers: list[str]
 
-    @property
+    @cached_property
     def checksum(self) -> str:
         return self.content[-64:].decode()
 

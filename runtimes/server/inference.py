@@ -1,16 +1,14 @@
 """What both inference endpoints share: running one request's rows, around any bad ones, and explaining them."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError
-from tsk_edge.explain.drift import DriftMonitor
+from tsk_edge.explain.drift import DriftMonitor, LatestRows
 from tsk_edge.rulebase import Outputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
@@ -22,8 +20,7 @@ PROBLEM, EXPLANATION = "problem", "explanation"
 _PLACE = re.compile(r"^(row|window|clip) (\d+)")
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     body: bytes
     rows: int  # that were answered
     out_of_range_rows: int
@@ -63,7 +60,7 @@ class Inference:
         usual = predictor.rule_base_.outputs.usual_coverage
         self.coverage = usual if options.coverage is None else options.coverage
         self.problems: dict[int, str] = {}  # by row of the request, in order
-        self._latest: deque[Array] = deque(maxlen=0 if monitor is None else monitor.window)
+        self._latest = LatestRows(1 if monitor is None else monitor.window)
         self._n_rows = self._n_unfamiliar = 0
         if options.explain:
             limits.enforce(n_rows, limits.REQUEST_EXPLAINED_ROWS, "rows to explain in one request")
@@ -83,8 +80,7 @@ class Inference:
         else:
             self._n_rows += len(rows)
             self._n_unfamiliar += int(np.count_nonzero(results[UNFAMILIAR]))
-            if self._monitor is not None:
-                self._latest.extend(X[row] for row in range(len(X))[-self._monitor.window :])
+            self._latest.add(X)
             yield Run(rows, X, results)
             return
         if not (self.options.flag_bad_rows and rows):
@@ -103,7 +99,7 @@ class Inference:
 
     def finish(self, body: bytes, n_out_of_range: int, json_length: int | None = None) -> Answer:
         if self._monitor is not None:
-            self._monitor.record(self._latest, self._n_rows)
+            self._monitor.record(self._latest.parts, self._n_rows)
         return Answer(body, self._n_rows, n_out_of_range, self._n_unfamiliar, len(self.problems), json_length)
 
 

@@ -2,9 +2,8 @@
 
 import io
 import math
-from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,8 +45,7 @@ _INPUT = ("name", "shape", "datatype", "data", "parameters"), ("binary_data_size
 _OUTPUT = ("name", "parameters"), ("binary_data",)
 
 
-@dataclass(frozen=True)
-class _Request:
+class _Request(NamedTuple):
     """What is kept of the parsed JSON, which may be many times the size of the body."""
 
     X: Array
@@ -110,10 +108,10 @@ def _flat_data(data: list[Any], shape: list[int]) -> list[Any]:
 def _read_tensor(tensor: dict[str, Any], binary: bytes, predictor: Predictor) -> Array:
     shape, datatype, row_shape = tensor.get("shape"), tensor.get("datatype"), _row_shape(predictor)
     valid = isinstance(shape, list) and all(type(n) is int and n >= 0 for n in shape)
-    wanted = ", ".join("samples" if size < 0 else str(size) for size in row_shape)
     if isinstance(shape, list) and row_shape[0] < 0 and len(shape) > 1 and 0 not in shape:
         row_shape[0] = shape[-2]
     if not (isinstance(shape, list) and valid and row_shape in (shape, shape[1:])):
+        wanted = ", ".join(map(str, input_shape(predictor.rule_base_)))
         raise TskEdgeError(f"the shape of X must be [rows, {wanted}]")
     require(isinstance(datatype, str) and datatype in _DTYPES, "the datatype of X must be a number type, such as FP32")
     n_rows, dtype = 1 if shape == row_shape else shape[0], _DTYPES[str(datatype)]
@@ -139,7 +137,8 @@ def _objects(value: Any) -> bool:
 
 
 def _wanted_outputs(request: dict[str, Any], available: list[str], all_binary: bool) -> dict[str, bool]:
-    wanted = request.get("outputs") or [{"name": name} for name in available]
+    if not (wanted := request.get("outputs")):
+        return dict.fromkeys(available, all_binary)
     require(_objects(wanted) and len(wanted) <= len(available), "outputs must be a list that names each output once")
     is_binary = {}
     for output in wanted:

@@ -157,7 +157,7 @@ def test_models_with_a_front_end(fit, rng, monkeypatch):
     monkeypatch.setattr(drift, "_MOST_WAITING_VALUES", 7 * rows[0].size)  # as if they were very long
     monitor = DriftMonitor(predictor)
     for start in range(0, len(rows), 5):
-        assert len(monitor.update(rows[start : start + 5])._waiting) < 15
+        assert monitor.update(rows[start : start + 5])._waiting.n_values <= 7 * rows[0].size
     scores = [{each.label: each.score for each in one.signals} for one in (report, monitor.report())]
     assert scores[0] == pytest.approx(scores[1], abs=1e-4)
 

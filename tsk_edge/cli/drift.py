@@ -48,7 +48,7 @@ def _reports(monitor: DriftMonitor, parts: Iterable[Array]) -> Iterator[DriftRep
     for X in parts:
         while len(X):
             some, X = X[:until_next], X[until_next:]
-            monitor.record(some, len(some))
+            monitor.record([some], len(some))
             until_next -= len(some)
             if not until_next:
                 until_next = monitor.window // _CHECKS_IN_A_WINDOW

@@ -14,7 +14,7 @@ from tsk_edge.explain import drift_scores
 from tsk_edge.explain.drift_signals import ANSWER, CLASS, FEATURE, RULE, UNFAMILIAR, Rows, Signals, signals_of
 from tsk_edge.explain.quality import row_noun
 from tsk_edge.guards import guarded
-from tsk_edge.rulebase.arrays import Array, clip_array, row_chunks
+from tsk_edge.rulebase.arrays import Array, clip_array, n_values_in, row_chunks
 from tsk_edge.rulebase.model import Readable
 from tsk_edge.rulebase.profile import PROFILE_ROWS
 from tsk_edge.wording import aligned, counted, number_text
@@ -100,6 +100,23 @@ class DriftReport:
         return "\n".join([heading, *aligned(self._entries()), *self.notes])
 
 
+class LatestRows:
+    """Raw rows in the parts that they came in. A part is let go once later ones fill the window."""
+
+    def __init__(self, window: int) -> None:
+        self.parts: deque[Array] = deque()
+        self.window, self.n_rows, self.n_values = window, 0, 0
+
+    def add(self, X: Array) -> None:
+        self.parts.append(X)
+        self.n_rows += len(X)
+        self.n_values += n_values_in(X)
+        while self.n_rows - len(self.parts[0]) >= self.window:
+            gone = self.parts.popleft()
+            self.n_rows -= len(gone)
+            self.n_values -= n_values_in(gone)
+
+
 class DriftMonitor:
     """Compares the latest rows with those of training, in constant memory. One may be shared between threads.
 
@@ -125,8 +142,7 @@ class DriftMonitor:
         self._needed = drift_scores.standard_errors_needed(n_signals)
 
         # Rows wait as they came, so those that leave the window before anybody asks cost only a copy.
-        self._waiting: deque[Array] = deque(maxlen=self.window)
-        self._n_seen = self._largest_row = 0
+        self._waiting, self._n_seen = LatestRows(self.window), 0
         self._values = [np.empty((0, len(group.names)), np.float32) for group in self._groups]  # the oldest row first
         self._arriving, self._working = threading.Lock(), threading.Lock()
 
@@ -139,18 +155,17 @@ class DriftMonitor:
     def update(self, X: Any) -> "DriftMonitor":
         """Take in more rows, the oldest first. `X` is as for `predict`."""
         rows = self._checked(X)
-        self.record(rows[-self.window :], len(rows))
+        self.record([rows], len(rows))
         return self
 
-    def record(self, latest: Iterable[Array], n_rows: int) -> None:
-        """`update` for raw rows that are checked already. Of `n_rows` new ones, a window of the latest is enough."""
-        copies = [row.copy() for row in latest]
+    def record(self, parts: Iterable[Array], n_rows: int) -> None:
+        """`update` for raw rows that are checked already. Of `n_rows` new ones, the parts need only fill the window."""
         with self._arriving:
-            self._waiting.extend(copies)
+            for X in filter(len, parts):
+                latest = X[-self.window :]  # the caller may write over them
+                self._waiting.add(clip_array([clip.copy() for clip in latest]) if X.dtype == object else latest.copy())
             self._n_seen += n_rows
-            for row in copies:
-                self._largest_row = max(self._largest_row, row.size)
-            is_full = len(self._waiting) * self._largest_row > _MOST_WAITING_VALUES
+            is_full = self._waiting.n_values > _MOST_WAITING_VALUES
         if is_full:
             with self._working:
                 self._catch_up()
@@ -159,9 +174,8 @@ class DriftMonitor:
     def _catch_up(self) -> int:
         """Turn the waiting rows into signals. It returns how many rows there have been up to these."""
         with self._arriving:
-            waiting, n_seen = list(self._waiting), self._n_seen
-            self._waiting.clear()
-            self._largest_row = 0
+            taken, n_seen, self._waiting = self._waiting, self._n_seen, LatestRows(self.window)
+        waiting = [row for part in taken.parts for row in part][-self.window :]
         parts, rule_base = [[values] for values in self._values], self._rule_base
         for chunk in row_chunks(len(waiting), rule_base.cells_per_row) if waiting else ():
             X = clip_array(waiting[chunk]) if rule_base.takes_clips else np.array(waiting[chunk], float)
