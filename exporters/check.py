@@ -27,12 +27,13 @@ class Reference:
         groups = probe_groups(rule_base) + ([] if data is None else [data])
         self.groups = [(X, torch_scores(rule_base, X)) for X in groups]
 
-    def check(self, backend: Backend) -> Parity:
+    def check(self, backend: Backend, goes_row_by_row: bool = False) -> Parity:
+        """A single row may take another way through a back end, unless that goes row by row, as C does."""
         parity = Parity(failed_rows=self._answered_bad_rows(backend))
         for X, scores in self.groups:
             parity += compare(self.rule_base, X, scores, backend(X))
             few = X[:_SINGLE_ROWS]
-            by_row = [backend(row[None]) for row in few]
+            by_row = [backend(few)] if goes_row_by_row else [backend(row[None]) for row in few]
             results = {name: np.concatenate([one[name] for one in by_row]) for name in by_row[0]}
             parity += compare(self.rule_base, few, scores[: len(few)], results)
         return parity

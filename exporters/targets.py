@@ -122,7 +122,7 @@ def _float_c(request: Request) -> Checked:
         if request.compiler is None:
             return Checked(code, precision, None, change)
         with compiled(code, small, request.compiler, extras.self_test) as executable:
-            parity = reference.check(executable.results)
+            parity = reference.check(executable.results, goes_row_by_row=True)
             if not parity.failed_rows and executable.self_test() == 0:
                 return Checked(code, precision, parity, change)
     require(parity.failed_rows, "the C code fails its own self-test; nothing was written")
