@@ -7,9 +7,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import numpy as np
 import pytest
+import shared_fits  # noqa: F401  (the first process makes its folder)
 from hypothesis import HealthCheck, settings
 from shortfalls import SHORTFALLS
-from zoo import fitted
 
 import tsk_edge
 
@@ -20,6 +20,10 @@ _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(Hea
 settings.register_profile("quick", derandomize=True, max_examples=60, **_COMMON)
 settings.register_profile("fuzz", derandomize=False, max_examples=5000, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_configure():
+    gc.set_threshold(20_000)  # at Python's 700, collecting takes a fifth of the time of importing
 
 
 def pytest_collection_modifyitems(items):
@@ -42,6 +46,12 @@ def in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+def fitted(case):
+    import zoo  # not at the top, or the process that only hands out tests would load torch while its workers wait
+
+    return zoo.fitted(case)
 
 
 def _files_of(case, folder):

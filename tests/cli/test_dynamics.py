@@ -15,6 +15,7 @@ import tsk_edge
 from tsk_edge import Predictor
 from tsk_edge.signals import Lags
 
+pytestmark = pytest.mark.xdist_group("dynamics")
 QUICKLY = ["--set", "teacher=None", "--set", "cv=2"]
 
 

@@ -22,6 +22,7 @@ from tsk_edge.data.roles import Roles
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.estimators.cross_validation import splits_of
 
+pytestmark = pytest.mark.xdist_group("recordings")
 RATE, WINDOWS = 1000, ["--window", "32", "--statistics", "deviation,crossings"]
 QUICKLY = ["--max-rules", "1", "--set", "teacher=None"]
 

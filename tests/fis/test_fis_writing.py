@@ -23,6 +23,8 @@ from tsk_edge.rule_text.raw_units import RawRules
 from tsk_edge.rulebase import Antecedents
 from tsk_edge.runtimes.probes import probe_groups
 
+pytestmark = pytest.mark.xdist_group("fis_writing")
+
 
 def saved(rule_base, path="model.fis"):
     Path(path).write_text(text := fis_text(rule_base, "model"), encoding="ascii")

@@ -57,8 +57,9 @@ def test_the_file_runs_under_node(case, n_rows):
     Path("node_modules").symlink_to(tool(TOOLS / "node" / "node_modules"))
     model, X, _ = fitted(case)
     export_case(case, "model.onnx")
+    node = tool("node"), "--liftoff-only"  # or it spends seconds on optimising all of the runtime
     found = json.loads(
-        run(tool("node"), shutil.copy(EXAMPLES / "predict.mjs", "."), "model.onnx", json.dumps(X[:n_rows].tolist()))
+        run(*node, shutil.copy(EXAMPLES / "predict.mjs", "."), "model.onnx", json.dumps(X[:n_rows].tolist()))
     )
     assert_same_answers(
         model, X[:n_rows], np.array(found["class_index"]), np.reshape(found["probabilities"], (n_rows, -1))

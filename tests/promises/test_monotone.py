@@ -37,6 +37,7 @@ from tsk_edge.training import paths
 from tsk_edge.training.sparse import search
 from tsk_edge.training.sparse.linear import Fold, Ridge
 
+pytestmark = pytest.mark.xdist_group("monotone")
 EFFECTS = {"age": 1, "water": -1}
 QUICK = {"max_rules": 7, "teacher": None, "cv": 2, "random_state": 0}
 FLOAT32 = 2e-6  # of the largest answer

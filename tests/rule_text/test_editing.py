@@ -17,6 +17,7 @@ from tsk_edge import SparseTSKRegressor, TskEdgeError
 from tsk_edge.rule_text.reader import read_rules
 from tsk_edge.rule_text.writer import rules_text
 
+pytestmark = pytest.mark.xdist_group("editing")
 FAN = """# A fan's speed
 input heat from 0 to 40
 input "room size" from 10 to 50; fill 20

@@ -23,6 +23,7 @@ from sklearn.preprocessing import StandardScaler
 import tsk_edge
 from tsk_edge import Predictor, RuleBase, TskEdgeError
 
+pytestmark = pytest.mark.xdist_group("public_model")
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.uniform(0, 10, (120, 3)), columns=["heat", "flow", "age"])
 VALUES = 2 * X.heat - X.flow + RNG.normal(size=120)
