@@ -83,6 +83,8 @@ def _feature_steps(rule_base: RuleBase, x: Values, z: Values) -> Iterator[Step[A
 
 
 def _answer_steps(rule_base: RuleBase, z: Values) -> Iterator[Step[Any]]:
+    if rule_base.is_detector:  # its novelty is its answer
+        return
     outputs = rule_base.outputs
     firing, scores = Values("firing", "arithmetic", rule_base.n_rules), Values("scores", "arithmetic", outputs.size)
     fire = "fire_general" if isinstance(rule_base.antecedents, GeneralAntecedents) else "fire_rules"

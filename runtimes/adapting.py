@@ -9,7 +9,7 @@ from tsk_edge.errors import listing, require
 from tsk_edge.explain.quality import Evaluation, row_noun
 from tsk_edge.rulebase import Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.familiarity import RANGE_LIMIT_ARRAY
+from tsk_edge.rulebase.familiarity import MODE_ARRAYS, RANGE_LIMIT_ARRAY
 from tsk_edge.rulebase.front_end.framing import overlapping
 from tsk_edge.rulebase.learning import learnt
 from tsk_edge.rulebase.outputs import Quality
@@ -86,7 +86,7 @@ def _is_clearly_better(outputs: Outputs, truth: Array, before: Array, after: Arr
 
 def _with_these_rows_familiar(rule_base: RuleBase, X: Array, can_widen: bool) -> RuleBase:
     """As far as the rules still follow them. Older graphs cannot change how far a feature may leave its range."""
-    if (familiarity := rule_base.familiarity) is None:
+    if (familiarity := rule_base.familiarity) is None or familiarity.range_limit is None:
         return rule_base
     z = rule_base.unclipped(X)
     outside = rule_base.furthest_outside(z)
@@ -162,7 +162,8 @@ def rewritten(file: OnnxFile, adapted: RuleBase, X: Array) -> tuple[bytes, Parit
     arrays = {"weights": adapted.consequents.weights, "biases": adapted.consequents.biases}
     metadata = {key: value for key, value in file.metadata.items() if key != "intervals"}
     if (summary := adapted.familiarity) is not None:
-        arrays |= {"novelty_centres": summary.centres, RANGE_LIMIT_ARRAY: np.array([summary.range_limit], np.float32)}
+        arrays |= {f"novelty_{name}": getattr(summary, name) for name in MODE_ARRAYS}
+        arrays |= {RANGE_LIMIT_ARRAY: np.array([summary.range_limit], np.float32)}
         metadata["range_limit"] = summary.range_limit
     for tensor in proto.graph.initializer:
         if (values := arrays.get(tensor.name)) is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ SCORE_TOLERANCE = 1e-5  # of the output scale
 FAR_SCORE_TOLERANCE = 1e-3  # on rows well outside the training range
 PROBABILITY_TOLERANCE = 1e-4
 NOVELTY_TOLERANCE = 1e-2  # of the novelty or, below it, of the limit
+ANOMALY_TOLERANCE = 1e-3  # the same for a detector. A narrow mode magnifies the rounding of a float32 input
 
 Backend = Callable[[Array], Results]  # from raw rows
 
@@ -40,7 +42,9 @@ def _compare_group(rule_base: RuleBase, scores: Array, results: Results, far: bo
     if not len(scores):
         return Parity()
     link, values = rule_base.outputs.link, rule_base.outputs.values_in(results)
-    slack = (FAR_SCORE_TOLERANCE if far else SCORE_TOLERANCE) * max(1.0, np.abs(scores).max())
+    slack: Any = (FAR_SCORE_TOLERANCE if far else SCORE_TOLERANCE) * max(1.0, np.abs(scores).max())
+    if rule_base.is_detector:
+        slack = ANOMALY_TOLERANCE * np.maximum(scores, 1)
     exact, (least, most) = link.values(scores), link.bounds(scores, slack)
     failed = ~((least <= values) & (values <= most)).all(axis=1)
     difference = np.nan_to_num(np.abs(values - exact), nan=np.inf).max(axis=1)

@@ -10,6 +10,7 @@ from tsk_edge.rulebase import Antecedents, Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array, clip_array
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.logic import N_POINTS, SHAPES, GeneralAntecedents
+from tsk_edge.rulebase.whitening import Links
 
 SELF_TEST_ROWS = 8
 _BORDER_ROWS, _HALVINGS = 16, 16
@@ -100,6 +101,17 @@ def _on_corners(antecedents: GeneralAntecedents, z: Array, rng: np.random.Random
     return z
 
 
+def _around_modes(rule_base: RuleBase, n_rows: int, rng: np.random.RandomState) -> Array:
+    """A detector's raw rows, with scores on both sides of its limit. Random ones would all be far above it."""
+    modes, z = rule_base.modes, np.full((n_rows, rule_base.inputs.n_features), 0.5)
+    assert isinstance(modes.whitening, Links)
+    chosen, shape = np.arange(n_rows) % modes.n_modes, (n_rows, len(modes.features))
+    distances = rng.uniform(0, 2, (n_rows, 1)) * rng.standard_normal(shape) / np.sqrt(shape[1])
+    spreads = np.broadcast_to(modes.spreads, modes.centres.shape)[chosen]
+    z[:, modes.features] = modes.whitening.features(modes.centres[chosen] + distances * spreads)
+    return raw_rows(rule_base.inputs, z)
+
+
 def probe_groups(rule_base: RuleBase) -> list[Array]:
     """Raw rows inside the training range, then 2, 10 and a million times outside it."""
     inputs, antecedents, rng = rule_base.inputs, rule_base.antecedents, np.random.RandomState(1)
@@ -131,7 +143,9 @@ def probe_groups(rule_base: RuleBase) -> list[Array]:
     )
     correlated = raw_rows(inputs, means + deviations * rng.uniform(-1, 1, (n_rows // 2, 1)))
     groups = [inside, correlated]
-    if antecedents.has_thresholds:
+    if rule_base.is_detector:
+        groups.insert(0, _around_modes(rule_base, 2 * n_rows, rng))
+    elif antecedents.has_thresholds:
         groups.append(threshold_rows(rule_base, n_rows // 2, rng))
     if isinstance(antecedents, GeneralAntecedents):
         groups.append(raw_rows(inputs, _on_corners(antecedents, uniform[: n_rows // 2], rng)))

@@ -78,7 +78,7 @@ _LEAST_SLOWEST = {
     **{"forest term": 16, "int8 weight": 9, "int16 weight": 10, "only bias": 6, "only forest term": 16},
     **{"feature": 68, "telling_blanks": 13, "check_samples": 9, "clip": 12},
     **{"straight set": 97, "slope": 67, "product of shares": 16, "general share": 54, "or": 7, "fire_general": 38},
-    **{"term": 14, "weight": 9, "still sample": 7, "direction": 22, "other cluster": 19, "unrolled bias": 4.5},
+    **{"term": 14, "weight": 9, "still sample": 7, "direction": 22, "other mode": 22, "unrolled bias": 4.5},
     **{"unrolled int8 weight": 3.5, "unrolled int16 weight": 4.5, "unrolled forest term": 5, "unrolled class": 45},
 }
 # The same for a usual window, by the emulator's trace of each function. The passes of an FFT always come together.

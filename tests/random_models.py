@@ -15,6 +15,7 @@ from tsk_edge.rulebase.front_end.windows import STATISTICS
 from tsk_edge.rulebase.outputs import Threshold
 from tsk_edge.rulebase.outputs.intervals import Intervals
 from tsk_edge.rulebase.profile import Profile
+from tsk_edge.rulebase.whitening import Directions, Links
 from tsk_edge.signals import Lags, Windows
 
 
@@ -162,12 +163,23 @@ def _with_summary(rule_base, rng, sizes):
     judged, outputs = rule_base.features_that_count[:: rng.integers(1, 3)][:24], rule_base.outputs
     if not len(judged):
         return rule_base
-    directions = np.linalg.qr(rng.standard_normal((len(judged), rng.integers(1, 4))))[0].T
-    centres = rng.standard_normal((outputs.size + rng.choice([0, 0, 3]), len(judged)))
-    scales = (3 / sizes(len(judged))).clip(max=1e4)
-    limit = float(2 * len(judged) ** 0.5)
-    summary = Familiarity(judged, rng.uniform(0.3, 0.7, len(judged)), scales, 0.7 * directions, centres, limit, 0.3)
-    return replace(rule_base, familiarity=summary)
+    shape, limit = (outputs.size + rng.choice([0, 0, 3]), len(judged)), 2 * len(judged) ** 0.5
+    if rng.random() < 0.25:
+        directions = np.linalg.qr(rng.standard_normal((len(judged), rng.integers(1, 4))))[0].T
+        scales = (3 / sizes(len(judged))).clip(max=1e4)
+        whitening = Directions(rng.uniform(0.3, 0.7, len(judged)), scales, 0.7 * directions)
+        centres, spreads = rng.standard_normal(shape), np.array([[limit]])
+    else:
+        whitening = random_links(rng, len(judged))
+        centres, spreads = whitening.residuals(rng.uniform(0.3, 0.7, shape)), (limit * sizes(shape) / 3).clip(2e-3)
+    summary = Familiarity(judged, whitening, centres, spreads, np.zeros(1), 0.3)
+    return replace(rule_base, familiarity=summary.narrowed(np.float16))
+
+
+def random_links(rng, n_features):
+    places = np.arange(n_features)[:, None]
+    leaders = (rng.random((n_features, rng.integers(1, 4))) * places).astype(int)
+    return Links(leaders, rng.uniform(-1, 1, leaders.shape) * (places > 0) * (rng.random() < 0.85))
 
 
 def like_trained(seed):
@@ -220,9 +232,13 @@ def at_its_slowest(rule_base):
         rule_base = replace(rule_base, outputs=replace(rule_base.outputs, link=Softmax(1000.0)))
     if summary is None:
         return rule_base
-    centres = np.zeros(summary.centres.shape)
-    centres[:, -1] = 120
-    return replace(rule_base, familiarity=replace(summary, scales=summary.scales / 100, centres=centres, limit=60.0))
+    whitening, centres = summary.whitening, np.zeros(summary.centres.shape)
+    if isinstance(whitening, Directions):
+        whitening, spreads, centres[:, -1] = replace(whitening, scales=whitening.scales / 100), np.array([[60.0]]), 120
+    else:
+        spreads, centres = np.random.default_rng(0).uniform([[[20]], [[0]]], [[[30]], [[0.1]]], (2, *centres.shape))
+        spreads[:, -1], centres[:, -1] = 0.1, 3.5
+    return replace(rule_base, familiarity=replace(summary, whitening=whitening, centres=centres, spreads=spreads))
 
 
 def one_statistic(name, length):

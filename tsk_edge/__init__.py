@@ -37,6 +37,7 @@ if TYPE_CHECKING:  # for editors, which do not run __getattr__
     from tsk_edge.families.logtsk import LogTSKRegressor as LogTSKRegressor
     from tsk_edge.families.mhtsk import MHTSKClassifier as MHTSKClassifier
     from tsk_edge.families.mhtsk import MHTSKRegressor as MHTSKRegressor
+    from tsk_edge.families.modes import TSKAnomalyDetector as TSKAnomalyDetector
     from tsk_edge.families.sparse import SparseTSKClassifier as SparseTSKClassifier
     from tsk_edge.families.sparse import SparseTSKRegressor as SparseTSKRegressor
     from tsk_edge.families.tsk import TSKClassifier as TSKClassifier
@@ -51,6 +52,7 @@ _HOMES = {
     "DriftMonitor": "tsk_edge.explain.drift",
     "Predictor": "tsk_edge.runtimes.predictor",
     "RuleBase": "tsk_edge.rulebase",
+    "TSKAnomalyDetector": "tsk_edge.families.modes",
     "export": "tsk_edge.exporters.api",
     "load": "tsk_edge.persistence",
     "save": "tsk_edge.persistence",

@@ -49,7 +49,11 @@ FAMILIES = {
 }
 # No estimator trains these: they were written by hand, or come from another fuzzy tool.
 WRITTEN = "written"
-ORIGINS = FAMILIES | {WRITTEN: Family("Sugeno", chooses_its_size=True)}
+DETECTOR = "modes"  # the one family of the task "anomaly", in families/modes.py
+ORIGINS = FAMILIES | {
+    WRITTEN: Family("Sugeno", chooses_its_size=True),
+    DETECTOR: Family("TSKAnomalyDetector", chooses_its_size=True),
+}
 
 
 def module_of(family: str) -> str:

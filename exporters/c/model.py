@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from tsk_edge.exporters.c import code, fast, features, general, rules, slices
+from tsk_edge.exporters.c import code, fast, features, general, modes, rules, slices
 from tsk_edge.exporters.c.code import CCode, Extras, head_of, names_for
 from tsk_edge.exporters.c.forest import unrolled_size
 from tsk_edge.exporters.c.interface import Units
@@ -51,7 +51,7 @@ EMITTERS = by_name(
     rules.telling_blanks,
     code.dead_channels,
     general.no_rule_fires,
-    rules.far_from_training,
+    modes.far_from_training,
 )
 
 

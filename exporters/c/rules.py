@@ -13,7 +13,6 @@ from tsk_edge.exporters.program import Ranges, Step
 from tsk_edge.rulebase import Classes, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.antecedents import IDLE_SCORE
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.logic import GeneralAntecedents
 
 
@@ -122,23 +121,3 @@ def telling_blanks(source: Source, step: Step[Inputs]) -> None:
     weights, limit = step.part.blank_weights, step.part.blank_limit
     source.add("shared.telling_blanks", is_blank="is_missing(x, i)", blank_weights=weights, limit=limit)
     source.spend(step.part.n_features, "is_missing")
-
-
-def far_from_training(source: Source, step: Step[Familiarity]) -> None:
-    summary = step.part
-    (n_directions, n_judged), n_clusters = summary.components.shape, len(summary.centres)
-    source.sizes |= {"N_JUDGED": n_judged, "N_DIRECTIONS": n_directions, "N_CLUSTERS": n_clusters}
-    source.add(
-        "rules.far_from_training",
-        judged=summary.features,
-        means=summary.means,
-        per_deviation=summary.scales,
-        directions=summary.components,
-        clusters=summary.centres,
-        limit=real_number(source, summary.limit),
-    )
-    source.add_array(n_judged + n_directions, "arithmetic", "novelty")
-    source.spend(n_judged * (2 + 2 * n_directions + n_clusters), "read float16")
-    spend(source, n_judged * (1 + 2 * n_directions + n_clusters), "add multiply")
-    spend(source, n_judged * n_clusters, "add")
-    spend(source, 1, "distance")

@@ -25,11 +25,12 @@ from tsk_edge.exporters.program import Program, Step, by_name, lower
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.familiarity import NOVELTY, NOVELTY_REACH, RANGE_LIMIT_ARRAY, UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX
+from tsk_edge.rulebase.outputs.anomaly import ANOMALY, SCORE
 from tsk_edge.rulebase.storage import metadata_of
 from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, PRODUCER, input_shape, seal
 
 OPSET, IR_VERSION = 17, 8
-_RESULT_TYPES = {CLASS_INDEX: "int64", NOVELTY: "float32", UNFAMILIAR: "bool"}
+_RESULT_TYPES = {CLASS_INDEX: "int64", NOVELTY: "float32", UNFAMILIAR: "bool", ANOMALY: "bool"}
 
 # Each takes the graph, its step and the values that the step reads, and returns the one that it gives.
 EMITTERS = by_name(
@@ -70,7 +71,7 @@ def _add_program(graph: Graph, program: Program) -> None:
     values["z"] = graph.op("Clip", unclipped, -reach, 1 + reach)
     for step in program.answer:
         emit(step)
-    mask = values["out"]
+    mask = values.get("out") or graph.convert(graph.nan_mask(0.0), graph.precision.input, graph.precision.output)
 
     values["z"] = graph.op("Clip", unclipped, -NOVELTY_REACH, 1 + NOVELTY_REACH)
     scores = list(map(emit, program.novelty))
@@ -80,6 +81,9 @@ def _add_program(graph: Graph, program: Program) -> None:
     zero_or_nan = graph.convert(graph.op("Sub", mask, mask), graph.precision.output, "float32")
     graph.op("Reshape", graph.op("Add", graph.convert(score, graph.real, "float32"), zero_or_nan), [-1], name=NOVELTY)
     graph.op("Not", graph.op("LessOrEqual", NOVELTY, graph.constant(1.0, "float32")), name=UNFAMILIAR)  # NaN too
+    if program.rule_base.is_detector:
+        graph.op("Identity", NOVELTY, name=SCORE)
+        graph.op("Identity", UNFAMILIAR, name=ANOMALY)
 
 
 def _declare(name: str, dtype: str, shape: tuple[int | str, ...]) -> ValueInfoProto:

@@ -10,6 +10,7 @@ from tsk_edge.exporters.program import Ranges, Step
 from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, RANGE_LIMIT_ARRAY, Familiarity
 from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.rulebase.whitening import Links
 
 
 def outside_ranges(graph: Graph, step: Step[Ranges], z: str) -> str:
@@ -20,16 +21,32 @@ def outside_ranges(graph: Graph, step: Step[Ranges], z: str) -> str:
     return graph.op("Div", outside, graph.stored(RANGE_LIMIT_ARRAY))
 
 
-def far_from_training(graph: Graph, step: Step[Familiarity], z: str) -> str:
-    if "novelty_features" in graph.arrays:
-        z = graph.op("Gather", z, graph.stored("novelty_features", "int32"), axis=1)
+def _follow_links(graph: Graph, z: str) -> str:
+    residuals = z
+    for link in range(graph.arrays["novelty_leaders"].shape[1]):
+        leaders, slopes = (
+            graph.op("Gather", stored, graph.constant(link, "int64"), axis=1)
+            for stored in (graph.stored("novelty_leaders", "int32"), graph.stored("novelty_slopes"))
+        )
+        residuals = graph.op("Sub", residuals, graph.op("Mul", graph.op("Gather", z, leaders, axis=1), slopes))
+    return residuals
+
+
+def _shrink_directions(graph: Graph, z: str) -> str:
     standard = graph.op("Mul", graph.op("Sub", z, graph.stored("novelty_means")), graph.stored("novelty_scales"))
     components = graph.stored("novelty_components")
     along = graph.op("Gemm", standard, components, transB=1)
-    whitened = graph.op("Sub", standard, graph.op("MatMul", along, components))
-    offsets = graph.op("Sub", graph.op("Unsqueeze", whitened, [1]), graph.stored("novelty_centres"))
-    squares = graph.op("ReduceSum", graph.op("Mul", offsets, offsets), [2], keepdims=0)
-    return graph.op("Div", graph.op("Sqrt", graph.op("ReduceMin", squares, axes=[1])), step.part.limit)
+    return graph.op("Sub", standard, graph.op("MatMul", along, components))
+
+
+def far_from_training(graph: Graph, step: Step[Familiarity], z: str) -> str:
+    if "novelty_features" in graph.arrays:
+        z = graph.op("Gather", z, graph.stored("novelty_features", "int32"), axis=1)
+    residuals = (_follow_links if isinstance(step.part.whitening, Links) else _shrink_directions)(graph, z)
+    offsets = graph.op("Sub", graph.op("Unsqueeze", residuals, [1]), graph.stored("novelty_centres"))
+    distances = graph.op("Mul", offsets, graph.op("Div", 1.0, graph.stored("novelty_spreads")))
+    squares = graph.op("ReduceSum", graph.op("Mul", distances, distances), [2], keepdims=0)
+    return graph.op("Sqrt", graph.op("ReduceMin", graph.op("Add", squares, graph.stored("novelty_floors")), axes=[1]))
 
 
 def telling_blanks(graph: Graph, step: Step[Inputs], x: str) -> str:

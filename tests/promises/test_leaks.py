@@ -31,9 +31,10 @@ def points_in(arrays, n_columns):
     points = list(zip(heads.repeat(len(arrays["centres"]) // len(heads), axis=0), arrays["centres"], strict=True))
     points.append((every, arrays["feature_means"]))
     if "novelty_centres" in arrays:
-        components = arrays["novelty_components"]
-        standard = np.linalg.solve(np.eye(components.shape[1]) - components.T @ components, arrays["novelty_centres"].T)
-        scaled = standard.T / arrays["novelty_scales"] + arrays["novelty_means"]
+        links = np.eye(len(arrays["novelty_leaders"]))
+        for leaders, slopes in zip(arrays["novelty_leaders"].T, arrays["novelty_slopes"].T, strict=True):
+            links[np.arange(len(links)), leaders] -= slopes
+        scaled = np.linalg.solve(links, arrays["novelty_centres"].T).T
         points += [(arrays.get("novelty_features", every), z) for z in scaled]
     return [(columns[features], low[features] + z * width[features]) for features, z in points]
 

@@ -122,7 +122,7 @@ _KEYS = (
     "task n_columns feature_names categories missing_markers k lambda family membership aggregation link strength_floor"
 )
 _KEYS += " classes class_type temperature nonlinearity history parameters probe_scores"
-_KEYS += " target_names library_version validation quality threshold novelty_limit training_rows ridge_alpha front_end"
+_KEYS += " target_names library_version validation quality threshold range_limit training_rows ridge_alpha front_end"
 
 
 @pytest.mark.parametrize("name", OPEN)

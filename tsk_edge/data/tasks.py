@@ -123,8 +123,27 @@ class Regression(Task):
         return answers[:, 0]
 
 
-CLASSIFICATION, REGRESSION = Classification(), Regression()
+class AnomalyDetection(Task):
+    """y is FAULT for a known fault, and else the number of a normal row's kind, such as its folder. Mostly it is 0."""
+
+    name, fold_figure = "anomaly", "false_alarms"
+
+    def labels(self, y: Array) -> Array:
+        return y
+
+    def read(self, targets: Sequence["TargetColumn"], note: Note) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    def guess(self, y: Array) -> Array:
+        return np.zeros(1)
+
+    def decisions(self, answers: Array) -> Array:
+        return (answers[:, 0] > 1).astype(int)
+
+
+FAULT = -1
+CLASSIFICATION, REGRESSION, ANOMALY = Classification(), Regression(), AnomalyDetection()
 
 
 def task_named(name: str) -> Task:
-    return {task.name: task for task in (CLASSIFICATION, REGRESSION)}[name]
+    return {task.name: task for task in (CLASSIFICATION, REGRESSION, ANOMALY)}[name]

@@ -3,18 +3,23 @@
 import math
 import re
 from bisect import bisect
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tsk_edge.errors import require
+from tsk_edge.estimators.parameters import NONE, Allowed, parameter, whole, with_parameters
 from tsk_edge.exporters.c.code import Extras
 from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.rulebase import Card, RuleBase
+from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.front_end import FrontEnd
-from tsk_edge.training.novelty import FULL_SIZE, SummarySize, n_centres_for
+from tsk_edge.rulebase.whitening import Links
+from tsk_edge.training.modes import Size
+from tsk_edge.training.novelty import FULL_SIZE, n_centres_for
 
 _SIZE = re.compile(r"\s*(\d{1,12}(?:\.\d+)?)\s*(|[km]i?)b?\s*", re.I)
 # Of what a budget has beyond its first 2 KB, or beyond the least instructions, the rules leave this to the summary.
@@ -28,6 +33,35 @@ def bytes_in(size: Any) -> int | None:
     """From 4096, "4KB" or "0.5 MB", where a KB is 1,024 bytes, as for flash. None if it is no size."""
     match = _SIZE.fullmatch(str(size))
     return None if match is None else int(float(match[1]) * {"": 1, "k": 2**10, "m": 2**20}[match[2][:1].lower()])
+
+
+@with_parameters
+class Budgeted:
+    """The parameters of an estimator that keeps budgets."""
+
+    max_flash: int | str | None = parameter(
+        None,
+        'Bytes, or such as "4KB", that the fixed-point export must fit on a Cortex-M0+, with its front end.',
+        Allowed("a size, such as 4096 or '4KB'", lambda size: bool(bytes_in(size))),
+        NONE,
+    )
+    max_ram: int | str | None = parameter(
+        None,
+        "The same for its RAM: the stack, and the state of a stream.",
+        Allowed("a size, such as 4096 or '4KB'", lambda size: bool(bytes_in(size))),
+        NONE,
+    )
+    max_instructions: int | None = parameter(
+        None,
+        "At most this many instructions of a Cortex-M0+ for any answer with its flag, in the fixed-point export.",
+        whole(1),
+        NONE,
+    )
+
+    def _with_budgets(self, card: Card) -> Card:
+        instructions = self.max_instructions and int(self.max_instructions)
+        sizes = bytes_in(self.max_flash), bytes_in(self.max_ram)
+        return replace(card, max_flash=sizes[0], max_ram=sizes[1], max_instructions=instructions)
 
 
 class Cost(NamedTuple):
@@ -75,30 +109,34 @@ def room_for_rules(budget: Cost, least: Cost, of_features: Cost | None = None) -
     return Cost(*map(min, kept, budget))
 
 
-def _stand_in(rule_base: RuleBase, size: SummarySize) -> Familiarity:
-    """A summary that costs what a real one of that size may."""
-    rng, features = np.random.default_rng(0), rule_base.features_that_count[-size.features :]
-    n_centres = n_centres_for(len(rule_base.outputs.classes) or 1) + size.modes
-    heights = min(size.directions, size.features), n_centres
-    components, centres = (rng.random((height, size.features)) for height in heights)
-    means, scales = rng.uniform(0.1, 1, (2, size.features))
-    return Familiarity(features, means, scales, components, centres, 1.0, 1.0)
+def stand_in(features: Array, n_links: int, n_modes: int, has_floors: bool = False) -> Familiarity:
+    """Modes that cost what real ones of that size may."""
+    rng, width = np.random.default_rng(0), len(features)
+    places, slopes = np.arange(width)[:, None], rng.random((width, n_links))
+    links = Links((places * slopes).astype(int), slopes * (places > 0)) if n_links else Links.none(width)
+    centres, spreads = rng.uniform(0.1, 1, (2, n_modes, width))
+    return Familiarity(features, links, centres, spreads, rng.random(n_modes) if has_floors else np.zeros(1))
 
 
-def summary_size(rule_base: RuleBase, front_end: FrontEnd | None) -> SummarySize | None:
-    """The largest novelty summary that the model leaves room for. Modes go first, then directions, then features."""
+def largest_within(budget: Cost, sizes: Sequence[Size], model_of: Callable[[Size], RuleBase]) -> Size | None:
+    """The sizes must rise in cost."""
+    n_fitting = bisect(sizes, False, key=lambda size: not Cost.of(model_of(size)).is_within(budget))
+    return sizes[n_fitting - 1] if n_fitting else None
+
+
+def summary_size(rule_base: RuleBase, front_end: FrontEnd | None) -> Size | None:
+    """The largest novelty summary that the model leaves room for. Rare states go first, then links, then features."""
     full = FULL_SIZE if front_end is None or front_end.window is None else _FOR_WINDOWS
     budget, n_judged = Cost.allowed_by(rule_base.card), min(full.features, len(rule_base.features_that_count))
     if budget.is_unlimited or not n_judged:
         return full
 
-    def is_too_large(size: SummarySize) -> bool:
-        return not Cost.of(replace(rule_base, front_end=front_end, familiarity=_stand_in(rule_base, size))).is_within(
-            budget
-        )
+    def model_of(size: Size) -> RuleBase:
+        n_modes = n_centres_for(len(rule_base.outputs.classes) or 1) + size.modes
+        modes = stand_in(rule_base.features_that_count[-size.features :], size.links, n_modes)
+        return replace(rule_base, front_end=front_end, familiarity=replace(modes, range_limit=1.0))
 
-    sizes = [SummarySize(n, 1) for n in range(1, n_judged + 1)]
-    sizes += [SummarySize(n_judged, n) for n in range(2, FULL_SIZE.directions + 1)]
-    sizes += [SummarySize(n_judged, FULL_SIZE.directions, n) for n in range(1, FULL_SIZE.modes + 1)]
-    n_fitting = bisect(sizes, False, key=is_too_large)
-    return sizes[n_fitting - 1] if n_fitting else None
+    sizes = [Size(n, 1, 0) for n in range(1, n_judged + 1)]
+    sizes += [Size(n_judged, n, 0) for n in range(2, full.links + 1)]
+    sizes += [Size(n_judged, full.links, n) for n in range(1, full.modes + 1)]
+    return largest_within(budget, sizes, model_of)

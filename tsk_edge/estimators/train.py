@@ -79,8 +79,12 @@ def train(data: Dataset, estimator: "TSKEstimator", held_out: "HeldOut | None" =
         library_version=__version__,
         data_fingerprint=fingerprint(encoded.X, data.y),
     )
-    rule_base = as_on_a_device(replace(taking(inputs, rule_base), card=card))
-    rule_base = with_blanks_judged(rule_base, data.telling_blanks)
+    rule_base = with_blanks_judged(replace(taking(inputs, rule_base), card=card), data.telling_blanks)
+    if rule_base.is_detector:  # its modes are its familiarity, and it has measured itself to set their limit
+        rule_base = with_drift_statistics(rule_base, data.X, sample_rows(encoded.X), data.scheme.rows_are_related)
+        return Trained(rule_base, data.scheme, card.quality)
+
+    rule_base = as_on_a_device(rule_base)
     size = summary_size(rule_base, data.front_end)
     rule_base = with_familiarity(rule_base, data.X, data.y, data.scheme, size)
     rule_base = with_importances(rule_base, rule_base.inputs.transform(data.X[sample_rows(encoded.X)]))

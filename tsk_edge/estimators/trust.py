@@ -11,7 +11,8 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.familiarity import NOVELTY_REACH
 from tsk_edge.rulebase.outputs.regression import within_periods
-from tsk_edge.training.novelty import FULL_SIZE, SummarySize, fit_familiarity
+from tsk_edge.training.modes import Size, on_features
+from tsk_edge.training.novelty import FULL_SIZE, fit_familiarity
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 10_000, 200, 2_000_000
 
@@ -31,7 +32,7 @@ def fingerprint(X: Array, y: Array) -> str:
 
 
 def with_familiarity(
-    rule_base: RuleBase, X: Array, y: Array, scheme: Scheme, size: SummarySize | None = FULL_SIZE
+    rule_base: RuleBase, X: Array, y: Array, scheme: Scheme, size: Size | None = FULL_SIZE
 ) -> RuleBase:
     """Only what the rules read is judged: a device need not even have the other sensors."""
     features, rows, task = rule_base.features_that_count, sample_rows(X), task_named(rule_base.outputs.task)
@@ -40,7 +41,7 @@ def with_familiarity(
         return rule_base
     z = rule_base.inputs.transform(X[rows], NOVELTY_REACH)[:, features]
     familiarity = fit_familiarity(z, task.classes(y[rows]), folds, size)
-    return replace(rule_base, familiarity=replace(familiarity, features=features[familiarity.features]))
+    return replace(rule_base, familiarity=on_features(familiarity, features))
 
 
 def validated(rule_base: RuleBase, method: str, y_by_fold: list[Array], values: Array, are_periods: bool) -> RuleBase:

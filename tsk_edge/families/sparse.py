@@ -21,7 +21,7 @@ from tsk_edge.data.relations import duplicate_groups
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.estimators.assembly import Assembly
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
-from tsk_edge.estimators.budget import Cost, bytes_in
+from tsk_edge.estimators.budget import Budgeted, Cost
 from tsk_edge.estimators.dynamics import Dynamics
 from tsk_edge.estimators.feature_costs import affordable, has_shared_work
 from tsk_edge.estimators.monotone import EFFECTS, effects_by_name
@@ -68,7 +68,7 @@ def _given_splits(cv: Any, X: Any, y: Any, groups: Any) -> list[Split]:
 
 
 @with_parameters
-class SparseTSK(TSKEstimator):
+class SparseTSK(Budgeted, TSKEstimator):
     family = "sparse"
     _reads_blanks = True
     _is_a_fold = False  # of an outer cross-validation, which needs no quality from it
@@ -80,24 +80,6 @@ class SparseTSK(TSKEstimator):
     )
     max_features: int | None = parameter(
         None, "At most this many features in the whole model. It never reads more than 256.", whole(1), NONE
-    )
-    max_flash: int | str | None = parameter(
-        None,
-        'Bytes, or such as "4KB", that the fixed-point export must fit on a Cortex-M0+, with its front end.',
-        Allowed("a size, such as 4096 or '4KB'", lambda size: bool(bytes_in(size))),
-        NONE,
-    )
-    max_ram: int | str | None = parameter(
-        None,
-        "The same for its RAM: the stack, and the state of a stream.",
-        Allowed("a size, such as 4096 or '4KB'", lambda size: bool(bytes_in(size))),
-        NONE,
-    )
-    max_instructions: int | None = parameter(
-        None,
-        "At most this many instructions of a Cortex-M0+ for any answer with its flag, in the fixed-point export.",
-        whole(1),
-        NONE,
     )
     monotone: Mapping[Any, int] | None = parameter(
         None,
@@ -216,9 +198,8 @@ class SparseTSK(TSKEstimator):
         splits = ((train, test[:: math.ceil(len(test) / _MOST_SCORED_ROWS)]) for train, test in self._splits(data, rng))
         folds = [Fold(*map(torch.from_numpy, split)) for split in splits]
         targets, factors, shifts = self._standard_targets(outputs, y)
-        card = Card(self.family, len(z), max_flash=bytes_in(self.max_flash), outliers=int(is_outlier.sum()) or None)
-        card = replace(card, max_instructions=self.max_instructions and int(self.max_instructions))
-        card = replace(card, max_ram=bytes_in(self.max_ram), monotone=self._effects(data, outputs))
+        card = Card(self.family, len(z), outliers=int(is_outlier.sum()) or None, monotone=self._effects(data, outputs))
+        card = self._with_budgets(card)
         sample = z if len(z) <= PROFILE_ROWS else z[rng.choice(len(z), PROFILE_ROWS, replace=False)]
         assembly = Assembly(data, inputs, outputs, card, factors, shifts, sample)
         if assembly.has_budget and data.front_end is not None and has_shared_work(data.front_end):

@@ -75,15 +75,9 @@ def measurements(rule_base: RuleBase, order: list[int]) -> dict[str, Any]:
         firing = {"mean": _short(profile.mean_firing), "peak": _short(profile.peak_firing)}
         found["firing"] = firing | {"nonlinearity": profile.nonlinearity}
     if summary is not None:
-        places = {feature: place for place, feature in enumerate(summary.features.tolist())}
-        judged = [feature for feature in order if feature in places]
-        table = np.vstack([summary.means, summary.scales, summary.components, summary.centres])
-        found["novelty"] = {
-            "limit": summary.limit,
-            "range_limit": summary.range_limit,
-            "directions": len(summary.components),
-            "features": {labels[feature]: _short(table[:, places[feature]]) for feature in judged},
-        }
+        arrays = {name: [values.dtype.name, _short(values)] for name, values in summary.arrays.items()}
+        judged = [labels.get(feature) for feature in summary.features.tolist()]
+        found["novelty"] = {"range_limit": summary.range_limit, "features": judged, "arrays": arrays}
     return {name: found[name] for name in NAMES if found.get(name)}
 
 
@@ -117,12 +111,11 @@ def _profile(rule_base: RuleBase, measured: dict[str, Any], is_edited: bool) -> 
 
 def _familiarity(rule_base: RuleBase, novelty: dict[str, Any] | None) -> Familiarity | None:
     numbers = {feature_text(rule_base.inputs, feature): feature for feature in range(rule_base.inputs.n_features)}
-    if novelty is None or not numbers.keys() >= novelty["features"].keys():
+    if novelty is None or not numbers.keys() >= set(novelty["features"]):
         return None
-    labels = sorted(novelty["features"], key=numbers.__getitem__)
-    table, end = np.array([novelty["features"][label] for label in labels], float).T, 2 + int(novelty["directions"])
-    features, limits = np.array([numbers[label] for label in labels]), (novelty["limit"], novelty["range_limit"])
-    return Familiarity(features, table[0], table[1], table[2:end], table[end:], *map(float, limits))
+    arrays = {name: np.array(values, float).astype(dtype) for name, (dtype, values) in novelty["arrays"].items()}
+    features = np.array([numbers[label] for label in novelty["features"]])
+    return Familiarity.from_arrays(features, arrays, float(novelty["range_limit"]))
 
 
 def with_measurements(rule_base: RuleBase, measured: dict[str, Any], text: str) -> tuple[RuleBase, list[str]]:

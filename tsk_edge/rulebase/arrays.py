@@ -26,6 +26,12 @@ def freeze(part: object, name: str, dtype: type | str, shape: Shape) -> None:
     object.__setattr__(part, name, array)
 
 
+def freeze_floats(part: object, name: str, shape: Shape) -> None:
+    """As `freeze`, for numbers that keep the width that they were given in."""
+    dtype = np.asarray(getattr(part, name)).dtype
+    freeze(part, name, dtype.name if dtype.kind == "f" else np.float64, shape)
+
+
 def row_chunks(n_rows: int, cells_per_row: int, cells: int = 1 << 20) -> Iterator[slice]:
     """Slices of rows whose working arrays hold about `cells` numbers."""
     step = max(1, cells // cells_per_row)

@@ -1,16 +1,17 @@
-"""A small summary of the training rows, by which a new row is judged to be like them or not."""
+"""What is normal, as a few modes. It is all of an anomaly detector, and the unfamiliar flag of any other model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from tsk_edge.errors import require
-from tsk_edge.rulebase.arrays import Array, freeze
+from tsk_edge.rulebase.arrays import Array, freeze, freeze_floats, row_chunks
+from tsk_edge.rulebase.whitening import Directions, Links
 
 NOVELTY, UNFAMILIAR = "novelty", "unfamiliar"  # the results' names
 NOVELTY_REACH = 1e6  # rules may stop at the edge of the data, but here features count in full
 DEAD_NOVELTY = 1000.0  # of a row of blanks, or a window in which a channel that always moved stands still
-FAMILIARITY_ARRAYS = ("features", "means", "scales", "components", "centres")
+MODE_ARRAYS = ("centres", "spreads", "floors")
 RANGE_LIMIT_ARRAY = "novelty_range_limit"  # the graph's copy, which adapting can change
 FEWEST_IN_A_MEAN = 3  # rows behind any point that a file holds, so that it gives no single one away
 MOST_MODES = 8
@@ -20,52 +21,118 @@ _MOST_STRAYS = 500
 
 @dataclass(frozen=True, eq=False)
 class Familiarity:
-    """Novelty is the distance to the nearest centre, over `limit`. A row is unfamiliar above 1.
+    """A row's squared score in a mode is that mode's floor, plus the squares of its residuals' distances in spreads.
 
-    The components shrink the directions in which rows usually vary, which makes the distance Mahalanobis'.
+    Its novelty is its least score in any mode, and it is unfamiliar above 1. So the modes are the Gaussians of a
+    mixture, and a score is Mahalanobis' distance over a limit.
     """
 
-    features: Array  # those that are judged, in order
-    means: Array  # for each of them, in scaled units
-    scales: Array
-    components: Array  # directions x features
-    centres: Array  # classes and modes x features, after the shrinking
-    limit: float
-    range_limit: float  # besides, no feature that is read may be further than this outside its range
+    features: Array  # those that are judged
+    whitening: Links | Directions  # from those to their residuals
+    centres: Array  # modes x features
+    spreads: Array  # like centres, or 1 x 1 for one spread throughout
+    floors: Array  # for each mode, or one for all: above 0 for one at the fringe of the others
+    range_limit: float | None = None  # besides, no feature that is read may be further than this outside its range
 
     def __post_init__(self) -> None:
-        require(1e-9 < self.limit < 1e30 and 1e-9 < self.range_limit < 1e30, "a limit of novelty is invalid")
-        width = np.size(self.features)
-        freeze(self, "features", np.int64, (width,))
-        require(self.features[0] >= 0 and (np.diff(self.features) > 0).all(), "the features of novelty are invalid")
-        for name in ("means", "scales"):
-            freeze(self, name, np.float16, (width,))
-        for name in ("components", "centres"):
-            freeze(self, name, np.float16, (len(getattr(self, name)), width))
+        require(self.range_limit is None or 1e-9 < self.range_limit < 1e30, "a limit of novelty is invalid")
+        shape = len(self.centres), self.whitening.n_features
+        freeze(self, "features", np.int64, shape[1:])
+        is_valid = self.features.min() >= 0 and len(np.unique(self.features)) == len(self.features)
+        require(is_valid, "the features of novelty are invalid")
+        freeze_floats(self, "centres", shape)
+        freeze_floats(self, "spreads", (1, 1) if np.size(self.spreads) == 1 else shape)
+        freeze_floats(self, "floors", (1,) if np.size(self.floors) == 1 else shape[:1])
+        require(float(self.spreads.min()) > 1e-9 and self.floors.min() >= 0, "a spread or a floor of a mode is invalid")
+        require(float(np.abs(self.centres).max()) <= 1e9, "the centre of a mode is out of bounds")
 
-    def whitened(self, z: Array) -> Array:
-        standard, components = (z[:, self.features] - self.means) * self.scales, self.components.astype(z.dtype)
-        return standard - standard @ components.T @ components
+    @property
+    def n_modes(self) -> int:
+        return len(self.centres)
+
+    @property
+    def room(self) -> Array:
+        """Modes x features: how far from its centre one residual may lie, if all others are at theirs."""
+        left = np.sqrt(1 - self.floors.astype(float))[:, None]
+        return np.broadcast_to(left * self.spreads, self.centres.shape)
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """All but the features, by name. The last axis is theirs, but for the floors and the links."""
+        whitening = {field.name: getattr(self.whitening, field.name) for field in fields(self.whitening)}
+        return whitening | {name: getattr(self, name) for name in MODE_ARRAYS}
+
+    @classmethod
+    def from_arrays(cls, features: Array, arrays: dict[str, Array], range_limit: float | None) -> "Familiarity":
+        kind = Directions if "components" in arrays else Links
+        whitening = kind(*(arrays[field.name] for field in fields(kind)))
+        return cls(features, whitening, arrays["centres"], arrays["spreads"], arrays["floors"], range_limit)
+
+    def narrowed(self, dtype: type) -> "Familiarity":
+        """With no number held in more bytes than this type has."""
+        arrays = self.arrays
+        for name, values in arrays.items():
+            if values.dtype.kind == "f" and values.itemsize > np.dtype(dtype).itemsize:
+                arrays[name] = values.astype(dtype)
+        return self.from_arrays(self.features, arrays, self.range_limit)
+
+    def with_limit(self, limit: float) -> "Familiarity":
+        """What had this novelty then has 1."""
+        spreads, floors = self.spreads.astype(float) * limit, self.floors.astype(float) / limit**2
+        return replace(self, spreads=spreads.astype(self.spreads.dtype), floors=floors.astype(self.floors.dtype))
+
+    def residuals(self, z: Array) -> Array:
+        return self.whitening.residuals(z[:, self.features])
+
+    def squares_of_residuals(self, residuals: Array) -> Array:
+        """Rows x modes."""
+        squares = np.empty((len(residuals), self.n_modes))
+        for rows in row_chunks(len(residuals), self.centres.size, 1 << 16):
+            distances = (residuals[rows, None] - self.centres) / self.spreads
+            squares[rows] = np.einsum("nmf,nmf->nm", distances, distances)
+        return squares + self.floors
+
+    def squares(self, z: Array) -> Array:
+        """Rows x modes: the squared scores of scaled rows."""
+        return self.squares_of_residuals(self.residuals(z))
 
     def novelty(self, z: Array) -> Array:
-        whitened = self.whitened(z)
-        return np.min([np.linalg.norm(whitened - centre, axis=1) for centre in self.centres], axis=0) / self.limit
+        return np.sqrt(self.squares(z).min(axis=1))
+
+    def with_mode(self, centre: Array, like: int) -> "Familiarity":
+        """With one more, which has the spreads of the mode `like`."""
+        spreads = self.spreads if self.spreads.size == 1 else np.vstack([self.spreads, self.spreads[like]])
+        floors = np.append(np.broadcast_to(self.floors, self.n_modes), 0) if self.floors.any() else self.floors[:1]
+        centres = np.vstack([self.centres, centre]).astype(self.centres.dtype)
+        return replace(self, centres=centres, spreads=spreads, floors=floors.astype(self.floors.dtype))
 
     def with_modes(self, z: Array, most: int = MOST_MODES, apart: float = _APART) -> "Familiarity":
-        """With a centre for each rare state among these rows: several that lie together, well beyond the limit."""
-        strays = self.whitened(z[self.novelty(z) > 1])
-        strays, centres = strays[:: 1 + len(strays) // _MOST_STRAYS], list(self.centres)
-        while len(strays) >= FEWEST_IN_A_MEAN and len(centres) < len(self.centres) + most:
-            is_near = np.array([np.linalg.norm(strays - stray, axis=1) < self.limit for stray in strays])
+        """With a mode for each rare state among these rows: several that lie together, well beyond the limit."""
+        strays = self.residuals(z[self.novelty(z) > 1])
+        strays, grown = strays[:: 1 + len(strays) // _MOST_STRAYS], self
+        widest = int(np.log(self.spreads.astype(float)).sum(axis=1).argmax())
+        spreads = self.spreads[widest].astype(float)
+        while len(strays) >= FEWEST_IN_A_MEAN and grown.n_modes < self.n_modes + most:
+            is_near = np.array([np.linalg.norm((strays - stray) / spreads, axis=1) < 1 for stray in strays])
             is_in_group = is_near[is_near.sum(axis=1).argmax()]
             together, strays = strays[is_in_group], strays[~is_in_group]
             if len(together) < FEWEST_IN_A_MEAN:
                 break
-            centre = together.mean(axis=0)
-            if len(np.unique(together, axis=0)) < FEWEST_IN_A_MEAN:  # copies of one row: keep it only roughly
-                grid = self.limit / np.sqrt(len(centre))
-                centre = grid * (np.floor(centre / grid) + 0.5)
-            distance = np.linalg.norm(centre - np.array(centres), axis=1).min()
-            if distance > apart * self.limit and np.abs(centre).max() < np.finfo(np.float16).max:
-                centres.append(centre)
-        return replace(self, centres=np.array(centres))
+            centre = anonymous_mean(together, spreads / np.sqrt(len(self.features)))
+            is_apart = grown.squares_of_residuals(centre[None]).min() > apart**2
+            if is_apart and np.abs(centre).max() < np.finfo(self.centres.dtype).max:
+                grown = grown.with_mode(centre, like=widest)
+        return grown
+
+
+def anonymous_mean(rows: Array, grid: Array) -> Array:
+    """Where they are copies of a row or two, it is only the middle of their cell in this grid."""
+    mean = rows.mean(axis=0)
+    return mean if has_enough_rows(rows) else grid * (np.floor(mean / grid) + 0.5)
+
+
+def has_enough_rows(rows: Array) -> bool:
+    """Whether so many of them differ that their mean gives none away."""
+    for _ in range(FEWEST_IN_A_MEAN - 1):
+        rows = rows[(rows != rows[:1]).any(axis=1)]
+    return len(rows) > 0

@@ -164,7 +164,9 @@ class Model(Readable):
         return self.rule_base_.raw_inputs.n_columns
 
     def predict(self, X: Any) -> Array:
-        """A label, or a value in the target's units, for each row. One row alone gives an array of one.
+        """For each row a label, a value in the target's units, or -1 for an anomaly and else 1.
+
+        One row alone gives an array of one.
 
         Parameters
         ----------
@@ -180,6 +182,19 @@ class Model(Readable):
         if self.rule_base_.outputs.main_result != PROBABILITIES:
             raise TskEdgeError(f"this is a {self.task} model, which has no probabilities; use predict")
         return self._answers(X, np.asarray)
+
+    def score_samples(self, X: Any) -> Array:
+        """Of an anomaly detector. As in scikit-learn, lower is less normal: it is the negative of the score."""
+        if not self.rule_base_.is_detector:
+            raise TskEdgeError(f"this is a {self.task} model, which has no anomaly score; use novelty")
+        return -self.link_values(X)[:, 0]
+
+    @property
+    def decision_function(self) -> Callable[[Any], Array]:
+        """`score_samples` plus 1, which is negative for anomalies. scikit-learn's tools look for it by its name."""
+        if not self.rule_base_.is_detector:
+            raise AttributeError("only an anomaly detector has a decision_function")
+        return lambda X: 1 + self.score_samples(X)
 
     @guarded
     def simulate(self, X: Any, initial: Any = None) -> Array:
@@ -210,7 +225,7 @@ class Model(Readable):
 
     @guarded
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy or R2, as scikit-learn's `score` gives it."""
+        """The accuracy or R2, as scikit-learn's `score` gives it, or a detector's area under the ROC curve."""
         values = self.link_values(X)
         return self.rule_base_.outputs.score(self._truth(y, len(values)), values, sample_weight)
 

@@ -23,22 +23,30 @@ from tsk_edge.rulebase.inputs import RANGE_MARGIN, Inputs
 from tsk_edge.rulebase.learning import learnt
 from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.outputs import Quality
+from tsk_edge.rulebase.outputs.anomaly import Anomalies
 from tsk_edge.rulebase.outputs.classification import Classes
 from tsk_edge.rulebase.outputs.regression import Target, Targets
 from tsk_edge.rulebase.profile import Profile
 from tsk_edge.rulebase.rows import check_raw_cells
+from tsk_edge.rulebase.whitening import Links
 from tsk_edge.wording import counted
 
 if TYPE_CHECKING:
     from tsk_edge.checkpoint import Checkpoint
 
-Outputs = Classes | Target | Targets
+Outputs = Classes | Target | Targets | Anomalies
 _CACHE_CELLS = 1 << 16
 
 
 def enforce_size(n_rules: int, rule_size: int, n_outputs: int) -> None:
     limits.enforce(n_rules, limits.RULES, "rules")
     limits.enforce(n_rules * rule_size * (n_outputs + 2), limits.MODEL_NUMBERS, "parameters")
+
+
+def _empty_rules(modes: Familiarity) -> tuple[Antecedents, Consequents]:
+    """One for each mode, with no condition and no term."""
+    antecedents = Antecedents.always(modes.features[0]).pick(np.zeros(modes.n_modes, int))
+    return antecedents, Consequents.zeros(antecedents.features, modes.n_modes, 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,14 +61,15 @@ class RuleBase(Model):
         The IF parts.
     consequents : Consequents
         The THEN parts.
-    outputs : Classes, Target or Targets
+    outputs : Classes, Target, Targets or Anomalies
         The task: from scores to answers.
     card : Card
         Where the model comes from, and its held-out quality.
     profile : Profile, optional
         Statistics of the training rows, for explanations. A model that was imported without data has none.
     familiarity : Familiarity, optional
-        A summary of the training rows, for `novelty`. Without it, rows are judged by their ranges alone.
+        The modes of the training rows, for `novelty`. Without them, rows are judged by their ranges alone.
+        They are the rules of an anomaly detector, whose antecedents and consequents are empty.
     front_end : FrontEnd, optional
         From raw samples or spectra to the columns of `inputs`.
     """
@@ -74,7 +83,16 @@ class RuleBase(Model):
     familiarity: Familiarity | None = None
     front_end: FrontEnd | None = None
 
+    @classmethod
+    def detector(cls, inputs: Inputs, modes: Familiarity, outputs: Anomalies, card: Card) -> "RuleBase":
+        return cls(inputs, *_empty_rules(modes), outputs, card, familiarity=modes)
+
     def __post_init__(self) -> None:
+        if self.is_detector:
+            is_valid = isinstance(self.modes.whitening, Links) and self.modes.floors.max() < 1
+            require(is_valid and self.modes.range_limit is None, "the modes are not those of a detector")
+            for name, part in zip(("antecedents", "consequents"), _empty_rules(self.modes), strict=True):
+                object.__setattr__(self, name, part)
         enforce_size(self.n_rules, self.rule_size, self.outputs.size)
         shape, expected = self.consequents.weights.shape, (self.n_rules, self.outputs.size, self.consequents.n_terms)
         require(shape == expected, f"weights has shape {shape}, expected {expected}")
@@ -84,7 +102,7 @@ class RuleBase(Model):
             sizes = len(self.profile.feature_means), self.n_rules if self.mean_firing is None else len(self.mean_firing)
             require(sizes == (self.inputs.n_features, self.n_rules), "the training statistics do not fit the rules")
         if self.familiarity is not None:
-            require(self.familiarity.features[-1] < self.inputs.n_features, "a feature index is out of bounds")
+            require(self.familiarity.features.max() < self.inputs.n_features, "a feature index is out of bounds")
         if (unread := self._unread_columns()) != self.inputs.unread:  # whatever reads users' rows sees only the inputs
             object.__setattr__(self, "inputs", replace(self.inputs, unread=unread))
         if self.front_end is not None:
@@ -159,6 +177,17 @@ class RuleBase(Model):
     # For the rest of the library, on raw rows that are checked already.
 
     @property
+    def is_detector(self) -> bool:
+        """Its score is then its novelty, and a row fires only its nearest mode."""
+        return isinstance(self.outputs, Anomalies)
+
+    @property
+    def modes(self) -> Familiarity:
+        if self.familiarity is None:
+            raise TskEdgeError("the model has no modes of its training rows")
+        return self.familiarity
+
+    @property
     def raw_inputs(self) -> Inputs:
         """The columns that users give."""
         return self.inputs if self.front_end is None else self.front_end.channels
@@ -197,6 +226,8 @@ class RuleBase(Model):
         in_terms = self.consequents.rule_features[self.consequents.weights.any(axis=1)]
         is_read = np.zeros(self.inputs.n_features, bool)
         is_read[in_conditions] = is_read[in_terms] = True
+        if self.is_detector:
+            is_read[self.modes.features] = True
         return np.flatnonzero(is_read & (self.inputs.scale > 0))
 
     @cached_property
@@ -246,12 +277,14 @@ class RuleBase(Model):
             replace(self.antecedents, dtype="float32"),
             replace(self.consequents, dtype="float32"),
         )
-        return replace(self, antecedents=antecedents, consequents=consequents)
+        modes = self.familiarity and self.familiarity.narrowed(np.float32)
+        return replace(self, antecedents=antecedents, consequents=consequents, familiarity=modes)
 
     @property
     def rule_size(self) -> int:
         """A rule's conditions or its terms, whichever are more."""
-        return max(self.antecedents.n_conditions, self.consequents.n_terms)
+        sizes = self.antecedents.n_conditions, self.consequents.n_terms
+        return len(self.modes.features) if self.is_detector else max(sizes)
 
     @property
     def cells_for_rules(self) -> int:
@@ -308,6 +341,9 @@ class RuleBase(Model):
 
     def firing(self, X: Array) -> Array:
         """Rows x rules, for raw rows."""
+        if self.is_detector:
+            nearest = [self.modes.squares(z).argmin(axis=1) for z in self.scaled_chunks(X)]
+            return np.eye(self.n_rules)[np.concatenate(nearest)]
         return np.concatenate([self.antecedents.firing(z) for z in self.scaled_chunks(X)])
 
     def is_idle(self, X: Array) -> Array:
@@ -316,6 +352,8 @@ class RuleBase(Model):
 
     def scores_of_scaled(self, z: Array) -> Array:
         """Rows x outputs: the mean of the rules' scores, weighted by their firing."""
+        if self.is_detector:
+            return self.modes.novelty(z)[:, None]
         chunks = []
         for rows in row_chunks(len(z), self.cells_for_rules, _CACHE_CELLS):
             firing, rule_scores = self.antecedents.firing(z[rows]), self.consequents.rule_scores(z[rows])
@@ -326,6 +364,8 @@ class RuleBase(Model):
 
     def scores(self, X: Array) -> Array:
         """Rows x outputs, for raw rows."""
+        if self.is_detector:
+            return self.raw_novelty(X)[:, None]
         return np.concatenate([self.scores_of_scaled(z) for z in self.scaled_chunks(X)])
 
     def unclipped(self, X: Array) -> Array:

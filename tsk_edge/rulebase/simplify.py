@@ -54,7 +54,7 @@ def _first_twins(rule_base: RuleBase) -> list[int]:
 def merge_rules(rule_base: RuleBase) -> RuleBase:
     """Rules that coincide become one, with their count and their mean THEN part."""
     antecedents, consequents, profile = rule_base.antecedents, rule_base.consequents, rule_base.profile
-    if isinstance(antecedents, GeneralAntecedents):  # they stay as they were written
+    if isinstance(antecedents, GeneralAntecedents) or rule_base.is_detector:  # they stay as they were written
         return rule_base
     kept, group = np.unique(_first_twins(rule_base), return_inverse=True)
     if len(kept) == rule_base.n_rules or antecedents.forest is not None:  # trees must stay whole

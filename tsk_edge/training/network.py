@@ -108,6 +108,8 @@ def network_of(rule_base: RuleBase) -> Network:
 
 def torch_scores(rule_base: RuleBase, X: Array) -> Array:
     """Scores for raw rows, in float64: the answers that every export is held to."""
+    if rule_base.is_detector:  # it has no network, and is trained in NumPy
+        return rule_base.scores(X)
     network = network_of(rule_base)
     return np.concatenate([network.all_scores(torch.from_numpy(z)).numpy() for z in rule_base.scaled_chunks(X)])
 

@@ -7,7 +7,7 @@ import numpy as np
 from tsk_edge.errors import require
 from tsk_edge.exporters.c import code
 from tsk_edge.exporters.c.code import CCode, Extras, names_for
-from tsk_edge.exporters.c.fixed import features, forest, general, rules, slices
+from tsk_edge.exporters.c.fixed import features, forest, general, modes, rules, slices
 from tsk_edge.exporters.c.fixed.close_ups import with_close_ups
 from tsk_edge.exporters.c.fixed.numbers import MOST_REACH, ONE, RANGE, shorts
 from tsk_edge.exporters.c.fixed.rules import CANNOT
@@ -47,7 +47,7 @@ EMITTERS = by_name(
     features.telling_blanks,
     code.dead_channels,
     general.no_rule_fires,
-    rules.far_from_training,
+    modes.far_from_training,
 )
 
 

@@ -19,15 +19,13 @@ from tsk_edge.formulas.memberships import CompositeExponential
 from tsk_edge.rulebase import Classes, Outputs, RuleBase
 from tsk_edge.rulebase.antecedents import IDLE_SCORE
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.logic import GeneralAntecedents
 
 CANNOT = "fixed point cannot do"
 _BELLS = {("gaussian", "product"), ("gaussian", "geometric_mean"), ("composite_exponential", "yager")}
-_MOST_TERMS, _MOST_JUDGED = 30_000, 256  # more could overflow a sum
+_MOST_TERMS = 30_000  # more could overflow a sum
 _MOST_SUM = MOST - 2 * ONE  # rounding adds up to one for each term and each rule
 _COST_BITS = 5  # a distance then counts in 1,024ths, and stops at 37 spreads
-_DEVIATION = 256  # so a feature stops 128 deviations from its mean
 _LONGEST_LEAD = 16 * ONE  # a class that is so many doublings behind the best has no share
 _CHANCE_BITS = 13  # a table of probabilities has four entries to a doubling, and is right within 4e-4
 
@@ -184,27 +182,3 @@ def outside_ranges(source: Source, step: Step[Ranges]) -> None:
     limit = min(ONE - 2, round((0.5 + step.part.limit) * RANGE))  # a feature that has saturated is past any limit
     source.add("rules.outside_ranges", n_judged=n_judged, limit=limit)
     source.spend(n_judged, "outside_ranges")
-
-
-def far_from_training(source: Source, step: Step[Familiarity]) -> None:
-    summary = step.part
-    (n_directions, n_judged), n_clusters = summary.components.shape, len(summary.centres)
-    is_small = max(n_directions, n_judged) <= _MOST_JUDGED
-    require(is_small, f"{CANNOT} a novelty summary of over {_MOST_JUDGED} features; float C can")
-    source.sizes |= {"N_JUDGED": n_judged, "N_DIRECTIONS": n_directions, "N_CLUSTERS": n_clusters}
-    per_deviation, shifts = shifted_shorts(summary.scales.astype(float) * _DEVIATION / RANGE, least=32)
-    source.add(
-        "rules.far_from_training",
-        judged=summary.features,
-        means=feature_values(summary.means),
-        per_deviation=per_deviation,
-        deviation_shifts=shifts,
-        directions=shorts(summary.components.astype(float) * ONE),
-        clusters=shorts(summary.centres.astype(float) * _DEVIATION),
-        squared_limit=int(min(MOST, (_DEVIATION * summary.limit) ** 2)),
-    )
-    source.tally.add_array(2 * (n_judged + n_directions), "novelty")
-    source.spend(n_judged, "far_from_training", "judged" if n_judged > 2 else "few judged")
-    source.spend(n_judged * n_directions, {1: "only direction", 2: "two directions"}.get(n_directions, "direction"))
-    if n_clusters > 1:
-        source.spend(n_judged * (n_clusters - 1), "other cluster")

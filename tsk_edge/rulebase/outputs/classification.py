@@ -217,6 +217,10 @@ def _area(false: Array, true: Array) -> float:
     return float(np.diff(false) @ (true[1:] + true[:-1]) / 2)
 
 
+def area_under_curve(is_event: Array, scores: Array) -> float:
+    return _area(*_roc(is_event, scores))
+
+
 def _ranking(truth: Array, probabilities: Array, event: int | None) -> Quality:
     """The mean of each class's AUC against the rest, and the curve of the positive one."""
     present = [index for index in np.unique(truth[truth >= 0]) if (truth != index).any()]

@@ -16,10 +16,11 @@ from tsk_edge.rulebase.antecedents import Antecedents
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import Card
 from tsk_edge.rulebase.consequents import Consequents
-from tsk_edge.rulebase.familiarity import FAMILIARITY_ARRAYS, Familiarity
+from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.front_end import storage as front_ends
 from tsk_edge.rulebase.inputs import WIDEST_REACH, Inputs
 from tsk_edge.rulebase.logic import GENERAL_ARRAYS, GeneralAntecedents
+from tsk_edge.rulebase.outputs.anomaly import Anomalies
 from tsk_edge.rulebase.outputs.classification import Classes
 from tsk_edge.rulebase.outputs.regression import Target, Targets
 from tsk_edge.rulebase.premises import Operators
@@ -50,9 +51,9 @@ def arrays_of(rule_base: RuleBase) -> dict[str, Array]:
         statistics = {name: getattr(rule_base.profile, name) for name in PROFILE_ARRAYS}
         arrays |= {name: values for name, values in statistics.items() if values is not None}
     if rule_base.familiarity is not None:
-        arrays |= {f"novelty_{name}": getattr(rule_base.familiarity, name) for name in FAMILIARITY_ARRAYS}
-        if len(rule_base.familiarity.features) == inputs.n_features:
-            del arrays["novelty_features"]
+        arrays |= {f"novelty_{name}": values for name, values in rule_base.familiarity.arrays.items()}
+        if not np.array_equal(rule_base.familiarity.features, np.arange(inputs.n_features)):
+            arrays["novelty_features"] = rule_base.familiarity.features
     return arrays if rule_base.front_end is None else arrays | front_ends.arrays_of(rule_base.front_end)
 
 
@@ -82,7 +83,6 @@ def metadata_of(rule_base: RuleBase) -> dict[str, Any]:
         "nonlinearity": None if profile is None else profile.nonlinearity,
         **({} if profile is None or profile.answers is None else {"answers": asdict(profile.answers)}),
         **({} if profile is None or profile.mixed_step is None else {"mixed_step": profile.mixed_step}),
-        "novelty_limit": None if rule_base.familiarity is None else rule_base.familiarity.limit,
         "range_limit": None if rule_base.familiarity is None else rule_base.familiarity.range_limit,
     }
 
@@ -127,6 +127,7 @@ def _inputs(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> Inputs:
 
 def _outputs(metadata: Mapping[str, Any]) -> Outputs:
     tasks: dict[str, type[Outputs]] = {Classes.task: Classes, Target.task: Targets if "targets" in metadata else Target}
+    tasks[Anomalies.task] = Anomalies
     require(metadata["task"] in tasks, f"this release has no task {quote(metadata['task'])}; upgrade tsk-edge")
     return tasks[metadata["task"]].from_metadata(metadata)
 
@@ -173,9 +174,9 @@ def restore(metadata: Mapping[str, Any], arrays: Mapping[str, Array]) -> RuleBas
         statistics["answers"] = Answers(**metadata["answers"]) if "answers" in metadata else None
         profile = Profile(**statistics, nonlinearity=metadata["nonlinearity"], mixed_step=metadata.get("mixed_step"))
     summary = None
-    if metadata.get("novelty_limit") is not None:
-        arrays.setdefault("novelty_features", np.arange(inputs.n_features))
-        parts = {name: arrays[f"novelty_{name}"] for name in FAMILIARITY_ARRAYS}
-        summary = Familiarity(**parts, limit=metadata["novelty_limit"], range_limit=metadata["range_limit"])
+    if "novelty_centres" in arrays:
+        parts = {name.removeprefix("novelty_"): arrays[name] for name in arrays if name.startswith("novelty_")}
+        judged = parts.get("features", np.arange(inputs.n_features))
+        summary = Familiarity.from_arrays(judged, parts, metadata["range_limit"])
     front_end = front_ends.restore(metadata["front_end"], arrays) if "front_end" in metadata else None
     return RuleBase(inputs, antecedents, consequents, outputs, card, profile, summary, front_end)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from tsk_edge.rulebase.arrays import Array
 
 Stored = tuple[dict[str, Any], dict[str, Array]]  # metadata and arrays
@@ -35,8 +37,10 @@ def _with_segments(step: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_2(metadata: dict[str, Any], arrays: dict[str, Array]) -> Stored:
-    """Version 2 always scaled in float64."""
+    """Version 2 always scaled in float64, and had one limit of novelty in place of its modes' spreads."""
     metadata["scaled_in_float32"] = False
+    if (limit := metadata.pop("novelty_limit", None)) is not None:
+        arrays |= {"novelty_spreads": np.array([[limit]], np.float32), "novelty_floors": np.zeros(1, np.float16)}
     if front_end := metadata.get("front_end"):
         steps = [_with_segments(step) if "length" in step else step for step in front_end["steps"]]
         metadata["front_end"] = front_end | {"steps": steps}

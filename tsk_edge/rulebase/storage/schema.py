@@ -67,11 +67,12 @@ class Metadata(TypedDict):
     threshold: Threshold
     intervals: IntervalsEntry
     targets: list[TargetEntry]
+    false_alarms: float | None
+    alarm: tuple[int, int]
     # Of the training rows
     nonlinearity: float | None
     answers: Answers
     mixed_step: float
-    novelty_limit: float | None
     range_limit: float | None
     # Only in ONNX files
     weight_type: str

@@ -1,0 +1,103 @@
+"""Fits an anomaly detector to scaled rows: which of them are faults, how many modes the rest have, and their limit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.training.modes import RAREST_STATE, Mixture, Size, fit_mixture, tamed
+
+MOST_MODES, N_LINKS = 32, 2
+_COUNTS = 1, 2, 3, 4, 6, 8, 12, 16, 24
+_LEAST_ROWS = 12  # in a mode
+_SCREENING_MODES, _FENCE_SHARE, _LEAST_FENCE = 8, 0.001, 1.3
+_TAIL_START = 0.15  # the tail's slope is measured from this share of the rows down to RAREST_STATE
+_WORTH_A_MODE = 0.01  # of -2 log likelihood, for each row
+_TEMPERATURE, _COUNT_WEIGHT = 4.0, 2.0
+_TRIM = 0.02  # of the rows, for faults that are too like the others to be told from them
+_HIGHEST_FLOOR = 0.9
+_NEW_STATE = 3.0  # times its score in the modes of all rows
+
+
+def tail_quantile(scores: Array, share: float) -> float:
+    """Above which this small share would lie if the tail went on as a power law. The highest scores play no part."""
+    lower, upper = np.quantile(scores, [1 - _TAIL_START, 1 - RAREST_STATE], method="lower").clip(min=1e-9)
+    slope = np.log(upper / lower) / np.log(_TAIL_START / RAREST_STATE)
+    return float(upper * (RAREST_STATE / share) ** slope)
+
+
+def suspected_faults(z: Array, false_alarms: float, seed: int) -> Array:
+    """A mask of the rows that lie beyond the tail of the others, if there are enough of them to move the limit."""
+    size, least_rows = Size(z.shape[1], N_LINKS, _SCREENING_MODES), max(_LEAST_ROWS, int(RAREST_STATE * len(z)))
+    scores = fit_mixture(tamed(z), size, least_rows, seed, trim=RAREST_STATE).modes.novelty(z)
+    fence = max(tail_quantile(scores, _FENCE_SHARE), _LEAST_FENCE * tail_quantile(scores, RAREST_STATE))
+    return (scores > fence) & ((scores > fence).mean() > false_alarms / 3)
+
+
+def _mixture(z: Array, size: Size, seed: int) -> Mixture:
+    return fit_mixture(tamed(z), size, _LEAST_ROWS, seed, _TRIM)
+
+
+def best_size(z: Array, most: Size, seed: int) -> Size:
+    """With the number of modes under which a quarter of the rows is likeliest, where each mode must earn its place."""
+    is_held_out = np.random.default_rng(seed).permutation(len(z)) % 4 == 0
+    counts = [count for count in _COUNTS if count < most.modes] + [most.modes]
+    counts = [count for count in counts if count == 1 or count * _LEAST_ROWS <= np.count_nonzero(~is_held_out)]
+    if len(counts) == 1:
+        return most._replace(modes=1)
+    held_out, costs = tamed(z)[is_held_out], []
+    for count in counts:
+        mixture = _mixture(z[~is_held_out], most._replace(modes=count), seed)
+        costs.append(mixture.costs(held_out).min(axis=1).mean() + _WORTH_A_MODE * count)
+    return most._replace(modes=counts[int(np.argmin(costs))])
+
+
+def _floors(mixture: Mixture) -> Array:
+    """Higher where the mixture is less dense, so that a mode at the fringe of a state is stricter than one at its core.
+
+    The core of each state has a floor of 0, or false alarms would crowd in a rare state.
+    """
+    modes, counts = mixture.modes, np.bincount(mixture.labels)
+    between = modes.squares_of_residuals(modes.centres)
+    costs = between + mixture.penalties - _COUNT_WEIGHT * np.log(counts)
+    floors = -_TEMPERATURE * logsumexp(-costs / _TEMPERATURE, axis=1)
+    states = mixture.states
+    floors -= [floors[states == state].min() for state in states]
+    return np.asarray(floors * min(1, mixture.reach / max(floors.max(), 1e-9)))
+
+
+def fit_modes(z: Array, size: Size, seed: int) -> Familiarity:
+    """The commonest first. They have no limit yet."""
+    mixture = _mixture(z, size, seed)
+    modes, order = mixture.modes, np.argsort(-np.bincount(mixture.labels), kind="stable")
+    floors = _floors(mixture)[order]
+    return replace(modes, centres=modes.centres[order], spreads=modes.spreads[order], floors=floors)
+
+
+def held_out_scores(
+    z: Array, modes: Familiarity, folds: Sequence[tuple[Array, Array]], size: Size, seed: int
+) -> list[Array]:
+    """For each fold. Rows of a state that a fold never saw say nothing of the limit, as `modes` do know it."""
+    own, scores = modes.novelty(z), []
+    usual = np.quantile(own, 1 - RAREST_STATE)
+    for train, test in folds:
+        held_out = fit_modes(z[train], size, seed).novelty(z[test])
+        scores.append(held_out[held_out <= _NEW_STATE * np.maximum(own[test], usual)])
+    return [each for each in scores if len(each)] or [own]
+
+
+def limit_for(scores: Array, false_alarms: float) -> float:
+    """A conformal quantile. Where there are too few scores for that, it goes on along their tail."""
+    rank = int(np.ceil((len(scores) + 1) * (1 - false_alarms)))
+    if rank <= len(scores):
+        return max(float(np.sort(scores)[rank - 1]), 1e-3)
+    return max(float(scores.max()), tail_quantile(scores, false_alarms), 1e-3)
+
+
+def with_limit(modes: Familiarity, limit: float) -> Familiarity:
+    """Every mode keeps some room."""
+    modes = modes.with_limit(limit)
+    return replace(modes, floors=modes.floors.clip(max=_HIGHEST_FLOOR))
