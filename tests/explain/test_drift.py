@@ -125,6 +125,7 @@ def test_rows_that_wander_are_quiet_in_their_order_and_judged_in_full_when_mixed
     tsk_edge.export(model, "model.rules")
     for each in (tsk_edge.load("model.pt"), tsk_edge.load("model.rules")):
         assert windows_with_an_alarm(each, X[4000:]) == 0
+    assert "may be worth only" in str(DriftMonitor(model).update(X).report())
     unaware = replace(model.rule_base_.profile, persistence=None, mixed_step=None)
     assert windows_with_an_alarm(replace(model.rule_base_, profile=unaware), X[4000:]) > 30
     assert named(model, X[-200:] + np.array([0, 0, 1])) == ["feature x3"]  # which does not wander

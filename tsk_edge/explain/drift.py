@@ -1,5 +1,6 @@
 """Whether the latest rows still look like those of training. `tsk-edge drift` and the server both ask this monitor."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -59,6 +60,7 @@ class DriftReport:
 
     rows: int  # in the window
     rows_seen: int
+    independent_rows: int  # how many the window is worth, for the feature that moves most slowly
     signals: list[Signal]  # by kind, and the highest score first. There are none until there are enough rows
     notes: list[str]  # on what this model cannot tell
     noun: str = "row"
@@ -79,6 +81,7 @@ class DriftReport:
             "drifted": [signal.label for signal in self.drifted],
             "rows": self.rows,
             "rows_seen": self.rows_seen,
+            "independent_rows": self.independent_rows,
             "signals": [signal._asdict() for signal in self.signals],
             "notes": self.notes,
         }
@@ -97,7 +100,13 @@ class DriftReport:
             return f"There {'is' if self.rows == 1 else 'are'} {rows}, and judging drift takes {FEWEST_ROWS}."
         which = f"the last {self.rows:,} of {rows}" if self.rows < self.rows_seen else rows
         heading = f"Drift in {which}, against training:" if self.drifted else f"No drift in {which}. Nearest to it:"
-        return "\n".join([heading, *aligned(self._entries()), *self.notes])
+        lines = [heading, *aligned(self._entries()), *self.notes]
+        if self.independent_rows < FEWEST_ROWS and not self.drifted:
+            lines.append(
+                f"Neighbouring {self.noun}s resemble each other, so these may be worth only {self.independent_rows} at "
+                "random, and a shift must be large to count. A longer window finds smaller ones."
+            )
+        return "\n".join(lines)
 
 
 class LatestRows:
@@ -200,11 +209,13 @@ class DriftMonitor:
         least = overlap if framing is not None and framing.labelled_whole else 1
         return ones if is_mixed else profile.persistence.astype(float).clip(min=least)
 
+    def _slowest(self, persistence: Array) -> float:
+        """What depends on all features persists as the slowest of them does."""
+        return float(persistence[self._rule_base.features_that_count].max(initial=1))
+
     def _counts(self, group: Signals, n_rows: int, persistence: Array) -> tuple[Array, Array]:
         """For each signal, how many independent rows the window is worth, and how many training was."""
-        rule_base = self._rule_base
-        # What depends on all features persists as the slowest of them does.
-        slowest = persistence[rule_base.features_that_count].max(initial=1)
+        rule_base, slowest = self._rule_base, self._slowest(persistence)
         lasts = np.full(len(group.names), slowest) if group.features is None else persistence[group.features]
         n_training: float = rule_base.card.training_rows or _ASSUMED_TRAINING_ROWS
         if group.kind == UNFAMILIAR:
@@ -239,9 +250,10 @@ class DriftMonitor:
         with self._working:
             n_seen = self._catch_up()
             values = self._values
-        n_rows, signals = len(values[0]), list[Signal]()
+        n_rows, signals, slowest = len(values[0]), list[Signal](), 1.0
         if n_rows >= FEWEST_ROWS:
             persistence = self._persistence(values)
+            slowest = self._slowest(persistence)
             for group, its_values in zip(self._groups, values, strict=True):
                 signals += self._judged(group, its_values, persistence)
-        return DriftReport(n_rows, n_seen, signals, self.notes, row_noun(self._rule_base))
+        return DriftReport(n_rows, n_seen, math.ceil(n_rows / slowest), signals, self.notes, row_noun(self._rule_base))
