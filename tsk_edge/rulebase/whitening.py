@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import compress
 
 import numpy as np
 
@@ -40,7 +41,8 @@ class Links:
     @cached_property
     def order(self) -> list[int]:
         """Of the features, with leaders before those that follow them."""
-        graph = {feature: leaders[self.slopes[feature] != 0].tolist() for feature, leaders in enumerate(self.leaders)}
+        rows = zip(self.leaders.tolist(), self.slopes.tolist(), strict=True)
+        graph = {feature: list(compress(leaders, slopes)) for feature, (leaders, slopes) in enumerate(rows)}
         try:
             return list(TopologicalSorter(graph).static_order())
         except CycleError:

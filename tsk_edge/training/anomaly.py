@@ -13,7 +13,8 @@ from tsk_edge.training.modes import RAREST_STATE, Mixture, Size, fit_mixture, ta
 MOST_MODES, N_LINKS = 32, 2
 _COUNTS = 1, 2, 3, 4, 6, 8, 12, 16, 24
 _LEAST_ROWS = 12  # in a mode
-_SCREENING_MODES, _FENCE_SHARE, _LEAST_FENCE = 8, 0.001, 1.3
+_SCREENING_MODES, _SCREENING_ROWS = 8, 5000
+_FENCE_SHARE, _LEAST_FENCE = 0.001, 1.3
 _TAIL_START = 0.15  # the tail's slope is measured from this share of the rows down to RAREST_STATE
 _WORTH_A_MODE = 0.01  # of -2 log likelihood, for each row
 _TEMPERATURE, _COUNT_WEIGHT = 4.0, 2.0
@@ -31,8 +32,9 @@ def tail_quantile(scores: Array, share: float) -> float:
 
 def suspected_faults(z: Array, false_alarms: float, seed: int) -> Array:
     """A mask of the rows that lie beyond the tail of the others, if there are enough of them to move the limit."""
-    size, least_rows = Size(z.shape[1], N_LINKS, _SCREENING_MODES), max(_LEAST_ROWS, int(RAREST_STATE * len(z)))
-    scores = fit_mixture(tamed(z), size, least_rows, seed, trim=RAREST_STATE).modes.novelty(z)
+    some = z[np.random.default_rng(seed).permutation(len(z))[:_SCREENING_ROWS]]
+    size, least_rows = Size(z.shape[1], N_LINKS, _SCREENING_MODES), max(_LEAST_ROWS, int(RAREST_STATE * len(some)))
+    scores = fit_mixture(tamed(some), size, least_rows, seed, trim=RAREST_STATE).modes.novelty(z)
     fence = max(tail_quantile(scores, _FENCE_SHARE), _LEAST_FENCE * tail_quantile(scores, RAREST_STATE))
     return (scores > fence) & ((scores > fence).mean() > false_alarms / 3)
 

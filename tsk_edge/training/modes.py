@@ -15,10 +15,10 @@ from tsk_edge.training.links import fit_links, joined
 
 _TAIL, _FENCE = 0.01, 0.5  # rows are held within half the width of the middle 98%
 _LEAST_DEVIATION, _LEAST_SPREAD = 0.02, 1e-4  # of the width of the tamed rows, and of a feature's range
-_FLAG_DEVIATION = 0.25  # is added to a flag's own, or a rare category alone would make a row unfamiliar
+_FLAG_DEVIATION = 0.25  # at least, or a rare category alone would make a row unfamiliar
 _LEAST_VARIANCE = 1e-4  # of a feature's own, so that exact dependence does not magnify rounding
 _PRIOR_ROWS = 5  # a mode's variances are drawn towards those of all modes, as by so many rows
-_BLOCK = 256  # neighbouring features, among which links are sought
+_BLOCK = 128  # neighbouring features, among which links are sought
 _STEPS = 3
 _BLUR = 0.1  # as in a kernel density estimate: modes that fit their rows exactly rank new ones worse
 _OVERLAP = 2.0
@@ -69,7 +69,7 @@ def _deviations(z: Array) -> Array:
 
 
 def _noise(z: Array) -> Array:
-    """The variance that each feature is taken to have of its own, besides what the rows show."""
+    """The least variance that each feature is taken to have of its own, whatever the rows show."""
     is_flag = ((z == 0) | (z == 1)).all(axis=0) | (z == z[0]).all(axis=0)
     return _LEAST_VARIANCE * _deviations(z) ** 2 + is_flag * _FLAG_DEVIATION**2 + _LEAST_SPREAD**2
 
@@ -83,8 +83,8 @@ def _offsets(values: Array, labels: Array) -> Array:
     return values - _means(values, labels)[labels]
 
 
-def _links(z: Array, labels: Array, states: Array | None, n_links: int) -> Links:
-    blocks, noise = [], _noise(z)
+def _links(z: Array, labels: Array, states: Array | None, noise: Array, n_links: int) -> Links:
+    blocks = []
     for columns in row_chunks(z.shape[1], 1, _BLOCK):
         in_modes = _offsets(z[:, columns], labels)
         scatter = in_modes.T @ in_modes
@@ -102,13 +102,16 @@ def _numbered(labels: Array) -> Array:
 def mixture_of(z: Array, labels: Array, n_links: int, states: Array | None = None) -> Mixture:
     """A mode for each label. Given each row's state, a mode is blurred by a share of the variance of its state."""
     labels, states = _numbered(labels), None if states is None else _numbered(states)
-    links, noise, counts = _links(z, labels, states, n_links), _noise(z), np.bincount(labels)[:, None]
+    noise, counts = _noise(z), np.bincount(labels)[:, None]
+    links = _links(z, labels, states, noise, n_links)
     residuals = links.residuals(z)
     squares = np.square(_offsets(residuals, labels))
     variances = (counts * _means(squares, labels) + _PRIOR_ROWS * squares.mean(axis=0)) / (counts + _PRIOR_ROWS)
     if states is not None:
         variances += _BLUR * _means(_means(np.square(_offsets(residuals, states)), states)[states], labels)
-    spreads = np.sqrt(variances + noise + (links.slopes.astype(float) ** 2 * noise[links.leaders]).sum(axis=1))
+    spreads = np.sqrt(
+        np.maximum(variances, noise + (links.slopes.astype(float) ** 2 * noise[links.leaders]).sum(axis=1))
+    )
     centres = [anonymous_mean(residuals[labels == mode], grid) for mode, grid in enumerate(spreads)]
     modes = Familiarity(np.arange(z.shape[1]), links, np.array(centres), spreads, np.zeros(1))
     own_squares = np.square((residuals - modes.centres[labels]) / spreads[labels]).sum(axis=1)
@@ -133,8 +136,8 @@ def fit_mixture(z: Array, size: Size, least_rows: int, seed: int, trim: float = 
         warnings.simplefilter("ignore")  # of fewer distinct rows than modes
         centres = k_means(standard, n_modes, n_init=1, max_iter=10, random_state=seed)[0]
     costs = np.square(centres).sum(axis=1) - 2 * standard @ centres.T + np.square(standard).sum(axis=1, keepdims=True)
-    states = None
-    for _ in range(_STEPS):
+    states = None if n_modes > 1 else np.zeros(len(z), int)
+    for _ in range(_STEPS if n_modes > 1 else 1):
         labels = _numbered(_without_small_modes(costs, least_rows))
         misfits = costs.min(axis=1)
         rows = misfits <= np.quantile(misfits, 1 - trim, method="higher")
