@@ -10,6 +10,7 @@ from tsk_edge.training.sparse.trees import LEAST_LOG_STRENGTH, LEAST_MEMBERSHIP,
 
 
 class HandDerivedTreeStep(Step):
+    @torch.inference_mode()  # views of its tensors then need no bookkeeping
     def __init__(self, start: Trees, problem: Problem, generator: torch.Generator) -> None:
         super().__init__(start, problem, generator)
         self.optimiser = FlatAdam(self.parameters, learning_rate=0.0, betas=BETAS)

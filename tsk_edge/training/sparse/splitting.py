@@ -191,6 +191,7 @@ class _Member:
         return [split for split in splits if split.gain > max(0, _WORTHWHILE * splits[0].gain)]
 
 
+@torch.inference_mode()
 def find_splits(
     trees: Trees, problem: Problem, plan: Plan, n_rows: int, ranks: Sequence[int], generator: torch.Generator
 ) -> list[list[Split]]:
