@@ -1,10 +1,11 @@
 """Files of every format version open whole: they predict, explain and export again as when they were written."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT, TSK_EDGE, cli, run
+from helpers import ROOT, cli, run
 
 import tsk_edge
 from tsk_edge import Predictor
@@ -42,7 +43,13 @@ def test_every_version_has_files():
 @files(".onnx")
 def test_an_onnx_file(path):
     assert_as_recorded(Predictor(path), path)
-    assert "is whole" in run(*TSK_EDGE, "verify", path)
+    assert "is whole" in cli("verify", path).stdout
+
+
+def test_the_onnx_files_verify_in_a_process_that_has_loaded_nothing_else():
+    paths = sorted(FOLDER.glob("*/*.onnx"))
+    program = "import sys, tsk_edge.cli\nfor path in sys.argv[1:]: tsk_edge.cli.main(['verify', path])"
+    assert run(sys.executable, "-c", program, *paths).count("is whole") == len(paths)
 
 
 @files(".pt")
