@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tsk_edge.explain.footnotes import footnotes
+from tsk_edge.explain.mode_rules import ModeRules
 from tsk_edge.explain.rules import Rules
 from tsk_edge.guards import guarded
 from tsk_edge.rule_text.labels import column_text, feature_text, word_text
@@ -18,6 +19,8 @@ _CRISP = 1e-6  # a sigmoid never quite reaches 0 or 1
 
 
 def rules_of(rule_base: RuleBase) -> Rules:
+    if rule_base.is_detector:
+        return ModeRules(rule_base)
     return ShortRules(rule_base) if rule_base.antecedents.has_thresholds else Rules(rule_base)
 
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from tsk_edge.explain.attribution import Explanation
+    from tsk_edge.explain.reasons import Reasons
     from tsk_edge.explain.rules import Rules
     from tsk_edge.explain.summary import Summary
     from tsk_edge.rulebase.rule_base import RuleBase
@@ -76,8 +77,10 @@ class Readable:
         return self.novelty(X) > 1
 
     @guarded
-    def explain(self, X: Any, reference: Any = None) -> Explanation:
+    def explain(self, X: Any, reference: Any = None) -> Explanation | Reasons:
         """Each column's Shapley contribution to each row's scores, through the IF parts and the THEN parts.
+
+        An anomaly detector gives each row's nearest rule, and the features that left its ranges.
 
         Parameters
         ----------
@@ -87,7 +90,11 @@ class Readable:
             What the contributions are measured against. By default, the training mean.
         """
         from tsk_edge.explain.attribution import explain
+        from tsk_edge.explain.reasons import Reasons
 
+        if self._fitted_rule_base().is_detector:
+            require(reference is None, "an anomaly detector takes no reference: it explains by the nearest rule")
+            return Reasons(self._fitted_rule_base(), self._checked(X))
         return explain(self._distinct(), self._checked(X), None if reference is None else self._checked(reference))
 
     @property

@@ -1,0 +1,128 @@
+"""Reading an anomaly detector: its rules, and why a row is an anomaly."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.pipeline import make_pipeline
+
+from tsk_edge import TSKAnomalyDetector, TskEdgeError
+from tsk_edge.explain.reasons import why_texts
+from tsk_edge.persistence import rule_base_of
+from tsk_edge.rulebase import Card, Inputs, RuleBase
+from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.rulebase.outputs.anomaly import Anomalies
+from tsk_edge.rulebase.whitening import Links
+from tsk_edge.signals import Windows
+
+pytestmark = [pytest.mark.xdist_group("detectors"), pytest.mark.filterwarnings("ignore:left out")]
+
+
+@pytest.fixture(scope="module")
+def pump():
+    """Heat follows 0.02 * speed. The second rule has a least score of 0.6, which leaves it 0.8 of its spreads."""
+    inputs = Inputs(3, np.array([0, 20, 0]), np.array([2000, 100, 1]), ("speed", "oil heat", "noise"))
+    links = Links(np.zeros((3, 1), int), np.array([[0], [0.5], [0]]))
+    centres, spreads = np.array([[0.25, 0.125, 0.2], [0.75, 0.125, 0.5]]), np.array([[0.05] * 3, [0.125] * 3])
+    modes = Familiarity(np.arange(3), links, centres, spreads, np.array([0, 0.36]))
+    return RuleBase.detector(inputs, modes, Anomalies(alarm=(2, 3)), Card("modes"))
+
+
+@pytest.fixture(scope="module")
+def plant():
+    """A detector of a table with all kinds of column, and that table."""
+    rng = np.random.default_rng(0)
+    gear, load = rng.choice(["low", "high"], 300), rng.uniform(20, 80, 300)
+    speed = np.where(gear == "low", 900, 1500) + rng.normal(0, 20, 300)
+    table = pd.DataFrame({"gear": gear, "speed": speed, "load": load, "heat": 40 + 0.3 * load + rng.normal(0, 1, 300)})
+    table = table.assign(valve=1 * (gear == "high"), volts=230.0)
+    table.loc[::50, "load"] = np.nan
+    return TSKAnomalyDetector(impute="median", max_rules=2, random_state=0).fit(table).rule_base_, table
+
+
+@pytest.fixture(scope="module")
+def shaker():
+    """A detector of windows, and some."""
+    windows = np.random.default_rng(0).normal(size=(80, 16, 2))
+    steps = Windows(16, statistics=["mean", "deviation"], channels=["ax", "ay"]), TSKAnomalyDetector(random_state=0)
+    return rule_base_of(make_pipeline(*steps).fit(windows)), windows
+
+
+def test_rules_are_ranges_in_raw_units(pump):
+    assert str(pump.rules()).splitlines()[:8] == [
+        "Rule 1",
+        "  IF   speed is 400..600 AND oil heat is 36..44 AND noise is 0.15..0.25",
+        "  THEN normal",
+        "Rule 2",
+        "  IF   speed is 1300..1700 AND oil heat is 52..68 AND noise is 0.4..0.6",
+        "  THEN normal, with a score of 0.6 at least",
+        "In every rule",
+        "  oil heat follows 0.02 * speed",
+    ]
+    assert "2 of the last 3" in str(pump.rules())
+    assert pump.rules().condition(0, 1) == "speed is 400..600 AND 2 more conditions"
+
+
+def test_leaving_one_range_alone_is_exactly_an_anomaly(pump):
+    inside, outside = [[1500, 60, 0.599], [1699, 63.98, 0.5]], [[1500, 60, 0.601], [1701, 64.02, 0.5]]
+    assert pump.predict(inside + outside).tolist() == [1, 1, -1, -1]
+
+
+def test_the_rules_data_give_the_scores(plant, rng):
+    model, table = plant
+    data = json.loads(json.dumps(model.rules().as_data(), allow_nan=False))
+    table = table.dropna().assign(heat=lambda rows: rows.heat + rng.normal(0, 3, len(rows)))
+    x = [table[f["name"]] if f["category"] is None else table[f["name"]] == f["category"] for f in data["features"]]
+    squares = []
+    for rule in data["rules"]:
+        offsets = {each["feature"]: x[each["feature"]] - each["middle"] for each in rule["conditions"]}
+        left = dict(offsets)
+        for link in data["links"]:
+            left[link["feature"]] = left[link["feature"]] - link["slope"] * offsets[link["leader"]]
+        total = sum((left[each["feature"]] / (each["high"] - each["middle"])) ** 2 for each in rule["conditions"])
+        squares.append(rule["least_score"] ** 2 + (1 - rule["least_score"] ** 2) * total)
+    assert data["links"] and sum(rule["share"] for rule in data["rules"]) == pytest.approx(1)
+    np.testing.assert_allclose(np.sqrt(np.min(squares, axis=0)), model.novelty(table), rtol=1e-6)
+
+
+def test_words_and_flags_read_as_words(plant):
+    text = str(plant[0].rules()).replace("usually ", "")
+    for words in ("gear is low", "gear is high", "valve is 0", "valve is 1", "volts is 2", "% of the training rows"):
+        assert words in text
+    assert "[gear" not in text.partition("In every rule")[0]
+
+
+def test_why_names_the_cause(pump):
+    rows = {
+        (500, 40, 0.2): "",
+        (500, 40, 0.31): "rule 1: noise is 0.31, above 0.15..0.25",
+        (550, 30, 0.2): "rule 1: oil heat is 30, below 37..45 given speed",
+        (300, 50, 0.2): "rule 1: speed is 300, below 400..600",  # the leader is the cause
+        (420, 38.4, 0.245): "rule 1: noise is 0.245, high in 0.15..0.25; speed is 420, low in 400..600",
+        (1500, 60, 0.6004): "rule 2: noise is 0.6004, above 0.4..0.6",
+    }
+    assert why_texts(pump, np.array(list(rows))) == list(rows.values())
+    assert why_texts(pump, np.empty((0, 3))) == []
+
+
+def test_an_explanation_is_plain_data(pump):
+    explanation = pump.explain([[500, 40, 0.2], [550, 30, 0.2]])
+    normal, anomaly = json.loads(json.dumps(explanation.as_data(), allow_nan=False))
+    assert normal == {"score": pytest.approx(0), "anomaly": False, "rule": 1, "why": "", "reasons": []}
+    [reason] = anomaly["reasons"]
+    assert anomaly == explanation.row(1) and anomaly["score"] == pytest.approx(np.hypot(0.5, 2.75))
+    assert (reason["name"], reason["value"], reason["given"]) == ("oil heat", 30, ["speed"])
+    assert [reason["low"], reason["high"], reason["distance"]] == pytest.approx([37, 45, -2.75])
+    assert str(explanation).splitlines()[1] == f"Row 2: anomaly, with score 2.8; {anomaly['why']}"
+    with pytest.raises(TskEdgeError, match="no reference"):
+        pump.explain([[500, 40, 0.2]], reference=[[500, 40, 0.2]])
+
+
+def test_blanks_and_dead_channels_are_named(plant, shaker):
+    model, table = plant
+    assert model.explain(table[:1].astype(object).map(lambda _: None)).row()["why"].endswith("more are missing")
+    model, windows = shaker
+    windows = windows[:2].copy()
+    windows[0, :, 1], windows[1] = 0.5, 0
+    assert why_texts(model, windows) == ["ay stands still at 0.5", "ax and ay stand still"]
