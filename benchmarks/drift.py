@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from trust import watch_windows
 
-from tsk_edge import DriftMonitor
+from tsk_edge import DriftMonitor, TSKAnomalyDetector
 from tsk_edge.families import estimator_for
 
 WINDOW, WINDOWS, STEP, MOST_FEATURES = 200, 200, 20, 30
@@ -25,6 +25,8 @@ class Result(NamedTuple):
 
 
 def fitted(family: str, X: Any, y: Any, **options: Any) -> Any:
+    if family == "detector":
+        return TSKAnomalyDetector(random_state=0).fit(X)
     task = "regression" if y.dtype.kind == "f" else "classification"
     return estimator_for(family, task)(random_state=0).fit(X, y, **options)
 
@@ -40,8 +42,8 @@ def rows_until_named(model: Any, before: Any, after: Any, column: int) -> float:
 def measure(model: Any, X: Any, windows: list[Any]) -> Result:
     monitor, rng = DriftMonitor(model), np.random.default_rng(0)
     alarms = [bool(monitor.update(rows).report().drifted) for rows in windows]
-    delays = []
-    for column in rng.permutation(model.rule_base_.columns_that_count)[:MOST_FEATURES]:
+    delays, read = [], model.rule_base_.columns_that_count
+    for column in rng.permutation(read[X[:, read].std(axis=0) > 0])[:MOST_FEATURES]:  # a constant has no deviation
         for sign in (1, -1):
             before, after = (windows[place] for place in rng.integers(len(windows), size=2))
             shift = sign * X[:, column].std() * (np.arange(X.shape[1]) == column)
@@ -87,6 +89,7 @@ if __name__ == "__main__":
     common.table("", "Fresh windows with an alarm", "Shifts named within 200 rows", "Median rows until then")
     show("The suite", list(on_the_suite(data, "sparse", 3000)))
     show("The suite, with HTSK", list(on_the_suite(data, "htsk", 3000)))
+    show("The suite, with an anomaly detector", list(on_the_suite(data, "detector", 3000)))
     show("The suite, from 60 training rows", list(on_the_suite(data, "sparse", 60)))
     show("Recordings, mixed", list(on_recordings(data, in_order=False)))
     show("Recordings, one after another", list(on_recordings(data, in_order=True)))

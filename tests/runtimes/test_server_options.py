@@ -132,3 +132,21 @@ def test_drift_metrics_keep_names_as_text_and_begin_anew_with_a_new_file(predict
     ask(served.predictor, shifted.to_dict("records"), monitor=served.loaded.monitor)
     assert scrape()["tsk_edge_drifted_signals", "feature"] == 0
     assert ServedModel(Path("m.onnx"), drift_window=0).loaded.monitor is None
+
+
+def test_an_anomaly_detector_is_served_and_watched():
+    tsk_edge.export(tsk_edge.TSKAnomalyDetector(random_state=0).fit(TABLE), "m.onnx")
+    served = ServedModel(Path("m.onnx"))
+    predictor, monitor = served.loaded
+    odd = {"material": "brass", ODD_NAME: 50}
+    normal, fault, bad = ask(predictor, [odd | {ODD_NAME: 5}, odd, {}], "flag_bad_rows")
+    assert [answer["anomaly"] for answer in (normal, fault, bad)] == [False, True, None] and bad["unfamiliar"]
+    assert ask(predictor, odd, "explain")["explanation"] == predictor.explain(odd).row()
+    assert infer(predictor, [[0, 5], [0, None]], flag_bad_rows=True)["score"] == [normal["score"], None]
+
+    fresh = TABLE.assign(**{ODD_NAME: np.random.default_rng(1).normal(5, 1, 300)})
+    ask(predictor, fresh.to_dict("records"), monitor=monitor)
+    assert monitor.report().signals and not monitor.report().drifted and not monitor.notes
+    ask(predictor, fresh.assign(**{ODD_NAME: fresh[ODD_NAME] + 4}).to_dict("records"), monitor=monitor)
+    drifted = {each.label for each in monitor.report().drifted}
+    assert {f"feature {ODD_NAME}", "answer score", "unfamiliar rows"} <= drifted

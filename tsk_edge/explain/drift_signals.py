@@ -116,14 +116,14 @@ def _of_rules(rule_base: RuleBase, mean_firing: Array, peak_firing: Array) -> Si
 
 
 def _answers(rule_base: RuleBase, X: Array) -> dict[tuple[str, str], Array]:
-    """For each row, by kind and name: whether it gets each class or flag, and each number in its answer."""
+    """For each row, by kind and name: whether it gets each class, and each number in its answer."""
     outputs = rule_base.outputs
     results = outputs.results(rule_base.values(X))
     if CLASS_INDEX in results:
         return {(CLASS, str(label)): results[CLASS_INDEX] == index for index, label in enumerate(outputs.classes)}
     if outputs.each_target:
         return {(ANSWER, name): results[PREDICTION][:, place] for place, name in enumerate(outputs.each_target)}
-    return {(CLASS if values.dtype == bool else ANSWER, name): values for name, values in results.items()}
+    return {(ANSWER, outputs.main_result): results[outputs.main_result]}  # a detector's flag is the unfamiliar one
 
 
 def _of_answers(rule_base: RuleBase, keys: list[tuple[str, str]], answers: Answers, kind: str) -> Signals:

@@ -14,7 +14,7 @@ BY_FEATURE = ("feature_means", "feature_deviations", "importances", "blank_share
 
 @dataclass(frozen=True)
 class Answers:
-    """How the model answered its training rows. There is an entry for each class, target or other result."""
+    """How the model answered its training rows. There is an entry for each class or target, or for the score."""
 
     means: list[float]
     deviations: list[float]
