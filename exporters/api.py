@@ -126,6 +126,7 @@ def export(
     source = rule_base_of(model, scale_from, prescaled)
     source = source if format in TEXT_FORMATS else source.in_float32()
     require(weights == "float32" or not source.is_detector, "an anomaly detector has no weights to narrow")
+    require(not learn or not source.is_detector, "--learn is for classifiers and regressors, not for a detector")
     require_monotone(source)
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
     check_destination(path, format, is_asked_for, read)

@@ -11,11 +11,13 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.monotone import require_monotone
 from tsk_edge.rulebase.outputs import CLASS_INDEX
+from tsk_edge.rulebase.outputs.anomaly import ANOMALY
 from tsk_edge.runtimes.parity import Backend, Parity, compare
 from tsk_edge.runtimes.probes import probe_groups
 from tsk_edge.training.network import torch_scores, torch_values
 
 CLOSE_PREDICTION = 0.01  # of the target's range: a regressor's counterpart of "the same label"
+NEAR_SCORE = 2  # a detector's scores count up to this; fixed point lets far higher ones stop
 _SINGLE_ROWS = 4
 
 
@@ -90,6 +92,9 @@ def measure_change(rule_base: RuleBase, changed: Backend, data: Array | None) ->
     difference = np.nan_to_num(np.abs(before - outputs.values_in(results)), nan=np.inf)
     if isinstance(outputs, Classes):
         same = outputs.choose(before) == results[CLASS_INDEX]
+    elif rule_base.is_detector:
+        same = (before[:, 0] > 1) == results[ANOMALY]
+        difference = np.where(before <= NEAR_SCORE, difference, 0)
     else:
         same = (difference <= CLOSE_PREDICTION * outputs.link.gain).all(axis=1)
     change = Change(len(X), "probe" if data is None else "data", float(same.mean()), float(difference.max()))

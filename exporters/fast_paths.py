@@ -28,7 +28,8 @@ def is_sigmoid_tree(rule_base: RuleBase) -> bool:
 
 def is_forest(rule_base: RuleBase) -> bool:
     """Whole trees of ramps, as in the sparse model. A feature must stop short of where a padding condition fails."""
-    return rule_base.antecedents.forest is not None and rule_base.inputs.reach < -NO_CONDITION / 2
+    has_trees = rule_base.antecedents.forest is not None and not rule_base.is_detector
+    return has_trees and rule_base.inputs.reach < -NO_CONDITION / 2
 
 
 def _has_only_roots(rule_base: RuleBase) -> bool:

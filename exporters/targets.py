@@ -147,7 +147,7 @@ def _measured_fixed(request: Request, extras: Extras) -> tuple[CCode, Change | N
     if request.compiler is None:
         require(not extras.self_test, "a fixed-point self-test needs a C compiler (cc, gcc or clang) on this machine")
         return code, None
-    if request.data is None:  # made-up windows can give features far past any real row's, where saturating is right
+    if request.data is None and not source.is_detector:  # made-up windows can lie far out, where saturating is right
         source = within_reach(source)
     with compiled(code, request.small, request.compiler, extras.self_test) as executable:
         change = measure_change(source, executable.results, request.data)

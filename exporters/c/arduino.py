@@ -6,7 +6,7 @@ import zipfile
 import zlib
 
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.exporters.c.code import SKETCH_RAM, CCode, usual_ends
+from tsk_edge.exporters.c.code import SKETCH_RAM, CCode, title_of, usual_ends
 from tsk_edge.exporters.c.text import c_number
 from tsk_edge.exporters.precision import BOARDS
 from tsk_edge.rulebase import RuleBase
@@ -67,7 +67,7 @@ def library_paths(stem: str) -> list[str]:
 
 def library_files(rule_base: RuleBase, code: CCode) -> dict[str, bytes]:
     name, version = code.prefix, ".".join(__version__.split(".")[:3])
-    sentence = f"{rule_base.card.title} {rule_base.outputs.task} model, written by tsk-edge."
+    sentence = f"{title_of(rule_base)}, written by tsk-edge."
     properties = {
         "sentence": sentence,
         "paragraph": f"{code.stem}.h says how to call it.",

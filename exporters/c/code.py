@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,6 +120,10 @@ def names_for(stem: str) -> dict[str, Any]:
     return {"stem": stem, "prefix": prefix_of(stem), "MACRO": prefix_of(stem).upper()}
 
 
+def title_of(rule_base: RuleBase) -> str:
+    return "An anomaly detector" if rule_base.is_detector else f"{rule_base.card.title} {rule_base.outputs.task} model"
+
+
 def head_of(features: Array, n_rules: int) -> str:
     """C for the row of `features` that `rule` reads."""
     return "rule" if len(features) == n_rules else f"rule / {n_rules // len(features)}"
@@ -132,6 +136,12 @@ def unless_none_set(flags: Array) -> Array | None:
 def levels_of(inputs: Inputs) -> Array | None:
     """Signed, as the code asks of each whether it is below 0."""
     return smallest_integers(inputs.levels) if inputs.categories and inputs.levels is not None else None
+
+
+def greatest_novelty(source: Source) -> str:
+    """C that runs each of the program's steps of novelty."""
+    scores = ["{}({})".format(*source.call_of(step)) for step in source.program.novelty]
+    return reduce("larger({}, {})".format, scores or ["0"])
 
 
 def add_program(source: Source, emitters: Mapping[str, Callable[..., None]], reach: str) -> None:
@@ -161,6 +171,11 @@ def add_program(source: Source, emitters: Mapping[str, Callable[..., None]], rea
             calls=list(map(source.call_of, working)),
             has_slices=source.frames is not None,
         )
+    if rule_base.is_detector:
+        source.add_steps(program.novelty, emitters)
+        source.add("detector.detect", score=greatest_novelty(source), reach=reach)
+        source.spend(1, "detect")
+        return
     source.add_steps(program.answer, emitters)
     arrays = [step.gives for step in program.answer if step.gives is not None and step.gives.role != "output"]
     source.add("shared.predict", arrays=arrays, calls=list(map(source.call_of, program.answer)), reach=reach)
@@ -233,7 +248,7 @@ def _texts(
         | {"inputs": rule_base.raw_inputs, "framing": rule_base.framing, "row_size": rule_base.row_size}
         | {"outputs": outputs, "n_rules": rule_base.n_rules, "n_terms": rule_base.consequents.n_terms}
         | {"most_coverage": max((each.coverages[-1] for each in outputs.all_intervals), default=None)}
-        | {"is_fixed": precision.arithmetic == FIXED, "units": units[0], "output_units": units[1]}
+        | {"units": units[0], "output_units": units[1]}
         | {"is_classifier": bool(outputs.classes), "extras": extras, "passes": PASSES}
         | {"is_clip": rule_base.takes_clips, "frames": source.frames, "sizes": source.sizes, "stream": stream}
     )
@@ -249,11 +264,10 @@ def _texts(
         needs_wide_double=needs_wide_double,
         vectorises=bool(words & {"LANES", "BLOCK"}),
         unrolls="UNROLLED" in words,
-        is_fixed=precision.arithmetic == FIXED,
         fits_avr=source.tally.fits_avr,
         body=body.strip(),
     )
-    title = f"{rule_base.card.title} {outputs.task} model"
+    title = title_of(rule_base)
     header_text = header.whole(title, export_id, interface, definitions, functions)  # type: ignore[attr-defined]
     return Texts(text, header_text, interface)
 

@@ -17,6 +17,7 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.outputs import CLASS_INDEX, Results
+from tsk_edge.rulebase.outputs.anomaly import ANOMALY
 
 
 @cache
@@ -74,6 +75,8 @@ class Executable:
         )
         if CLASS_INDEX in results:  # the C code's own, not one worked out here
             results[CLASS_INDEX] = table[:, 0].astype(np.int64)
+        if ANOMALY in results:
+            results[ANOMALY] = table[:, 0] == 1
         return results | {UNFAMILIAR: table[:, 2] != 0} | ({} if is_fixed else {NOVELTY: table[:, 1]})
 
     def self_test(self) -> int:

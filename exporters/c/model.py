@@ -1,7 +1,6 @@
 """The whole source file of float code."""
 
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
@@ -69,10 +68,9 @@ def _refusing_raw_rows(program: Program, offsets: Array) -> Program:
 
 def _add_flag(source: Source) -> None:
     reach = source.program.rule_base.inputs.reach
-    scores = ["{}({})".format(*source.call_of(step)) for step in source.program.novelty]
     source.add(
         "rules.flag",
-        novelty=reduce("larger({}, {})".format, scores or ["0"]),
+        novelty=code.greatest_novelty(source),
         novelty_reach=real_number(source, NOVELTY_REACH),
         widest_reach=real_number(source, max(reach, NOVELTY_REACH)),
         reach=real_number(source, reach),
@@ -142,14 +140,16 @@ def build_c(original: RuleBase, precision: Precision, stem: str, extras: Extras,
     program.require_kinds(EMITTERS, "float C")
 
     names = {"feature": "real", "number": "real", "verdict": "real", "worst": int(DEAD_NOVELTY), "no_answer": "NAN"}
-    names |= {"f": "f" if precision.scaling == "float32" else ""}  # ends the names of libm's functions
+    names |= {"limit": 1, "f": "f" if precision.scaling == "float32" else ""}  # ends the names of libm's functions
     names |= {"unrolled": "UNROLLED " * (is_forest(rule_base) and unrolled_size(rule_base) <= _MOST_UNROLLED)}
     numbers = {"stored": stored_arrays(shifted, precision), "offsets": offsets}
     libraries = "common", "bits", C_TYPES[precision.arithmetic], "real"
     types = {role: precision.of(role) for role in (*ROLES, "link")}
     source = Source(Dialect("float", types, libraries, names_for(stem) | names | numbers), program, original)
-    code.add_program(source, EMITTERS, real_number(source, rule_base.inputs.reach))
-    _add_flag(source)
+    reach = NOVELTY_REACH if rule_base.is_detector else rule_base.inputs.reach
+    code.add_program(source, EMITTERS, real_number(source, reach))
+    if not rule_base.is_detector:
+        _add_flag(source)
     if intervals := outputs.all_intervals:
         coverages, half_widths = intervals[0].coverages, np.array([each.half_widths for each in intervals])
         source.add(

@@ -2,34 +2,45 @@
 
 import numpy as np
 
+from tsk_edge.exporters.c.costs import count
 from tsk_edge.exporters.c.ops import spend
+from tsk_edge.exporters.c.rules import spend_on_reading
 from tsk_edge.exporters.c.source import Source
 from tsk_edge.exporters.program import Step
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.whitening import Directions, Links
 
+_USUAL_ROWS, _USUAL_SCORE = 12, 0.6
+
 
 def _follow_links(source: Source, judged: Array, links: Links) -> None:
     source.sizes["N_LINKS"], slopes = links.slopes.shape[1], links.slopes if links.slopes.any() else None
-    source.add("rules.follow_links", judged=judged, leaders=judged[links.leaders], slopes=slopes)
-    _spend_on(source, slopes, "add multiply")
+    source.add("modes.follow_links", judged=judged, leaders=judged[links.leaders], slopes=slopes)
+    if slopes is not None:
+        spend(source, count(slopes), "add multiply")
+        source.spend(slopes.size - count(slopes), "zero term")
+        spend_on_reading(source, slopes)
 
 
 def _shrink_directions(source: Source, judged: Array, whitening: Directions) -> None:
     source.sizes["N_DIRECTIONS"] = n_directions = len(whitening.components)
     tables = {"means": whitening.means, "per_deviation": whitening.scales, "directions": whitening.components}
-    source.add("rules.shrink_directions", judged=judged, **tables)
+    source.add("modes.shrink_directions", judged=judged, **tables)
     source.add_array(n_directions, "arithmetic", "novelty")
     source.spend(len(judged) * (2 + 2 * n_directions), "read float16")
     spend(source, len(judged) * (1 + 2 * n_directions), "add multiply")
 
 
-def _spend_on(source: Source, numbers: Array | None, work: str) -> None:
-    if numbers is not None:
-        spend(source, numbers.size, work)
-        if numbers.dtype == np.float16:
-            source.spend(numbers.size, "read float16")
+def usual_conditions(modes: Familiarity) -> int:
+    """How many a usual row meets before all modes are done or given up. Such a row lies well within one of them."""
+    spreads, n_judged = np.broadcast_to(modes.spreads, modes.centres.shape).astype(float), len(modes.features)
+    chosen = np.linspace(0, modes.n_modes - 1, _USUAL_ROWS).round().astype(int)
+    noise = np.random.default_rng(0).normal(0, _USUAL_SCORE / np.sqrt(n_judged), (_USUAL_ROWS, n_judged))
+    rows = modes.centres[chosen] + noise * spreads[chosen]
+    so_far = np.square((rows[:, None] - modes.centres) / spreads).cumsum(axis=2) + modes.floors[:, None]
+    best = np.minimum.accumulate(so_far[:, :-1, -1:], axis=1)  # of the modes before each
+    return round(n_judged + modes.n_modes - 1 + np.count_nonzero(so_far[:, 1:, :-1] < best) / _USUAL_ROWS)
 
 
 def far_from_training(source: Source, step: Step[Familiarity]) -> None:
@@ -43,8 +54,12 @@ def far_from_training(source: Source, step: Step[Familiarity]) -> None:
     per_spread = (1 / modes.spreads.astype(float)).astype(real)
     if modes.spreads.dtype == np.float16 and per_spread.max() < np.finfo(np.float16).max:
         per_spread = per_spread.astype(np.float16)
-    source.add("rules.far_from_training", mode_centres=modes.centres, per_spread=per_spread, floors=modes.floors)
+    source.add("modes.far_from_training", mode_centres=modes.centres, per_spread=per_spread, floors=modes.floors)
     source.add_array(len(modes.features), "arithmetic", "novelty")
-    _spend_on(source, modes.centres, "add multiply add multiply")
-    _spend_on(source, per_spread if per_spread.size > 1 else None, "")
+    n_met = usual_conditions(modes)
+    spend(source, n_met, "add multiply add multiply compare")
+    source.spend(n_met, "condition of a mode")
+    for numbers in (modes.centres, per_spread):
+        spend_on_reading(source, numbers, n_met * (numbers.size > 1))
+    spend(source, modes.n_modes, "compare")
     spend(source, 1, "distance")

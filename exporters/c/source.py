@@ -14,7 +14,7 @@ import numpy as np
 from tsk_edge.exporters.c.costs import Tally, Work
 from tsk_edge.exporters.c.frames import Frames
 from tsk_edge.exporters.c.text import C_TYPES, WIDTH, c_number, c_string, c_table
-from tsk_edge.exporters.precision import smallest_integers
+from tsk_edge.exporters.precision import FIXED, smallest_integers
 from tsk_edge.exporters.program import Program, Step, Values
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -31,7 +31,7 @@ TEMPLATES.filters |= {"quoted": c_string, "number": c_number, "plain": "{:g}".fo
 
 _DEFINED_NAME = re.compile(r"^(?:static [^(]*?(\w+)\(|#define (\w+)[ (]|(?:typedef .*|}) (\w+);)", re.M)
 _TERMS_IN_A_COMMENT = 5
-_SHARED = "shared", "slices", "events", "tasks", "stream"  # the templates that are in neither dialect's folder
+_SHARED = "shared", "slices", "events", "tasks", "stream", "detector"  # the templates in neither dialect's folder
 _TYPEDEFS = {"real": "real", "input_t": "input", "signal_t": "signal"}  # for the libraries
 _TYPE_NAMES = {"scaling": "signal", "arithmetic": "real"}  # in the templates, where they are not the roles
 
@@ -120,6 +120,7 @@ class Source:
         read = program.features[-1].kind if len(program.features) == 1 else "read_features"
         row = f"{dialect.names['prefix']}_clip_t" if program.rule_base.takes_clips else types["input"]  # x points to it
         self.names = {**types, "read": read, "row": row, **dialect.names}
+        self.names |= {"is_fixed": dialect.folder == FIXED, "is_detector": program.rule_base.is_detector}
         self.frames: Frames | None = None  # where the features are slices
         self.runs_of_a_frame: Counter[str] = Counter()
         self.work_of_steps: dict[str, Work] = {}  # at most, by their kinds

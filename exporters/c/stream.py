@@ -69,7 +69,8 @@ def _spread(source: Source, front_end: FrontEnd, window: WindowFeatures, plain: 
     assert front_end.framing is not None
     hop, window_steps = front_end.framing.hop, [_instructions(source, work) for work in source.tally.steps]
     scaling = _instructions(source, _work_of(source, "features")) - sum(window_steps)
-    steps = [*window_steps, scaling, *(_instructions(source, _work_of(source, each)) for each in ("novelty", "answer"))]
+    stages = [stage for stage in ("novelty", "answer") if stage == "novelty" or source.program.answer]
+    steps = [*window_steps, scaling, *(_instructions(source, _work_of(source, stage)) for stage in stages)]
     most_calls = min(hop, window.length, len(steps) + 1)
     n_waiting = len(_shortest_calls(steps, most_calls)) + 1  # at most, for the first step, which takes them
     calls = _shortest_calls([_taking(front_end, window.length - hop, n_waiting), *steps], min(most_calls, n_waiting))
@@ -78,7 +79,7 @@ def _spread(source: Source, front_end: FrontEnd, window: WindowFeatures, plain: 
     counts = np.array([len(call) for call in calls])
     counts[0] -= 1
     checks = [step.kind for step in source.program.features if step.gives is None and step.kind != "check_samples"]
-    source.add("stream.spread", checks=checks, is_fixed=source.dialect.folder == "fixed", steps_of_calls=counts)
+    source.add("stream.spread", checks=checks, steps_of_calls=counts)
     types = {role: np.dtype(dtype).itemsize for role, dtype in source.dialect.types.items()}
     waiting = len(calls) * window.n_channels * types["input"] + _SPREAD_BYTES
     source.tally.add_array(waiting)  # so that the stack and the plain state together bound the RAM of either form

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _WORDING = {
     "classification": ("in a probability", "keep the label"),
     "regression": ("in the target's units", "stay within 1% of the target's range"),
+    "anomaly": ("in a score", "keep their verdict"),
 }
 
 

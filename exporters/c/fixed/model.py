@@ -9,7 +9,7 @@ from tsk_edge.exporters.c import code
 from tsk_edge.exporters.c.code import CCode, Extras, names_for
 from tsk_edge.exporters.c.fixed import features, forest, general, modes, rules, slices
 from tsk_edge.exporters.c.fixed.close_ups import with_close_ups
-from tsk_edge.exporters.c.fixed.numbers import MOST_REACH, ONE, RANGE, shorts
+from tsk_edge.exporters.c.fixed.numbers import LIMIT, MOST_REACH, ONE, RANGE, shorts
 from tsk_edge.exporters.c.fixed.rules import CANNOT
 from tsk_edge.exporters.c.fixed.units import earlier_units, input_units, output_units
 from tsk_edge.exporters.c.forest import unrolled_size
@@ -20,6 +20,7 @@ from tsk_edge.exporters.precision import FIXED, Precision
 from tsk_edge.exporters.program import Program, by_name, lower
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, float32_resolves
+from tsk_edge.rulebase.familiarity import DEAD_NOVELTY
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end.steps import LinearMap
 from tsk_edge.rulebase.simplify import drop_unread_features
@@ -76,18 +77,31 @@ def _program(rule_base: RuleBase) -> Program:
     program = program.fused(("slice_features", "scale_columns"), "scale_slices")
     program = with_fast_paths(program.fused(("linear_map", "scale_columns"), "scale_lags"), EMITTERS)
     program.require_kinds(EMITTERS, "fixed point")
+    if rule_base.is_detector:
+        return program
     fire, mix, link = program.answer  # the scores become the outputs in place
     assert link.gives is not None
     return replace(program, answer=(fire, replace(mix, gives=link.gives), replace(link, reads=(link.gives,))))
 
 
 def _add_self_test(source: Source, units: Units, reach: int, checksum: int) -> None:
-    rule_base, (fire, mix, link) = source.program.rule_base, source.program.answer
+    rule_base = source.program.rule_base
     low, high = units.integers(code.usual_ends(rule_base))
     rows = code.add_test_rows(source, low, ((high.astype(int) - low) // code.TEST_LEVELS).astype(units.dtype))
-    kinds = {"fire": fire.kind, "mix": mix.kind, "link": link.kind}
+    if rule_base.is_detector:
+        source.add("modes.detector_test", n_rows=len(rows), expected=checksum)
+        source.tally.add_array(2 * len(rule_base.modes.features))
+        return
+    kinds = dict(zip(("fire", "mix", "link"), (step.kind for step in source.program.answer), strict=True))
     source.add("rules.self_test", n_rows=len(rows), reach=reach, expected=checksum, **kinds)
     source.tally.add_array(2 * rule_base.inputs.n_features + 4 * (rule_base.n_rules + rule_base.outputs.size))
+
+
+def _add_flag(source: Source, reach: int) -> None:
+    tests = ["{}({})".format(*source.call_of(step)) for step in source.program.novelty]
+    source.add("rules.flag", tests=tests, reach=reach if reach < ONE - 1 else None)
+    if reach < ONE - 1:
+        source.spend(source.program.rule_base.inputs.n_features, "stop")
 
 
 def _add_float_wrapper(source: Source, rule_base: RuleBase, units: Units, out_units: Units) -> None:
@@ -127,7 +141,8 @@ def build_fixed(
     """
     check_front_end(original.front_end)
     original = drop_unread_features(original, always=True)
-    rule_base = with_close_ups(within_reach(original))
+    is_detector = original.is_detector
+    rule_base = modes.with_wide_ranges(original) if is_detector else with_close_ups(within_reach(original))
     units, out_units = input_units(rule_base), output_units(rule_base.outputs)
     if extras.keeps_units and extras.earlier is not None:
         units, out_units = earlier_units(rule_base, units, out_units, extras.earlier)
@@ -139,19 +154,18 @@ def build_fixed(
     names |= {"unrolled": "UNROLLED " * is_unrolled}
     names |= {"no_answer": f"{names['MACRO']}_NO_ANSWER", "units": units, "output_units": out_units}
     types = {"input": units.dtype, "scaling": "int32", "feature": "int16", "arithmetic": "int32", "output": "int32"}
+    if is_detector:  # its novelty is a score, not a flag
+        names |= {"verdict": "int32_t", "worst": int(DEAD_NOVELTY * LIMIT), "limit": LIMIT}
     source = Source(Dialect(FIXED, types, ("common", "fixed", "fixed_signals"), names), _program(rule_base), original)
     if rule_base.raw_inputs.markers:
         features.add_markers(source, rule_base.raw_inputs)
-    reach = int(shorts((0.5 + rule_base.inputs.reach) * RANGE))
+    reach = ONE - 1 if is_detector else int(shorts((0.5 + rule_base.inputs.reach) * RANGE))
     code.add_program(source, EMITTERS, str(reach))
-    tests = ["{}({})".format(*source.call_of(step)) for step in source.program.novelty]
-    source.add("rules.flag", tests=tests, reach=reach if reach < ONE - 1 else None)
-    if reach < ONE - 1:
-        source.spend(rule_base.inputs.n_features, "stop")
+    if not is_detector:
+        _add_flag(source, reach)
     if extras.self_test:
         _add_self_test(source, units, reach, test_checksum)
     if extras.float_wrapper:
         _add_float_wrapper(source, rule_base, units, out_units)
-    return code.finished(
-        source, Precision(units.dtype, FIXED, "int32", source.names["weight_type"]), (units, out_units), extras
-    )
+    precision = Precision(units.dtype, FIXED, "int32", "int16" if is_detector else source.names["weight_type"])
+    return code.finished(source, precision, (units, out_units), extras)

@@ -1,37 +1,68 @@
 """A row's score in the modes of the training rows, in fixed point."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tsk_edge.errors import require
-from tsk_edge.exporters.c.fixed.numbers import ONE, RANGE, feature_values, longs, shifted_shorts, shorts
+from tsk_edge.exporters.c.fixed.numbers import LIMIT, ONE, RANGE, feature_values, longs, shifted_shorts, shorts
 from tsk_edge.exporters.c.fixed.rules import CANNOT
+from tsk_edge.exporters.c.modes import usual_conditions
 from tsk_edge.exporters.c.source import Source
 from tsk_edge.exporters.program import Step
+from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.whitening import Directions, Links
 
-LIMIT = 1024  # a score of 1, so that one stops at 32
-_SLOPE_BITS = 12
+_LEAST_FAR_SCORE = 4  # of a detector's row whose features stop
+_LEAST_SPREAD = 8  # in a residual's units, whose rounding a narrower one would only magnify
+_MOST_SLOPES = 255  # of one feature together
 _DEVIATION = 256  # so a standardised feature stops 128 deviations from its mean
 _MOST_JUDGED = 256  # more could overflow the sum along a direction
+
+
+def with_wide_ranges(detector: RuleBase) -> RuleBase:
+    """The same scores from wider ranges, so that a row whose features stop at 16 bits is still far from every mode."""
+    inputs, modes, links, profile = detector.inputs, detector.modes, detector.modes.whitening, detector.profile
+    assert isinstance(links, Links)
+    centres, spreads = modes.centres.astype(float), np.broadcast_to(modes.spreads, modes.centres.shape).astype(float)
+    extents = np.sqrt(spreads**2 @ links.features(np.eye(links.n_features)) ** 2)  # of the modes along each feature
+    middles = links.features(centres) - 0.5
+    furthest = np.maximum(np.abs(middles), np.abs(links.residuals(middles))) + _LEAST_FAR_SCORE * extents
+    widths = np.ones(inputs.n_features)
+    widths[modes.features] = np.maximum(1, furthest.max(axis=0) * RANGE / ONE)
+    widths[~inputs.is_numeric | inputs.is_missing_flag] = 1  # those have only two values
+    judged, margins = widths[modes.features], (widths - 1) / 2 * (inputs.high - inputs.low)
+    links = Links(links.leaders, links.slopes * judged[links.leaders] / judged[:, None])
+    centres = links.residuals(0.5 + middles / judged)
+    if profile is not None:
+        means, deviations = 0.5 + (profile.feature_means - 0.5) / widths, profile.feature_deviations / widths
+        profile = replace(profile, feature_means=means, feature_deviations=deviations)
+    return replace(
+        detector,
+        inputs=replace(inputs, low=inputs.low - margins, high=inputs.high + margins),
+        familiarity=replace(modes, whitening=links, centres=centres, spreads=spreads / judged),
+        profile=profile,
+    )
 
 
 def _follow_links(source: Source, modes: Familiarity, links: Links) -> tuple[Array, float]:
     """Returns the centres in the units of the residuals that it gives, and one of those."""
     slopes, judged = links.slopes.astype(float), modes.features
-    require(
-        np.abs(slopes).max() < ONE >> _SLOPE_BITS, f"{CANNOT} a feature that follows another so steeply; float C can"
-    )
+    steepest = np.abs(slopes).sum(axis=1).max()
+    require(steepest <= _MOST_SLOPES, f"{CANNOT} a feature that follows another so steeply; float C can")
     source.sizes["N_LINKS"] = n_links = slopes.shape[1]
-    table = shorts(slopes * 2**_SLOPE_BITS) if slopes.any() else None
-    source.add("rules.follow_links", judged=judged, leaders=judged[links.leaders], slopes=table, bits=_SLOPE_BITS)
+    bits = int(np.log2((ONE - 1) / max(steepest, 1)))  # no sum of products can then overflow
+    table = shorts(slopes * 2**bits) if slopes.any() else None
+    source.add("modes.follow_links", judged=judged, leaders=judged[links.leaders], slopes=table, bits=bits)
     source.spend(len(judged), "follow_links")
-    if slopes.any():
-        source.spend(len(judged), "follower")
-        source.spend(slopes.size, "link" if n_links > 1 else "only link")
     middles = links.residuals(np.full((1, len(judged)), 0.5))  # features count from theirs
-    return (modes.centres - middles) * RANGE, RANGE
+    if not slopes.any():
+        return (modes.centres - middles) * RANGE, RANGE
+    source.spend(len(judged), "follower")
+    source.spend(slopes.size, {1: "only link", 2: "two links"}.get(n_links, "link"))
+    return (modes.centres - middles) * RANGE + 0.5 * slopes.any(axis=1), RANGE  # the shift adds a half on average
 
 
 def _shrink_directions(source: Source, modes: Familiarity, whitening: Directions) -> tuple[Array, float]:
@@ -41,7 +72,7 @@ def _shrink_directions(source: Source, modes: Familiarity, whitening: Directions
     source.sizes["N_DIRECTIONS"] = n_directions
     per_deviation, shifts = shifted_shorts(whitening.scales.astype(float) * _DEVIATION / RANGE, least=32)
     source.add(
-        "rules.shrink_directions",
+        "modes.shrink_directions",
         judged=modes.features,
         means=feature_values(whitening.means),
         per_deviation=per_deviation,
@@ -61,16 +92,16 @@ def far_from_training(source: Source, step: Step[Familiarity]) -> None:
         centres, unit = _follow_links(source, modes, modes.whitening)
     else:
         centres, unit = _shrink_directions(source, modes, modes.whitening)
-    per_spread, shifts = shifted_shorts(LIMIT / (unit * modes.spreads.astype(float)), least=64)
+    per_spread, shifts = shifted_shorts(LIMIT / np.maximum(unit * modes.spreads.astype(float), _LEAST_SPREAD), least=0)
+    floors = longs(np.minimum(modes.floors.astype(float), 2) * LIMIT**2)
     source.add(
-        "rules.far_from_training",
-        mode_centres=shorts(centres),
-        per_spread=per_spread,
-        spread_shifts=shifts,
-        floors=longs(modes.floors.astype(float) * LIMIT**2),
-        squared_limit=LIMIT**2,
+        "modes.nearest_mode", mode_centres=shorts(centres), per_spread=per_spread, shift=shifts.item(), floors=floors
     )
     source.tally.add_array(2 * n_judged, "novelty")
-    source.spend(n_judged, "far_from_training", "judged" if n_judged > 2 else "few judged")
-    if modes.n_modes > 1:
-        source.spend(n_judged * (modes.n_modes - 1), "other mode")
+    source.spend(modes.n_modes, "mode" if modes.n_modes > 1 else "only mode")
+    source.spend(usual_conditions(modes), "condition of a mode", most=modes.centres.size)
+    if source.program.rule_base.is_detector:
+        source.add("modes.score_in_modes")
+        source.spend(1, "score_in_modes")
+    else:
+        source.add("modes.far_from_training", limit=LIMIT)

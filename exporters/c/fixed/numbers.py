@@ -8,6 +8,7 @@ from tsk_edge.rulebase.arrays import Array
 ONE = 1 << 15  # as a share, or as a logarithm to base two
 RANGE = 1 << 13  # a feature's training range
 MOST_REACH = ONE / RANGE - 0.5  # ranges on either side of that, at which 16 bits stop
+LIMIT = 1000  # a score of 1 in the modes, so that one stops at 32
 LONGEST_SHIFT = 31
 FINE = 1 << 14  # parts of a sample's unit, in an amplitude
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from tsk_edge.errors import quote
-from tsk_edge.exporters.c.fixed.numbers import ONE
+from tsk_edge.exporters.c.fixed.numbers import LIMIT, ONE
 from tsk_edge.exporters.c.interface import MOST, Interface, Units, units_of
 from tsk_edge.exporters.c.offsets import needs_true_zero, round_middles
 from tsk_edge.rulebase import Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
+from tsk_edge.rulebase.outputs.anomaly import Anomalies
 
 _STEPS_IN_A_RANGE = 30_000  # at least, in 32 bits
 _STEPS_IN_A_CLOSE_UP = 30_000  # at most
@@ -94,6 +95,8 @@ def input_units(rule_base: RuleBase) -> Units:
 def output_units(outputs: Outputs) -> Units:
     if outputs.classes:
         return Units(np.full(outputs.size, 1 / ONE), np.zeros(outputs.size), "int32")
+    if isinstance(outputs, Anomalies):
+        return Units(np.array([1 / LIMIT]), np.zeros(1), "int32")
     middles, widths = np.atleast_1d(outputs.link.offset, outputs.link.gain)
     return _wide_units(middles - widths / 2, middles + widths / 2)
 
@@ -117,7 +120,7 @@ def earlier_units(rule_base: RuleBase, units: Units, out_units: Units, earlier: 
     if rule_base.front_end is not None:
         steps[needs_true_zero(rule_base.front_end) & (offsets != 0)] = np.nan
     units = _where_they_do(units, steps, offsets, *_column_ranges(inputs))
-    if len(earlier.output_units) == rule_base.outputs.size and not rule_base.outputs.classes:
+    if len(earlier.output_units) == rule_base.outputs.size and not (rule_base.outputs.classes or rule_base.is_detector):
         middles, widths = np.atleast_1d(rule_base.outputs.link.offset, rule_base.outputs.link.gain)
         steps, offsets = np.array(earlier.output_units).T
         out_units = _where_they_do(out_units, steps, offsets, middles - 2 * widths, middles + 2 * widths)

@@ -10,6 +10,8 @@ static int32_t within(int32_t x, int32_t limit) { return x > limit ? limit : x <
 
 static inline int32_t size_of(int32_t x) { return x < 0 ? -x : x; }
 
+static INLINE int is_short(int32_t x) { return x == (int16_t)x; }
+
 static inline int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
 
 static inline int32_t squared(int32_t x) { return x * x; }
