@@ -81,7 +81,7 @@ class _Service:
         connection = connection_of(request)
         try:
             body = await read_body(request, self.access.max_body, self.upload_budget)
-            answer = await self.workers.run(Job(work, *model.loaded, body, has_records), connection)
+            answer = await self.workers.run(Job(work, model.loaded, body, has_records), connection)
         finally:
             self.upload_budget.release(connection)
         if answer.json_length is None:

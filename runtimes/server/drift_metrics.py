@@ -37,7 +37,7 @@ class DriftMetrics(Collector):
         drifted = gauge("drifted_signals", "Signals that have drifted", "kind")
         figures = {name: gauge(f"drift_{name}", meaning, "kind", "name") for name, meaning in _OF_A_SIGNAL.items()}
         for model, served in self._models.items():
-            predictor, monitor = served.loaded
+            predictor, monitor, *_ = served.loaded
             files.add_metric([model, predictor.file.checksum], 1)
             if monitor is None:
                 continue

@@ -53,6 +53,10 @@ def _require_same_job(old: RuleBase, new: RuleBase) -> None:
 class Loaded(NamedTuple):
     predictor: Predictor
     monitor: DriftMonitor | None  # each file has its own, as it is compared with its own training rows
+    # These tell how much work a request is. Asking the rule base each time would slow a small one.
+    row_size: int
+    n_outputs: int
+    cells_per_row: int
 
 
 class ServedModel:
@@ -72,7 +76,9 @@ class ServedModel:
     def _load(self) -> Loaded:
         predictor = Predictor(self.path)
         self_test(predictor, self.path)
-        return Loaded(predictor, DriftMonitor(predictor, self._drift_window) if self._drift_window else None)
+        monitor = DriftMonitor(predictor, self._drift_window) if self._drift_window else None
+        rule_base = predictor.rule_base_
+        return Loaded(predictor, monitor, rule_base.row_size, rule_base.outputs.size, rule_base.cells_per_row)
 
     def log_drift_notes(self) -> None:
         if self.loaded.monitor is not None and self.loaded.monitor.notes:

@@ -217,7 +217,9 @@ def _write_json(
 def _count_out_of_range_rows(X: Array, predictor: Predictor) -> int:
     count = 0
     for rows in row_chunks(len(X), math.prod(X.shape[1:]), _CELLS_AT_ONCE):
-        count += int(np.count_nonzero(predictor.rule_base_.raw_out_of_range(X[rows]).any(axis=1)))
+        is_outside = predictor.rule_base_.raw_out_of_range(X[rows])
+        if np.count_nonzero(is_outside):  # which is seldom, and far quicker to ask
+            count += int(np.count_nonzero(is_outside.any(axis=1)))
     return count
 
 

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from starlette.exceptions import HTTPException
 
 from tsk_edge.errors import TskEdgeError
-from tsk_edge.explain.drift import DriftMonitor
-from tsk_edge.runtimes.predictor import Predictor
 from tsk_edge.runtimes.server.connections import Connection, most_connections
 from tsk_edge.runtimes.server.inference import Answer, NeedsTime
 from tsk_edge.runtimes.server.memory import SMALL_BYTES, STALLED_SECONDS, Budget, busy, work_bytes
+from tsk_edge.runtimes.server.models import Loaded
 
 Work = Callable[..., Answer]  # it takes the predictor and the body, and `monitor` and `has_time` by name
 
@@ -26,8 +25,7 @@ _WAIT_FOR_ROOM_SECONDS = STALLED_SECONDS + 1  # enough for an answer that no one
 @dataclass
 class Job:
     work: Work
-    predictor: Predictor
-    monitor: DriftMonitor | None
+    model: Loaded
     body: bytes
     has_records: bool  # or else a tensor
     has_time: bool = False  # as it is among the large ones
@@ -36,18 +34,17 @@ class Job:
         """A short body can still be much work: records may leave out columns, and classes may be many."""
         if self.has_time or len(self.body) > SMALL_BYTES:
             return False
-        n_columns, n_outputs = self.predictor.rule_base_.row_size, self.predictor.rule_base_.outputs.size
+        n_columns, n_outputs = self.model.row_size, self.model.n_outputs
         most_rows = self.body.count(b"{") if self.has_records else len(self.body) // n_columns
         return most_rows <= 1 or most_rows * (n_columns + n_outputs) <= _SMALL_CELLS
 
     def is_tiny(self) -> bool:
-        is_small_model = self.predictor.rule_base_.cells_per_row <= _SMALL_MODEL
-        return len(self.body) <= _TINY_BODY and is_small_model and self.is_small()
+        return len(self.body) <= _TINY_BODY and self.model.cells_per_row <= _SMALL_MODEL and self.is_small()
 
     def run(self) -> Answer | HTTPException:
         """A refusal is returned, as the traceback of a raised one would keep the parsed body alive."""
         try:
-            return self.work(self.predictor, self.body, monitor=self.monitor, has_time=self.has_time)
+            return self.work(self.model.predictor, self.body, monitor=self.model.monitor, has_time=self.has_time)
         except TskEdgeError as error:
             return HTTPException(400, str(error))
         except MemoryError:

@@ -137,7 +137,7 @@ def test_drift_metrics_keep_names_as_text_and_begin_anew_with_a_new_file(predict
 def test_an_anomaly_detector_is_served_and_watched():
     tsk_edge.export(tsk_edge.TSKAnomalyDetector(random_state=0).fit(TABLE), "m.onnx")
     served = ServedModel(Path("m.onnx"))
-    predictor, monitor = served.loaded
+    predictor, monitor, *_ = served.loaded
     odd = {"material": "brass", ODD_NAME: 50}
     normal, fault, bad = ask(predictor, [odd | {ODD_NAME: 5}, odd, {}], "flag_bad_rows")
     assert [answer["anomaly"] for answer in (normal, fault, bad)] == [False, True, None] and bad["unfamiliar"]
