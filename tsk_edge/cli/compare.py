@@ -155,6 +155,7 @@ def compare(
     Rules, features, size and latency (of one row, on this machine) are those of each model fitted on all rows.
     Nothing is saved.
     """
+    require(not training.roles.are_for_a_detector, "there is one family of anomaly detectors, and train measures it")
     families, dataset = _families(models), training.read(data)
     with needs_extra("train"):
         from tsk_edge.estimators.cross_validation import splits_of

@@ -26,6 +26,12 @@ truth_option = click.option(
 groups_option = click.option(
     "--group", "groups", multiple=True, metavar="COL", help="Begin new windows where this column changes."
 )
+normal_option = click.option(
+    "--normal", multiple=True, metavar="LABEL", help="For a detector: a label that is normal. The others are faults."
+)
+faults_option = click.option(
+    "--faults", multiple=True, metavar="PATH", help="For a detector: a table or recordings of known faults."
+)
 bad_rows_option = click.option(
     "--flag-bad-rows", is_flag=True, help="Go on after a bad row, such as a torn line, and count it."
 )

@@ -54,7 +54,7 @@ def show_entries(entries: Iterable[tuple[str, object]]) -> None:
 
 def show_quality(heading: str, quality: Quality, outputs: Outputs) -> None:
     show(heading)
-    show_entries(quality_entries(quality))
+    show_entries(quality_entries(quality, outputs))
     if by_class := class_entries(quality, outputs):
         decision = outputs.card_entries.get("decision")
         show(f"By class, {decision}:" if decision else "By class:")

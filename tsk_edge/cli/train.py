@@ -20,17 +20,21 @@ from tsk_edge.cli.training import (
 )
 from tsk_edge.data.aligning import for_model, roles_for
 from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.tasks import ANOMALY
 from tsk_edge.errors import TskEdgeError, needs_extra, quote, require, suggest
 from tsk_edge.explain.quality import has_seen
 from tsk_edge.explain.summary import telling_blanks_text
 from tsk_edge.files import CHECKPOINT, check_output
-from tsk_edge.registry import WRITTEN
+from tsk_edge.registry import DETECTOR, WRITTEN
+from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.names import code_finder
 from tsk_edge.rulebase.simplify import merge_rules
 from tsk_edge.wording import counted
 
 if TYPE_CHECKING:
     from tsk_edge.estimators.base import TSKEstimator
+
+_MOST_NAMED = 20
 
 
 def _estimator(family: str, task: str, parameters: dict[str, Any]) -> "TSKEstimator":
@@ -49,7 +53,9 @@ def _estimator(family: str, task: str, parameters: dict[str, Any]) -> "TSKEstima
 
 def _started(start: str, training: Training, data: tuple[str, ...]) -> tuple[Dataset, dict[str, Any]]:
     """The dataset and the parameters for tuning a model's rules."""
-    rule_base, parameters = merge_rules(open_model(start).rule_base_), training.parameters
+    opened = open_model(start).rule_base_
+    require(not opened.is_detector, f"{start} is an anomaly detector, which --start cannot tune; use tsk-edge adapt")
+    rule_base, parameters = merge_rules(opened), training.parameters
     for name in parameters.keys() - {"max_conditions", "max_terms", "positive", "random_state"}:
         raise TskEdgeError(f"{name} does not go with --start; the rules themselves say what the model is")
     parameters = parameters | {"impute": None if rule_base.inputs.fill is None else "median"}
@@ -91,6 +97,54 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
     show_entries(entries)
 
 
+def _suspects(data: Dataset, rows: Array) -> list[dict[str, Any]]:
+    """Each one's file, and its last line or row in that, unless files are whole recordings."""
+    places, files = data.table.origins(data.places[rows])
+    names = [data.table.source] * len(rows) if files is None else files.tolist()
+    word = data.table.place_word
+    return [
+        {"file": name} | ({} if word == "recording" else {word: at})
+        for name, at in zip(names, places.tolist(), strict=True)
+    ]
+
+
+def _suspects_text(suspects: list[dict[str, Any]]) -> str:
+    by_file: dict[str, list[str]] = {}
+    for suspect in suspects[:_MOST_NAMED]:
+        by_file.setdefault(suspect["file"], []).extend(f"{word} {at}" for word, at in suspect.items() if word != "file")
+    named = "; ".join(", ".join([file, *places]) for file, places in by_file.items())
+    return named + (f"; --json names {len(suspects) - _MOST_NAMED:,} more" if suspects[_MOST_NAMED:] else "")
+
+
+def _train_detector(paths: tuple[str, ...], training: Training, output: str, as_json: bool) -> None:
+    """It measures itself, as it sets its limit."""
+    with needs_extra("train"):
+        from tsk_edge.checkpoint import write_checkpoint
+        from tsk_edge.estimators.train import train
+
+    detector: Any = _estimator(DETECTOR, ANOMALY.name, training.parameters)
+    data = training.read(paths)
+    training.announce(f"Training {type(detector).__name__}", data)
+    rule_base, noun = train(data, detector).rule_base, training.noun(data)
+    if (method := rule_base.card.validation) is not None:
+        omissions = {name: count for name, count in data.omissions.items() if count}
+        rule_base = rule_base.with_quality(method, (rule_base.card.quality or {}) | omissions)
+    write_checkpoint(detector._checkpoint_of(replace(rule_base, front_end=data.front_end)), output)
+    quality, suspects = rule_base.card.quality, _suspects(data, detector.suspects_)
+    if suspects:
+        note(f"Warning: left out {counted(len(suspects), noun)} as suspected faults: {_suspects_text(suspects)}")
+    if quality is None:
+        note(f"Warning: there are too few {noun}s to hold some out, so expect more false alarms than you asked for")
+    if as_json:
+        report = {"file": output, "family": DETECTOR, "rows": rule_base.card.training_rows, "features": data.X.shape[1]}
+        report |= dataset_report(data) | {"false_alarms_asked": detector.false_alarms, "alarm": list(detector.alarm)}
+        show_json(report | {"measured_by": method, "quality": quality, "suspects": suspects})
+        return
+    if quality is not None:
+        show_quality(f"Quality from {method}:", quality, rule_base.outputs)
+    show(f"Wrote {output}, with {counted(rule_base.modes.n_modes, 'rule')} for what is normal")
+
+
 @click.command(short_help="Train a model on tables or recordings, and save a checkpoint.", epilog=FAMILY_HELP)
 @data_argument
 @click.option("--model", "family", metavar="NAME", help="The family. [sparse]")
@@ -129,7 +183,13 @@ def train(
     With --window or --clips, DATA may be recordings: WAV, CSV or JSON files in folders or zip files, or a 3-D array.
 
     Quality is measured on rows that training did not see; the saved model is then trained on all rows.
+
+    With --task anomaly, DATA is normal and needs no target. Known faults only measure the detector.
     """
+    if training.roles.are_for_a_detector:
+        given = {"model": family, "start": start, "add-rules": add_rules, "recall": recall, "positive": positive}
+        for option in (name for name, value in (given | {"folds": folds}).items() if value is not None):
+            raise TskEdgeError(f"--{option} does not go with --task anomaly")
     require(not (start and family), "--start excludes --model, as the rules say what the model is")
     require(start or not add_rules, "--add-rules needs --start")
     family = WRITTEN if start else family_named(family or "sparse")
@@ -139,6 +199,9 @@ def train(
         not output.endswith((".onnx", ".c", ".rules", ".fis")),
         "train writes a checkpoint, such as model.pt; tsk-edge export converts it",
     )
+    if training.roles.are_for_a_detector:
+        _train_detector(data, training, output, as_json)
+        return
     require(recall is None or folds != 0, "--recall is set on held-out rows, so it needs folds")
     dataset, parameters = (
         (training.read(data), dict(training.parameters)) if start is None else _started(start, training, data)

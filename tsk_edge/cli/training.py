@@ -1,6 +1,7 @@
 """What train and compare share: their options, and the dataset that those describe."""
 
 import ast
+import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,16 +10,26 @@ from typing import Any
 
 import click
 
-from tsk_edge.cli.options import Command, bad_rows_option, names_option, table_options, take_options
+from tsk_edge.cli.options import (
+    Command,
+    bad_rows_option,
+    faults_option,
+    names_option,
+    normal_option,
+    table_options,
+    take_options,
+)
 from tsk_edge.cli.output import note
 from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.kinds import has_a_label_column
 from tsk_edge.data.recorded.collection import Paths, is_collection, open_collection
 from tsk_edge.data.roles import Roles
 from tsk_edge.data.table import ReadOptions
-from tsk_edge.data.tasks import REGRESSION
+from tsk_edge.data.tasks import ANOMALY, REGRESSION
 from tsk_edge.data.training_file import read_dataset, read_training_set
 from tsk_edge.errors import listing, quote, require, suggest
 from tsk_edge.registry import FAMILIES, TASKS
+from tsk_edge.rulebase.outputs.anomaly import LONGEST_ALARM
 from tsk_edge.wording import counted
 
 _FAMILY_NAMES = ", ".join(FAMILIES)
@@ -33,6 +44,8 @@ _PARAMETER_OPTIONS = (
     "max_instructions",
     "max_ram",
     "impute",
+    "false_alarms",
+    "alarm",
 )
 
 
@@ -70,6 +83,15 @@ def _bands(context: click.Context, option: click.Parameter, text: str | None) ->
         raise click.BadParameter("give octaves, even, a number of bands, or their edges, such as 0.5,2,8") from None
 
 
+def _alarm(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*([0-9]{1,3})\s*/\s*([0-9]{1,3})\s*", text)
+    if match is None or not 1 <= int(match[1]) <= int(match[2]) <= LONGEST_ALARM:
+        raise click.BadParameter(f"give K/N, such as 3/5, with K at most N and N at most {LONGEST_ALARM}")
+    return int(match[1]), int(match[2])
+
+
 def family_named(text: str) -> str:
     """In any letter case, and with or without its hyphen."""
     for name in FAMILIES:
@@ -100,9 +122,24 @@ class Training:
     signal: SignalOptions
     reading: ReadOptions
 
+    def __post_init__(self) -> None:
+        has, is_detector = self.parameters.get, self.roles.are_for_a_detector
+        for_detectors = {"--false-alarms": has("false_alarms"), "--alarm": has("alarm")}
+        for_detectors |= {"--normal": self.reading.normal or None, "--faults": self.reading.faults or None}
+        for_others = {"--increasing or --decreasing": has("monotone"), "--target-lags": self.signal.target_lags}
+        for_others |= {"--max-conditions": has("max_conditions"), "--max-terms": has("max_terms")}
+        for option, value in (for_others if is_detector else for_detectors).items():
+            require(value is None, f"{option} {'does not go with' if is_detector else 'needs'} --task anomaly")
+
     def has_labels_in_paths(self, paths: Paths) -> bool:
-        is_cut = self.signal.window or self.signal.clips
-        return bool(is_cut and not self.roles.targets and is_collection(paths, self.reading))
+        """Whether to read them as recordings. One table stays a table, whatever faults come with it."""
+        is_cut, reading = self.signal.window or self.signal.clips, replace(self.reading, faults=())
+        if not is_cut or self.roles.targets or not is_collection(paths, reading):
+            return False
+        if not self.roles.are_for_a_detector:
+            return True
+        with open_collection(paths, replace(reading, note=lambda message: None), self.roles.group) as collection:
+            return not has_a_label_column(collection)
 
     def _features(self, paths: Paths, impute: bool) -> Dataset:
         roles, signal, reading = self.roles, self.signal, self.reading
@@ -142,16 +179,21 @@ class Training:
         require(isinstance(parameters.get("cv"), int | None), "here, cv must be a number of folds")
         data = self._features(paths, impute=parameters.get("impute") is not None)
         only = listing(data.y[:1].tolist())
-        require(data.task.can_learn(data.y), f"the target has only one class, {only}; a classifier needs two")
+        problem = f"the target has only one class, {only}; a classifier needs two, and --task anomaly does not"
+        require(data.task.can_learn(data.y), problem if data.task.is_supervised else "no normal data is left")
         return replace(data, settled_scheme=data.scheme)
+
+    def noun(self, data: Dataset) -> str:
+        return "clip" if self.signal.clips else "row" if data.starts is None else "window"
 
     def announce(self, doing: str, data: Dataset) -> None:
         """Says what was made of the table."""
         roles, (n_rows, n_features) = self.roles, data.X.shape
         override = "" if roles.task or self.signal.target_lags or data.y.ndim > 1 else "; --task overrides"
         note(f"Task: {data.task.name} ({data.task_reason}{override})")
-        rows = counted(n_rows, "clip" if self.signal.clips else "row" if data.starts is None else "window")
-        note(f"{doing} on {rows} and {counted(n_features, 'feature')}")
+        rows, n_faults = self.noun(data), int(data.is_fault.sum())
+        faults = f", with {counted(n_faults, rows)} of faults set aside" if n_faults else ""
+        note(f"{doing} on {counted(n_rows - n_faults, rows)} and {counted(n_features, 'feature')}{faults}")
         is_given = roles.independent or roles.group or roles.time or self.reading.names or data.scheme.are_recordings
         note(f"Holding out {data.scheme}{'' if is_given else ' (--group, --time and --independent override)'}")
 
@@ -166,7 +208,8 @@ def unknown_parameter(name: str, task: str, known: list[str]) -> str:
     """Advice for a parameter that the chosen families lack."""
     from tsk_edge.families import estimator_for
 
-    owners = [f"--model {family}" for family in FAMILIES if name in estimator_for(family, task)().get_params()]
+    families = [] if task == ANOMALY.name else FAMILIES
+    owners = [f"--model {family}" for family in families if name in estimator_for(family, task)().get_params()]
     if not owners:
         return suggest(name, known)
     return f"it belongs to {' or '.join(owners[:4])}{', among others' if owners[4:] else ''}"
@@ -181,7 +224,22 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         help="The column to predict, by name or by number from 1. Repeat it for several numbers. "
         "[y in an .npz, or the labels of recordings]",
     ),
-    click.option("--task", type=click.Choice(list(TASKS)), help="[picked from the target]"),
+    click.option(
+        "--task",
+        type=click.Choice([*TASKS, ANOMALY.name]),
+        help="anomaly learns from normal data, and needs no target. [picked from the target]",
+    ),
+    click.option(
+        "--false-alarms",
+        type=click.FloatRange(0, 0.5, min_open=True),
+        metavar="SHARE",
+        help="For a detector: the share of normal data that it may flag. [0.01]",
+    ),
+    click.option(
+        "--alarm", callback=_alarm, metavar="K/N", help="For a detector: sound an alarm at K anomalies in the last N."
+    ),
+    normal_option,
+    faults_option,
     click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter of the model."),
     click.option("--max-rules", type=click.IntRange(1), metavar="N", help="At most N rules. [128]"),
     click.option("--max-conditions", type=click.IntRange(1), metavar="N", help="At most N conditions in a rule. [8]"),

@@ -13,7 +13,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.times import is_time_name
 
 FEATURE, CATEGORY = "feature", "category"  # what a model reads
-ROW_INDEX, ID, TIME, UNUSED = "row index", "ID", "time", "unused"  # what is left out
+ROW_INDEX, ID, TIME, COUNTER, UNUSED = "row index", "ID", "time", "counter", "unused"  # what is left out
 
 _INDEX_NAME = re.compile(r"(.*[_ .])?(idx|index|row|no\.?|nr|#)", re.I)
 _COUNTER_NAME = re.compile(
@@ -30,6 +30,7 @@ _DEVICE_NAME = re.compile(
 _SUBJECT_NAME = re.compile(
     r"(subject|patient|participant|person|user|recording|session)[_ .]?(id|no\.?|nr|#|number)?", re.I
 )
+_PERIOD_NAME = re.compile(r"(run|trial|take|test|experiment|cycle|day|week|month|year|date)([_ .]?(no\.?|nr))?", re.I)
 _UNIT = r"pct|percent|%|°\w?|deg_?[cf]?|[kmg]?hz|rpm|ppm|[km]?ohms?|db|[mk]?pa|m?bar|psi|[nuµmck]m|[mk][gvaw]|ml"
 _NAME_WITH_UNIT = re.compile(rf"({_UNIT})|.*[_ ./(\[]({_UNIT}|[cfkvawmg])[)\]]?", re.I)
 _NUMBERED_WORD = re.compile(r"(\D+)(\d{1,18})")
@@ -116,6 +117,26 @@ def role_of_numbers(name: str, values: Array) -> Guess | None:
     # Sorted ages start elsewhere, and doses have fewer levels.
     starts_as_ids = values[0] >= 100 or (values[0] in (0, 1) and n_distinct >= 2 * _MANY)
     return Guess(ID, is_sure=False) if is_whole and starts_as_ids and np.isin(steps, (0, 1)).all() else None
+
+
+def role_without_target(name: str, values: Array, files: Array | None = None) -> str | None:
+    """Of numbers that a detector must not watch, as all later values or those of another unit would be anomalies."""
+    is_known = ~np.isnan(values)
+    values, files = values[is_known], None if files is None else files[is_known]
+    n_distinct, steps, is_whole = len(np.unique(values)), np.diff(values), not (values % 1).any()
+    comes_in_runs = np.count_nonzero(steps) < n_distinct <= max(1, len(values) / 4)
+    takes_turns = 1 < n_distinct < len(values) / 4 and (values[n_distinct:] == values[:-n_distinct]).all()
+    if is_whole and (_ID_NAME.fullmatch(name) or _SUBJECT_NAME.fullmatch(name)):
+        return ID
+    if is_whole and (comes_in_runs or takes_turns) and (names_a_source(name) or could_be_serials(name, values)):
+        return ID
+    if is_whole and comes_in_runs and (_PERIOD_NAME.fullmatch(name) or _INDEX_NAME.fullmatch(name)):
+        return ID
+    steps = steps if files is None else steps[files[1:] == files[:-1]]  # each file may count for itself
+    is_in_order = (steps >= 0).all() or (steps <= 0).all()
+    if np.count_nonzero(steps) >= _MANY and (is_in_order or (is_whole and (steps == 1).mean() > 0.9)):
+        return COUNTER
+    return None
 
 
 def could_be_serials(name: str, values: Array) -> bool:

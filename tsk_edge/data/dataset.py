@@ -11,7 +11,7 @@ from tsk_edge.data.columns import Column
 from tsk_edge.data.folds import FOLDS, Scheme, Split, choose_scheme
 from tsk_edge.data.relations import Relations, relations_of
 from tsk_edge.data.table import Table
-from tsk_edge.data.tasks import Task
+from tsk_edge.data.tasks import FAULT, Task
 from tsk_edge.errors import without_warnings
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
@@ -76,6 +76,11 @@ class Dataset:
         columns = sorted((*self.features, *self.left_out), key=lambda column: column.place)
         return {c.name: c.asked if c.asked in ("group", "time") else c.role for c in columns if c.name}
 
+    @property
+    def is_fault(self) -> Array:
+        """For each row, whether it is one that only measures a detector."""
+        return np.zeros(len(self.y), bool) if self.task.is_supervised else self.y == FAULT
+
     def folds(self, rng: np.random.Generator, n_folds: int = FOLDS) -> list[Split]:
         return self.scheme.folds(self.y, self.task, rng, n_folds)
 
@@ -107,7 +112,7 @@ class Dataset:
     @property
     def skipped_places(self) -> tuple[int, ...]:
         """Of the columns that are no features, in a file without names. A model can then take such a file whole."""
-        if self.table.has_header or not self.target_places:
+        if self.table.has_header or not self.features:
             return ()
         others = {*self.table.extras, *(column.place for column in self.features)}
         return tuple(sorted(set(range(len(self.table.names))) - others))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tsk_edge.data.relations import autocorrelation, duplicate_groups, keeps_moving
-from tsk_edge.data.tasks import Task
+from tsk_edge.data.tasks import FAULT, Task
 from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.framing import Framing, overlapping
@@ -20,6 +20,7 @@ Split = tuple[Array, Array]  # the rows to train on, and those held out
 FOLDS = 5
 _BLOCK_ROWS, _MOST_BLOCKS_IN_A_FOLD = 100, 4
 _IN_BLOCKS, _IN_A_SERIES = 0.5, 0.9  # the autocorrelation of such rows
+_FEWEST_RECORDINGS, _DRIFTS = 4, "normal drifts"
 _HELD_OUT = {
     "rows": "rows at random",
     "groups": "whole groups",
@@ -53,6 +54,22 @@ class Scheme:
         return cls("groups", recordings, reason, starts, length, are_recordings=True)
 
     @classmethod
+    def of_later_recordings(cls, ranks: Array, kinds: Array, starts: Array | None, length: int) -> "Scheme":
+        """For a detector, from each row's recording in the order of time. A few have their later parts held out."""
+        progress, has_whole = np.zeros(len(ranks)), False
+        n_recordings = {kind: len(np.unique(ranks[kinds == kind])) for kind in np.unique(kinds).tolist()}
+        if starts is None and np.median(list(n_recordings.values())) < _FEWEST_RECORDINGS:
+            return cls("periods", ranks, _DRIFTS, are_recordings=True)
+        for kind, count in n_recordings.items():
+            if count >= _FEWEST_RECORDINGS or starts is None:
+                progress[kinds == kind], has_whole = _share_before(ranks[kinds == kind]), has_whole or kind != FAULT
+                continue
+            for rank in np.unique(ranks[kinds == kind]):
+                progress[ranks == rank] = _share_before(starts[ranks == rank])
+        reason = _DRIFTS if has_whole else f"{_DRIFTS}, and there are too few recordings to hold out whole ones"
+        return cls("periods", progress, reason, starts, length, are_recordings=has_whole)
+
+    @classmethod
     def of_windows(cls, framing: Framing, starts: Array) -> "Scheme":
         """Where they have no groups. A soft sensor is judged on later periods."""
         kind = "blocks" if framing.labelled_whole else "periods"
@@ -69,7 +86,8 @@ class Scheme:
         return cls(kind, np.arange(len(z)), "neighbouring rows resemble each other")
 
     def __str__(self) -> str:
-        return f"{'whole recordings' if self.are_recordings else _HELD_OUT[self.kind]}, because {self.reason}"
+        recordings = "later recordings" if self.kind == "periods" else "whole recordings"
+        return f"{recordings if self.are_recordings else _HELD_OUT[self.kind]}, because {self.reason}"
 
     @property
     def rows_are_related(self) -> bool:
@@ -77,6 +95,8 @@ class Scheme:
 
     def method(self, n_folds: int, y: Array, task: Task) -> str:
         """As the end of "quality from ..."."""
+        if self.kind == "periods" and self.are_recordings:
+            return f"{counted(n_folds, 'set')} of later recordings, each predicted from those before it"
         if self.kind == "periods":
             within = " of each class" if _is_sorted_by_class(task.classes(y), self.units) else ""
             return f"{counted(n_folds, 'later period')}{within}, each predicted from the rows before it"
@@ -163,7 +183,8 @@ def choose_scheme(data: "Dataset") -> Scheme:
     require(not data.independent or framing.hop >= framing.length, "--independent cannot hold for windows that overlap")
     if data.independent or data.relations.times is not None or scheme.kind == "groups":
         return replace(scheme, starts=data.starts, length=framing.length)
-    return Scheme.of_windows(framing, data.starts)
+    scheme = Scheme.of_windows(framing, data.starts)
+    return scheme if data.task.is_supervised else replace(scheme, kind="periods", reason=_DRIFTS)
 
 
 def _scheme_of_rows(data: "Dataset") -> Scheme:

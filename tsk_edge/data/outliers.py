@@ -86,6 +86,7 @@ def outliers_and_ends(X: Array, y: Array, task: Task) -> tuple[Array, Array]:
 
 def warn_of_outliers(data: Dataset, note: Note) -> None:
     """Of a dataset as it was read, whose every row has a target."""
+    data = data.take(~data.is_fault) if data.is_fault.any() else data
     numeric = [column for column in range(data.X.shape[1]) if column not in data.categories]
     is_outlier, ends = outliers_and_ends(data.X[:, numeric], data.y, data.task)
     columns = [*(data.X[:, column] for column in numeric), *data.task.amounts(data.y).T]

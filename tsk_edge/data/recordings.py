@@ -112,8 +112,17 @@ def together(pieces: Iterable[Array]) -> Iterator[Array]:
         yield np.concatenate(waiting)
 
 
+def ranks_in_time(beginnings: Array, ends: Array) -> Array:
+    """Of recordings. Where their times overlap, each has a clock of its own, and they keep the order that they have."""
+    order = np.argsort(beginnings, kind="stable")
+    n_in_turn = np.count_nonzero(beginnings[order][1:] > ends[order][:-1])
+    return order.argsort() if n_in_turn > 0.9 * (len(order) - 1) else np.arange(len(order))
+
+
 def with_recordings_held_out(data: Dataset, recordings: Array, length: int, note: Note) -> Dataset:
-    """`recordings` has a number for each row."""
+    """`recordings` has a number for each row, which rises with time."""
+    if not data.task.is_supervised:
+        return replace(data, settled_scheme=Scheme.of_later_recordings(recordings, data.y, data.starts, length))
     scheme = Scheme.of_recordings(recordings, data.starts, length)
     is_lone = scheme.lone_rows(data.task.classes(data.y))
     if is_lone.any():

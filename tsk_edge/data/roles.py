@@ -27,11 +27,13 @@ from tsk_edge.data.columns import (
     names_a_source,
     plain_measurements,
     role_of_numbers,
+    role_without_target,
 )
 from tsk_edge.data.dataset import Dataset, from_rows_above
 from tsk_edge.data.evidence import Evidence
+from tsk_edge.data.kinds import could_hold_labels, label_columns
 from tsk_edge.data.table import Batch, Note, Table
-from tsk_edge.data.tasks import Task
+from tsk_edge.data.tasks import ANOMALY, FAULT, Task
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.names import FEW_WORDS, Category, assign_codes
@@ -53,6 +55,10 @@ class Roles:
     independent: bool = False
     are_samples: bool = False  # rows follow one another in time, so whatever counts them is a clock
     feeds_back: bool = False  # the targets are channels too
+
+    @property
+    def are_for_a_detector(self) -> bool:
+        return self.task == ANOMALY.name
 
 
 def _role_of_numbers(table: Table, column: int, values: Array) -> Guess | None:
@@ -114,12 +120,15 @@ class RoleFinder:
         self.categorical = categorical | table.categories
         self.candidates = sorted(set(range(len(table.names))) - self.dropped - (set(targets) - self.kept))
         self.numeric = [c for c in self.candidates if table.looks_numeric(c) and c not in self.categorical]
-        self.text = sorted({*self.candidates, *self.dropped} - set(self.numeric) | set(targets))
+        unasked = set(self.candidates) - self.kept - categorical
+        self.maybe_labels = sorted(unasked.intersection(could_hold_labels(table))) if roles.are_for_a_detector else []
+        self.text = sorted({*self.candidates, *self.dropped} - set(self.numeric) | {*targets, *self.maybe_labels})
 
         self.numbers: dict[int, Array] = {}
         self.codes: dict[int, Array] = {}
         self.categories: dict[int, Category] = {}
         self.reasons: dict[int, str] = {}  # why a column is left out
+        self.labels: list[int] = []  # the columns that look like a detector's labels
         self.doubtful: dict[int, str] = {}  # roles that only the values suggest
         self.remarks: dict[int, str] = {}  # why a column is a feature after all
 
@@ -134,11 +143,13 @@ class RoleFinder:
         extras = table.extras & self.dropped - {*self.given.values(), *table.default_targets, table.file_column}
         if names := [table.names[column] for column in sorted(extras)]:
             self.note(f"left out {listing(names)}: the file sets that apart from the features; --keep takes it in")
-        for column in sorted(set(self.candidates) - set(self.numeric)):
+        self.labels = label_columns(table, {column: batch.texts[column] for column in self.maybe_labels})
+        self.reasons |= {column: f"labels; {table.option('keep', column)} to use it" for column in self.labels}
+        for column in sorted(set(self.candidates) - {*self.numeric, *self.labels}):
             self._look_at_text(column, batch.texts[column])
         by_values = compress(self.numeric, plain_measurements(batch.numbers))
         plain = {c for c in by_values if not names_a_source(table.names[c])} - table.unnamed
-        self.suspects = sorted(set(self.numbers) - self.kept - plain)
+        self.suspects = sorted(set(self.numbers) - self.kept - plain - set(self.labels))
         for column in self.suspects:
             guess = _role_of_numbers(table, column, self.numbers[column])
             if guess and self._leave_out(column, guess.role) and not guess.is_sure:
@@ -148,7 +159,10 @@ class RoleFinder:
         table, is_category = self.table, column in self.categorical
         kind = "category" if is_category else _kind_of_text(table, cells, column in self.kept)
         is_unasked = not (column in self.kept or is_category or len(self.candidates) == 1)
-        if kind == "category" and is_unasked and are_ids(table.names[column], self._words(cells)):
+        is_id = kind == "category" and are_ids(table.names[column], self._words(cells))
+        if self.roles.are_for_a_detector and kind in ("category", "one value"):  # it watches a constant too
+            kind, is_id = "category", is_id or names_a_source(table.names[column])
+        if is_id and is_unasked:
             self.reasons[column] = f"{ID}; {table.option('keep', column)} to use it"
         elif kind == "category":
             self.categories[column], self.codes[column] = _encode(table, column, cells, asked=is_category)
@@ -207,6 +221,15 @@ class RoleFinder:
             elif evidence_besides(column).matters_value_by_value(self.numbers[column][has_target]):
                 ask(column, "a serial number", f"{table.option('group', column)} to hold its values out whole")
 
+    def _without_counters(self, is_normal: Array) -> None:
+        """No target can speak for a doubtful column, so it stays out."""
+        files = self.table.origins(np.asarray(self.batch.places)[is_normal])[1]
+        for column in sorted(self.numbers.keys() - self.kept - self.reasons.keys()):
+            name, values = self.table.names[column], self.numbers[column][is_normal]
+            guess = None if is_normal.all() else role_of_numbers(name, values)
+            if role := guess.role if guess else role_without_target(name, values, files):
+                self._leave_out(column, role)
+
     # The outcome.
 
     def _feature(self, column: int) -> Column:
@@ -223,7 +246,8 @@ class RoleFinder:
                 values = np.array(table.parse(cells, self.batch.places, column))
         if values is not None:
             guess, is_missing = _role_of_numbers(table, column, values), np.isnan(values)
-            role = guess.role if guess else ID if could_be_serials(name, values) else UNUSED
+            is_id = could_be_serials(name, values) or self.reasons.get(column, "").startswith(f"{ID};")
+            role = guess.role if guess else ID if is_id else UNUSED
             if role != TIME and cells and (np.abs(values) > 2**53).any():  # long IDs would merge as floats
                 values = np.array(cells, object)
         else:
@@ -240,19 +264,23 @@ class RoleFinder:
     def dataset(self, task: Task, y: Array, has_target: Array, in_doubt: Note) -> Dataset:
         """y is of the rows that have a target. Where the data cannot tell, a column stays unless `in_doubt` raises."""
         table, batch = self.table, self.batch
-        if not self.roles.are_samples:
+        y_of_all = y[np.maximum(np.cumsum(has_target) - 1, 0)]
+        if not task.is_supervised:
+            self._without_counters(y_of_all != FAULT)
+        elif not self.roles.are_samples:
             self._weigh(task, y, has_target, in_doubt)
         for column, reason in sorted(self.reasons.items()):
             self.note(f"Left out column {table.label(column)} ({reason})")
         features = self.features()
-        require(features, f"{table.source} has no column of numbers or categories besides the target")
+        besides = " besides the target" if self.targets else ""
+        require(features, f"{table.source} has no column of numbers or categories{besides}")
         limits.enforce(len(features), limits.FEATURES, "features")
-        others = {*self.dropped, *self.reasons} - {*table.default_targets, *self.given.values()}
+        others = {*self.dropped, *self.reasons} - {*table.default_targets, *self.given.values(), *self.labels}
         left_out = [self._left_out(column, "drop" if column in self.dropped else "") for column in others]
         left_out += [self._left_out(column, role) for role, column in self.given.items()]
         return Dataset(
             X=batch.numbers if list(features) == self.numeric else np.column_stack(list(features.values())),
-            y=y[np.maximum(np.cumsum(has_target) - 1, 0)],
+            y=y_of_all,
             weights=np.ones(len(has_target)),
             has_target=has_target,
             places=np.asarray(batch.places),

@@ -36,6 +36,8 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     names: str | None = None  # the pattern that finds labels and groups in recordings' paths
+    normal: tuple[str, ...] = ()  # for a detector: the labels that are no faults
+    faults: tuple[str, ...] = ()  # and more paths, which hold only faults
     layouts: dict[tuple[str, ...], Any] | None = None  # of the text files so far, where many are read
     note: Note = lambda message: None  # told about whatever is left out
 

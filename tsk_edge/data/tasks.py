@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from tsk_edge.data.faults import FAULT as FAULT
+from tsk_edge.data.faults import kinds_of
 from tsk_edge.data.table import Note
 from tsk_edge.errors import listing, require
 from tsk_edge.rulebase import Classes
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 class Task(ABC):
     name: ClassVar[str]  # as in the registry, and in a rule base's outputs
     fold_figure: ClassVar[str]  # the figure of quality that is given for each fold
+    is_supervised: ClassVar[bool] = True
 
     # What y says about each row. Folds, outliers and roles go by these alone.
 
@@ -123,16 +127,25 @@ class Regression(Task):
         return answers[:, 0]
 
 
+@dataclass(frozen=True)
 class AnomalyDetection(Task):
     """y is FAULT for a known fault, and else the number of a normal row's kind, such as its folder. Mostly it is 0."""
 
-    name, fold_figure = "anomaly", "false_alarms"
+    name, fold_figure, is_supervised = "anomaly", "false_alarms", False
+
+    normal: Sequence[str] = ()  # the labels that the user calls so
+    needs_normal: bool = True  # as training does. Faults alone can measure a model
 
     def labels(self, y: Array) -> Array:
         return y
 
+    def can_learn(self, y: Array) -> bool:
+        return bool((y != FAULT).any())
+
     def read(self, targets: Sequence["TargetColumn"], note: Note) -> tuple[Array, Array]:
-        raise NotImplementedError
+        [target] = targets
+        name = target.table.names[target.column]
+        return kinds_of(target.cells, self.normal, note, name, self.needs_normal), target.present
 
     def guess(self, y: Array) -> Array:
         return np.zeros(1)
@@ -141,7 +154,6 @@ class AnomalyDetection(Task):
         return (answers[:, 0] > 1).astype(int)
 
 
-FAULT = -1
 CLASSIFICATION, REGRESSION, ANOMALY = Classification(), Regression(), AnomalyDetection()
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.kinds import table_kinds
 from tsk_edge.data.model_input import join_batches
 from tsk_edge.data.outliers import warn_of_outliers
 from tsk_edge.data.recorded.collection import Paths, as_paths
@@ -14,8 +15,10 @@ from tsk_edge.data.recorded.labels import TRAINING
 from tsk_edge.data.roles import RoleFinder, Roles
 from tsk_edge.data.table import BadRows, Batch, Expectation, Note, ReadOptions, Table, names_among
 from tsk_edge.data.targets import TargetColumn, choose_task, report_missing, warn_of_lookalikes
+from tsk_edge.data.tasks import ANOMALY, AnomalyDetection
 from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.files import PathLike
+from tsk_edge.rulebase.names import FEW_WORDS
 from tsk_edge.wording import counted
 
 _FEW_ROWS = 5
@@ -47,15 +50,42 @@ def _describe_features(data: Dataset, note: Note) -> None:
             note(f"Column {column.label} holds numbers in {quote(unit)}")
 
 
+def _as_normal_and_faults(finder: RoleFinder, batch: Batch, options: ReadOptions) -> Dataset:
+    table, goals = finder.table, list(finder.targets)
+    require(len(goals) < 2 or not finder.roles.targets, "a detector takes one --target at most: a column of labels")
+    if goals and not (finder.roles.targets or options.normal) and len(set(batch.texts[goals[0]])) > FEW_WORDS:
+        options.note(f"Left out column {table.label(goals[0])} (the file's target; a detector predicts none)")
+        goals = []
+    goals = [*goals, *finder.labels][:1]
+    kinds = table_kinds(table, batch, next(iter(goals), None), AnomalyDetection(options.normal), options.note)
+    require(ANOMALY.can_learn(kinds[0]), f"{table.source} has only faults; give --normal LABEL if some are normal")
+    return replace(finder.dataset(ANOMALY, *kinds, in_doubt=_stop), task_reason="as asked", target_places=tuple(goals))
+
+
+def _with_targets(finder: RoleFinder, batch: Batch, note: Note) -> Dataset:
+    table, goals = finder.table, finder.targets
+    targets = [TargetColumn(table, goal, batch.texts[goal], batch.places) for goal in goals]
+    cells = targets[0].cells
+    if goals == [0] and table.could_be_transposed and len(set(cells)) == len(cells) > _FEW_ROWS:
+        raise table.misread(f"{table.source}: the target, column {table.label(0)}, has another word in every row")
+    task, reason = choose_task(targets, finder.roles.task, list(finder.features().values()))
+    return replace(finder.dataset(task, *task.read(targets, note), in_doubt=_stop), task_reason=reason)
+
+
 def read_dataset(paths: PathLike | Paths, roles: Roles, options: ReadOptions) -> Dataset:
     """Every row, whatever it lacks."""
-    note, bad_rows = options.note, BadRows(options.note)
-    expected = Expectation(names_among(roles.targets), width=1 if roles.feeds_back else 2)
-    with open_tables(as_paths(paths), options, expected, TRAINING) as table:
+    note, bad_rows, needs_target = options.note, BadRows(options.note), not roles.are_for_a_detector
+    expected = Expectation(names_among(roles.targets), width=2 if needs_target and not roles.feeds_back else 1)
+    with open_tables(as_paths(paths), options, expected, TRAINING, needs_target) as table:
         goals = list(map(table.find, roles.targets) if roles.targets else table.default_targets)
+        if not (needs_target or roles.targets):
+            goals = [goal for goal in goals if goal not in map(table.find, (*options.drop, *roles.keep))]
         advice = "" if table.file_column is None else ". For recordings with labels, give --window N or --clips"
         columns = f"{table.source} has {listing(table.names[: table.file_column])}"
-        require(goals, f"say which column to predict with --target; {columns}{advice}")
+        require(
+            goals or not needs_target,
+            f"say which column to predict with --target, or give --task anomaly if all is normal; {columns}{advice}",
+        )
         require(len(set(goals)) == len(goals), "--target names one column twice")
         finder = RoleFinder(table, roles, options.drop, goals, note)
         batches = table.batches(finder.numeric, finder.text)
@@ -65,16 +95,12 @@ def read_dataset(paths: PathLike | Paths, roles: Roles, options: ReadOptions) ->
     bad_rows.finish("left out")
     finder.look_at(batch)
 
-    targets = [TargetColumn(table, goal, batch.texts[goal], batch.places) for goal in goals]
-    cells = targets[0].cells
-    if goals == [0] and table.could_be_transposed and len(set(cells)) == len(cells) > _FEW_ROWS:
-        raise table.misread(f"{table.source}: the target, column {table.label(0)}, has another word in every row")
-    task, reason = choose_task(targets, roles.task, list(finder.features().values()))
-    data = finder.dataset(task, *task.read(targets, note), in_doubt=_stop)
+    data = _with_targets(finder, batch, note) if needs_target else _as_normal_and_faults(finder, batch, options)
     _describe_features(data, note)
-    names = [table.names[goal] for goal in goals] if table.has_header or goals[0] in table.extras else None
+    are_named = data.target_places and (table.has_header or data.target_places[0] in table.extras)
+    names = [table.names[goal] for goal in data.target_places] if are_named else None
     omissions = {"bad_rows": bad_rows.count, **table.omissions}
-    return replace(data, task_reason=reason, target_names=names, omissions=omissions, left_out_files=table.left_out)
+    return replace(data, target_names=names, omissions=omissions, left_out_files=table.left_out)
 
 
 def complete_rows(data: Dataset, allow_missing: bool, note: Note) -> Dataset:

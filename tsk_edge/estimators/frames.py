@@ -142,7 +142,7 @@ def frame_dataset(table: FrameTable, y: Array, task: Task, roles: Mapping[str, s
         named[role].append(name)
     require(len(named["group"]) < 2 and len(named["time"]) < 2, "roles can name only one group and one time")
     group, time = (next(iter(named[role]), None) for role in ("group", "time"))
-    given = Roles(keep=named["keep"], category=named["category"], group=group, time=time)
+    given = Roles(keep=named["keep"], category=named["category"], group=group, time=time, task=task.name)
     finder = RoleFinder(table, given, named["drop"], (), notes.append)
     with np.errstate(invalid="ignore", over="ignore"):  # an infinite value is named later
         finder.look_at(next(table.batches(finder.numeric, finder.text)))

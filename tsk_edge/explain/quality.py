@@ -17,6 +17,8 @@ _FLOAT16_ROUNDING, _SAMPLING_ERROR = 1e-3, 0.06  # of a stored mean: in ranges, 
 _FIGURES = {  # the name, the format, and what the baseline does
     "accuracy": ("accuracy", ".1%", "always the most common class"),
     "balanced_accuracy": ("balanced accuracy", ".1%", ""),
+    "false_alarms": ("false alarms", ".1%", ""),
+    "caught": ("faults caught", ".1%", ""),
     "auc": ("AUC", ".3f", ""),
     "log_loss": ("log loss", ".3f", ""),
     "r2": ("R2", ".3f", ""),
@@ -59,13 +61,14 @@ def _omissions(quality: Quality) -> list[str]:
         unanswered_text(quality),
         quality.get("left_out_recordings") and f"{counted(quality['left_out_recordings'], 'recording')} left out",
         quality.get("lone_recordings") and f"{counted(quality['lone_recordings'], 'recording')} alone in a class",
+        quality.get("suspected_faults") and counted(quality["suspected_faults"], "suspected fault"),
         quality.get("bad_rows") and counted(quality["bad_rows"], "bad row"),
         quality.get("rows_without_target") and f"{counted(quality['rows_without_target'], 'row')} with no target",
     ]
     return list(filter(None, texts))
 
 
-def quality_entries(quality: Quality) -> list[tuple[str, str]]:
+def quality_entries(quality: Quality, outputs: Outputs | None = None) -> list[tuple[str, str]]:
     entries = []
     if BY_TARGET in quality:
         for target, its_own in quality[BY_TARGET].items():
@@ -87,6 +90,11 @@ def quality_entries(quality: Quality) -> list[tuple[str, str]]:
         text = f"{quality[key]:{style}}"
         if {f"least_{key}", f"most_{key}"} <= set(quality):
             text += f", from {quality[f'least_{key}']:{style}} to {quality[f'most_{key}']:{style}} over the folds"
+        elif f"most_{key}" in quality:
+            text += f", and {quality[f'most_{key}']:{style}} in the worst fold"
+        if key == "false_alarms" and (asked := getattr(outputs, "false_alarms", None)):
+            beside.append(f"asked for: {100 * asked:.3g}%")
+        text += f" of {quality['faults']:,}" if key == "caught" and "faults" in quality else ""
         entries.append((name, f"{text} ({'; '.join(beside)})" if beside else text))
     return entries + [("not covered", text) for text in _omissions(quality)]
 

@@ -147,6 +147,8 @@ def with_best_features(data: Dataset, raw: RawRows, framing: Framing, wishes: Wi
     """As `with_features`. Unless statistics are wished for, it takes the cheapest set that is as good as the best."""
     if wishes.statistics:
         return with_features(data, raw, framing, wishes.transformer(wishes.statistics, framing.rate))
+    if not data.task.is_supervised:
+        return with_features(data, raw, framing, wishes.transformer(["motion"], framing.rate))
     likely, rows = _likely(wishes, raw, framing.rate), _samples_to_judge(raw)
     if len(likely) == 1:
         return with_features(data, raw, framing, *likely.values())

@@ -12,6 +12,7 @@ from tsk_edge.data.columns import FEATURE, Column
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.data.folds import Scheme
 from tsk_edge.data.formats.contents import ArrayTable, Contents
+from tsk_edge.data.kinds import recording_kinds
 from tsk_edge.data.rates import RATE_TOLERANCE, are_one_rate, rate_shown, require_the_rate, rounded_rate
 from tsk_edge.data.recorded.collection import Collection, Recording
 from tsk_edge.data.recorded.labels import (
@@ -21,13 +22,14 @@ from tsk_edge.data.recorded.labels import (
     label_column,
     origin,
     require_numeric_labels,
+    with_groups,
     with_labels,
 )
 from tsk_edge.data.recorded.samples import Channels, Samples, find_channels
-from tsk_edge.data.recordings import OTHER_UNIT, shortest_clip, together, with_recordings_held_out
+from tsk_edge.data.recordings import OTHER_UNIT, ranks_in_time, shortest_clip, together, with_recordings_held_out
 from tsk_edge.data.roles import Roles
 from tsk_edge.data.table import Note
-from tsk_edge.data.tasks import CLASSIFICATION, task_named
+from tsk_edge.data.tasks import CLASSIFICATION, AnomalyDetection, task_named
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase.arrays import Array, clip_array, row_chunks
@@ -52,6 +54,7 @@ class _Found(NamedTuple):
     n_gaps: int
     n_bad_rows: int
     digest: bytes
+    span: tuple[float, float]  # its first and last time, or NaN
     values: Array | None = None  # its samples, if there was room
 
 
@@ -84,7 +87,8 @@ def _look_at(recording: Recording, samples: Samples, clock_name: str, framing: F
     rate = _rate_of(samples, clock_name, framing.usual_step, framing.rate)
     digest = hashlib.blake2b(values.tobytes(), digest_size=16).digest()
     n_gaps = int((is_gap | ~is_usable).sum())
-    return _Found(recording, len(values), starts, rate, framing, n_gaps, samples.n_bad_rows, digest)
+    span = (np.nan, np.nan) if times is None else (times[0], times[-1])
+    return _Found(recording, len(values), starts, rate, framing, n_gaps, samples.n_bad_rows, digest, span)
 
 
 def _read_all(collection: Collection, channels: Channels, framing: Framing, clips: bool) -> list[_Found]:
@@ -169,15 +173,37 @@ def _held_out(data: Dataset, found: list[_Found], owners: Array, length: int, no
         return replace(data, settled_scheme=replace(scheme, reason=f"the recordings are in {len(groups):,} groups"))
     numbers: dict[tuple[str, ...], int] = {}
     units = np.array([numbers.setdefault(origin(recording), len(numbers)) for recording in recordings])
+    if not data.task.is_supervised and len(numbers) == len(found):
+        units = ranks_in_time(*np.array([each.span for each in found]).T)
     return with_recordings_held_out(data, units[owners], length, note)
+
+
+class _Recordings(ArrayTable):
+    """It has no cells. A place in it is a recording, from 1."""
+
+    place_word = "recording"
+    files: Array
+
+    def origins(self, places: Array) -> tuple[Array, Array]:
+        return places, self.files[places - 1]
 
 
 def _dataset(collection: Collection, channels: Channels, found: list[_Found], task_name: str | None) -> Dataset:
     """With a row for each recording, and no features yet."""
     width, names = len(channels.all_names), channels.all_names if channels.has_header else None
     contents = Contents(np.empty((0, width)), names, [(LABEL, np.empty(0, str))], (LABEL,))
-    table, task = ArrayTable(contents, collection.source, collection.options), task_named(task_name or "classification")
-    y, has_target = task.read([label_column(collection, [each.recording for each in found])], collection.note)
+    table, task = (
+        _Recordings(contents, collection.source, collection.options),
+        task_named(task_name or "classification"),
+    )
+    recordings = [each.recording for each in found]
+    table.files = np.array([recording.name for recording in recordings], object)
+    if task.is_supervised:
+        y, has_target = task.read([label_column(collection, recordings)], collection.note)
+    else:
+        y = recording_kinds(collection, recordings, AnomalyDetection(collection.options.normal))
+        has_target = np.ones(len(y), bool)
+        require(task.can_learn(y), f"{collection.source} has only faults; give --normal LABEL if some are normal")
     return Dataset(
         X=np.empty((len(y), 0)),
         y=y,
@@ -191,7 +217,7 @@ def _dataset(collection: Collection, channels: Channels, found: list[_Found], ta
         categories={},
         task=task,
         task_reason="as asked" if task_name else "the recordings have labels",
-        target_names=[LABEL],
+        target_names=[LABEL] if task.is_supervised else None,
         target_places=(width,),
         markers=table.numbers.markers,
     )
@@ -202,12 +228,15 @@ def _labelled(collection: Collection, roles: Roles) -> None:
     advice = "give their groups with --names, as in '{label}/{group}_*'"
     require(collection.is_array or not roles.group, f"--group names a column of a table; for recordings, {advice}")
     keep_side(collection, TRAINING)
+    if roles.are_for_a_detector:
+        with_groups(collection)
+        return
     where = with_labels(collection)
     labels = Counter(recording.label for recording in collection.recordings)
     require(
         len(labels) > 1,
         f"by {where}, every recording has the label {listing(list(labels))}; put each class in a folder of its own, "
-        "give --names, as in '{label}_*', or give --target if a column has the labels",
+        "give --names, as in '{label}_*', --target if a column has the labels, or --task anomaly if all is normal",
     )
     collection.note(f"Labels come from {where}: {listing(list(labels), 12)}")
     if roles.task not in (None, CLASSIFICATION.name):

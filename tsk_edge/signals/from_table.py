@@ -15,6 +15,7 @@ from tsk_edge.data.outliers import warn_of_outliers
 from tsk_edge.data.recordings import (
     by_source,
     clip_spans,
+    ranks_in_time,
     recordings_in,
     window_starts,
     with_recordings_held_out,
@@ -26,7 +27,7 @@ from tsk_edge.errors import listing, quote, require, suggest
 from tsk_edge.explain.quality import unanswered_text
 from tsk_edge.rulebase.arrays import Array, clip_array
 from tsk_edge.rulebase.front_end import FrontEnd
-from tsk_edge.rulebase.front_end.framing import Framing
+from tsk_edge.rulebase.front_end.framing import Framing, changes
 from tsk_edge.signals.choice import Wishes, with_best_features, with_features
 from tsk_edge.signals.lags import Lags
 from tsk_edge.signals.raw_rows import RawRows
@@ -108,6 +109,11 @@ def _with_files_held_out(rows: Dataset, length: int, note: Note) -> Dataset:
     numbers, groups = np.unique(files, return_inverse=True)[1], rows.relations.groups
     if groups is not None and len(np.unique(groups)) < len(set(zip(groups, numbers, strict=True))) == numbers.max() + 1:
         return replace(rows, settled_scheme=Scheme("groups", groups, rows.relations.reason))
+    if not rows.task.is_supervised:
+        firsts = np.flatnonzero(np.append(True, changes([files], len(files))[1:]))
+        numbers, times = changes([files], len(files)).cumsum(), rows.relations.times
+        if times is not None:
+            numbers = ranks_in_time(np.minimum.reduceat(times, firsts), np.maximum.reduceat(times, firsts))[numbers]
     return with_recordings_held_out(rows, numbers, length, note)
 
 
@@ -123,7 +129,7 @@ def windows_of(stream: Stream, note: Note) -> tuple[Dataset, RawRows]:
     note(f"Cut {counted(n_samples, 'sample')} of {counted(n_channels, 'channel')} into {counted(len(ends), 'window')}")
     if unanswered := unanswered_text(counts):
         note(f"Warning: {unanswered}")
-    if labels is not None and len(lost := np.setdiff1d(labels, labels[ends])):
+    if labels is not None and data.task.is_supervised and len(lost := np.setdiff1d(labels, labels[ends])):
         note(f"Warning: no run of {listing(lost.tolist())} is as long as a window, so the model lacks that class")
     rows = replace(data.take(ends), starts=starts, omissions=counts | data.omissions)
     return _with_files_held_out(rows, framing.length, note), RawRows.of(framing.windows(data.X), data.names, starts)
@@ -163,7 +169,7 @@ def _with_targets_last(data: Dataset) -> Dataset:
 
 
 def lagged_dataset(data: Dataset, lags: Lags, note: Note) -> Dataset:
-    lags.set_params(n_targets=len(data.target_places))
+    lags.set_params(n_targets=len(data.target_places) or 1)
     stream = stream_of(data, lags.framing(), note)
     if lags.target_lags:
         stream = stream._replace(data=_with_targets_last(stream.data))

@@ -38,6 +38,7 @@ class Recording:
     open: Callable[[ReadOptions, Expectation], AbstractContextManager[Table]]
     label: str | None = None
     group: str | None = None
+    is_fault: bool = False  # whether the user gave it as one
 
 
 def as_paths(paths: PathLike | Paths) -> Paths:
@@ -58,8 +59,7 @@ def _is_archive(path: PathLike) -> bool:
 
 def is_collection(paths: Paths, options: ReadOptions) -> bool:
     """Whether these are recordings or several files, rather than one table."""
-    path = paths[0]
-    if len(paths) > 1 or os.path.isdir(path) or options.names is not None:
+    if len(paths) > 1 or options.faults or os.path.isdir(path := paths[0]) or options.names is not None:
         return True
     if not os.path.isfile(path):  # a pipe can be read only once
         return False
@@ -109,6 +109,7 @@ class Collection:
     """`open_collection` makes it. Whoever reads it does so under `tolerating`, and ends with `finish`."""
 
     def __init__(self, paths: Paths, options: ReadOptions, closing: ExitStack) -> None:
+        paths = [*paths, *options.faults]
         self.source = os.fspath(paths[0]) + (f" and {counted(len(paths) - 1, 'other path')}" if paths[1:] else "")
         self.recordings: list[Recording] = []
         self.given_labels: dict[tuple[str, ...], str | None] = {}  # by the recordings' parts
@@ -136,6 +137,14 @@ class Collection:
                 self.recordings.append(Recording(name, (*parts, str(place)), partial(table, name), label, its_group))
         else:
             self.recordings.append(Recording(path, parts, partial(_open_regular, path)))
+
+    def add_faults(self, path: str, group: str | None) -> None:
+        """They may lie among the others too."""
+        n_before = len(self.recordings)
+        self.add(path, group)
+        faults = {each.parts: replace(each, is_fault=True) for each in self.recordings[n_before:]}
+        require(faults, f"{path} holds no recordings")
+        self.recordings = [each for each in self.recordings[:n_before] if each.parts not in faults] + [*faults.values()]
 
     def _add_archive(self, path: str, parts: tuple[str, ...]) -> None:
         archive = self._closing.enter_context(zipfile.ZipFile(path))
@@ -225,5 +234,7 @@ def open_collection(paths: Paths, options: ReadOptions, group: str | None = None
         collection = Collection(paths, options, closing)
         for path in dict.fromkeys(os.fspath(each) for each in paths):
             collection.add(path, group)
+        for path in options.faults:
+            collection.add_faults(path, group)
         collection.settle()
         yield collection

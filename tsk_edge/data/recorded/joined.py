@@ -34,22 +34,24 @@ def _free_name(name: str, taken: list[str]) -> str:
 class JoinedTable(Table):
     """After the files' own columns comes one with each row's file, and one with the group where --names gives that."""
 
-    def __init__(self, collection: Collection, expected: Expectation) -> None:
+    def __init__(self, collection: Collection, expected: Expectation, needs_target: bool = True) -> None:
         self.collection, self._expected, self.source = collection, expected, collection.source
         require(
             not collection.is_array,
             f"{self.source} holds recordings with labels in y; give no --target, and --window N or --clips",
         )
         pattern = with_groups(collection)
-        require(not (pattern and pattern.has_label), "a column holds the target, so --names must have no {label}")
+        has_label = needs_target and pattern and pattern.has_label
+        require(not has_label, "a column holds the target, so --names must have no {label}")
+        has_groups = pattern is not None and "{group}" in pattern.text
         first = first_table(collection, expected)
         if first is None:  # the first file's own error says why
             with collection.open(collection.recordings[0], expected) as first:
                 for name in expected.names:
                     first.find(f"name:{name}")
         self._first, width = first, len(first.names)
-        self.names = first.names + [_free_name(name, first.names) for name in ["file", "group"][: 2 if pattern else 1]]
-        self.file_column, self.group_column = width, width + 1 if pattern else None
+        self.names = first.names + [_free_name(name, first.names) for name in ["file", "group"][: 1 + has_groups]]
+        self.file_column, self.group_column = width, width + 1 if has_groups else None
         self.extras = first.extras | set(range(width, len(self.names)))
         for name in ("has_header", "numbers", "own_numbers", "categories", "default_targets", "units", "rate"):
             setattr(self, name, getattr(first, name))
@@ -105,7 +107,9 @@ class JoinedTable(Table):
 
 
 @contextmanager
-def open_tables(paths: Paths, options: ReadOptions, expected: Expectation, side: int) -> Iterator[Table]:
+def open_tables(
+    paths: Paths, options: ReadOptions, expected: Expectation, side: int, needs_target: bool = True
+) -> Iterator[Table]:
     """One table, or several as one. `side` says which folder of a split to take."""
     if not is_collection(paths, options):
         with open_table(paths[0], options, expected) as table:
@@ -113,4 +117,4 @@ def open_tables(paths: Paths, options: ReadOptions, expected: Expectation, side:
         return
     with open_collection(paths, options) as collection:
         keep_side(collection, side)
-        yield JoinedTable(collection, expected)
+        yield JoinedTable(collection, expected, needs_target)

@@ -61,13 +61,13 @@ def origin(recording: Recording) -> tuple[str, ...]:
 
 def keep_side(collection: Collection, side: int) -> None:
     """Where all recordings lie in the two folders of a split, only one folder counts."""
-    paths = [recording.parts for recording in collection.recordings]
+    paths = [recording.parts for recording in collection.recordings if not recording.is_fault]
     depth = next((at for at, parts in enumerate(zip(*paths, strict=False)) if len(set(parts)) > 1), 0)
     for pair in _SPLITS:
         if {parts[depth] for parts in paths} == set(pair):
-            collection.recordings = [each for each in collection.recordings if each.parts[depth] == pair[side]]
-            collection.n_recordings = len(collection.recordings)
-            others = counted(len(paths) - collection.n_recordings, "recording")
+            kept = [each for each in collection.recordings if each.is_fault or each.parts[depth] == pair[side]]
+            others = counted(len(collection.recordings) - len(kept), "recording")
+            collection.recordings, collection.n_recordings = kept, len(kept)
             command = "evaluate" if side == TRAINING else "train"
             collection.note(
                 f"Took the folder {quote(pair[side])}; the {others} in {quote(pair[1 - side])} are for {command}"
@@ -88,7 +88,9 @@ def with_groups(collection: Collection) -> NamePattern | None:
     require(not collection.is_array, "--names is for files; an .npz has its labels in y, and any groups in groups")
     pattern, fitting = NamePattern(collection.options.names), []
     for recording in collection.recordings:
-        if (fields := pattern.fields(recording.parts)) is None:
+        if (fields := pattern.fields(recording.parts)) is None and recording.is_fault:
+            fitting.append(recording)
+        elif fields is None:
             collection.leave_out(recording, f"its name does not fit {quote(pattern.text)}")
         else:
             fitting.append(replace(recording, label=fields.get("label"), group=fields.get("group")))
@@ -97,21 +99,25 @@ def with_groups(collection: Collection) -> NamePattern | None:
     return pattern
 
 
+def labels_in_paths(collection: Collection, recordings: list[Recording]) -> tuple[str, list[str | None]]:
+    """Where the labels are from, and each recording's. Call `with_groups` first."""
+    given = collection.given_labels
+    if collection.is_array or "{label}" in (collection.options.names or ""):
+        return "y" if collection.is_array else "the names", [recording.label for recording in recordings]
+    if any(recording.parts in given for recording in recordings):
+        return "info.labels", [given.get(recording.parts) for recording in recordings]
+    if _are_named_by_label(recordings):
+        return "the names, up to their first dot", [_stem(each).partition(".")[0] for each in recordings]
+    return "the folders", [recording.parts[-2] for recording in recordings]
+
+
 def with_labels(collection: Collection) -> str:
     """Gives each recording its label, or leaves it out. Returns where the labels are from."""
-    pattern = with_groups(collection)
-    recordings, given = collection.recordings, collection.given_labels
-    if pattern is not None and pattern.has_label:
-        return "the names"
-    if collection.is_array:
-        where, labels = "y", [recording.label for recording in recordings]
-        require(any(labels), f"{collection.source} has no labels; save an .npz with the recordings in X and those in y")
-    elif any(recording.parts in given for recording in recordings):
-        where, labels = "info.labels", [given.get(recording.parts) for recording in recordings]
-    elif _are_named_by_label(recordings):
-        where, labels = "the names, up to their first dot", [_stem(each).partition(".")[0] for each in recordings]
-    else:
-        where, labels = "the folders", [recording.parts[-2] for recording in recordings]
+    with_groups(collection)
+    recordings = collection.recordings
+    where, labels = labels_in_paths(collection, recordings)
+    advice = "save an .npz with the recordings in X and those in y, or give --task anomaly if all is normal"
+    require(any(labels) or not collection.is_array, f"{collection.source} has no labels; {advice}")
     collection.recordings = []
     for recording, label in zip(recordings, labels, strict=True):
         if label:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tsk_edge.data.cells import is_date
-from tsk_edge.data.columns import ID, ROW_INDEX, TIME, has_unit, names_a_source, role_of_numbers
+from tsk_edge.data.columns import ID, ROW_INDEX, TIME, has_unit, names_a_source, role_of_numbers, role_without_target
 from tsk_edge.data.model_input import join_batches
 from tsk_edge.data.rates import named_unit
 from tsk_edge.data.recorded.collection import Collection, Recording
@@ -65,12 +65,14 @@ def _role(table: Table, column: int, values: Array) -> str | None:
     return ROW_INDEX if column in table.unnamed else None
 
 
-def _probe(table: Table) -> list[str | None]:
+def _probe(table: Table, is_for_a_detector: bool) -> list[str | None]:
     """Each column's role. Bad rows do not matter here."""
     numeric = [column for column in range(len(table.names)) if table.looks_numeric(column)]
     text = [column for column in range(len(table.names)) if column not in numeric]
     batch = _read(table, numeric, text, flag_bad_rows=True)[0]
     roles = {column: _role(table, column, values) for column, values in zip(numeric, batch.numbers.T, strict=True)}
+    for column, values in zip(numeric, batch.numbers.T, strict=True) if is_for_a_detector else ():
+        roles[column] = roles[column] or role_without_target(table.names[column], values)
     roles |= {column: TIME if is_date(batch.texts[column][0]) else _WORDS for column in text}
     return [roles[column] for column in range(len(table.names))]
 
@@ -115,26 +117,26 @@ class Channels:
         return Samples(batch.numbers[:, : len(places)], times, are_dates, table.rate, n_bad_rows)
 
 
-def _probes(collection: Collection) -> list[tuple[Table, list[str | None]]]:
+def _probes(collection: Collection, is_for_a_detector: bool) -> list[tuple[Table, list[str | None]]]:
     """Of the recordings that are laid out like most. One that cannot be read is named when all are."""
     recordings, probes = collection.recordings, []
     stride = max(1, len(recordings) // _PROBED)
     for recording in [each for start in range(stride) for each in recordings[start::stride]]:
         with suppress(TskEdgeError, OSError), collection.open(recording, Expectation()) as table:
-            if set(roles := _probe(table)) != {_WORDS}:
+            if set(roles := _probe(table, is_for_a_detector)) != {_WORDS}:
                 probes.append((table, roles))
         if len(probes) == _PROBED:
             break
     if not probes:  # the first one's own error says why
         with collection.open(recordings[0], Expectation()) as table:
-            return [(table, _probe(table))]
+            return [(table, _probe(table, is_for_a_detector))]
     usual = Counter(tuple(table.names) for table, _ in probes).most_common(1)[0][0]
     return [(table, roles) for table, roles in probes if tuple(table.names) == usual]
 
 
 def find_channels(collection: Collection, given: Roles) -> Channels:
     """A ramp in one recording looks like a clock, so a column is one only if it is so in nearly all."""
-    probes = _probes(collection)
+    probes = _probes(collection, given.are_for_a_detector)
     table, roles = probes[0][0], {}
     kept, dropped = set(map(table.find, given.keep)), set(map(table.find, collection.options.drop))
     for column, votes in enumerate(zip(*(each for _, each in probes), strict=True)):
