@@ -9,11 +9,13 @@ from tsk_edge.errors import listing, require
 from tsk_edge.explain.quality import Evaluation, row_noun
 from tsk_edge.rulebase import Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.familiarity import MODE_ARRAYS, RANGE_LIMIT_ARRAY
+from tsk_edge.rulebase.familiarity import RANGE_LIMIT_ARRAY
 from tsk_edge.rulebase.front_end.framing import overlapping
 from tsk_edge.rulebase.learning import learnt
 from tsk_edge.rulebase.outputs import Quality
-from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, OnnxFile, seal
+from tsk_edge.rulebase.renewal import renewed
+from tsk_edge.rulebase.storage import arrays_of
+from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, TENSOR_TYPES, OnnxFile, seal
 from tsk_edge.runtimes.onnx_schema import ModelProto
 from tsk_edge.runtimes.parity import Parity, compare
 from tsk_edge.runtimes.predictor import Predictor
@@ -84,18 +86,6 @@ def _is_clearly_better(outputs: Outputs, truth: Array, before: Array, after: Arr
     return bool((gains.mean(axis=0) > noise).any() and (lost <= 0).all())
 
 
-def _with_these_rows_familiar(rule_base: RuleBase, X: Array, can_widen: bool) -> RuleBase:
-    """As far as the rules still follow them. Older graphs cannot change how far a feature may leave its range."""
-    if (familiarity := rule_base.familiarity) is None or familiarity.range_limit is None:
-        return rule_base
-    z = rule_base.unclipped(X)
-    outside = rule_base.furthest_outside(z)
-    needed = min(1.1 * float(np.quantile(outside, 0.98, method="lower")), rule_base.inputs.reach)
-    if can_widen and needed > familiarity.range_limit:
-        familiarity = replace(familiarity, range_limit=needed)
-    return replace(rule_base, familiarity=familiarity.with_modes(z[outside <= familiarity.range_limit], apart=0))
-
-
 def _harm(
     rule_base: RuleBase, data: Evaluation, test: Evaluation, rows: Array, values: Array, method: str
 ) -> str | None:
@@ -111,7 +101,9 @@ def _are_equal(X: Array, other: Array) -> bool:
     return all(map(np.array_equal, X, other)) if X.dtype == object else np.array_equal(X, other, equal_nan=True)
 
 
-def adapt(file: OnnxFile, data: Evaluation, test: Evaluation | None, passes: int | None, force: bool) -> Adaptation:
+def adapt(
+    file: OnnxFile, data: Evaluation, test: Evaluation | None, passes: int | None, force: bool, forget: bool
+) -> Adaptation:
     """The result is the very model that was measured: without a `test`, it has not learnt from the last third.
 
     With `force` it learns from all rows whatever that does, and claims no quality unless there is a `test`.
@@ -120,6 +112,9 @@ def adapt(file: OnnxFile, data: Evaluation, test: Evaluation | None, passes: int
     what = row_noun(rule_base)
     is_same = test and np.array_equal(test.truth, data.truth) and _are_equal(test.X, data.X)
     require(not is_same, "--test has the rows to learn from")
+    if rule_base.is_detector:
+        require(passes is None and not force, "--passes and --force are not for an anomaly detector")
+        return adapt_detector(rule_base, data, test, forget)
     is_slip = _slips(rule_base, data, passes)
     require(outputs.is_known(data.truth[~is_slip]).all(), "adapting cannot add a class; leave those rows out, or train")
     if test is None:
@@ -147,8 +142,32 @@ def adapt(file: OnnxFile, data: Evaluation, test: Evaluation | None, passes: int
     else:  # the intervals of training rest on more rows, so they can only widen
         unchanged = replace(rule_base, outputs=outputs.with_wider_intervals(truth, old_values))
         adapted, n_learnt = unchanged.with_quality(f"{counted(len(rows), what)} in the field", before), 0
-    adapted = _with_these_rows_familiar(adapted, data.X[~is_slip], can_widen=RANGE_LIMIT_ARRAY in file.initialisers)
+    can_widen = RANGE_LIMIT_ARRAY in file.initialisers  # older graphs hold it as a constant
+    adapted = renewed(adapted, data.X[~is_slip], forget, can_widen)
     return Adaptation(adapted, n_learnt, np.flatnonzero(is_slip), method, before, after, harm)
+
+
+def adapt_detector(detector: RuleBase, data: Evaluation, test: Evaluation | None, forget: bool) -> Adaptation:
+    """It learns from all normal rows. Without a `test`, the figures are those of a twin that lacks the last third."""
+    is_normal, what = data.truth == 0, row_noun(detector)
+    require(is_normal.any(), f"there is no normal {what} to learn from")
+    adapted = twin = renewed(detector, data.X[is_normal], forget)
+    if test is None:
+        is_learnt, is_held_out = _split(detector, data)
+        known, rows = np.flatnonzero(is_learnt & is_normal), np.flatnonzero(is_held_out | ~is_normal)
+        require(len(known) and len(rows), f"there are too few {what}s to learn from some and measure on the others")
+        twin = renewed(detector, data.X[known], forget)
+        method = f"{counted(len(rows), what)}, the last, after adapting to {len(known):,} others"
+    else:
+        rows = np.arange(len(test.truth))
+        method = f"{counted(len(rows), what)} set aside when it was adapted"
+    judged = test or data
+    before, after = (
+        detector.outputs.quality(judged.truth[rows], each.values(judged.X[rows])) for each in (detector, twin)
+    )
+    is_changed = not np.array_equal(adapted.modes.centres, detector.modes.centres)
+    adapted = adapted.with_quality(method, after) if test else adapted
+    return Adaptation(adapted, int(is_normal.sum()) * is_changed, np.zeros(0, int), method, before, after, None)
 
 
 def check_adaptable(file: OnnxFile, source: object) -> None:
@@ -159,15 +178,17 @@ def check_adaptable(file: OnnxFile, source: object) -> None:
 def rewritten(file: OnnxFile, adapted: RuleBase, X: Array) -> tuple[bytes, Parity]:
     """The file with these THEN parts and familiar rows, once it gives NumPy's float64 answers on probes and on X."""
     proto = ModelProto.FromString(file.content)
-    arrays = {"weights": adapted.consequents.weights, "biases": adapted.consequents.biases}
+    before, arrays = arrays_of(file.rule_base), arrays_of(adapted)
+    arrays = {name: values for name, values in arrays.items() if not np.array_equal(values, before.get(name, []))}
     metadata = {key: value for key, value in file.metadata.items() if key != "intervals"}
-    if (summary := adapted.familiarity) is not None:
-        arrays |= {f"novelty_{name}": getattr(summary, name) for name in MODE_ARRAYS}
-        arrays |= {RANGE_LIMIT_ARRAY: np.array([summary.range_limit], np.float32)}
-        metadata["range_limit"] = summary.range_limit
+    if adapted.familiarity is not None and not adapted.is_detector:
+        arrays[RANGE_LIMIT_ARRAY], metadata["range_limit"] = np.array([adapted.range_limit]), adapted.range_limit
+    if adapted.profile is not None and adapted.profile.answers is None:
+        metadata.pop("answers", None)
     for tensor in proto.graph.initializer:
         if (values := arrays.get(tensor.name)) is not None:
-            tensor.dims[:], tensor.raw_data = values.shape, values.astype(values.dtype.newbyteorder("<")).tobytes()
+            dtype = TENSOR_TYPES[tensor.data_type]
+            tensor.dims[:], tensor.raw_data = values.shape, values.astype(dtype).tobytes()
     metadata |= adapted.card.metadata() | adapted.outputs.metadata()
     metadata["probe_scores"] = stored_scores(adapted.scores(self_test_rows(adapted)))
     del proto.metadata_props[:]

@@ -18,7 +18,7 @@ from tsk_edge.runtimes.onnx_schema import ModelProto
 
 PRODUCER = "tsk-edge"
 CHECKSUM_KEY = "sha256"  # the last metadata entry, so that its 64 digits end the file
-_DTYPES = {1: "<f4", 3: "i1", 5: "<i2", 6: "<i4", 7: "<i8", 10: "<f2", 11: "<f8"}
+TENSOR_TYPES = {1: "<f4", 3: "i1", 5: "<i2", 6: "<i4", 7: "<i8", 10: "<f2", 11: "<f8"}
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ def _uses_external_data(message: Message) -> bool:
 
 
 def _array(tensor: Any) -> Array:
-    require(tensor.data_type in _DTYPES, "an initialiser has an unknown type")
-    return np.frombuffer(tensor.raw_data, _DTYPES[tensor.data_type]).reshape(tensor.dims)
+    require(tensor.data_type in TENSOR_TYPES, "an initialiser has an unknown type")
+    return np.frombuffer(tensor.raw_data, TENSOR_TYPES[tensor.data_type]).reshape(tensor.dims)
 
 
 def parse_onnx(content: bytes, source: object) -> OnnxFile:

@@ -56,7 +56,7 @@ class LoadedRuleBase(RuleBase):
         object.__setattr__(self, "__dict__", vars(self.of(checkpoint)))  # cached properties go too
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, passes: int | None = None) -> "LoadedRuleBase":
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, passes: int | None = None) -> "LoadedRuleBase":
         """`adapted`, in place. `classes`, if given, must be the model's own."""
         labels = np.ravel(getattr(self, "classes_", [])).tolist()
         is_same = classes is None or set(np.ravel(classes).tolist()) == set(labels)
@@ -70,7 +70,7 @@ class LoadedRuleBase(RuleBase):
         with reading("the checkpoint"):
             return estimator_for("sparse" if self.family == WRITTEN else self.family, self.task)(**self.parameters)
 
-    def fit(self, X: Any, y: Any, *arguments: Any, **keywords: Any) -> "LoadedRuleBase":
+    def fit(self, X: Any, y: Any = None, *arguments: Any, **keywords: Any) -> "LoadedRuleBase":
         """Train afresh as `estimator()` does, in place."""
         return self._become(self.estimator().fit(X, y, *arguments, **keywords)._checkpoint())
 

@@ -31,6 +31,11 @@ def _figures(adaptation: "Adaptation") -> list[tuple[str, str, bool]]:
             ("accuracy", "{:.1%} before, {:.1%} after".format(*accuracies), accuracies[1] < accuracies[0]),
             ("log loss", "{:.3f} before, {:.3f} after".format(*losses), False),
         ]
+    if adaptation.rule_base.is_detector:
+        shares = [name for name in ("false_alarms", "caught") if name in after]
+        return [
+            (name.replace("_", " "), f"{before[name]:.1%} before, {after[name]:.1%} after", False) for name in shares
+        ]
     figures = []
     for target, its_own in after.get(BY_TARGET, {"": after}).items():
         old, new = before.get(BY_TARGET, {"": before})[target]["rmse"], its_own["rmse"]
@@ -41,7 +46,9 @@ def _figures(adaptation: "Adaptation") -> list[tuple[str, str, bool]]:
 def _what_is_left(adaptation: "Adaptation") -> dict[str, str]:
     outputs, card = adaptation.rule_base.outputs, adaptation.rule_base.card
     left = {"card": f"it has the quality on {card.validation}" if card.validation else "this model was not measured"}
-    if intervals := outputs.all_intervals:
+    if adaptation.rule_base.is_detector:
+        left["rules"] = str(adaptation.rule_base.n_rules)
+    elif intervals := outputs.all_intervals:
         how = "made anew from" if adaptation.n_learnt else "as they were, or widened to fit"
         left["intervals"] = f"{how} the held-out rows, for a coverage up to {intervals[0].coverages[-1]:g}"
     elif not outputs.classes:
@@ -62,7 +69,7 @@ def _name_slips(adaptation: "Adaptation", evaluation: Evaluation, data: str) -> 
     return lines
 
 
-@click.command(short_help="Adapt an ONNX model to labelled rows from one unit or wearer.")
+@click.command(short_help="Adapt an ONNX model to the rows of one unit or wearer.")
 @click.argument("model")
 @data_argument
 @truth_option
@@ -72,6 +79,7 @@ def _name_slips(adaptation: "Adaptation", evaluation: Evaluation, data: str) -> 
     "--passes", type=click.IntRange(1, MOST_PASSES), metavar="N", help=f"Go over the rows N times. [{PASSES}]"
 )
 @click.option("--force", is_flag=True, help="Learn from all rows, even if that does not help or does harm.")
+@click.option("--forget", is_flag=True, help="Take only rows like these for normal, and no longer those of training.")
 @names_option
 @bad_rows_option
 @table_options
@@ -84,10 +92,14 @@ def adapt(
     test: str | None,
     passes: int | None,
     force: bool,
+    forget: bool,
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
-    """Learn the THEN parts of an ONNX MODEL further from DATA, without torch. The IF parts stay as they are."""
+    """Learn the THEN parts of an ONNX MODEL further from DATA, without torch, and make such rows familiar.
+
+    An anomaly detector takes DATA for normal, and gains rules for the states that it lacked.
+    """
     from tsk_edge.runtimes import adapting
     from tsk_edge.runtimes.predictor import Predictor
 
@@ -99,7 +111,7 @@ def adapt(
         evaluate_on(predictor, data, targets, reading),
         test and evaluate_on(predictor, [test], targets, reading),
     )
-    adaptation = adapting.adapt(predictor.file, evaluation, test_evaluation or None, passes, force)
+    adaptation = adapting.adapt(predictor.file, evaluation, test_evaluation or None, passes, force, forget)
     slips = _name_slips(adaptation, evaluation, data[0])
     require(force or adaptation.harm is None, f"{adaptation.harm}; nothing was written, unless you give --force")
     content, parity = adapting.rewritten(predictor.file, adaptation.rule_base, evaluation.X)
@@ -129,6 +141,8 @@ def adapt(
     if adaptation.n_learnt:
         learnt_from = counted(adaptation.n_learnt, row_noun(predictor.rule_base_))
         show(f"Wrote {output}, adapted to {learnt_from}")
+    elif predictor.rule_base_.is_detector:
+        show(f"The rules cover these rows already. Wrote {output}, which answers as {model} does")
     else:
         show(f"That is no clear gain, so the rules keep their weights. Wrote {output}, which answers as {model} does")
     show_entries([("checked", f"against the equations in float64, on {parity.rows:,} rows"), *left.items()])

@@ -109,6 +109,11 @@ class TSKAnomalyDetector(OutlierMixin, Budgeted, TSKEstimator):
             warnings.warn(f"left out {rows} far from the others: {listing(self.suspects_.tolist())}", stacklevel=3)
         return self
 
+    @guarded
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Take the rows of `X` for normal too: states that it lacks get rules. If it is not fitted, this is `fit`."""
+        return self._learn(X, None, None) if self.__sklearn_is_fitted__() else self.fit(X)
+
     def predict(self, X: Any) -> Array:
         """-1 for each row of `X` that is an anomaly, and 1 for each that is normal."""
         return self._fitted_rule_base().outputs.predictions(self._values(X))

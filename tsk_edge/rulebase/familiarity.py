@@ -14,9 +14,7 @@ DEAD_NOVELTY = 1000.0  # of a row of blanks, or a window in which a channel that
 MODE_ARRAYS = ("centres", "spreads", "floors")
 RANGE_LIMIT_ARRAY = "novelty_range_limit"  # the graph's copy, which adapting can change
 FEWEST_IN_A_MEAN = 3  # rows behind any point that a file holds, so that it gives no single one away
-MOST_MODES = 8
-_APART = 1.25  # limits from other centres; nearer strays are the tail of those
-_MOST_STRAYS = 500
+RAREST_STATE = 0.04  # of the rows. Fewer that lie far from the others are not taken for normal
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +71,7 @@ class Familiarity:
         arrays = self.arrays
         for name, values in arrays.items():
             if values.dtype.kind == "f" and values.itemsize > np.dtype(dtype).itemsize:
-                arrays[name] = values.astype(dtype)
+                arrays[name] = values.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
         return self.from_arrays(self.features, arrays, self.range_limit)
 
     def with_limit(self, limit: float) -> "Familiarity":
@@ -99,35 +97,26 @@ class Familiarity:
     def novelty(self, z: Array) -> Array:
         return np.sqrt(self.squares(z).min(axis=1))
 
-    def with_mode(self, centre: Array, like: int) -> "Familiarity":
-        """With one more, which has the spreads of the mode `like`."""
-        spreads = self.spreads if self.spreads.size == 1 else np.vstack([self.spreads, self.spreads[like]])
-        floors = np.append(np.broadcast_to(self.floors, self.n_modes), 0) if self.floors.any() else self.floors[:1]
-        centres = np.vstack([self.centres, centre]).astype(self.centres.dtype)
-        return replace(self, centres=centres, spreads=spreads, floors=floors.astype(self.floors.dtype))
+    def pick(self, modes: Array) -> "Familiarity":
+        spreads = self.spreads if self.spreads.size == 1 else self.spreads[modes]
+        floors = self.floors if self.floors.size == 1 else self.floors[modes]
+        return replace(self, centres=self.centres[modes], spreads=spreads, floors=floors)
 
-    def with_modes(self, z: Array, most: int = MOST_MODES, apart: float = _APART) -> "Familiarity":
-        """With a mode for each rare state among these rows: several that lie together, well beyond the limit."""
-        strays = self.residuals(z[self.novelty(z) > 1])
-        strays, grown = strays[:: 1 + len(strays) // _MOST_STRAYS], self
-        widest = int(np.log(self.spreads.astype(float)).sum(axis=1).argmax())
-        spreads = self.spreads[widest].astype(float)
-        while len(strays) >= FEWEST_IN_A_MEAN and grown.n_modes < self.n_modes + most:
-            is_near = np.array([np.linalg.norm((strays - stray) / spreads, axis=1) < 1 for stray in strays])
-            is_in_group = is_near[is_near.sum(axis=1).argmax()]
-            together, strays = strays[is_in_group], strays[~is_in_group]
-            if len(together) < FEWEST_IN_A_MEAN:
-                break
-            centre = anonymous_mean(together, spreads / np.sqrt(len(self.features)))
-            is_apart = grown.squares_of_residuals(centre[None]).min() > apart**2
-            if is_apart and np.abs(centre).max() < np.finfo(self.centres.dtype).max:
-                grown = grown.with_mode(centre, like=widest)
-        return grown
+    def joined(self, others: "Familiarity") -> "Familiarity":
+        """With their modes after its own. The graphs of format version 2 know only the one spread."""
+        both = self, others
+        centres = np.vstack([each.centres for each in both]).astype(self.centres.dtype)
+        if isinstance(self.whitening, Directions):
+            return replace(self, centres=centres)
+        spreads = np.vstack([np.broadcast_to(each.spreads, each.centres.shape) for each in both])
+        floors = np.concatenate([np.broadcast_to(each.floors, each.n_modes) for each in both])
+        floors = (floors if floors.any() else floors[:1]).astype(self.floors.dtype)
+        return replace(self, centres=centres, spreads=spreads.astype(self.spreads.dtype), floors=floors)
 
 
-def anonymous_mean(rows: Array, grid: Array) -> Array:
+def anonymous_mean(rows: Array, grid: Array, mean: Array | None = None) -> Array:
     """Where they are copies of a row or two, it is only the middle of their cell in this grid."""
-    mean = rows.mean(axis=0)
+    mean = rows.mean(axis=0) if mean is None else mean
     return mean if has_enough_rows(rows) else grid * (np.floor(mean / grid) + 0.5)
 
 

@@ -27,6 +27,7 @@ from tsk_edge.rulebase.outputs.anomaly import Anomalies
 from tsk_edge.rulebase.outputs.classification import Classes
 from tsk_edge.rulebase.outputs.regression import Target, Targets
 from tsk_edge.rulebase.profile import Profile
+from tsk_edge.rulebase.renewal import renewed
 from tsk_edge.rulebase.rows import check_raw_cells
 from tsk_edge.rulebase.whitening import Links
 from tsk_edge.wording import counted
@@ -138,24 +139,31 @@ class RuleBase(Model):
         return np.array(self.raw_inputs.names, dtype=object)
 
     @guarded
-    def adapted(self, X: Any, y: Any, passes: int | None = None) -> "RuleBase":
-        """A new rule base whose THEN parts have learnt from these rows too. It has no intervals and no quality.
+    def adapted(self, X: Any, y: Any = None, passes: int | None = None, forget: bool = False) -> "RuleBase":
+        """A new rule base that has learnt from these rows too, and to which they are familiar. It has no quality.
+
+        The THEN parts learn, and any intervals go. An anomaly detector gains rules for the states that it lacked.
 
         Parameters
         ----------
         X : table
             As for `predict`.
         y : array or DataFrame
-            The truth for those rows. No class can be added.
+            The truth for those rows. No class can be added. A detector takes all rows for normal, and needs none.
         passes : int, optional
             How often to go over the rows. By default ten times, or as often as there are rows.
+        forget : bool, default=False
+            Take only rows like these for familiar or normal, as a device does that observes its own machine.
         """
         rows = self._checked(X)
+        if self.is_detector:
+            return renewed(self.rule_base_, rows, forget)
+        require(y is not None, "y is missing; only an anomaly detector learns without it")
         truth = self._truth(y, len(rows))
         if not (is_known := self.outputs.is_known(truth)).all():
             label = np.asarray(y, dtype=object).flat[is_known.argmin()]
             raise TskEdgeError(f"y has {label!r:.60}, and the model's classes are {self.classes_.tolist()!r:.200}")
-        return learnt(self.rule_base_, rows, self.outputs.aims(truth), passes)
+        return renewed(learnt(self.rule_base_, rows, self.outputs.aims(truth), passes), rows, forget)
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint to `path`, for `tsk_edge.load` and `tsk-edge export`. It needs the [train] extra."""
@@ -376,16 +384,19 @@ class RuleBase(Model):
         """For each scaled row, by how many ranges a feature that counts lies beyond its own."""
         return np.abs(z[:, self.features_that_count] - 0.5).max(axis=1, initial=0) - 0.5
 
+    def is_void(self, X: Array) -> Array:
+        """For each raw row, whether it has a dead channel, or blanks that filling in would hide."""
+        return self.inputs.has_telling_blanks(X) if self.front_end is None else self.front_end.has_dead_channel(X)
+
     def raw_novelty(self, X: Array) -> Array:
         novelty = np.zeros(len(X))
-        is_void = self.inputs.has_telling_blanks if self.front_end is None else self.front_end.has_dead_channel
         for rows in row_chunks(len(X), self.row_size):
             z = self.unclipped(X[rows])
             if self.familiarity is not None:
                 novelty[rows] = self.familiarity.novelty(z)
             if self.range_limit is not None:
                 novelty[rows] = np.maximum(novelty[rows], self.furthest_outside(z) / self.range_limit)
-            novelty[rows] = np.maximum(novelty[rows], DEAD_NOVELTY * is_void(X[rows]))
+            novelty[rows] = np.maximum(novelty[rows], DEAD_NOVELTY * self.is_void(X[rows]))
         if self.antecedents.can_be_idle:
             novelty = np.maximum(novelty, DEAD_NOVELTY * self.is_idle(X))
         return novelty

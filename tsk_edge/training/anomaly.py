@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.familiarity import Familiarity
-from tsk_edge.training.modes import RAREST_STATE, Mixture, Size, fit_mixture, tamed
+from tsk_edge.rulebase.familiarity import RAREST_STATE, Familiarity
+from tsk_edge.training.modes import Mixture, Size, fit_mixture, tamed
 
 MOST_MODES, N_LINKS = 32, 2
 _COUNTS = 1, 2, 3, 4, 6, 8, 12, 16, 24

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import k_means
+from sklearn.metrics.pairwise import euclidean_distances
 
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.rulebase.familiarity import Familiarity, anonymous_mean
+from tsk_edge.rulebase.familiarity import RAREST_STATE, Familiarity, anonymous_mean
 from tsk_edge.rulebase.whitening import Links
 from tsk_edge.training.links import fit_links, joined
 
@@ -22,7 +23,6 @@ _BLOCK = 128  # neighbouring features, among which links are sought
 _STEPS = 3
 _BLUR = 0.1  # as in a kernel density estimate: modes that fit their rows exactly rank new ones worse
 _OVERLAP = 2.0
-RAREST_STATE = 0.04  # of the rows
 
 
 class Size(NamedTuple):
@@ -109,9 +109,8 @@ def mixture_of(z: Array, labels: Array, n_links: int, states: Array | None = Non
     variances = (counts * _means(squares, labels) + _PRIOR_ROWS * squares.mean(axis=0)) / (counts + _PRIOR_ROWS)
     if states is not None:
         variances += _BLUR * _means(_means(np.square(_offsets(residuals, states)), states)[states], labels)
-    spreads = np.sqrt(
-        np.maximum(variances, noise + (links.slopes.astype(float) ** 2 * noise[links.leaders]).sum(axis=1))
-    )
+    noise_of_leaders = (links.slopes.astype(float) ** 2 * noise[links.leaders]).sum(axis=1)
+    spreads = np.sqrt(np.maximum(variances, noise + noise_of_leaders))
     centres = [anonymous_mean(residuals[labels == mode], grid) for mode, grid in enumerate(spreads)]
     modes = Familiarity(np.arange(z.shape[1]), links, np.array(centres), spreads, np.zeros(1))
     own_squares = np.square((residuals - modes.centres[labels]) / spreads[labels]).sum(axis=1)
@@ -135,17 +134,17 @@ def fit_mixture(z: Array, size: Size, least_rows: int, seed: int, trim: float = 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of fewer distinct rows than modes
         centres = k_means(standard, n_modes, n_init=1, max_iter=10, random_state=seed)[0]
-    costs = np.square(centres).sum(axis=1) - 2 * standard @ centres.T + np.square(standard).sum(axis=1, keepdims=True)
+    squares, penalties = euclidean_distances(standard, centres, squared=True), np.zeros(n_modes)
     states = None if n_modes > 1 else np.zeros(len(z), int)
     for _ in range(_STEPS if n_modes > 1 else 1):
-        labels = _numbered(_without_small_modes(costs, least_rows))
-        misfits = costs.min(axis=1)
+        labels = _without_small_modes(squares + penalties, least_rows)
+        misfits = squares[np.arange(len(z)), labels]  # and not the costs, or a rare state would lose most rows
         rows = misfits <= np.quantile(misfits, 1 - trim, method="higher")
         if states is None:
             sharp = mixture_of(z, labels, size.links)
             states = sharp.states[sharp.labels]
         mixture = mixture_of(z[rows], labels[rows], size.links, states[rows])
-        costs = mixture.costs(z)
+        squares, penalties = mixture.modes.squares(z), mixture.penalties
     return mixture
 
 

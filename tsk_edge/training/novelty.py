@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.familiarity import MOST_MODES, Familiarity, has_enough_rows
+from tsk_edge.rulebase.familiarity import FEWEST_IN_A_MEAN, Familiarity, anonymous_mean, has_enough_rows
 from tsk_edge.training.modes import Size, mixture_of, tamed
 
-FULL_SIZE = Size(features=128, links=3, modes=MOST_MODES)  # the modes are for rare states, besides those of the classes
+FULL_SIZE = Size(features=128, links=3, modes=8)  # the modes are for rare states, besides those of the classes
 _MOST_CENTRES = 32
 _QUANTILE, _HEADROOM = 0.99, 1.1
 _LEAST_MARGIN = 0.1  # of a range, by which any feature may leave it
 _MOST_TAIL = 20  # the limit is at most this many times the 90% quantile, whatever outliers training had
+_APART = 1.25  # limits from other modes; nearer strays are the tail of those
+_MOST_STRAYS = 500
 
 
 def n_centres_for(n_classes: int) -> int:
@@ -40,6 +42,23 @@ def _pooled(z: Array, classes: Array) -> Array:
     return np.where(np.isin(classes, large), classes, np.array(large)[np.argmin(distances, axis=0)])
 
 
+def _with_rare_states(modes: Familiarity, z: Array, most: int) -> Familiarity:
+    """With a mode of the widest spreads for each group of rows that lie together, well beyond the limit."""
+    strays, most = modes.residuals(z[modes.novelty(z) > 1]), modes.n_modes + most
+    widest = modes.pick(np.log(modes.spreads.astype(float)).sum(axis=1).argmax(keepdims=True))
+    strays, spreads = strays[:: 1 + len(strays) // _MOST_STRAYS], widest.spreads[0].astype(float)
+    while len(strays) >= FEWEST_IN_A_MEAN and modes.n_modes < most:
+        is_near = np.array([np.linalg.norm((strays - stray) / spreads, axis=1) < 1 for stray in strays])
+        is_in_group = is_near[is_near.sum(axis=1).argmax()]
+        together, strays = strays[is_in_group], strays[~is_in_group]
+        if len(together) < FEWEST_IN_A_MEAN:
+            break
+        centres = anonymous_mean(together, spreads / np.sqrt(len(spreads)))[None]
+        if modes.squares_of_residuals(centres).min() > _APART**2:
+            modes = modes.joined(replace(widest, centres=centres))
+    return modes
+
+
 def fit_familiarity(z: Array, classes: Array, folds: Sequence[tuple[Array, Array]], size: Size) -> Familiarity:
     """The limits are set on rows that the modes have not seen. Features beyond `size` are judged by their ranges."""
     is_ordinary = np.abs(z - 0.5).max(axis=1) <= 0.5 + _LEAST_MARGIN  # ranges may leave outliers out
@@ -51,6 +70,5 @@ def fit_familiarity(z: Array, classes: Array, folds: Sequence[tuple[Array, Array
     tame, classes = tamed(judged), _pooled(judged, classes)
     held_out = [mixture_of(tame[rows], classes[rows], size.links).modes.novelty(judged[test]) for rows, test in folds]
     modes = mixture_of(tame, classes, size.links).modes.with_limit(_limit(held_out, least=1.0))
-    modes = replace(modes, features=features, range_limit=range_limit, spreads=modes.spreads.clip(max=1e4))
-    modes = replace(modes, centres=modes.centres.clip(-6e4, 6e4)).narrowed(np.float16)
-    return modes.with_modes(z[is_ordinary], size.modes)
+    modes = replace(modes, features=features, range_limit=range_limit).narrowed(np.float16)
+    return _with_rare_states(modes, z[is_ordinary], size.modes)
