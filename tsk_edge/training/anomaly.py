@@ -16,9 +16,9 @@ _LEAST_ROWS = 12  # in a mode
 _SCREENING_MODES, _SCREENING_ROWS = 8, 5000
 _FENCE_SHARE, _LEAST_FENCE = 0.001, 1.3
 _TAIL_START = 0.15  # the tail's slope is measured from this share of the rows down to RAREST_STATE
-_WORTH_A_MODE = 0.01  # of -2 log likelihood, for each row
+_NEGLIGIBLE = 0.05  # of -2 log likelihood, for each row and feature
 _TEMPERATURE, _COUNT_WEIGHT = 4.0, 2.0
-_TRIM = 0.02  # of the rows, for faults that are too like the others to be told from them
+_TRIM = 0.01  # of the rows, for faults that are too like the others to be told from them
 _HIGHEST_FLOOR = 0.9
 _NEW_STATE = 3.0  # times its score in the modes of all rows
 
@@ -44,17 +44,18 @@ def _mixture(z: Array, size: Size, seed: int) -> Mixture:
 
 
 def best_size(z: Array, most: Size, seed: int) -> Size:
-    """With the number of modes under which a quarter of the rows is likeliest, where each mode must earn its place."""
+    """With the fewest modes under which held-out rows are nearly as likely as under any, and that merge no states."""
     is_held_out = np.random.default_rng(seed).permutation(len(z)) % 4 == 0
     counts = [count for count in _COUNTS if count < most.modes] + [most.modes]
     counts = [count for count in counts if count == 1 or count * _LEAST_ROWS <= np.count_nonzero(~is_held_out)]
     if len(counts) == 1:
         return most._replace(modes=1)
-    held_out, costs = tamed(z)[is_held_out], []
-    for count in counts:
-        mixture = _mixture(z[~is_held_out], most._replace(modes=count), seed)
-        costs.append(mixture.costs(held_out).min(axis=1).mean() + _WORTH_A_MODE * count)
-    return most._replace(modes=counts[int(np.argmin(costs))])
+    mixtures = [_mixture(z[~is_held_out], most._replace(modes=count), seed) for count in counts]
+    held_out = tamed(z)[is_held_out]
+    costs = np.array([mixture.costs(held_out).min(axis=1).mean() for mixture in mixtures])
+    n_states = np.array([len(np.unique(mixture.states)) for mixture in mixtures])
+    will_do = (costs <= costs.min() + _NEGLIGIBLE * z.shape[1]) & (n_states >= n_states[costs.argmin()])
+    return most._replace(modes=counts[int(will_do.argmax())])
 
 
 def _floors(mixture: Mixture) -> Array:
