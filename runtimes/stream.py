@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.explain.reasons import why_texts
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
 from tsk_edge.rulebase.front_end.cutter import Context, Cutter, EventCutter, context_of
 from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.rulebase.outputs import PROBABILITIES, Results
+from tsk_edge.rulebase.outputs.anomaly import ANOMALY, SCORE
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import check_cells
+from tsk_edge.runtimes.alarms import Alarms
 
 
 class Answer(NamedTuple):
@@ -26,6 +29,17 @@ class Answer(NamedTuple):
     last_row: int
 
 
+class Detection(NamedTuple):
+    """An anomaly detector's answer."""
+
+    score: float  # above 1 for an anomaly
+    anomaly: bool
+    alarm: bool  # whether k of the recording's last n answers are anomalies
+    why: str  # the nearest rule and the features that left it; empty unless it is an anomaly
+    first_row: int
+    last_row: int
+
+
 class Stream:
     """One source of samples. `Predictor.stream` makes it. Unlike the predictor, it is for one thread."""
 
@@ -35,12 +49,14 @@ class Stream:
             self._cutter: Cutter = EventCutter(rule_base.front_end)
         else:
             self._cutter = Cutter(rule_base.framing or Framing(length=1, hop=1), rule_base.raw_inputs.n_columns)
+        if rule_base.is_detector:
+            self._alarms = Alarms(rule_base.outputs)
 
     def restart(self) -> None:
-        """Forget the samples so far, after a gap in time or before another recording. Rows go on counting."""
+        """Forget the samples and any alarm, after a gap in time or before another recording. Rows go on counting."""
         self._cutter.restart()
 
-    def push(self, sample: Any) -> Answer | None:
+    def push(self, sample: Any) -> Answer | Detection | None:
         """The answer for the window that this sample completes, or None. Without windows, each sample has its own.
 
         A model of clips answers once for each event, when the pause after it has shown that it is over.
@@ -61,11 +77,15 @@ class Stream:
         except TskEdgeError:
             cutter.skip(None if context.sources is None else str(context.sources[0]))
             raise
-        for windows, first_rows, last_rows in list(cutter.feed(row, context)):
-            results = self._results(
-                windows if self._rule_base.takes_clips else windows.reshape(self._rule_base.row_shape)
-            )
-            return self._answer(results, int(first_rows[0]), int(last_rows[0]))
+        for windows, first_rows, last_rows, recordings in list(cutter.feed(row, context)):
+            X = windows if self._rule_base.takes_clips else windows.reshape(1, *self._rule_base.row_shape)
+            results, span = self._results(X), (int(first_rows[0]), int(last_rows[0]))
+            if not self._rule_base.is_detector:
+                return self._answer(results, *span)
+            is_anomaly = bool(results[ANOMALY][0])
+            alarm = self._alarms.is_on_after(is_anomaly, int(recordings[0]))
+            why = why_texts(self._rule_base, X, results[ANOMALY])[0] if is_anomaly else ""
+            return Detection(float(results[SCORE][0]), is_anomaly, alarm, why, *span)
         return None
 
     def _answer(self, results: Results, first_row: int, last_row: int) -> Answer:

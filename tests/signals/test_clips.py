@@ -145,7 +145,7 @@ def events_in(samples, sizes=()):
     cutter = EventCutter(rule_base_of(waved()[0]).front_end)
     cuts = [cut for part in np.split(samples, sorted(sizes)) if len(part) for cut in cutter.feed(part, Context())]
     for cut in cuts:
-        for clip, first, last in zip(*cut, strict=True):
+        for clip, first, last, _ in zip(*cut, strict=True):
             np.testing.assert_array_equal(clip, samples[first - 1 : last])
     return [rows for cut in cuts for rows in zip(cut.first_rows, cut.last_rows, strict=True)], cutter
 

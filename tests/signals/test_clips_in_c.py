@@ -54,7 +54,7 @@ def events_in_python(model, samples):
         if number:
             cutter.skip()
             events.append([cutter.n_rows, cutter.n_rows, -1, 1])
-        for clips, firsts, lasts in cutter.feed(part[number > 0 :], Context()):
+        for clips, firsts, lasts, _ in cutter.feed(part[number > 0 :], Context()):
             answers = model.predict_proba(list(clips)).argmax(axis=1), model.novelty(list(clips)) > 1
             events += np.column_stack([firsts, lasts, *answers]).tolist()
     return events, cutter.n_too_long

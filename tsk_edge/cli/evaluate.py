@@ -9,9 +9,17 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.cli.models import open_model
-from tsk_edge.cli.options import bad_rows_option, data_argument, json_option, names_option, table_options, truth_option
+from tsk_edge.cli.options import (
+    bad_rows_option,
+    faults_option,
+    json_option,
+    names_option,
+    normal_option,
+    table_options,
+    truth_option,
+)
 from tsk_edge.cli.output import note, show_json, show_quality
-from tsk_edge.data.labelled_rows import read_labelled
+from tsk_edge.data.labelled_rows import Labelled, read_labelled
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import require
 from tsk_edge.explain.quality import Evaluation, has_seen, row_noun
@@ -21,8 +29,10 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.card import BY_TARGET
 from tsk_edge.rulebase.free_run import Feedback, n_fed_back, persistence, run_on_windows, with_rmses
+from tsk_edge.rulebase.front_end.framing import changes
 from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.outputs import Quality
+from tsk_edge.rulebase.outputs.anomaly import Anomalies
 from tsk_edge.wording import counted
 
 
@@ -33,6 +43,29 @@ def _with_coverage(quality: Quality, outputs: Any, truth: Array, answers: Array)
         for its_own, share in zip(quality.get(BY_TARGET, {"": quality}).values(), shares.tolist(), strict=True):
             its_own["interval_coverage"] = share
     return quality
+
+
+def _of_alarms(rule_base: RuleBase, labelled: Labelled, is_anomaly: Array) -> Quality:
+    """A detector's figures for its alarm of k in n, and for whole recordings, where one alarm is enough."""
+    outputs, framing, truth, starts = rule_base.outputs, rule_base.framing, labelled.truth, labelled.starts
+    assert isinstance(outputs, Anomalies)
+    files = [] if labelled.files is None or rule_base.takes_clips else [labelled.files]
+    begins_anew = changes([*files, *([] if framing and not framing.labelled_whole else [truth])], len(truth))
+    if framing is not None and starts is not None:
+        begins_anew[1:] |= (
+            np.diff(starts) > max(framing.hop, framing.length) if files else np.diff(starts) != framing.hop
+        )
+    firsts = np.append(0, np.flatnonzero(begins_anew))
+    is_on = np.concatenate([outputs.alarms(each) for each in np.split(is_anomaly, firsts[1:])])
+    figures = {"alarm": (truth, is_on)} if outputs.alarm != (1, 1) else {}
+    if 1 < len(firsts) < len(truth) and (files or starts is not None):
+        figures["recording"] = np.maximum.reduceat(truth, firsts), np.maximum.reduceat(is_on, firsts)
+    return {
+        f"{prefix}_{name}": float(flags[is_fault == side].mean())
+        for prefix, (is_fault, flags) in figures.items()
+        for side, name in enumerate(("false_alarms", "caught"))
+        if (is_fault == side).any()
+    }
 
 
 def evaluate_on(
@@ -47,13 +80,16 @@ def evaluate_on(
         kept.append(X if keep_rows or feedback else X[:0].copy())
         limits.enforce(kept[0].nbytes * len(kept), limits.TABLE_BYTES, "bytes in all windows")
         answers.append(model.link_values(X))
-        flags.append(rule_base.raw_novelty(X) > 1)
+        flags.append(answers[-1][:, 0] > 1 if rule_base.is_detector else rule_base.raw_novelty(X) > 1)
         units.see(X)
 
-    truth, starts, places, files, omissions = read_labelled(data, model, targets, reading, see)
+    truth, starts, places, files, omissions = labelled = read_labelled(data, model, targets, reading, see)
     units.finish()
     values = np.concatenate(answers)
-    quality = outputs.quality(truth, values) | {"unfamiliar_share": float(np.concatenate(flags).mean())} | omissions
+    is_flagged = np.concatenate(flags)
+    unfamiliar = {"unfamiliar_share": float(is_flagged.mean())}
+    quality = outputs.quality(truth, values) | omissions
+    quality |= _of_alarms(rule_base, labelled, is_flagged) if rule_base.is_detector else unfamiliar
     quality, X = _with_coverage(quality, outputs, truth, values), np.concatenate(kept)
     if feedback is not None and starts is not None:
         follows, latest = np.diff(starts, prepend=-2) == 1, feedback.latest(X.reshape(len(X), -1))
@@ -66,7 +102,7 @@ def _write_measured(rule_base: RuleBase, evaluation: Evaluation, data: str, outp
     from tsk_edge.rule_text.writer import rules_text
 
     require(
-        not has_seen(rule_base, evaluation.X),
+        not has_seen(rule_base, evaluation.X[evaluation.truth == 0] if rule_base.is_detector else evaluation.X),
         f"the model was trained on these rows of {data}, so they would flatter it; give others",
     )
     method = f"the rows of {Path(data).name}, given to evaluate"
@@ -81,8 +117,10 @@ def _write_measured(rule_base: RuleBase, evaluation: Evaluation, data: str, outp
 
 @click.command(short_help="Measure a model on labelled data.")
 @click.argument("model")
-@data_argument
+@click.argument("data", nargs=-1)
 @truth_option
+@normal_option
+@faults_option
 @click.option(
     "-o", "--output", metavar="FILE", help="Write the model as a .rules file, with this quality and intervals."
 )
@@ -93,7 +131,12 @@ def _write_measured(rule_base: RuleBase, evaluation: Evaluation, data: str, outp
 def evaluate(
     model: str, data: tuple[str, ...], targets: tuple[str, ...], output: str | None, reading: ReadOptions, as_json: bool
 ) -> None:
-    """Measure MODEL on DATA, which is tables or recordings, beside a trivial baseline."""
+    """Measure MODEL on DATA, which is tables or recordings, beside a trivial baseline.
+
+    For a detector, DATA without labels is normal. With --faults, DATA may be left out.
+    """
+    if not (data := data or reading.faults):
+        raise click.UsageError("Missing argument 'DATA...'.")
     if output is not None:
         from tsk_edge.text_files import check_text_output
 

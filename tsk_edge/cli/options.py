@@ -24,7 +24,7 @@ truth_option = click.option(
     "--target", "targets", multiple=True, metavar="COL", help="The column with the truth. [the model's own target]"
 )
 groups_option = click.option(
-    "--group", "groups", multiple=True, metavar="COL", help="Begin new windows where this column changes."
+    "--group", "groups", multiple=True, metavar="COL", help="Begin new windows and alarms where this column changes."
 )
 normal_option = click.option(
     "--normal", multiple=True, metavar="LABEL", help="For a detector: a label that is normal. The others are faults."

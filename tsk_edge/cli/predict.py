@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -15,57 +16,96 @@ from tsk_edge.cli.models import open_model
 from tsk_edge.cli.options import bad_rows_option, data_argument, groups_option, table_options
 from tsk_edge.cli.output import note, unless_nobody_reads
 from tsk_edge.data.csv_output import csv_lines, text_cells
-from tsk_edge.data.model_rows import Request, open_rows
+from tsk_edge.data.cut_batches import RECORDING
+from tsk_edge.data.model_rows import FILE, Request, open_rows
 from tsk_edge.data.table import UNREADABLE, BadRows, Batch, ReadOptions
 from tsk_edge.errors import TskEdgeError, require
+from tsk_edge.explain.reasons import why_texts
 from tsk_edge.explain.wrong_units import UnitsWatch
 from tsk_edge.files import PREDICTIONS, atomic_write, check_output, is_stream
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.outputs import CLASS_INDEX, PREDICTION
+from tsk_edge.rulebase.outputs.anomaly import ANOMALY, SCORE
+from tsk_edge.runtimes.alarms import Alarms
 
 
-class _AnswerWriter:
-    """The output's columns: any ids, the prediction, probabilities or an interval, the flag, and any problem."""
+class _Writer(ABC):
+    """The output's columns: any ids, those of the answer, and any problem."""
 
-    def __init__(self, predictor: Model, ids: dict[int, str], interval: Array | None, flags: bool) -> None:
-        self.predictor, self.ids, self.interval, self.flags = predictor, ids, interval, flags
-        outputs = predictor.rule_base_.outputs
-        classes = list(map(str, outputs.classes))
-        self.class_cells = text_cells(classes)
-        suffixes = [f"_{name}" for name in outputs.each_target] or [""]
-        ends = [] if interval is None else [end + suffix for suffix in suffixes for end in ("lower", "upper")]
-        self.answer_names = [
-            *(PREDICTION + suffix for suffix in suffixes),
-            *(f"probability_{name}" for name in classes),
-            *ends,
-        ]
-        names = [*ids.values(), *self.answer_names, UNFAMILIAR, *(["problem"] if flags else [])]
-        self.header = ",".join(text_cells(names)) + "\n"
+    def __init__(self, ids: dict[int, str], answer_names: list[str], flag: str, flags: bool) -> None:
+        """A bad row has 1 under `flag`, and no other answer."""
+        self.ids, self.end = ids, ",\n" if flags else "\n"
+        self.no_answer = ["1" if name == flag else "" for name in answer_names]
+        self.header = ",".join(text_cells([*ids.values(), *answer_names, *(["problem"] if flags else [])])) + "\n"
 
-    def _answers(self, batch: Batch) -> str:
-        texts, results = [text_cells(batch.texts[c]) for c in self.ids], self.predictor.results(batch.numbers)
-        values = results[self.predictor.rule_base_.outputs.main_result]
-        digits = 8 if values.dtype == np.float32 else 15
-        if CLASS_INDEX in results:
-            texts, digits = [*texts, self.class_cells[results[CLASS_INDEX]]], 6
-        ends = [] if self.interval is None else [(values[..., None] + self.interval).reshape(len(values), -1)]
-        numbers = np.column_stack([values, *ends, results[UNFAMILIAR]])
-        return csv_lines(texts, numbers, digits, ",\n" if self.flags else "\n")
+    @abstractmethod
+    def _answers(self, batch: Batch, ids: list[Array]) -> str: ...
 
     def _refusal(self, batch: Batch, row: int) -> str:
         ids = [batch.texts[column][row].replace(UNREADABLE, "") for column in self.ids]
-        return ",".join(text_cells([*ids, *[""] * len(self.answer_names), "1", batch.problems[row]])) + "\n"
+        return ",".join(text_cells([*ids, *self.no_answer, batch.problems[row]])) + "\n"
 
     def lines(self, batch: Batch) -> Iterator[str]:
         start = 0
         for bad in [*sorted(batch.problems), len(batch.places)]:
             if start < bad:
-                yield self._answers(batch.between(start, bad))
+                good = batch.between(start, bad)
+                yield self._answers(good, [text_cells(good.texts[column]) for column in self.ids])
             if bad in batch.problems:
                 yield self._refusal(batch, bad)
             start = bad + 1
+
+
+class _AnswerWriter(_Writer):
+    """The prediction, probabilities or an interval, and the flag."""
+
+    def __init__(self, predictor: Model, ids: dict[int, str], interval: Array | None, flags: bool) -> None:
+        self.predictor, self.interval = predictor, interval
+        outputs = predictor.rule_base_.outputs
+        classes = list(map(str, outputs.classes))
+        self.class_cells = text_cells(classes)
+        suffixes = [f"_{name}" for name in outputs.each_target] or [""]
+        ends = [] if interval is None else [end + suffix for suffix in suffixes for end in ("lower", "upper")]
+        names = [*(PREDICTION + suffix for suffix in suffixes), *(f"probability_{name}" for name in classes), *ends]
+        super().__init__(ids, [*names, UNFAMILIAR], UNFAMILIAR, flags)
+
+    def _answers(self, batch: Batch, ids: list[Array]) -> str:
+        results = self.predictor.results(batch.numbers)
+        values = results[self.predictor.rule_base_.outputs.main_result]
+        digits = 8 if values.dtype == np.float32 else 15
+        if CLASS_INDEX in results:
+            ids, digits = [*ids, self.class_cells[results[CLASS_INDEX]]], 6
+        ends = [] if self.interval is None else [(values[..., None] + self.interval).reshape(len(values), -1)]
+        return csv_lines(ids, np.column_stack([values, *ends, results[UNFAMILIAR]]), digits, self.end)
+
+
+class _DetectionWriter(_Writer):
+    """The score, whether that is an anomaly, any alarm, and why."""
+
+    def __init__(self, predictor: Model, ids: dict[int, str], flags: bool) -> None:
+        self.predictor, self.alarms = predictor, Alarms(predictor.rule_base_.outputs)
+        super().__init__(ids, [SCORE, ANOMALY, *["alarm"] * (self.alarms.of_last > 1), "why"], ANOMALY, flags)
+
+    def _recordings(self, batch: Batch) -> Iterator[tuple[str, str]]:
+        """A whole clip has one answer, so the clips of a folder count together."""
+        files, parts = (batch.texts.get(key, [""] * len(batch.places)) for key in (FILE, RECORDING))
+        if self.predictor.rule_base_.takes_clips and RECORDING not in batch.texts:
+            files = list(map(os.path.dirname, files))
+        return zip(files, parts, strict=True)
+
+    def _answers(self, batch: Batch, ids: list[Array]) -> str:
+        results = self.predictor.results(batch.numbers)
+        is_anomaly = results[ANOMALY]
+        numbers = [results[SCORE], is_anomaly]
+        if self.alarms.of_last > 1:
+            numbers.append(np.array(list(map(self.alarms.is_on_after, is_anomaly.tolist(), self._recordings(batch)))))
+        why = np.full(len(is_anomaly), "", object)
+        if is_anomaly.any():
+            X = batch.numbers[is_anomaly]
+            why[is_anomaly] = text_cells(why_texts(self.predictor.rule_base_, X, is_anomaly[is_anomaly]))
+        return csv_lines(ids, np.column_stack(numbers), 8, self.end, [why])
 
 
 @contextmanager
@@ -128,7 +168,8 @@ def predict(
     """Run MODEL on DATA. Only a checkpoint needs torch. Columns are matched by name, and others ignored.
 
     DATA is a table, several, or recordings in folders, zip files or an array. With -, each line of standard input is
-    answered as it arrives. A model of windows, lags or clips says which rows each answer covers.
+    answered as it arrives. A model of windows, lags or clips says which rows each answer covers. A detector gives
+    its score, whether that is an anomaly, its alarm if it has one, and why.
     """
     output = None if output == "-" else output
     if output is not None:
@@ -138,7 +179,11 @@ def predict(
     interval = None if coverage is None else predictor.rule_base_.outputs.interval_offsets(coverage)
     units, bad_rows = UnitsWatch(predictor.rule_base_.raw_inputs, note), BadRows(note)
     with open_rows(data, request, reading) as rows, destination(output, rows.is_live) as out:
-        writer = _AnswerWriter(predictor, rows.headings, interval, reading.flag_bad_rows)
+        writer: _Writer
+        if predictor.rule_base_.is_detector:
+            writer = _DetectionWriter(predictor, rows.headings, reading.flag_bad_rows)
+        else:
+            writer = _AnswerWriter(predictor, rows.headings, interval, reading.flag_bad_rows)
         header = writer.header
         for batch in rows.batches:
             text = header + "".join(writer.lines(batch if reading.flag_bad_rows else batch.checked()))

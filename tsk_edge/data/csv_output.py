@@ -26,11 +26,13 @@ def text_cells(texts: Iterable[str]) -> Array:
     return np.array([line.removesuffix("," + _ALSO_QUOTED) for line in lines], object)
 
 
-def csv_lines(text_columns: Sequence[Array], numbers: Array, digits: int, end: str = "\n") -> str:
-    """A line for each row of `numbers`, after that row's `text_cells`.
+def csv_lines(
+    text_columns: Sequence[Array], numbers: Array, digits: int, end: str = "\n", after: Sequence[Array] = ()
+) -> str:
+    """A line for each row of `numbers`, after that row's `text_cells` and before those of `after`.
 
     Numbers need no quoting, and formatting them all in one call takes half of csv.writer's time.
     """
-    line = ",".join(["%s"] * len(text_columns) + [f"%.{digits}g"] * numbers.shape[1]) + end
-    cells = np.column_stack([*text_columns, numbers.astype(object)])
+    line = ",".join(["%s"] * len(text_columns) + [f"%.{digits}g"] * numbers.shape[1] + ["%s"] * len(after)) + end
+    cells = np.column_stack([*text_columns, numbers.astype(object), *after])
     return (line * len(numbers)) % tuple(cells.ravel())

@@ -22,6 +22,7 @@ from tsk_edge.times import date_order, seconds_of
 from tsk_edge.wording import counted
 
 FIRST_ROW, LAST_ROW = -1, -2  # among a batch's texts: the rows of data that each answer covers, from 1
+RECORDING = -4  # and the row that began its recording
 _ROWS_SINCE_AN_EVENT = 1 << 17  # more than the pause after which one is answered
 _MOST_NAMED = 5
 _STREAM_OF_CLIPS = 8  # times a usual clip's length
@@ -109,10 +110,11 @@ class _RecentRows:
         for column, cells in batch.texts.items():
             self._texts.setdefault(column, []).extend(cells)
 
-    def batch_of(self, rows: Array, first_rows: Array, last_rows: Array) -> Batch:
+    def batch_of(self, rows: Array, first_rows: Array, last_rows: Array, recordings: Array) -> Batch:
         ends = (last_rows - 1 - self._n_before).clip(0).tolist()
         texts = {column: [cells[end] for end in ends] for column, cells in self._texts.items()}
-        texts[FIRST_ROW], texts[LAST_ROW] = list(map(str, first_rows.tolist())), list(map(str, last_rows.tolist()))
+        for key, numbers in ((FIRST_ROW, first_rows), (LAST_ROW, last_rows), (RECORDING, recordings)):
+            texts[key] = list(map(str, numbers.tolist()))
         return Batch(rows, texts, [self._places[end] for end in ends])
 
 
@@ -125,7 +127,7 @@ def _cut(batch: Batch, context: Context, cutter: Cutter, recent: _RecentRows, mo
         if start in batch.problems:
             cutter.skip(None if context.sources is None else context.sources[start])
             no_window, row = np.full((1, cutter.framing.length, cutter.n_channels), np.nan), np.array([cutter.n_rows])
-            yield replace(recent.batch_of(no_window, row, row), problems={0: batch.problems[start]})
+            yield replace(recent.batch_of(no_window, row, row, row), problems={0: batch.problems[start]})
         else:
             for cut in cutter.feed(batch.numbers[start:stop], context.take(slice(start, stop))):
                 yield recent.batch_of(*cut)

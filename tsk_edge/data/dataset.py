@@ -9,14 +9,14 @@ import numpy as np
 
 from tsk_edge.data.columns import Column
 from tsk_edge.data.folds import FOLDS, Scheme, Split, choose_scheme
-from tsk_edge.data.relations import Relations, relations_of
+from tsk_edge.data.relations import Relations, relations_of, with_time_first
 from tsk_edge.data.table import Table
 from tsk_edge.data.tasks import FAULT, Task
 from tsk_edge.errors import without_warnings
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
-from tsk_edge.rulebase.names import Category
+from tsk_edge.rulebase.names import OTHER_WORDS, Category
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,8 @@ class Dataset:
     @cached_property
     def relations(self) -> Relations:
         """Each row's group and time."""
-        return relations_of(self.left_out, self.task.classes(self.y))
+        relations = relations_of(self.left_out, self.task.classes(self.y))
+        return relations if self.task.is_supervised else with_time_first(relations)
 
     @cached_property
     def scheme(self) -> Scheme:
@@ -127,8 +128,11 @@ class Dataset:
 
     def inputs(self, impute: bool) -> Inputs:
         """How a model takes these rows: it fills in the medians and turns categories one-hot. It scales nothing."""
-        n_columns = self.X.shape[1]
-        pairs = [(c, level) for c in range(n_columns) for level in self.categories.get(c, [-1])]
+        n_columns, categories = self.X.shape[1], dict(self.categories)
+        for column, words in self.categories.items():
+            if not (self.task.is_supervised or OTHER_WORDS in words.values()):  # a new word is an anomaly, not an error
+                categories[column] = words | {max(words) + 1: OTHER_WORDS}
+        pairs = [(c, level) for c in range(n_columns) for level in categories.get(c, [-1])]
         columns, levels = np.array(pairs).T
         return Inputs(
             n_columns,
@@ -139,7 +143,7 @@ class Dataset:
             markers=self.markers,
             fill=self.fill_values()[columns] if impute else None,
             levels=levels if self.categories else None,
-            categories=self.categories,
+            categories=categories,
             left_out=self.skipped_places if self.front_end is None else (),
         )
 

@@ -20,7 +20,8 @@ Split = tuple[Array, Array]  # the rows to train on, and those held out
 FOLDS = 5
 _BLOCK_ROWS, _MOST_BLOCKS_IN_A_FOLD = 100, 4
 _IN_BLOCKS, _IN_A_SERIES = 0.5, 0.9  # the autocorrelation of such rows
-_FEWEST_RECORDINGS, _DRIFTS = 4, "normal drifts"
+FEWEST_RECORDINGS = 4  # of a kind, for the later ones to make two folds
+_DRIFTS = "normal drifts"
 _HELD_OUT = {
     "rows": "rows at random",
     "groups": "whole groups",
@@ -58,10 +59,10 @@ class Scheme:
         """For a detector, from each row's recording in the order of time. A few have their later parts held out."""
         progress, has_whole = np.zeros(len(ranks)), False
         n_recordings = {kind: len(np.unique(ranks[kinds == kind])) for kind in np.unique(kinds).tolist()}
-        if starts is None and np.median(list(n_recordings.values())) < _FEWEST_RECORDINGS:
+        if starts is None and np.median(list(n_recordings.values())) < FEWEST_RECORDINGS:
             return cls("periods", ranks, _DRIFTS, are_recordings=True)
         for kind, count in n_recordings.items():
-            if count >= _FEWEST_RECORDINGS or starts is None:
+            if count >= FEWEST_RECORDINGS or starts is None:
                 progress[kinds == kind], has_whole = _share_before(ranks[kinds == kind]), has_whole or kind != FAULT
                 continue
             for rank in np.unique(ranks[kinds == kind]):

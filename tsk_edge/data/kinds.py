@@ -9,13 +9,13 @@ from tsk_edge.data.faults import FAULT, are_labels, could_name_labels, kinds_of,
 from tsk_edge.data.recorded.collection import Collection, Recording
 from tsk_edge.data.recorded.joined import JoinedTable, first_table
 from tsk_edge.data.recorded.labels import labels_in_paths
-from tsk_edge.data.table import Batch, Expectation, Note, Table
+from tsk_edge.data.table import Batch, Expectation, Note, ReadOptions, Table
 from tsk_edge.data.targets import TargetColumn
 from tsk_edge.data.tasks import AnomalyDetection
 from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.rulebase.arrays import Array
 
-_MOST_LABELS = 256
+_MOST_UNASKED, _MOST_LABELS = 40, 256
 
 
 def could_hold_labels(table: Table) -> list[int]:
@@ -35,6 +35,15 @@ def label_columns(table: Table, texts: Mapping[int, Sequence[str]]) -> list[int]
         return len(values[column]) == 1, True not in verdicts, None in verdicts
 
     return sorted(found, key=rank)
+
+
+def label_column_among(batch: Batch, columns: Sequence[int], is_asked: bool, options: ReadOptions) -> int | None:
+    """The first. What a file marks as its target, such as y in an .npz, may hold amounts and no labels."""
+    for column in columns:
+        if is_asked or options.normal or len(set(batch.texts[column])) <= _MOST_UNASKED:
+            return column
+        options.note("Left out the file's target, as it holds no labels and a detector predicts nothing")
+    return None
 
 
 def has_a_label_column(collection: Collection) -> bool:

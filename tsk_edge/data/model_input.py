@@ -17,7 +17,7 @@ from tsk_edge.errors import TskEdgeError, listing, require
 from tsk_edge.files import PathLike
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.names import Category, code_finder
+from tsk_edge.rulebase.names import OTHER_WORDS, Category, code_finder
 from tsk_edge.rulebase.rows import as_matrix, with_stand_ins
 from tsk_edge.rulebase.values import cell_errors, check_cells, unknown_word
 
@@ -90,7 +90,9 @@ class ModelTable:
         gone = {cell for cell in set(cells) - set(words.values()) if marks.is_missing(cell) or marks.is_marker(cell)}
         codes = np.array([None if cell in gone else find(cell) for cell in cells], float)
         for row in np.flatnonzero(np.isnan(codes)).tolist():
-            if cells[row] not in gone:
+            if cells[row] not in gone and (other := find(OTHER_WORDS)) is not None:
+                codes[row] = other
+            elif cells[row] not in gone:
                 error = self.table.error_at(batch.places[row], column, unknown_word(cells[row], words))
                 batch.problems.setdefault(row, str(error))
         return codes

@@ -10,7 +10,15 @@ import numpy as np
 
 from tsk_edge import limits
 from tsk_edge.data import open_table
-from tsk_edge.data.cut_batches import FIRST_ROW, LAST_ROW, ContextReader, clip_batches, event_batches, window_batches
+from tsk_edge.data.cut_batches import (
+    FIRST_ROW,
+    LAST_ROW,
+    RECORDING,
+    ContextReader,
+    clip_batches,
+    event_batches,
+    window_batches,
+)
 from tsk_edge.data.model_input import DataFile, ModelTable, expectation_of
 from tsk_edge.data.recorded.collection import Collection, Paths, Recording, is_collection, open_collection
 from tsk_edge.data.table import Batch, Expectation, ReadOptions, Table
@@ -35,7 +43,8 @@ class Request:
     dtype: Any = np.float64
 
     def __post_init__(self) -> None:
-        require(self.rule_base.framing or not self.groups, "--group is for models of windows, clips or lags")
+        has_a_past = self.rule_base.framing or self.rule_base.is_detector
+        require(has_a_past or not self.groups, "--group is for detectors, and models of windows, clips or lags")
         require(self.rule_base.takes_clips or not self.events, "--events is for models that were trained with --clips")
 
     @property
@@ -51,13 +60,22 @@ class ModelRows:
     is_live: bool = False
 
 
+def _in_groups(batches: Iterator[Batch], columns: list[int]) -> Iterator[Batch]:
+    """Plain rows with the same cells in these columns are of one recording."""
+    for batch in batches:
+        groups = list(map(repr, zip(*(batch.texts[column] for column in columns), strict=True)))
+        yield replace(batch, texts=batch.texts | {RECORDING: groups})
+
+
 def _rows_of(table: Table, request: Request, options: ReadOptions) -> ModelRows:
     front_end, dtype = request.rule_base.front_end, request.dtype
     inputs, feeds_back = request.rule_base.raw_inputs, bool(n_fed_back(request.rule_base))
     opened = ModelTable(table, inputs, list(map(table.find, request.ids)), options, feeds_back)
     headings = {column: table.names[column] or "id" for column in opened.aside}
     if front_end is None or front_end.framing is None:
-        return ModelRows(table.source, headings, opened.batches(dtype), table.is_live)
+        opened.also_read += map(table.find, request.groups)
+        batches = _in_groups(opened.batches(dtype), opened.also_read) if request.groups else opened.batches(dtype)
+        return ModelRows(table.source, headings, batches, table.is_live)
     reader = ContextReader(opened, front_end.framing, request.groups, options.drop)
     if reader.source is not None:
         headings[reader.source] = table.names[reader.source]
@@ -74,9 +92,11 @@ def by_recording(collection: Collection, request: Request) -> Iterator[tuple[Rec
         batches = None
         with collection.tolerating(recording), collection.open(recording, request.expectation) as table:
             rows = _rows_of(table, request, collection.options_for(recording))
-            keys = dict(enumerate(map(table.find, request.ids))) | {k: k for k in rows.headings if k < 0}
+            keys = dict(enumerate(map(table.find, request.ids))) | {k: k for k in (FIRST_ROW, LAST_ROW, RECORDING)}
             read = [
-                replace(batch, texts={key: batch.texts[column] for key, column in keys.items()})
+                replace(
+                    batch, texts={key: batch.texts[column] for key, column in keys.items() if column in batch.texts}
+                )
                 for batch in (each if collection.options.flag_bad_rows else each.checked() for each in rows.batches)
             ]
             require(read or request.events, f"{table.source} has no rows of data")

@@ -11,7 +11,7 @@ import numpy as np
 
 from tsk_edge.data.columns import CATEGORY, FEATURE, ID, ROW_INDEX, TIME, Column, is_restarting_clock, names_a_source
 from tsk_edge.data.dataset import Dataset, from_rows_above
-from tsk_edge.data.folds import Scheme
+from tsk_edge.data.folds import FEWEST_RECORDINGS, Scheme
 from tsk_edge.data.rates import rate_shown
 from tsk_edge.data.table import Note, Table
 from tsk_edge.errors import TskEdgeError, listing, require
@@ -130,6 +130,24 @@ def with_recordings_held_out(data: Dataset, recordings: Array, length: int, note
         note(f"Warning: there is only one recording of {labels}; none can be held out, so record more to measure that")
     omissions = data.omissions | {"lone_recordings": len(np.unique(recordings[is_lone]))}
     return replace(data, settled_scheme=scheme, omissions=omissions)
+
+
+def with_files_held_out(rows: Dataset, length: int, note: Note) -> Dataset:
+    """Unless the user says otherwise, or there are groups of whole files."""
+    files = rows.table.origins(rows.places)[1]
+    is_settled = rows.independent or any(column.asked in ("group", "time") for column in rows.left_out)
+    fewest = FEWEST_RECORDINGS if rows.starts is None and not rows.task.is_supervised else 2
+    if files is None or is_settled or len(set(files[~rows.is_fault])) < fewest:
+        return rows
+    numbers, groups = np.unique(files, return_inverse=True)[1], rows.relations.groups
+    if groups is not None and len(np.unique(groups)) < len(set(zip(groups, numbers, strict=True))) == numbers.max() + 1:
+        return replace(rows, settled_scheme=Scheme("groups", groups, rows.relations.reason))
+    if not rows.task.is_supervised:
+        firsts = np.flatnonzero(np.append(True, changes([files], len(files))[1:]))
+        numbers, times = changes([files], len(files)).cumsum(), rows.relations.times
+        if times is not None:
+            numbers = ranks_in_time(np.minimum.reduceat(times, firsts), np.maximum.reduceat(times, firsts))[numbers]
+    return with_recordings_held_out(rows, numbers, length, note)
 
 
 def _marks_recordings(column: Column, framing: Framing) -> bool:

@@ -98,6 +98,14 @@ def relations_of(left_out: Sequence[Column], classes: Array) -> Relations:
     return Relations(groups, times, "you gave " + " and ".join(given[role].reason for role in sorted(given)))
 
 
+def with_time_first(relations: Relations) -> Relations:
+    """For a detector, which must bear drift: times come before noticed groups, unless they begin anew in each."""
+    if relations.instead is None or (times := relations.instead.times) is None:
+        return relations
+    runs_through = (np.diff(times) >= 0).all() or len(np.unique(times)) > len(times) / 2
+    return relations.instead if runs_through else relations
+
+
 def duplicate_groups(z: Array) -> Array:
     """For each row, a number that it shares with its copies, which must not end up on both sides of a split.
 

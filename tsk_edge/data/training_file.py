@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from tsk_edge.data.dataset import Dataset
-from tsk_edge.data.kinds import table_kinds
+from tsk_edge.data.kinds import label_column_among, table_kinds
 from tsk_edge.data.model_input import join_batches
 from tsk_edge.data.outliers import warn_of_outliers
 from tsk_edge.data.recorded.collection import Paths, as_paths
 from tsk_edge.data.recorded.joined import open_tables
 from tsk_edge.data.recorded.labels import TRAINING
+from tsk_edge.data.recordings import with_files_held_out
 from tsk_edge.data.roles import RoleFinder, Roles
 from tsk_edge.data.table import BadRows, Batch, Expectation, Note, ReadOptions, Table, names_among
 from tsk_edge.data.targets import TargetColumn, choose_task, report_missing, warn_of_lookalikes
 from tsk_edge.data.tasks import ANOMALY, AnomalyDetection
 from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.files import PathLike
-from tsk_edge.rulebase.names import FEW_WORDS
 from tsk_edge.wording import counted
 
 _FEW_ROWS = 5
@@ -53,13 +53,14 @@ def _describe_features(data: Dataset, note: Note) -> None:
 def _as_normal_and_faults(finder: RoleFinder, batch: Batch, options: ReadOptions) -> Dataset:
     table, goals = finder.table, list(finder.targets)
     require(len(goals) < 2 or not finder.roles.targets, "a detector takes one --target at most: a column of labels")
-    if goals and not (finder.roles.targets or options.normal) and len(set(batch.texts[goals[0]])) > FEW_WORDS:
-        options.note(f"Left out column {table.label(goals[0])} (the file's target; a detector predicts none)")
-        goals = []
-    goals = [*goals, *finder.labels][:1]
-    kinds = table_kinds(table, batch, next(iter(goals), None), AnomalyDetection(options.normal), options.note)
+    column = label_column_among(batch, [*goals, *finder.labels], bool(finder.roles.targets), options)
+    kinds = table_kinds(table, batch, column, AnomalyDetection(options.normal), options.note)
     require(ANOMALY.can_learn(kinds[0]), f"{table.source} has only faults; give --normal LABEL if some are normal")
-    return replace(finder.dataset(ANOMALY, *kinds, in_doubt=_stop), task_reason="as asked", target_places=tuple(goals))
+    return replace(
+        finder.dataset(ANOMALY, *kinds, in_doubt=_stop),
+        task_reason="as asked",
+        target_places=() if column is None else (column,),
+    )
 
 
 def _with_targets(finder: RoleFinder, batch: Batch, note: Note) -> Dataset:
@@ -122,4 +123,5 @@ def complete_rows(data: Dataset, allow_missing: bool, note: Note) -> Dataset:
 def read_training_set(
     paths: PathLike | Paths, roles: Roles, options: ReadOptions, allow_missing: bool = False
 ) -> Dataset:
-    return complete_rows(read_dataset(paths, roles, options), allow_missing, options.note)
+    data = complete_rows(read_dataset(paths, roles, options), allow_missing, options.note)
+    return data if data.task.is_supervised else with_files_held_out(data, 1, options.note)

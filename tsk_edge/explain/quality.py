@@ -20,6 +20,10 @@ _FIGURES = {  # the name, the format, and what the baseline does
     "false_alarms": ("false alarms", ".1%", ""),
     "caught": ("faults caught", ".1%", ""),
     "auc": ("AUC", ".3f", ""),
+    "alarm_false_alarms": ("alarm on while normal", ".1%", ""),
+    "alarm_caught": ("alarm on in a fault", ".1%", ""),
+    "recording_false_alarms": ("normal recordings with an alarm", ".1%", ""),
+    "recording_caught": ("faulty recordings with an alarm", ".1%", ""),
     "log_loss": ("log loss", ".3f", ""),
     "r2": ("R2", ".3f", ""),
     "rmse": ("RMSE", ".4g", "always the mean"),
@@ -128,10 +132,13 @@ def verdict(quality: Quality) -> str | None:
 def has_seen(rule_base: RuleBase, X: Array) -> bool:
     """Whether these raw rows seem to be those of training, in any order: as many, and with the same means."""
     profile = rule_base.profile
-    if rule_base.card.training_rows != len(X):
+    if rule_base.card.training_rows != len(X) - (rule_base.card.quality or {}).get("suspected_faults", 0):
         return False
     if profile is None:
         return True
     means = sum(z.sum(axis=0) for z in rule_base.scaled_chunks(X)) / len(X)
+    if rule_base.is_detector:  # its means are without wild values and suspected faults
+        shifts = np.abs(means - profile.feature_means) - _SAMPLING_ERROR * profile.feature_deviations
+        return bool(np.median(shifts[rule_base.features_that_count]) <= _FLOAT16_ROUNDING)
     slack = _FLOAT16_ROUNDING + _SAMPLING_ERROR * profile.feature_deviations * (len(X) > PROFILE_ROWS)
     return bool((np.abs(means - profile.feature_means) <= slack)[rule_base.features_that_count].all())

@@ -142,9 +142,11 @@ def _verdicts(rule_base: RuleBase, X: Array, anomalies: Array) -> Iterator[Verdi
             yield Verdict(mode + 1, silences or reasons, printable(why))
 
 
-def why_texts(rule_base: RuleBase, X: Array) -> list[str]:
-    """One short line for each raw row, which is empty for a normal one."""
-    texts, anomalies = [""] * len(X), np.flatnonzero(rule_base.raw_novelty(X) > 1) if len(X) else np.arange(0)
+def why_texts(rule_base: RuleBase, X: Array, is_anomaly: Array | None = None) -> list[str]:
+    """One short line for each raw row, which is empty for a normal one. A caller may know which those are."""
+    if is_anomaly is None:
+        is_anomaly = rule_base.raw_novelty(X) > 1 if len(X) else np.zeros(0, bool)
+    texts, anomalies = [""] * len(X), np.flatnonzero(is_anomaly)
     for row, verdict in zip(anomalies.tolist(), _verdicts(rule_base, X, anomalies), strict=True):
         texts[row] = verdict.why
     return texts

@@ -12,6 +12,7 @@ from tsk_edge.errors import TskEdgeError, listing, quote, require, suggest
 _DECIMAL = re.compile(r"(-?\d+)[.,](\d*)", re.ASCII)
 Category = dict[int, str]  # code -> word
 FEW_WORDS = 32  # text with more is not taken for a category unless the user says so
+OTHER_WORDS = "(other)"  # in a detector's category, this stands for any word that training never saw
 _WHOLE = re.compile(r"\d{1,7}", re.ASCII)  # float32 holds these exactly
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, listing, quote
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.inputs import Inputs
-from tsk_edge.rulebase.names import Category, code_finder
+from tsk_edge.rulebase.names import OTHER_WORDS, Category, code_finder
 
 _IMPUTING = "--impute median or impute='median' (not for signals)"
 
@@ -33,7 +33,7 @@ def category_codes(values: Sequence[Any], category: Category, column: str) -> Ar
     find, result = code_finder(category), np.empty(len(values))
     for row, value in enumerate(values):
         code = None if value is None else find(str(value))
-        if code is None and isinstance(value, str | bool | np.bool_):
+        if code is None and isinstance(value, str | bool | np.bool_) and (code := find(OTHER_WORDS)) is None:
             raise CellError(row, column, unknown_word(value, category))
         result[row] = as_number(value, row, column) if code is None else code
     return result

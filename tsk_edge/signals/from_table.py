@@ -10,15 +10,13 @@ import numpy as np
 
 from tsk_edge.data.columns import FEATURE
 from tsk_edge.data.dataset import Dataset
-from tsk_edge.data.folds import Scheme
 from tsk_edge.data.outliers import warn_of_outliers
 from tsk_edge.data.recordings import (
     by_source,
     clip_spans,
-    ranks_in_time,
     recordings_in,
     window_starts,
-    with_recordings_held_out,
+    with_files_held_out,
     without_clocks_and_ids,
 )
 from tsk_edge.data.table import Note
@@ -27,7 +25,7 @@ from tsk_edge.errors import listing, quote, require, suggest
 from tsk_edge.explain.quality import unanswered_text
 from tsk_edge.rulebase.arrays import Array, clip_array
 from tsk_edge.rulebase.front_end import FrontEnd
-from tsk_edge.rulebase.front_end.framing import Framing, changes
+from tsk_edge.rulebase.front_end.framing import Framing
 from tsk_edge.signals.choice import Wishes, with_best_features, with_features
 from tsk_edge.signals.lags import Lags
 from tsk_edge.signals.raw_rows import RawRows
@@ -100,23 +98,6 @@ def stream_of(data: Dataset, framing: Framing, note: Note) -> Stream:
     return Stream(data, *recordings_in(data, source, framing, note))
 
 
-def _with_files_held_out(rows: Dataset, length: int, note: Note) -> Dataset:
-    """Unless the user says otherwise, or there are groups of whole files."""
-    files = rows.table.origins(rows.places)[1]
-    is_settled = rows.independent or any(column.asked in ("group", "time") for column in rows.left_out)
-    if files is None or is_settled or len(set(files)) < 2:
-        return rows
-    numbers, groups = np.unique(files, return_inverse=True)[1], rows.relations.groups
-    if groups is not None and len(np.unique(groups)) < len(set(zip(groups, numbers, strict=True))) == numbers.max() + 1:
-        return replace(rows, settled_scheme=Scheme("groups", groups, rows.relations.reason))
-    if not rows.task.is_supervised:
-        firsts = np.flatnonzero(np.append(True, changes([files], len(files))[1:]))
-        numbers, times = changes([files], len(files)).cumsum(), rows.relations.times
-        if times is not None:
-            numbers = ranks_in_time(np.minimum.reduceat(times, firsts), np.maximum.reduceat(times, firsts))[numbers]
-    return with_recordings_held_out(rows, numbers, length, note)
-
-
 def windows_of(stream: Stream, note: Note) -> tuple[Dataset, RawRows]:
     """The dataset lacks only its features."""
     data, begins_anew, framing = stream
@@ -132,7 +113,7 @@ def windows_of(stream: Stream, note: Note) -> tuple[Dataset, RawRows]:
     if labels is not None and data.task.is_supervised and len(lost := np.setdiff1d(labels, labels[ends])):
         note(f"Warning: no run of {listing(lost.tolist())} is as long as a window, so the model lacks that class")
     rows = replace(data.take(ends), starts=starts, omissions=counts | data.omissions)
-    return _with_files_held_out(rows, framing.length, note), RawRows.of(framing.windows(data.X), data.names, starts)
+    return with_files_held_out(rows, framing.length, note), RawRows.of(framing.windows(data.X), data.names, starts)
 
 
 def _clips_of(stream: Stream, note: Note) -> tuple[Dataset, RawRows]:
@@ -142,7 +123,7 @@ def _clips_of(stream: Stream, note: Note) -> tuple[Dataset, RawRows]:
     )
     note(f"Cut {counted(len(data.X), 'sample')} into {counted(len(lasts), 'clip')}")
     counts["left_out_recordings"] += data.omissions.get("left_out_recordings", 0)
-    rows = _with_files_held_out(replace(data.take(lasts), omissions=data.omissions | counts), 1, note)
+    rows = with_files_held_out(replace(data.take(lasts), omissions=data.omissions | counts), 1, note)
     clips = clip_array([data.X[first : last + 1] for first, last in zip(firsts, lasts, strict=True)])
     return rows, RawRows.of(clips, data.names)
 

@@ -109,7 +109,7 @@ class Collection:
     """`open_collection` makes it. Whoever reads it does so under `tolerating`, and ends with `finish`."""
 
     def __init__(self, paths: Paths, options: ReadOptions, closing: ExitStack) -> None:
-        paths = [*paths, *options.faults]
+        paths = list(dict.fromkeys([*paths, *options.faults]))
         self.source = os.fspath(paths[0]) + (f" and {counted(len(paths) - 1, 'other path')}" if paths[1:] else "")
         self.recordings: list[Recording] = []
         self.given_labels: dict[tuple[str, ...], str | None] = {}  # by the recordings' parts

@@ -82,15 +82,17 @@ class Cut(NamedTuple):
     windows: Array  # windows x samples x channels, or a `clip_array`
     first_rows: Array  # that each covers, counting all samples from 1
     last_rows: Array
+    recordings: Array  # each one's, by the row that began it
 
 
 class _Source:
     def __init__(self, framing: Framing, n_channels: int) -> None:
         self.framing, self._breaks = framing, Breaks(framing)
         self._held, self.n_samples = np.empty((0, n_channels + 1)), 0  # each sample is followed by its row
+        self._first_row = 0  # of the recording, once it has begun
 
     def restart(self) -> None:
-        self._held, self.n_samples = self._held[:0], 0
+        self._held, self.n_samples, self._first_row = self._held[:0], 0, 0
 
     def _cut(self, numbered: Array) -> Cut | None:
         length, hop, n_held = self.framing.length, self.framing.hop, len(self._held)
@@ -100,7 +102,8 @@ class _Source:
         if not len(ends):
             return None
         windows = self.framing.windows(joined)[n_held + ends[0] + 1 - length :: hop]
-        return Cut(windows[..., :-1], windows[:, 0, -1].astype(int), windows[:, -1, -1].astype(int))
+        first_rows, last_rows = windows[:, 0, -1].astype(int), windows[:, -1, -1].astype(int)
+        return Cut(windows[..., :-1], first_rows, last_rows, np.full(len(ends), self._first_row))
 
     def feed(self, numbered: Array, context: Context) -> Iterator[Cut]:
         restarts = []
@@ -109,6 +112,8 @@ class _Source:
         for part, (start, stop) in enumerate(pairwise([0, *restarts, len(numbered)])):
             if part:
                 self.restart()
+            if not self._first_row and start < stop:
+                self._first_row = int(numbered[start, -1])
             if cut := self._cut(numbered[start:stop]):
                 yield cut
 
@@ -155,7 +160,9 @@ class _Events(_Source):
         if not clips:
             return None
         first_rows, last_rows = np.array([clip[[0, -1], -1] for clip in clips], int).T
-        return Cut(clip_array([clip[:, :-1] for clip in clips]), first_rows, last_rows)
+        return Cut(
+            clip_array([clip[:, :-1] for clip in clips]), first_rows, last_rows, np.full(len(clips), self._first_row)
+        )
 
 
 class Cutter:

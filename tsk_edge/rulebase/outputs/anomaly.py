@@ -67,6 +67,9 @@ class Anomalies(TaskOutputs):
         so_far = np.concatenate([np.zeros(of_last, int), np.cumsum(anomalies)])
         return np.asarray(so_far[of_last:] - so_far[:-of_last] >= needed)
 
+    def interval_offsets(self, coverage: float) -> Array:
+        raise TskEdgeError("an anomaly detector has no intervals")
+
     def truth_of(self, y: Any) -> Array:
         y = np.ravel(y)
         for fault, normal in ((-1, 1), (1, 0)):

@@ -1,0 +1,272 @@
+"""Anomaly detectors through the commands: from tables and recordings to answers."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import cli, refusal
+
+import tsk_edge
+from tsk_edge.cli.training import SignalOptions, Training
+from tsk_edge.data.faults import FAULT, kinds_of, says_fault
+from tsk_edge.data.roles import Roles
+from tsk_edge.data.table import ReadOptions
+from tsk_edge.rulebase import Card, Inputs, RuleBase
+from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.rulebase.outputs.anomaly import Anomalies
+from tsk_edge.rulebase.whitening import Links
+
+pytestmark = pytest.mark.xdist_group("anomalies")
+ANOMALY = ["--task", "anomaly", "--max-rules", "2"]
+
+
+def pump(n_rows=300, seed=0, heat=0.0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame({"flow": rng.normal(10, 1, n_rows), "heat": rng.normal(50 + heat, 2, n_rows)}).round(3)
+
+
+def hum(seed, n_samples=96, whine=0.0):
+    rng, steps = np.random.default_rng(seed), np.arange(n_samples)
+    return np.sin(0.4 * steps + seed) + whine * np.sin(2.5 * steps) + rng.normal(0, 0.1, n_samples)
+
+
+def write_hums(folder, seeds, whine=0.0, n_samples=96):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for seed in seeds:
+        pd.DataFrame({"v": hum(seed, n_samples, whine)}).to_csv(f"{folder}/take{seed}.csv", index=False)
+
+
+def trained(*arguments):
+    result = cli("train", *arguments, *ANOMALY, "--json")
+    return json.loads(result.stdout), result.stderr
+
+
+def answers(*arguments, stdin=None):
+    return pd.read_csv(io.StringIO(cli("predict", *arguments, stdin=stdin).stdout), keep_default_na=False)
+
+
+def dataset(*paths, window=None, clips=False, **reading):
+    signal = SignalOptions(window, clips, None, None, "deviation" if window or clips else None, *[None] * 5)
+    return Training(Roles(task="anomaly"), {}, signal, ReadOptions(**reading)).read(paths)
+
+
+def by_hand(alarm=(1, 1)):
+    """Its score is the size of v."""
+    modes = Familiarity(np.arange(1), Links.none(1), np.full((1, 1), 0.5), np.full((1, 1), 0.5), np.zeros(1))
+    inputs = Inputs(1, np.array([-1.0]), np.array([1.0]), ("v",))
+    RuleBase.detector(inputs, modes, Anomalies(0.01, alarm), Card("modes")).save("hand.pt")
+    return "hand.pt"
+
+
+def k_of_n(flags, k=2, n=3):
+    return [int(sum(flags[max(0, end - n) : end]) >= k) for end in range(1, len(flags) + 1)]
+
+
+# Training
+
+
+def test_only_measurements_become_features_and_constants_are_watched():
+    def log(first, seed):
+        rows, table = np.arange(first, first + 300), pump(seed=seed)
+        table = table.assign(valve=1.0, mode="auto", n=rows, hours=(rows * 0.37 + np.sin(rows) / 10).round(2))
+        table["time"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows, "min")
+        return table.assign(device_id=seed + 7, machine=f"pump {seed}", run=rows // 100, label="normal")
+
+    log(0, 0).to_csv("normal.csv", index=False)
+    report, _ = trained("normal.csv", "--false-alarms", "0.02")
+    assert [name for name, role in report["roles"].items() if role in ("feature", "category")] == [
+        *("flow", "heat", "valve", "mode")
+    ]
+    assert report["held_out"] == "periods" and report["false_alarms_asked"] == 0.02
+    assert report["quality"]["false_alarms"] < 0.06
+    later = log(300, 1)
+    later.loc[5, "valve"], later.loc[9, "mode"] = 0.0, "manual"
+    later.to_csv("later.csv", index=False)
+    found = answers("model.pt", "later.csv")
+    assert found["anomaly"].mean() < 0.08
+    assert "valve is 0" in found["why"][5] and "mode is" in found["why"][9]
+
+
+@pytest.mark.parametrize("name", ["one.csv", "bare.txt", "bare.npz", "labelled.npz", "amounts.npz"])
+def test_files_with_a_single_column_train(name):
+    X = pump()[["flow"]]
+    X.to_csv("one.csv", index=False)
+    np.savetxt("bare.txt", X)
+    np.savez("bare.npz", X=X)
+    np.savez("labelled.npz", X=X, y=np.arange(300) % 3)
+    np.savez("amounts.npz", X=X, y=pump()["heat"])
+    report, notes = trained(name)
+    assert report["features"] == 1 and report["rows"] + len(report["suspects"]) == 300
+    assert ("taken for normal: '0', '1', '2'" in notes) == (name == "labelled.npz")
+    assert json.loads(cli("evaluate", "model.pt", name, "--json").stdout)["false_alarms"] < 0.04
+
+
+@pytest.mark.parametrize(
+    ("column", "normal", "fault", "options"),
+    [
+        ("failure", 0, 1, []),
+        ("status", "OK", "not OK", []),
+        ("state", "a", "b", ["--target", "state", "--normal", "A"]),
+        ("label", 3, 4, ["--normal", "3"]),
+    ],
+)
+def test_labelled_faults_measure_the_model_and_never_train_it(column, normal, fault, options):
+    pump().to_csv("normal.csv", index=False)
+    trained("normal.csv", "-o", "plain.pt")
+    mixed = pd.concat([pump().assign(**{column: normal}), pump(60, 1, heat=30).assign(**{column: fault})])
+    mixed.to_csv("mixed.csv", index=False)
+    report, _ = trained("mixed.csv", *options)
+    assert report["features"] == 2 and report["quality"]["faults"] == 60 and report["quality"]["caught"] == 1
+    assert answers("model.pt", "mixed.csv").equals(answers("plain.pt", "mixed.csv"))
+    for model in ("model.pt", "plain.pt"):
+        quality = json.loads(cli("evaluate", model, "mixed.csv", *options, "--json").stdout)
+        assert (quality["faults"], quality["caught"], quality["auc"]) == (60, 1, 1)
+
+
+def test_a_table_of_faults_and_suspects_by_their_lines():
+    table = pump().assign(n=range(300))
+    table.loc[[10, 200], "heat"] = 75, 76
+    table.to_csv("normal.csv", index=False)
+    pump(20, 1, heat=30).assign(n=range(20)).to_csv("hot.csv", index=False)
+    report, notes = trained("normal.csv", "--faults", "hot.csv")
+    assert (report["features"], report["quality"]["faults"], report["quality"]["caught"]) == (2, 20, 1)
+    assert all({"file": "normal.csv", "line": line} in report["suspects"] for line in (12, 202))
+    assert "suspected faults: normal.csv, line" in notes
+
+
+@pytest.mark.parametrize(
+    ("label", "verdict"),
+    [
+        *((label, True) for label in ("low_unbalanced", "Fault2", "not_ok", "abnormal", "innerRaceDefect")),
+        *((label, False) for label in ("off_normal", "OK", "no fault", "fault-free", "healthy1")),
+        *((label, None) for label in ("idle", "default", "broker", "0", "normal_and_faults")),
+    ],
+)
+def test_what_a_label_says(label, verdict):
+    assert says_fault(label) is verdict
+
+
+def test_labels_are_never_taken_for_normal_in_silence():
+    notes = []
+    assert kinds_of(["idle", "run", "idle"], (), notes.append).tolist() == [0, 1, 0]
+    assert kinds_of(["ok", "cracked"], (), notes.append).tolist() == [0, FAULT]
+    assert "taken for normal: 'idle', 'run'" in notes[0] and "Faults: 'cracked'" in notes[1]
+    for labels in (["normal", "ball_07"], ["idle", "unbalanced"]):
+        with pytest.raises(tsk_edge.TskEdgeError, match="give --normal"):
+            kinds_of(labels, (), notes.append)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        *(
+            (f"train pump.csv --task anomaly {option}", "does not go with --task anomaly")
+            for option in ("--recall 0.9", "--increasing flow", "--model htsk", "--start a.rules", "--folds 3")
+        ),
+        ("train pump.csv --task anomaly --target-lags 2", "does not go with --task anomaly"),
+        ("train pump.csv --task anomaly --target heat", "too many values for labels"),
+        ("train pump.csv --task anomaly --normal ok", "--normal needs labels"),
+        ("train pump.csv --task anomaly --alarm 5/3", "give K/N"),
+        ("train pump.csv --target heat --alarm 1/2", "--alarm needs --task anomaly"),
+        ("train pump.csv --target heat --faults pump.csv", "--faults needs --task anomaly"),
+        ("train pump.csv --task anomaly --faults pump.csv", "has only faults"),
+        ("train pump.csv", "--task anomaly"),
+        ("train pump.csv --start hand.pt", "is an anomaly detector"),
+        ("compare pump.csv --task anomaly", "train measures it"),
+        ("simulate hand.pt pump.csv", "use predict"),
+        ("predict hand.pt pump.csv --interval 0.9", "no intervals"),
+    ],
+)
+def test_what_means_nothing_is_refused(command, message):
+    pump().to_csv("pump.csv", index=False)
+    by_hand()
+    assert message in refusal(*command.split())
+
+
+# What is held out
+
+
+def test_later_recordings_of_each_kind_are_held_out_whole():
+    write_hums("data/slow", range(12))
+    write_hums("data/fast", range(20, 28))
+    data = dataset("data", window=32)
+    files, held_out = data.table.origins(data.places)[1], set()
+    for train, test in data.folds(np.random.default_rng(0)):
+        for kind in ("slow", "fast"):
+            seen, new = ({int(f[14:-4]) for f in files[rows] if kind in f} for rows in (train, test))
+            assert max(seen) < min(new, default=99)
+            held_out |= new
+    assert held_out == {*range(6, 12), *range(24, 28)}
+
+
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_recordings_go_by_their_times_where_those_follow_one_another(has_labels):
+    Path("data").mkdir()
+    for hour, name in enumerate("hgfedcba"):
+        table = pd.DataFrame({"time": 1.7e9 + 3600 * hour + np.arange(96) / 100, "v": hum(hour)})
+        table.assign(**({"label": "ok"} if has_labels else {})).to_csv(f"data/{name}.csv", index=False)
+    data = dataset("data", window=32)
+    files = data.table.origins(data.places)[1]
+    assert [files[test[0]][5] for _, test in data.folds(np.random.default_rng(0))] == list("dcba")
+
+
+@pytest.mark.parametrize("path", ["data", "data/take0.csv"])
+def test_a_few_long_recordings_have_their_later_parts_held_out(path):
+    write_hums("data", range(2), n_samples=1000)
+    data = dataset(path, window=32)
+    folds = data.folds(np.random.default_rng(0))
+    assert len(folds) == 5
+    for train, test in folds:
+        assert np.abs(data.starts[train, None] - data.starts[test]).min() >= 32
+        assert (data.starts[train] % 1000).max() < (data.starts[test] % 1000).min()
+
+
+# Answers
+
+
+def test_recordings_from_training_to_answers():
+    write_hums("data/normal", range(30))
+    write_hums("data/worn", range(40, 44), whine=0.5)
+    report, _ = trained("data", "--window", "32", "--alarm", "2/3")
+    assert (report["quality"]["faults"], report["quality"]["caught"]) == (20, 1)
+    found = answers("model.pt", "data/worn")
+    assert list(found) == ["file", "first_row", "last_row", "score", "anomaly", "alarm", "why"]
+    assert found["alarm"].tolist() == [0, 1, 1, 1, 1] * 4 and found["why"].str.startswith("rule ").all()
+    for arguments in (["data"], ["data/normal", "--faults", "data/worn"], ["data", "--normal", "normal"]):
+        quality = json.loads(cli("evaluate", "model.pt", *arguments, "--json").stdout)
+        assert (quality["caught"], quality["alarm_caught"], quality["recording_caught"]) == (1, 0.8, 1)
+        assert quality["recording_false_alarms"] < 0.1
+    assert "was trained on these rows" in refusal("evaluate", "model.pt", "data", "-o", "measured.rules")
+
+    joined = pd.concat(pd.DataFrame({"take": take, "v": hum(take, whine=0.5)}) for take in range(40, 44))
+    joined.to_csv("joined.csv", index=False)
+    assert answers("model.pt", "joined.csv", "--group", "take")["alarm"].equals(found["alarm"])
+    tsk_edge.export(tsk_edge.load("model.pt"), "model.onnx")
+    stream, pushed = tsk_edge.Predictor("model.onnx").stream(), []
+    for _, samples in joined.groupby("take"):
+        stream.restart()
+        pushed += filter(None, (stream.push([value]) for value in samples["v"]))
+    assert [(each.anomaly, each.alarm, each.why) for each in pushed] == list(map(tuple, found.values[:, -3:]))
+    np.testing.assert_allclose([each.score for each in pushed], found["score"], rtol=1e-3)
+
+
+def test_the_alarm_of_a_table_counts_across_batches_and_for_each_group(rng):
+    table = pd.DataFrame({"unit": rng.choice(["a", "b"], 40_000), "v": rng.choice([0.5, -3.0], 40_000, p=[0.9, 0.1])})
+    table.to_csv("log.csv", index=False)
+    found, flags = answers(by_hand((2, 3)), "log.csv"), (table["v"] < 0).tolist()
+    np.testing.assert_allclose(found["score"], table["v"].abs())
+    assert found["anomaly"].tolist() == flags and found["alarm"].tolist() == k_of_n(flags)
+    assert ((found["why"] != "") == flags).all()
+    by_unit = answers("hand.pt", "-", "--group", "unit", stdin=table[:300].to_csv(index=False))
+    for _, rows in by_unit.groupby(table["unit"]):
+        assert rows["alarm"].tolist() == k_of_n(rows["anomaly"].tolist())
+
+
+def test_a_bad_row_is_an_anomaly_with_no_score():
+    Path("log.csv").write_text("v\n0.5\noops\n2\n")
+    found = answers(by_hand(), "log.csv", "--flag-bad-rows")
+    assert list(found) == ["score", "anomaly", "why", "problem"]
+    assert found["anomaly"].tolist() == [0, 1, 1] and found["score"].tolist() == ["0.5", "", "2"]
