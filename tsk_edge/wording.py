@@ -31,6 +31,10 @@ def number_text(value: float, scale: float | None = None, digits: int = 3) -> st
     return f"{rounded:.15g}" if abs(rounded) < 1e15 else f"{rounded:.{digits}g}"
 
 
+def share_text(share: float) -> str:
+    return f"{number_text(100 * share, digits=2)}%"
+
+
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 

@@ -56,7 +56,7 @@ def test_rules_are_ranges_in_raw_units(pump):
         "  THEN normal",
         "Rule 2",
         "  IF   speed is 1300..1700 AND oil heat is 52..68 AND noise is 0.4..0.6",
-        "  THEN normal, with a score of 0.6 at least",
+        "  THEN normal, scoring at least 0.6",
         "In every rule",
         "  oil heat follows 0.02 * speed",
     ]

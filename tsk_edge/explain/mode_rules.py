@@ -9,20 +9,17 @@ import numpy as np
 from tsk_edge.explain.rules import MOST_TERMS, Rules
 from tsk_edge.guards import guarded
 from tsk_edge.rule_text.decimals import decimal_text
+from tsk_edge.rule_text.modes import conclusion_text
 from tsk_edge.rule_text.ranges import Ranges
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.wording import counted, number_text, printable
+from tsk_edge.wording import counted, number_text, printable, share_text
 
 _MOST_RULES, _MOST_CONDITIONS = 32, 24  # unless others are asked for; of wider rules, MOST_TERMS * 2 conditions
 _LINE_WIDTH = 110
 _USUAL_SHARE = 0.1  # of a mode's rows, for a word to be named
 _MOST_WORDS = 4
 Subject = tuple[int, bool]  # of a condition: a column, and whether it asks if that is missing
-
-
-def share_text(share: float) -> str:
-    return f"{number_text(100 * share, digits=2)}%"
 
 
 def is_two_valued(rule_base: RuleBase) -> Array:
@@ -65,7 +62,8 @@ class ModeRules(Rules):
         ranges = self.ranges
         middle, room = ranges.middles[rule, place], ranges.rooms[rule, place]
         if np.isinf(room):
-            return "anything"
+            leads = ranges.has_limit[rule] & ((ranges.leaders == place) & (ranges.slopes != 0)).any(axis=1)
+            return "anything" + f" (middle {number_text(middle, ranges.scales.units[place], 4)})" * bool(leads.any())
         step = 10.0 ** np.floor(np.log10(room) - 2)
         return "..".join(
             decimal_text(float(f"{round(end / step) * step:.14g}")) for end in (middle - room, middle + room)
@@ -115,8 +113,7 @@ class ModeRules(Rules):
         return " AND ".join(self.conditions(rule, most))
 
     def consequents(self, rule: int, most: int = MOST_TERMS) -> list[str]:
-        least = self.ranges.least_scores[rule]
-        return [f"normal, with a score of {number_text(least, 0.1, 2)} at least" if least >= 0.005 else "normal"]
+        return [conclusion_text(round(self.ranges.least_scores[rule], 3))]
 
     def heading(self, rule: int) -> str:
         shares = self.rule_base.mean_firing
@@ -142,7 +139,7 @@ class ModeRules(Rules):
             "The score is the distance from the middles of the nearest rule, in half-ranges. The limit is 1.",
         ]
         if self.ranges.least_scores.any():
-            notes.append("A rule with a least score lies at the fringe of others. Its scores rise from there to 1.")
+            notes.append('A rule "scoring at least" lies at the fringe of others. Its scores rise from there to 1.')
         if self.ranges.slopes.any():
             notes.append(
                 '"y follows 2 * x" moves the range of y by 2 times the distance of x from the middle of its own range.'

@@ -20,6 +20,7 @@ from tsk_edge.estimators.train import taking
 from tsk_edge.estimators.trust import sample_rows
 from tsk_edge.guards import guarded
 from tsk_edge.registry import DETECTOR
+from tsk_edge.rule_text.ranges import with_round_modes
 from tsk_edge.rulebase import Card, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import FEWEST_IN_A_MEAN, NOVELTY_REACH, Familiarity
@@ -184,6 +185,7 @@ class TSKAnomalyDetector(OutlierMixin, Budgeted, TSKEstimator):
         held_out = anomaly.held_out_scores(judged, modes, folds, size, seed)
         limit = anomaly.limit_for(np.concatenate(held_out), self.false_alarms)
         modes = on_features(anomaly.with_limit(modes, limit), features).narrowed(np.float32)
+        modes = with_round_modes(replace(start, familiarity=modes), z).modes
         rule_base = replace(start, familiarity=modes, profile=_profile(z, modes))
         if len(held_out) < 2:
             return rule_base

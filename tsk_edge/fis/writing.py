@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from tsk_edge.errors import require
 from tsk_edge.fis.sets import ANDS, IS_SUM, ORS, Range, anything, written_set
 from tsk_edge.fis.variables import FisRules
 from tsk_edge.rule_text.decimals import decimal_text
@@ -207,6 +208,7 @@ class _Writer(FisRules):
 
 def fis_text(rule_base: RuleBase, name: str) -> str:
     """In ASCII. Its first comments say how to make each input from a row."""
+    require(not rule_base.is_detector, "a .fis file cannot hold an anomaly detector; export it as .rules, ONNX or C")
     return _Writer(rule_base).text(name)
 
 

@@ -9,8 +9,8 @@ from tsk_edge.rulebase import Inputs, RuleBase
 
 _PLAIN = re.compile(r"[^\W\d]\w*")
 _KEYWORDS = """
-    about above always and below between clip code false fill from if input is locked measured missing near not or
-    output ranked risk rule score set slope then to tree true with
+    about above always and below between clip code false fill follows from if input is link locked measured missing
+    near not or output ranked risk rule score set slope then to tree true where with
 """
 KEYWORDS = frozenset(_KEYWORDS.split())
 UNNAMED_TARGET = "prediction"

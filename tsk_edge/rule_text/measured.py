@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tsk_edge.errors import quote, require
 from tsk_edge.rule_text.labels import feature_text, json_text
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.rulebase.outputs.anomaly import Anomalies
 from tsk_edge.rulebase.outputs.intervals import Intervals
 from tsk_edge.rulebase.outputs.regression import Regression
 from tsk_edge.rulebase.profile import Answers, Profile
@@ -18,6 +20,7 @@ from tsk_edge.rulebase.storage.schema import check_metadata
 
 _OF_TRAINING = ("training_rows", "library_version", "data_fingerprint", "outliers", "learning_steps")
 _OF_THE_RULES = ("validation", "quality")
+_TYPES = ("float16", "float32", "float64", "int64")
 _USUAL = (0.5, 0.25, 0)  # a feature's mean, deviation and importance, where it is new
 # What is left of a text without its comments, spaces, and the marks that change no answer.
 _MEANING = re.compile(
@@ -25,7 +28,19 @@ _MEANING = re.compile(
 )
 _ABOUT_INPUTS = re.compile(r"^[ \t]*(?:input\b|set\s+front_end).*", re.I | re.M)
 _HEADING = "\n# Leave the rest as it is. What an edit above outdates is dropped when the file is read.\n"
-NAMES = ("checksums", "training", "features", "novelty", "quality", "intervals", "firing", "answers", "blanks", "order")
+NAMES = (
+    "checksums",
+    "training",
+    "features",
+    "novelty",
+    "quality",
+    "intervals",
+    "firing",
+    "answers",
+    "blanks",
+    "order",
+    "limit",
+)
 
 
 def _digest(text: str) -> str:
@@ -74,7 +89,9 @@ def measurements(rule_base: RuleBase, order: list[int]) -> dict[str, Any]:
     if profile is not None and profile.mean_firing is not None and profile.peak_firing is not None:
         firing = {"mean": _short(profile.mean_firing), "peak": _short(profile.peak_firing)}
         found["firing"] = firing | {"nonlinearity": profile.nonlinearity}
-    if summary is not None:
+    if isinstance(rule_base.outputs, Anomalies):  # its modes are the rules above
+        found["limit"] = rule_base.outputs.false_alarms and {"false_alarms": rule_base.outputs.false_alarms}
+    elif summary is not None:
         arrays = {name: [values.dtype.name, _short(values)] for name, values in summary.arrays.items()}
         judged = [labels.get(feature) for feature in summary.features.tolist()]
         found["novelty"] = {"range_limit": summary.range_limit, "features": judged, "arrays": arrays}
@@ -113,9 +130,13 @@ def _familiarity(rule_base: RuleBase, novelty: dict[str, Any] | None) -> Familia
     numbers = {feature_text(rule_base.inputs, feature): feature for feature in range(rule_base.inputs.n_features)}
     if novelty is None or not numbers.keys() >= set(novelty["features"]):
         return None
-    arrays = {name: np.array(values, float).astype(dtype) for name, (dtype, values) in novelty["arrays"].items()}
-    features = np.array([numbers[label] for label in novelty["features"]])
-    return Familiarity.from_arrays(features, arrays, float(novelty["range_limit"]))
+    arrays = {}
+    for name, (dtype, values) in novelty["arrays"].items():
+        require(dtype in _TYPES, f"{quote(name)} has an unknown type of number")
+        with np.errstate(all="ignore"):  # numbers that overflow are refused
+            arrays[name] = np.array(values, float).astype(dtype)
+    features, limit = np.array([numbers[label] for label in novelty["features"]]), novelty["range_limit"]
+    return Familiarity.from_arrays(features, arrays, None if limit is None else float(limit))
 
 
 def with_measurements(rule_base: RuleBase, measured: dict[str, Any], text: str) -> tuple[RuleBase, list[str]]:
@@ -128,19 +149,21 @@ def with_measurements(rule_base: RuleBase, measured: dict[str, Any], text: str) 
     check_metadata(kept)
     rule_base, lost = replace(rule_base, card=replace(rule_base.card, **kept)), list[str]()
     if is_same["inputs"]:
-        profile, summary = (
-            _profile(rule_base, measured, not is_same["model"]),
-            _familiarity(rule_base, measured.get("novelty")),
-        )
-        rule_base = replace(rule_base, profile=profile, familiarity=summary)
+        rule_base = replace(rule_base, profile=_profile(rule_base, measured, not is_same["model"]))
+    if is_same["inputs"] and not rule_base.is_detector:
+        rule_base = replace(rule_base, familiarity=_familiarity(rule_base, measured.get("novelty")))
+    if is_same["model"] and "limit" in measured and isinstance(rule_base.outputs, Anomalies):
+        false_alarms = float(measured["limit"]["false_alarms"])
+        rule_base = replace(rule_base, outputs=replace(rule_base.outputs, false_alarms=false_alarms))
     if is_same["model"] and "intervals" in measured and isinstance(rule_base.outputs, Regression):
         each = [Intervals(np.array(coverages), np.array(widths)) for coverages, widths in measured["intervals"]]
         rule_base = replace(rule_base, outputs=rule_base.outputs.with_each(each))
     if not is_same["model"]:
         lost += [name for name in ("quality", "intervals") if name in measured]
+        lost += ["share of false alarms"] * ("limit" in measured)
     if "novelty" in measured and rule_base.familiarity is None:
         lost.append("summary of the training rows")
-    advice = "evaluate -o and train --start measure anew"
+    advice = "evaluate -o measures anew" if rule_base.is_detector else "evaluate -o and train --start measure anew"
     return rule_base, [f"was edited, so it no longer has its {' or '.join(lost)}; {advice}"] if lost else []
 
 

@@ -1,10 +1,11 @@
 """Between a detector's modes and its rules as people read them: a range for each feature, in raw units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from tsk_edge.rule_text.decimals import float32_rounding, power_of_ten_below, shortest, to_step
 from tsk_edge.rule_text.raw_units import Scales
 from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -12,6 +13,8 @@ from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.whitening import Links
 
 NO_LIMIT = 1e12  # the spread of a feature that a rule says nothing about, in ranges
+_STEP, _FINENESSES = 0.1, (1, 2, 5, 10, 100)  # a share of the room, and what it is divided by
+_HARMLESS, _HARMLESS_BIAS = 0.01, 0.002  # changes of the high scores: their root mean square, and their mean
 
 
 def scales_of(inputs: Inputs, features: Array) -> Scales:
@@ -55,14 +58,6 @@ class Ranges:
     def scales(self) -> Scales:
         return scales_of(self.inputs, self.features)
 
-    @property
-    def lows(self) -> Array:
-        return self.middles - self.rooms
-
-    @property
-    def highs(self) -> Array:
-        return self.middles + self.rooms
-
     @cached_property
     def has_limit(self) -> Array:
         return np.isfinite(self.rooms)
@@ -77,26 +72,77 @@ class Ranges:
         """Like the rooms: the furthest from its middle that a feature is in any normal row, as its leaders move it."""
         rooms = np.where(self.has_limit, self.rooms, self.scales.units)  # without a limit, the input's range
         extents, effects = np.empty_like(rooms), dict[int, dict[int, float]]()  # of each residual on each feature
-        for place in Links(self.leaders, self._scaled_slopes).order:
+        for place in self.scaled_links.order:
             effects[place] = own = {place: 1.0}
             for leader, slope in self.links(place):
                 own |= {cause: own.get(cause, 0) + slope * effect for cause, effect in effects[leader].items()}
             extents[:, place] = np.linalg.norm(rooms[:, list(own)] * list(own.values()), axis=1)
         return np.where(self.has_limit, extents, np.inf)
 
-    @property
-    def _scaled_slopes(self) -> Array:
-        return self.slopes * self.scales.units[self.leaders] / self.scales.units[:, None]
+    @cached_property
+    def scaled_links(self) -> Links:
+        """In float32, as a device holds them."""
+        units = self.scales.units
+        return Links(self.leaders, (self.slopes * units[self.leaders] / units[:, None]).astype(np.float32))
 
     def modes(self, pivots: Array | None = None) -> Familiarity:
-        """In float32, as a device holds them. `pivots` stand in for the leaders' middles."""
-        origins, units = self.scales
-        links = Links(self.leaders, self._scaled_slopes.astype(np.float32))
-        middles, pivots = (
-            (each - origins) / units for each in (self.middles, self.middles if pivots is None else pivots)
-        )
-        centres = middles - pivots + links.residuals(pivots)
-        floors = (self.least_scores**2).astype(np.float32)
+        """`pivots` are rules x places x links: where the leaders are for each range, if not at their middles."""
+        (origins, units), links = self.scales, self.scaled_links
+        pivots = self.middles[:, self.leaders] if pivots is None else pivots
+        followed = (links.slopes * (pivots - origins[self.leaders]) / units[self.leaders]).sum(axis=2)
+        centres, floors = (self.middles - origins) / units - followed, (self.least_scores**2).astype(np.float32)
         spreads = np.where(self.has_limit, self.rooms / units / np.sqrt(1 - floors.astype(float))[:, None], NO_LIMIT)
         floors = floors if floors.any() else floors[:1]
         return Familiarity(self.features, links, centres.astype(np.float32), spreads.astype(np.float32), floors)
+
+
+def exact_ranges(rule_base: RuleBase) -> Ranges:
+    """With the shortest decimals that give the same modes in float32."""
+    ranges, modes = Ranges.of(rule_base), rule_base.modes
+    (origins, units), links = ranges.scales, ranges.scaled_links
+    middles = ranges.middles.copy()
+    for place in links.order:  # from its leaders' decimals, so that no error adds up along the links
+        leaders, centres = links.leaders[place], modes.centres[:, place]
+        z = centres + (middles[:, leaders] - origins[leaders]) / units[leaders] @ links.slopes[place]
+        sizes = abs(origins[place]) + units[place]
+        middles[:, place] = shortest(origins[place] + units[place] * z, units[place] * float32_rounding(centres), sizes)
+
+    def as_held(values: Array, held: Array) -> Array:
+        """For values in proportion to those that the modes hold."""
+        held = np.broadcast_to(held, values.shape).astype(float)
+        return shortest(values, np.abs(values) * float32_rounding(held) / np.where(held, np.abs(held), 1))
+
+    return replace(
+        ranges,
+        middles=middles,
+        rooms=np.where(ranges.has_limit, as_held(np.where(ranges.has_limit, ranges.rooms, 1), modes.spreads), np.inf),
+        least_scores=shortest(
+            ranges.least_scores, float32_rounding(modes.floors) / 2 / ranges.least_scores.clip(min=1e-3)
+        ),
+        slopes=as_held(ranges.slopes, links.slopes),
+    )
+
+
+def _rounded(ranges: Ranges, fineness: float) -> Ranges:
+    """A slope's step moves a range by a small part of its room, wherever the leader is."""
+    steps = power_of_ten_below(_STEP * ranges.rooms / fineness)
+    steepness = (ranges.rooms[..., None] / ranges.extents[:, ranges.leaders]).min(axis=0)
+    return replace(
+        ranges,
+        middles=to_step(ranges.middles, steps),
+        rooms=to_step(ranges.rooms, steps),
+        least_scores=to_step(ranges.least_scores, power_of_ten_below(np.array(0.01 / fineness))),
+        slopes=to_step(ranges.slopes, power_of_ten_below(_STEP * steepness / fineness)),
+    )
+
+
+def with_round_modes(rule_base: RuleBase, z: Array) -> RuleBase:
+    """With the shortest decimals under which these scaled rows keep their scores near the limit."""
+    ranges, scores = Ranges.of(rule_base), rule_base.modes.novelty(z)
+    is_high = scores >= np.quantile(scores, 0.9)
+    for fineness in _FINENESSES:
+        modes = _rounded(ranges, fineness).modes()
+        changes = (modes.novelty(z) - scores) / np.maximum(scores, 1)
+        if abs(changes[is_high].mean()) <= _HARMLESS_BIAS and np.sqrt(np.square(changes[is_high]).mean()) <= _HARMLESS:
+            return replace(rule_base, familiarity=modes)
+    return rule_base

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +15,20 @@ from tsk_edge.rule_text.corrections import completed
 from tsk_edge.rule_text.declarations import Column, has_centred_targets, inputs_of, outputs_of
 from tsk_edge.rule_text.labels import UNNAMED_TARGET
 from tsk_edge.rule_text.measured import with_measurements
+from tsk_edge.rule_text.modes import modes_in
 from tsk_edge.rule_text.raw_units import Scales, as_trees, rule_base_of
 from tsk_edge.rule_text.settings import Settings
 from tsk_edge.rule_text.statements import Finder, RuleReader, padded, tested_for_missing
 from tsk_edge.rule_text.syntax import Mistake, Node, blaming, check, parse, parts
 from tsk_edge.rulebase import Card, Classes, Inputs, Outputs, RuleBase
+from tsk_edge.rulebase.familiarity import NOVELTY_REACH
 from tsk_edge.rulebase.monotone import violation
 from tsk_edge.rulebase.outputs import Threshold
+from tsk_edge.rulebase.outputs.anomaly import Anomalies
 from tsk_edge.rulebase.premises import GAUSSIAN, SIGMOID, Operators, Premise
+
+Statements = dict[str, list[Node]]  # by their kind
+_NOT_FOR_DETECTORS = "and", "or", "reach", "membership", "aggregation", "link", "temperature", "positive", "threshold"
 
 
 def _inputs(columns: list[Column], rules: Sequence[Node], settings: Settings) -> Inputs:
@@ -105,9 +112,30 @@ def _check_sum(
         check(trees and trees.forest and trees.forest.n_trees == 1, starts[giving[0]], cause)
 
 
-def _rule_base(statements: dict[str, list[Node]], settings: Settings) -> RuleBase:
-    columns, values = [Column(*each) for each in enumerate(statements["input"])], settings.values
-    inputs, (outputs, names) = _inputs(columns, statements["rule"], settings), _outputs(statements["output"], settings)
+def _card(settings: Settings, first_rule: Node, **others: Any) -> Card:
+    with blaming(settings.token("set family", settings.token("set max", first_rule))):
+        budgets = {name: settings.values[name] for name in ("max_flash", "max_instructions", "max_ram")}
+        return Card(settings.values["family"], **budgets, **others)
+
+
+def _detector(statements: Statements, settings: Settings, columns: list[Column], inputs: Inputs) -> RuleBase:
+    for name in _NOT_FOR_DETECTORS:
+        check(f"set {name}" not in settings.tokens, settings.tokens.get(f"set {name}"), f"a detector has no {name!r}")
+    for column in columns:
+        check(not column.direction, column.token, "a detector has no monotone effects")
+    rules, inputs = statements["rule"], replace(inputs, reach=NOVELTY_REACH)
+    with blaming(settings.token("set alarm", rules[0])):
+        needed, of_last = settings.values["alarm"] or (1, 1)
+        outputs = Anomalies(alarm=(needed, of_last))
+    modes, card = modes_in(rules, statements["link"], inputs), _card(settings, rules[0])
+    with blaming(rules[0]):
+        return replace(RuleBase.detector(inputs, modes, outputs, card), front_end=settings.front_end())
+
+
+def _predictor(statements: Statements, settings: Settings, columns: list[Column], inputs: Inputs) -> RuleBase:
+    for node in statements["link"] or filter(None, [settings.tokens.get("set alarm")]):
+        check(False, node, "this is for anomaly detectors, which have no output")
+    values, (outputs, names) = settings.values, _outputs(statements["output"], settings)
     reader = RuleReader(inputs, outputs, names, values["and"] == "product")
     locks, _, starts, if_parts, then_parts, weights = zip(*map(parts, statements["rule"]), strict=True)
     premises = list(map(reader.premise, if_parts, weights))
@@ -120,16 +148,13 @@ def _rule_base(statements: dict[str, list[Node]], settings: Settings) -> RuleBas
     formulas = _formulas(premises, starts, settings)
     premises, places = zip(*completed(premises, operators, reader.scales), strict=True)  # type: ignore[assignment]
     by_rule = tuple([{}] * outputs.size if place is None else by_rule[place] for place in places)
-    with blaming(settings.token("set family", settings.token("set max", starts[0]))):
-        card = Card(
-            values["family"],
-            target_names=None if names == [UNNAMED_TARGET] else names,
-            max_flash=values["max_flash"],
-            max_instructions=values["max_instructions"],
-            max_ram=values["max_ram"],
-            locked_rules=[rule for rule, place in enumerate(places) if place is not None and locks[place]] or None,
-            monotone={column.name: column.direction for column in columns if column.direction} or None,
-        )
+    card = _card(
+        settings,
+        starts[0],
+        target_names=None if names == [UNNAMED_TARGET] else names,
+        locked_rules=[rule for rule, place in enumerate(places) if place is not None and locks[place]] or None,
+        monotone={column.name: column.direction for column in columns if column.direction} or None,
+    )
     padding = min((each.feature for premise in premises for each in premise.conditions), default=0)
     equations = padded(by_rule, reader.scales, padding)
     with blaming(starts[0]), np.errstate(all="ignore"):  # numbers that overflow are refused
@@ -139,6 +164,17 @@ def _rule_base(statements: dict[str, list[Node]], settings: Settings) -> RuleBas
         rule_base = replace(rule_base, front_end=settings.front_end())
     if card.monotone and (broken := violation(rule_base)):
         check(False, next(column.token for column in columns if column.direction), broken)
+    return rule_base
+
+
+def _is_detector(statements: Statements) -> bool:
+    return not statements["output"] and any(parts(rule)[4].data == "verdict" for rule in statements["rule"])
+
+
+def _rule_base(statements: Statements, settings: Settings) -> RuleBase:
+    columns = [Column(*each) for each in enumerate(statements["input"])]
+    inputs = _inputs(columns, statements["rule"] + statements["link"], settings)
+    rule_base = (_detector if _is_detector(statements) else _predictor)(statements, settings, columns, inputs)
     is_telling = np.array([column.is_telling for column in columns])[inputs.sources] & ~inputs.is_missing_flag
     return rule_base.with_blank_weights(np.flatnonzero(is_telling))
 
@@ -146,16 +182,17 @@ def _rule_base(statements: dict[str, list[Node]], settings: Settings) -> RuleBas
 def read_rules(text: str, source: object) -> tuple[RuleBase, list[str]]:
     """With notes on what an edit has cost it."""
     try:
-        statements: dict[str, list[Node]] = {kind: [] for kind in ("input", "output", "rule", "setting")}
+        statements: Statements = {kind: [] for kind in ("input", "output", "rule", "link", "setting")}
         for node in parts(parse(text)):
             statements.get(getattr(node, "data", ""), []).append(node)
         settings = Settings([parts(node)[0] for node in statements.pop("setting")])
         for kind, example in {
             "input": "input age from 0 to 100",
-            "output": "output cost from 0 to 50",
             "rule": "IF ... THEN ...",
+            "output": "output cost from 0 to 50",
         }.items():
-            require(statements[kind], f"there is no {kind}; write one such as: {example}")
+            is_given = statements[kind] or (kind == "output" and _is_detector(statements))
+            require(is_given, f"there is no {kind}; write one such as: {example}")
         limits.enforce(len(statements["rule"]), limits.RULES, "rules")
         rule_base = _rule_base(statements, settings)
         with blaming(settings.token("measured", statements["rule"][0])):

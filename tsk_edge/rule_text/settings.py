@@ -37,7 +37,9 @@ _CHOICES = {
     "named_columns": (True, False),
 }
 DEFAULTS: dict[str, Any] = (
-    _STORED | {name: choices[0] for name, choices in _CHOICES.items()} | {"positive": None, "threshold": None}
+    _STORED
+    | {name: choices[0] for name, choices in _CHOICES.items()}
+    | {"positive": None, "threshold": None, "alarm": None}
 )
 _FRONT_END = "front_end."
 
@@ -47,6 +49,9 @@ def _checked(name: str, value: Any) -> Any:
         require(value == TEXT_VERSION, f"this release reads version {TEXT_VERSION} of the text; upgrade tsk-edge")
     elif name in _CHOICES:
         require(value in _CHOICES[name], f"{name} must be {' or '.join(map(str, _CHOICES[name])).lower()}")
+    elif name == "alarm":
+        is_pair = isinstance(value, list) and list(map(type, value)) == [int, int]
+        require(is_pair, "write the alarm as [k, n]: it is on while k of the last n rows are anomalies")
     elif name in _STORED or name in formula_parameters():
         if name == "missing_markers":
             value = [float(marker) for marker in value]

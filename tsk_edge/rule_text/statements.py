@@ -68,7 +68,7 @@ class RuleReader:
         check(column in self._words, word, f"{quote(word_in(name))} holds numbers; say above, below, between or near")
         return self._features[column, list(self.inputs.categories[column])[self._words[column](word)], False]
 
-    def _feature(self, node: Node) -> int:
+    def feature(self, node: Node) -> int:
         if node.data == "flag":
             return self._flag(*parts(node))
         [name] = parts(node)
@@ -83,7 +83,7 @@ class RuleReader:
         [name, *_] = parts(node)
         if word.type != "NUMBER" or (node.data == "column" and self._column(name) in self._words):
             return self.scales.crisp(self._flag(name, word), is_high=True)
-        feature = self._feature(node)
+        feature = self.feature(node)
         z = (number_in(word) - self.scales.origins[feature]) / self.scales.units[feature]
         check(
             min(abs(z), abs(z - 1)) < 1e-4,
@@ -92,7 +92,7 @@ class RuleReader:
         )
         return self.scales.crisp(feature, is_high=z > 0.5)
 
-    def _one_of(self, node: Node, words: list[Node], is_negated: bool, is_or: bool) -> list[Condition]:
+    def one_of(self, node: Node, words: list[Node], is_negated: bool, is_or: bool) -> list[Condition]:
         conditions = [self._has_value(node, word) for word in words]
         if len(words) > 1 and is_negated == is_or:  # the same as "none of the others", or "any of them"
             column, features = self._column(parts(node)[0]), {condition.feature for condition in conditions}
@@ -107,8 +107,9 @@ class RuleReader:
         feature_node, negation, fuzzy_set = parts(node)
         kind, given, is_negated = fuzzy_set.data, parts(fuzzy_set), negation is not None
         if kind == "one_of":
-            return self._one_of(feature_node, given, is_negated, is_or)
-        feature = self._feature(feature_node)
+            return self.one_of(feature_node, given, is_negated, is_or)
+        check(kind != "within", fuzzy_set, "a range alone is for anomaly detectors; say above, below or between")
+        feature = self.feature(feature_node)
         if kind == "threshold":
             return [Condition(feature, given[0].lower(), _ramp_in(given[1]), is_negated)]
         if kind == "between":
@@ -166,7 +167,7 @@ class RuleReader:
                 equation[None] += size
                 continue
             is_shifted = term.data == "shifted_term"
-            feature = self._feature(given[1] if is_shifted else parts(given[1])[0])
+            feature = self.feature(given[1] if is_shifted else parts(given[1])[0])
             shift = (-1 if given[2] == "-" else 1) * number_in(given[3]) if is_shifted else 0.0
             equation[feature] += size
             equation[None] += size * (self.scales.origins[feature] + shift)
@@ -186,6 +187,12 @@ class RuleReader:
     def conclusion(self, node: Node) -> tuple[list[Equation], bool]:
         """An equation for each output, and whether they are added to the answer."""
         answers = parts(node)
+        example = "percentages, as in CLASS 90%" if self.outputs.classes else "OUTPUT = NUMBER"
+        check(
+            node.data != "verdict",
+            node,
+            f"a word alone is for anomaly detectors, which have no output; write {example}",
+        )
         for answer in answers:
             check(answer.data == answers[0].data, answer, "a rule has either percentages or equations")
         if answers[0].data == "share":

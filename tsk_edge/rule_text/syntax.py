@@ -25,9 +25,10 @@ _CALLED = {
     "_PLUS_MINUS": "+-",
     "_CODE": "a name",
     "_SCORE": "'score('",
+    "_SCORING": "'scoring at least'",
     "$END": "the end",
 }
-_STATEMENTS = {"_INPUT", "_OUTPUT", "SETTING", "_TREE", "LOCKED", "_RULE", "IF", "$END"}
+_STATEMENTS = {"_INPUT", "_OUTPUT", "SETTING", "_TREE", "LOCKED", "_RULE", "IF", "_LINK", "$END"}
 
 
 class Mistake(TskEdgeError):

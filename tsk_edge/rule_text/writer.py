@@ -13,15 +13,20 @@ from tsk_edge.formulas.memberships import Ramp
 from tsk_edge.rule_text.declarations import input_lines, is_declared, output_lines
 from tsk_edge.rule_text.labels import json_text
 from tsk_edge.rule_text.measured import measurements, with_measured_lines
+from tsk_edge.rule_text.modes import mode_sections
 from tsk_edge.rule_text.phrases import Phrases
 from tsk_edge.rule_text.settings import DEFAULTS, TEXT_VERSION
 from tsk_edge.rulebase import Classes, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import storage as front_ends
+from tsk_edge.rulebase.outputs.anomaly import Anomalies
 from tsk_edge.rulebase.simplify import merge_rules, without_unread_words
 
 HEADING = "# The rules of a tsk-edge model. They are the whole model: edit them, and it changes."
-_COMMENTS = {"reach": "values stop this many ranges beyond their own"}
+_COMMENTS = {
+    "reach": "values stop this many ranges beyond their own",
+    "alarm": "[k, n]: it is on while k of the last n rows are anomalies",
+}
 _BYTES_OF_A_NUMBER = 8  # at the least, with the words around it
 
 
@@ -39,7 +44,9 @@ def settings_of(phrases: Phrases) -> dict[str, Any]:
     settings |= {"named_columns": inputs.names is not None, "ranges_known": inputs.ranges_known}
     settings |= {"scaled_in_float32": inputs.scaled_in_float32}
     settings |= {"max_flash": card.max_flash, "max_instructions": card.max_instructions, "max_ram": card.max_ram}
-    if not phrases.is_general and (antecedents.membership, antecedents.aggregation) != (Ramp(), Product()):
+    if isinstance(outputs, Anomalies):
+        settings |= {"reach": DEFAULTS["reach"], "alarm": list(outputs.alarm)}  # its values never stop
+    elif not phrases.is_general and (antecedents.membership, antecedents.aggregation) != (Ramp(), Product()):
         settings |= antecedents.membership.metadata() | antecedents.aggregation.metadata()
     if isinstance(outputs, Classes):
         settings |= {} if outputs.link == Softmax(1.0) else outputs.link.metadata()
@@ -86,12 +93,13 @@ def rules_text(rule_base: RuleBase) -> str:
     rule_base = without_unread_words(merge_rules(rule_base))
     too_large = f"this model is too large for a .rules file, which may have {limits.MODEL_TEXT_BYTES:,} bytes"
     n_numbers = np.count_nonzero(rule_base.consequents.weights) + rule_base.antecedents.is_condition.sum()
+    n_numbers += rule_base.modes.centres.size * 2 if rule_base.is_detector else 0
     require(_BYTES_OF_A_NUMBER * n_numbers < limits.MODEL_TEXT_BYTES, too_large)
     phrases, settings = Phrases(rule_base), [HEADING, f"set version = {TEXT_VERSION}"]
     for name, value in settings_of(phrases).items():
         settings.append(f"set {name} = {json_text(value)}" + (f"  # {_COMMENTS[name]}" if name in _COMMENTS else ""))
-    sections = [settings, input_lines(rule_base), [*output_lines(rule_base)], [*_rule_lines(phrases)]]
-    text = "\n\n".join(map("\n".join, sections)) + "\n"
+    rules = mode_sections(rule_base) if rule_base.is_detector else [[*output_lines(rule_base)], [*_rule_lines(phrases)]]
+    text = "\n\n".join(map("\n".join, [settings, input_lines(rule_base), *rules])) + "\n"
 
     is_held = is_declared(rule_base.inputs)
     is_held[rule_base.features_that_count] = True
