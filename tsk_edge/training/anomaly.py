@@ -16,7 +16,8 @@ _LEAST_ROWS = 12  # in a mode
 _SCREENING_MODES, _SCREENING_ROWS = 8, 5000
 _FENCE_SHARE, _LEAST_FENCE = 0.001, 1.3
 _TAIL_START = 0.15  # the tail's slope is measured from this share of the rows down to RAREST_STATE
-_NEGLIGIBLE = 0.05  # of -2 log likelihood, for each row and feature
+# Losses of -2 log likelihood, for each row and feature. One mode for each state reads best, and is worth more.
+_NEGLIGIBLE, _FOR_A_RULE_EACH = 0.015, 0.06
 _TEMPERATURE, _COUNT_WEIGHT = 4.0, 2.0
 _TRIM = 0.01  # of the rows, for faults that are too like the others to be told from them
 _HIGHEST_FLOOR = 0.9
@@ -54,8 +55,9 @@ def best_size(z: Array, most: Size, seed: int) -> Size:
     held_out = tamed(z)[is_held_out]
     costs = np.array([mixture.costs(held_out).min(axis=1).mean() for mixture in mixtures])
     n_states = np.array([len(np.unique(mixture.states)) for mixture in mixtures])
-    will_do = (costs <= costs.min() + _NEGLIGIBLE * z.shape[1]) & (n_states >= n_states[costs.argmin()])
-    return most._replace(modes=counts[int(will_do.argmax())])
+    losses, n_needed = (costs - costs.min()) / z.shape[1], n_states[costs.argmin()]
+    allowed = np.where(np.array(counts) == n_needed, _FOR_A_RULE_EACH, _NEGLIGIBLE)
+    return most._replace(modes=counts[int(((losses <= allowed) & (n_states >= n_needed)).argmax())])
 
 
 def _floors(mixture: Mixture) -> Array:

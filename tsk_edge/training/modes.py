@@ -21,7 +21,7 @@ _LEAST_VARIANCE = 1e-4  # of a feature's own, so that exact dependence does not 
 _PRIOR_ROWS = 5  # a mode's variances are drawn towards those of all modes, as by so many rows
 _BLOCK = 128  # neighbouring features, among which links are sought
 _STEPS = 3
-_BLUR = 0.1  # as in a kernel density estimate: modes that fit their rows exactly rank new ones worse
+_BLUR = 0.15  # as in a kernel density estimate: modes that fit their rows exactly rank new ones worse
 _OVERLAP = 2.0
 
 
