@@ -39,6 +39,7 @@ from tsk_edge.rulebase.inputs import RANGE_MARGIN
 from tsk_edge.rulebase.monotone import feature_signs
 from tsk_edge.rulebase.outputs.regression import within_periods
 from tsk_edge.rulebase.profile import PROFILE_ROWS
+from tsk_edge.training.calibration import shifted, shifts_for_weights
 from tsk_edge.training.sparse.candidates import Answers, Candidate, Judge, classes_of
 from tsk_edge.training.sparse.linear import Fold
 from tsk_edge.training.sparse.plan import Plan
@@ -127,7 +128,7 @@ class SparseTSK(Budgeted, TSKEstimator):
         """Between the search's answers and the teacher's."""
 
     @abstractmethod
-    def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
+    def _held_out_values(self, expected: Array, rule_base: RuleBase, shifts: Array) -> Array:
         """From the search's answers to the link's values."""
 
     # The course of a fit.
@@ -242,7 +243,8 @@ class SparseTSK(Budgeted, TSKEstimator):
             chosen = search.choose(judge, teacher, after_stage)
             if dynamics is not None and chosen is not None:
                 chosen, assembly = dynamics.final_choice(search, chosen)
-            rule_base = assembly.finished(*search.fit(chosen))
+            shifts = np.zeros(1) if chosen is None else self._class_shifts(chosen.answers, judge)
+            rule_base = (replace(assembly, shifts=shifts) if shifts.any() else assembly).finished(*search.fit(chosen))
         self.candidates_ = [
             self._listed(each, judge, is_held_out) | {"chosen": each is chosen} for each in search.candidates
         ]
@@ -255,7 +257,7 @@ class SparseTSK(Budgeted, TSKEstimator):
             return rule_base
 
         expected = answers.double().numpy() * assembly.factors + assembly.shifts
-        values, held_out_rows = self._held_out_values(expected, rule_base), [fold.test for fold in judge.folds]
+        values, held_out_rows = self._held_out_values(expected, rule_base, shifts), [fold.test for fold in judge.folds]
         y_by_fold = [data.y[rows.numpy()] for rows in held_out_rows]  # as given, with any outliers
         if len(torch.cat(held_out_rows).unique()) < len(values):  # rows held out again are no new evidence
             y_by_fold, values = y_by_fold[:1], values[: len(y_by_fold[0])]
@@ -263,6 +265,10 @@ class SparseTSK(Budgeted, TSKEstimator):
         rule_base = validated(rule_base, method, y_by_fold, values, data.scheme.kind == "periods")
         # Tuning for a free run costs a little one step ahead.
         return covering_its_own_errors(rule_base, data.X, data.y) if assembly.n_updates else rule_base
+
+    def _class_shifts(self, answers: Answers, judge: Judge) -> Array:
+        """To add to each class's score."""
+        return np.zeros(1)
 
     def _listed(self, candidate: Candidate, judge: Judge, is_held_out: bool) -> dict[str, Any]:
         size = {"rules": candidate.n_rules, "trees": candidate.n_trees, "terms": candidate.n_terms}
@@ -279,6 +285,11 @@ class SparseTSK(Budgeted, TSKEstimator):
         if self.teacher is not None:
             parameters["teacher"] = "auto"
         return replace(super()._checkpoint_of(rule_base), parameters=parameters)
+
+
+def _of_all_classes(expected: Array) -> Array:
+    """The search leaves out the first of two."""
+    return np.hstack([1 - expected, expected]) if expected.shape[1] == 1 else expected
 
 
 @with_parameters
@@ -316,8 +327,14 @@ class SparseTSKClassifier(SparseTSK, Classifier):
     def _agreement(self, ours: torch.Tensor, theirs: torch.Tensor) -> float:
         return (classes_of(ours) == classes_of(theirs)).double().mean().item()
 
-    def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
-        return np.hstack([1 - expected, expected]) if expected.shape[1] == 1 else expected
+    def _class_shifts(self, answers: Answers, judge: Judge) -> Array:
+        expected, truth = (_of_all_classes(each.double().numpy()) for each in (answers.expected, judge.truth))
+        shifts = shifts_for_weights(expected, truth, judge.weights.double().numpy())
+        return shifts - shifts[0]  # the first of two classes keeps a score of 0
+
+    def _held_out_values(self, expected: Array, rule_base: RuleBase, shifts: Array) -> Array:
+        expected = _of_all_classes(expected)
+        return shifted(expected, shifts) if shifts.any() else expected
 
     def _quality(self, answers: Answers, judge: Judge) -> dict[str, float]:
         return {"error": answers.error, "accuracy": (answers.hits * judge.weights).mean().item()}
@@ -336,7 +353,7 @@ class SparseTSKRegressor(SparseTSK, Regressor):
         means, deviations = targets.mean(axis=0), targets.std(axis=0)
         return (targets - means) / np.where(deviations > 0, deviations, 1), deviations, means
 
-    def _held_out_values(self, expected: Array, rule_base: RuleBase) -> Array:
+    def _held_out_values(self, expected: Array, rule_base: RuleBase, shifts: Array) -> Array:
         return rule_base.outputs.link.values(expected)
 
     def _answers_of(self, model: Any, X: Any, outputs: Any) -> Array:

@@ -11,6 +11,7 @@ from tsk_edge.rulebase.arrays import Array
 _MOST_CELLS = 1_000_000
 _LOG_TEMPERATURES = np.log([0.01, 100])  # below 0.01 the softmax would magnify float32's rounding of the scores
 _CHANCE = 0.01  # of taking shifts that the classes do not need
+_UNEVEN, _SCALING_STEPS = 2.0, 50
 
 
 class Calibration(NamedTuple):
@@ -65,3 +66,22 @@ def calibrate(scores: Array, classes: Array, row_weights: Array) -> Calibration:
         return Calibration(float(np.exp(plain.x)), no_shifts)
     temperature = float(np.exp(shifted.x[0]))
     return Calibration(temperature, temperature * (shifted.x[1:] - shifted.x[1:].mean()))
+
+
+def shifted(probabilities: Array, shifts: Array) -> Array:
+    """As if these were added to the classes' scores."""
+    odds = probabilities * np.exp(shifts)
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+
+def shifts_for_weights(probabilities: Array, truth: Array, row_weights: Array) -> Array:
+    """Those that give each class its weighted share of these held-out rows, if some class's rows weigh far more.
+
+    A model fits a few heavy rows closely, and is then too sure that new rows are of the other classes.
+    """
+    counts, totals, shifts = truth.sum(axis=0), row_weights @ truth, np.zeros(truth.shape[1])
+    if not totals.all() or (totals / counts).max() < _UNEVEN * (totals / counts).min():
+        return shifts
+    for _ in range(_SCALING_STEPS):
+        shifts += np.log(totals / (row_weights @ shifted(probabilities.clip(1e-6), shifts)))
+    return shifts - shifts.mean()
