@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING
 import click
 
 from tsk_edge.cli.evaluate import evaluate_on
-from tsk_edge.cli.options import bad_rows_option, data_argument, json_option, names_option, table_options, truth_option
+from tsk_edge.cli.options import (
+    bad_rows_option,
+    data_argument,
+    faults_option,
+    json_option,
+    names_option,
+    normal_option,
+    table_options,
+    truth_option,
+)
 from tsk_edge.cli.output import note, show, show_entries, show_json
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import require
@@ -80,6 +89,8 @@ def _name_slips(adaptation: "Adaptation", evaluation: Evaluation, data: str) -> 
 )
 @click.option("--force", is_flag=True, help="Learn from all rows, even if that does not help or does harm.")
 @click.option("--forget", is_flag=True, help="Take only rows like these for normal, and no longer those of training.")
+@normal_option
+@faults_option
 @names_option
 @bad_rows_option
 @table_options

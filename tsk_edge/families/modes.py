@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from sklearn.utils.validation import _num_samples
 from typing_extensions import Self
 
 from tsk_edge.data.dataset import Dataset
+from tsk_edge.data.folds import Scheme
+from tsk_edge.data.relations import duplicate_groups
 from tsk_edge.data.tasks import ANOMALY, FAULT
 from tsk_edge.errors import listing, require
 from tsk_edge.estimators.base import TSKEstimator
@@ -27,6 +30,7 @@ from tsk_edge.rulebase.familiarity import FEWEST_IN_A_MEAN, NOVELTY_REACH, Famil
 from tsk_edge.rulebase.outputs.anomaly import LONGEST_ALARM, Anomalies
 from tsk_edge.rulebase.profile import Profile
 from tsk_edge.training import anomaly
+from tsk_edge.training.anomaly_limit import HeldOutScores, with_limit
 from tsk_edge.training.modes import Size, on_features, tamed
 from tsk_edge.wording import counted
 
@@ -181,16 +185,17 @@ class TSKAnomalyDetector(OutlierMixin, Budgeted, TSKEstimator):
         features = np.sort(by_worth[: most.features])
         judged = z[:, features]
         size = anomaly.best_size(judged[sample_rows(judged)], most, seed)
-        modes, folds = anomaly.fit_modes(judged, size, seed), normal.folds(rng)
-        held_out = anomaly.held_out_scores(judged, modes, folds, size, seed)
-        limit = anomaly.limit_for(np.concatenate(held_out), self.false_alarms)
-        modes = on_features(anomaly.with_limit(modes, limit), features).narrowed(np.float32)
-        modes = with_round_modes(replace(start, familiarity=modes), z).modes
+        fit, at_random = partial(anomaly.fit_modes, size=size, seed=seed), Scheme("rows", duplicate_groups(z))
+        later = normal.folds(rng) if normal.scheme.rows_are_related else []
+        held_out = HeldOutScores.of(judged, fit, at_random.folds(normal.y, ANOMALY, rng), later)
+        modes = with_limit(fit(judged), held_out.limit(self.false_alarms))
+        modes = with_round_modes(replace(start, familiarity=on_features(modes, features).narrowed(np.float32)), z).modes
         rule_base = replace(start, familiarity=modes, profile=_profile(z, modes))
-        if len(held_out) < 2:
+        if len(held_out.by_fold) < 2:
             return rule_base
-        quality = _quality(outputs, held_out, limit, modes.novelty(faults)) | {"suspected_faults": len(self.suspects_)}
-        return rule_base.with_quality(normal.scheme.method(len(held_out), normal.y, ANOMALY), quality)
+        quality = _quality(outputs, held_out, modes.novelty(faults)) | {"suspected_faults": len(self.suspects_)}
+        scheme = at_random if held_out.at_random is None else normal.scheme
+        return rule_base.with_quality(scheme.method(len(held_out.by_fold), normal.y, ANOMALY), quality)
 
 
 def _kinds(X: Any, faults: Any) -> Array:
@@ -209,15 +214,10 @@ def _profile(z: Array, modes: Familiarity) -> Profile:
     return Profile(tamed(z).mean(axis=0), tamed(z).std(axis=0), shares, np.ones(modes.n_modes), nonlinearity=1.0)
 
 
-def _quality(outputs: Anomalies, held_out: list[Array], limit: float, of_faults: Array) -> dict[str, Any]:
-    """A fold's false alarms are counted against the limit of the others, as it would meet its own by construction."""
+def _quality(outputs: Anomalies, held_out: HeldOutScores, of_faults: Array) -> dict[str, Any]:
     assert outputs.false_alarms is not None
-    by_fold = []
-    for fold, scores in enumerate(held_out):
-        others = np.concatenate(held_out[:fold] + held_out[fold + 1 :])
-        by_fold.append(scores > anomaly.limit_for(others, outputs.false_alarms))
-    scores = np.concatenate([np.concatenate(held_out) / limit, of_faults])
-    truth = (np.arange(len(scores)) >= len(scores) - len(of_faults)).astype(int)
-    shares = [float(flags.mean()) for flags in by_fold]
-    measured = {"false_alarms": float(np.concatenate(by_fold).mean()), "most_false_alarms": max(shares)}
-    return outputs.quality(truth, scores[:, None]) | measured
+    flags, of_normal_rows = held_out.flags(outputs.false_alarms), np.concatenate(held_out.by_fold)
+    scores = np.append(of_normal_rows / held_out.limit(outputs.false_alarms), of_faults)
+    quality = outputs.quality(np.repeat([0, 1], [len(of_normal_rows), len(of_faults)]), scores[:, None])
+    most = max(float(of_a_fold.mean()) for of_a_fold in flags)
+    return quality | {"false_alarms": float(np.concatenate(flags).mean()), "most_false_alarms": most}

@@ -1,6 +1,5 @@
-"""Fits an anomaly detector to scaled rows: which of them are faults, how many modes the rest have, and their limit."""
+"""Fits an anomaly detector to scaled rows: which of them are faults, and which modes the rest have."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,8 +19,6 @@ _TAIL_START = 0.15  # the tail's slope is measured from this share of the rows d
 _NEGLIGIBLE, _FOR_A_RULE_EACH = 0.015, 0.06
 _TEMPERATURE, _COUNT_WEIGHT = 4.0, 2.0
 _TRIM = 0.01  # of the rows, for faults that are too like the others to be told from them
-_HIGHEST_FLOOR = 0.9
-_NEW_STATE = 3.0  # times its score in the modes of all rows
 
 
 def tail_quantile(scores: Array, share: float) -> float:
@@ -80,29 +77,3 @@ def fit_modes(z: Array, size: Size, seed: int) -> Familiarity:
     modes, order = mixture.modes, np.argsort(-np.bincount(mixture.labels), kind="stable")
     floors = _floors(mixture)[order]
     return replace(modes, centres=modes.centres[order], spreads=modes.spreads[order], floors=floors)
-
-
-def held_out_scores(
-    z: Array, modes: Familiarity, folds: Sequence[tuple[Array, Array]], size: Size, seed: int
-) -> list[Array]:
-    """For each fold. Rows of a state that a fold never saw say nothing of the limit, as `modes` do know it."""
-    own, scores = modes.novelty(z), []
-    usual = np.quantile(own, 1 - RAREST_STATE)
-    for train, test in folds:
-        held_out = fit_modes(z[train], size, seed).novelty(z[test])
-        scores.append(held_out[held_out <= _NEW_STATE * np.maximum(own[test], usual)])
-    return [each for each in scores if len(each)] or [own]
-
-
-def limit_for(scores: Array, false_alarms: float) -> float:
-    """A conformal quantile. Where there are too few scores for that, it goes on along their tail."""
-    rank = int(np.ceil((len(scores) + 1) * (1 - false_alarms)))
-    if rank <= len(scores):
-        return max(float(np.sort(scores)[rank - 1]), 1e-3)
-    return max(float(scores.max()), tail_quantile(scores, false_alarms), 1e-3)
-
-
-def with_limit(modes: Familiarity, limit: float) -> Familiarity:
-    """Every mode keeps some room."""
-    modes = modes.with_limit(limit)
-    return replace(modes, floors=modes.floors.clip(max=_HIGHEST_FLOOR))

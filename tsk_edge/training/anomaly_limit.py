@@ -1,0 +1,61 @@
+"""Sets a detector's limit on rows that its modes have not seen, and measures its false alarms there."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.familiarity import RAREST_STATE, Familiarity
+from tsk_edge.training.anomaly import tail_quantile
+
+Folds = Sequence[tuple[Array, Array]]  # the rows to fit to, and those held out
+_NEW_STATE = 3.0  # times a row's score where rows are held out at random
+_ONE_FOLDS_SAY = 1.5  # by this factor at most, an odd spell in a few folds raises the limit
+_HIGHEST_FLOOR = 0.9
+
+
+def conformal_limit(scores: Array, false_alarms: float) -> float:
+    """Where there are too few scores for that quantile, it goes on along their tail."""
+    rank = int(np.ceil((len(scores) + 1) * (1 - false_alarms)))
+    if rank <= len(scores):
+        return max(float(np.sort(scores)[rank - 1]), 1e-3)
+    return max(float(scores.max()), tail_quantile(scores, false_alarms), 1e-3)
+
+
+@dataclass(frozen=True)
+class HeldOutScores:
+    by_fold: list[Array]
+    at_random: Array | None = None  # of all rows. None where those are the folds' own
+
+    @classmethod
+    def of(cls, z: Array, fit: Callable[[Array], Familiarity], at_random: Folds, later: Folds) -> "HeldOutScores":
+        """`later` holds out related rows together. Those of a state that a fold never saw say nothing of the limit."""
+        scores = np.zeros(len(z)) if at_random else fit(z).novelty(z)  # all rows are then copies of one
+        for train, test in at_random:
+            scores[test] = fit(z[train]).novelty(z[test])
+        most, by_fold = _NEW_STATE * np.maximum(scores, np.quantile(scores, 1 - RAREST_STATE)), []
+        for train, test in later:
+            its_own = fit(z[train]).novelty(z[test])
+            by_fold += [its_own[its_own <= most[test]]] if (its_own <= most[test]).any() else []
+        return cls(by_fold, scores) if len(by_fold) > 1 else cls([scores[test] for _, test in at_random] or [scores])
+
+    def limit(self, false_alarms: float) -> float:
+        pooled = conformal_limit(np.concatenate(self.by_fold), false_alarms)
+        if self.at_random is None:
+            return pooled
+        least = conformal_limit(self.at_random, false_alarms)
+        usual = float(np.median([conformal_limit(scores, false_alarms) for scores in self.by_fold]))
+        return max(least, min(pooled, _ONE_FOLDS_SAY * max(usual, least)))
+
+    def flags(self, false_alarms: float) -> list[Array]:
+        """Each fold's false alarms under the limit of the others, as it would meet its own by construction."""
+        folds = self.by_fold
+        others = [replace(self, by_fold=folds[:fold] + folds[fold + 1 :]) for fold in range(len(folds))]
+        return [scores > without.limit(false_alarms) for scores, without in zip(folds, others, strict=True)]
+
+
+def with_limit(modes: Familiarity, limit: float) -> Familiarity:
+    """Every mode keeps some room."""
+    modes = modes.with_limit(limit)
+    return replace(modes, floors=modes.floors.clip(max=_HIGHEST_FLOOR))
