@@ -1,15 +1,20 @@
-"""Reading an anomaly detector: its rules, and why a row is an anomaly."""
+"""Reading an anomaly detector: its rules, why a row is an anomaly, its report, and what changed."""
 
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
+from helpers import cli, refusal
 from sklearn.pipeline import make_pipeline
 
 from tsk_edge import TSKAnomalyDetector, TskEdgeError
 from tsk_edge.explain.reasons import why_texts
 from tsk_edge.persistence import rule_base_of
+from tsk_edge.rule_text.writer import rules_text
 from tsk_edge.rulebase import Card, Inputs, RuleBase
 from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.outputs.anomaly import Anomalies
@@ -99,7 +104,7 @@ def test_why_names_the_cause(pump):
         (500, 40, 0.31): "rule 1: noise is 0.31, above 0.15..0.25",
         (550, 30, 0.2): "rule 1: oil heat is 30, below 37..45 given speed",
         (300, 50, 0.2): "rule 1: speed is 300, below 400..600",  # the leader is the cause
-        (420, 38.4, 0.245): "rule 1: noise is 0.245, high in 0.15..0.25; speed is 420, low in 400..600",
+        (420, 38.4, 0.245): "rule 1, taken together: noise is 0.245, high in 0.15..0.25; speed is 420, low in 400..600",
         (1500, 60, 0.6004): "rule 2: noise is 0.6004, above 0.4..0.6",
     }
     assert why_texts(pump, np.array(list(rows))) == list(rows.values())
@@ -126,3 +131,86 @@ def test_blanks_and_dead_channels_are_named(plant, shaker):
     windows = windows[:2].copy()
     windows[0, :, 1], windows[1] = 0.5, 0
     assert why_texts(model, windows) == ["ay stands still at 0.5", "ax and ay stand still"]
+
+
+def test_a_new_word_is_named_as_such(plant):
+    model, table = plant
+    assert "gear is a word that training never saw" in model.explain(table[1:2].assign(gear="reverse")).row()["why"]
+
+
+@pytest.fixture
+def pump_files(pump):
+    """The rows have two runs of anomalies, and a column's name is markup."""
+    inputs = replace(pump.inputs, names=("speed", "oil heat", "<b>$n$"))
+    Path("pump.rules").write_text(rules_text(replace(pump, inputs=inputs)))
+    rows = [[500, 40, 0.2], [500, 50, 0.2], [500, 52, 0.2], [1500, 60, 0.5], [1500, 60, 0.7], [700, 44, 0.2]]
+    pd.DataFrame(rows[:5] + rows[:1] + rows[5:], columns=inputs.names).to_csv("rows.csv", index=False)
+
+
+def test_the_summary_speaks_of_a_detector(pump, plant):
+    data = json.loads(json.dumps(pump.summary().as_data()))
+    assert [data[key] for key in ("rules", "conditions_per_rule", "links", "parameters")] == [2, 3, 1, 14]
+    text = str(pump.summary())
+    assert "while 2 of the last 3 rows are anomalies" in text and "membership" not in text and "unfamiliar" not in text
+    assert "set to flag 1% of normal rows" in str(plant[0].summary())
+
+
+def test_a_row_activates_its_nearest_rule_and_there_are_no_importances(pump):
+    assert pump.rule_activation([[1400, 60, 0.5], [0, 30, 0.2]]).tolist() == [[0, 1], [1, 0]]
+    assert not hasattr(pump, "feature_importances_")
+    assert not hasattr(TSKAnomalyDetector().fit(np.random.default_rng(0).random((20, 2))), "feature_importances_")
+
+
+def test_the_plots_show_the_ranges_and_the_scores(pump):
+    X = np.array([[500, 40, 0.2], [550, 30, 0.2]])
+    speed, heat, _ = pump.plot("modes", X).axes
+    ends = [(bar.get_x(), bar.get_x() + bar.get_width()) for bar in heat.patches]
+    reach = np.hypot(4, 0.02 * 100)  # of the heat, as the speed moves it
+    np.testing.assert_allclose([ends[0], *ends[2:]], [(40 - reach, 40 + reach), (36, 44), (52, 68)])
+    assert speed.lines[0].get_xdata() == pytest.approx([550])
+    assert pump.plot("scores", X).axes[0].collections[1].get_offsets()[0].tolist() == pytest.approx([2, 2.795], 1e-3)
+    bars = pump.plot("contributions", X[1]).axes[0].containers[0]
+    assert [bar.get_width() for bar in bars] == pytest.approx([-2.75, 0.5, 0])
+    assert [text.get_text() for text in pump.plot("activation", X, [1, -1]).axes[0].get_xticklabels()] == [
+        "normal",
+        "fault",
+    ]
+    for kind in ("memberships", "importance", "effects", "history", "quality", "calibration"):
+        with pytest.raises(TskEdgeError, match="it has modes, scores"):
+            pump.plot(kind, X)
+
+
+def test_the_report_lists_the_worst_of_each_run_of_anomalies(pump_files):
+    cli("inspect", "pump.rules", "--html", "report.html", "--data", "rows.csv")
+    page = BeautifulSoup(Path("report.html").read_text(), "html.parser")
+    assert [list(row.stripped_strings) for row in page.select("table.alarms tr")[1:]] == [
+        ["3", "3", "rule 1: oil heat is 52, above 36..44", "line 4"],
+        ["7", "2", "rule 1: speed is 700, above 400..600", "line 8"],
+        ["5", "1.71", "rule 2: <b>$n$ is 0.7, above 0.4..0.6", "line 6"],
+    ]
+    assert not page.select("b") and len(page.select("img")) == 3 and "Row 3, explained" in page.text
+
+
+def test_the_commands_inspect_and_explain(pump_files):
+    assert "IF   speed is 400..600 AND 2 more" in cli("inspect", "pump.rules", "--rules", "--max-terms", 1).stdout
+    assert json.loads(cli("inspect", "pump.rules", "--rules", "--json").stdout)["alarm"] == [2, 3]
+    lines = cli("explain", "pump.rules", "rows.csv", "--row", 2).stdout.splitlines()
+    assert lines[:2] == ["Row 2: anomaly, with score 2.5; the limit is 1", "  rule 1: oil heat is 50, above 36..44"]
+    assert json.loads(cli("explain", "pump.rules", "rows.csv", "--json").stdout)["anomaly"] is False
+
+
+def test_diff_names_the_ranges_that_moved_and_the_verdicts_that_changed(pump_files):
+    text = Path("pump.rules").read_text()
+    edited = text[: text.index("Rule 2:")].replace("400..600", "400..1000").replace("[2, 3]", "[1, 3]")
+    Path("edited.rules").write_text(edited.replace("Rule 1:", "IF speed is -5..5 THEN normal"))
+    found = json.loads(cli("diff", "pump.rules", "edited.rules", "--data", "rows.csv", "--json").stdout)
+    rules, moved = found["rules"], {"name": "speed", "old": "400..600", "new": "400..1000"}
+    assert rules["changed"] == [{"old": 1, "new": 2, "moves": [moved]}] and not any(rules["links"].values())
+    assert rules["added"] == ["Rule 1: IF speed is -5..5 THEN normal"] and rules["removed"][0].startswith("Rule 2:")
+    assert {row["line"]: row["new"]["anomaly"] for row in found["answers"]["changed"]} == {5: True, 8: False}
+    shown = cli("diff", "pump.rules", "edited.rules", "--data", "rows.csv").stdout
+    for words in ("speed: was 400..600, and is 400..1000", "1 became anomalies", "anomaly (2) -> normal", "[1, 3]"):
+        assert words in shown
+    assert "2 the same, 0 changed" in cli("diff", "pump.rules", "pump.rules").stdout
+    Path("other.rules").write_text("input speed from 0 to 9 output cost from 0 to 1 IF always THEN cost = 1")
+    assert "only one of the two is an anomaly detector" in refusal("diff", "pump.rules", "other.rules")

@@ -11,6 +11,8 @@ from tsk_edge.cli.output import show, show_entries, show_json
 from tsk_edge.data.model_rows import FILE, Request, open_rows
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import require
+from tsk_edge.explain.quality import row_noun
+from tsk_edge.explain.reasons import score_text
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.model import Model
@@ -32,6 +34,8 @@ def _values(model: Model, data: str, reading: ReadOptions) -> tuple[Array, list[
 
 
 def _answer(rule_base: RuleBase, values: Array) -> Any:
+    if rule_base.is_detector:
+        return rule_base.outputs.records(rule_base.outputs.results(values))[0]
     return rule_base.outputs.by_name(rule_base.outputs.predictions(values[None]).tolist()[0])
 
 
@@ -63,27 +67,50 @@ def _answer_text(answer: Any) -> str:
     return value_text(answer) if isinstance(answer, float) else str(answer)
 
 
-def _show_answers(answers: dict[str, Any], has_classes: bool) -> None:
-    changed, unit = answers["changed"], "in a probability" if has_classes else "of the target's range"
-    show(f"Answers: {len(changed):,} of {counted(answers['rows'], 'row')} changed")
-    show(f"  They moved by {answers['mean_move']:.2%} {unit} in the mean, and by {answers['largest_move']:.2%} at most")
+def _verdict_text(answer: dict[str, Any]) -> str:
+    return f"{'anomaly' if answer['anomaly'] else 'normal'} ({score_text(answer['score'])})"
+
+
+def _show_answers(answers: dict[str, Any], rule_base: RuleBase) -> None:
+    changed, unit = answers["changed"], "in a probability" if rule_base.outputs.classes else "of the target's range"
+    show(f"Answers: {len(changed):,} of {counted(answers['rows'], row_noun(rule_base))} changed")
+    if rule_base.is_detector:
+        n_new, text_of = sum(row["new"]["anomaly"] for row in changed), _verdict_text
+        show(f"  {n_new:,} became anomalies, and {len(changed) - n_new:,} became normal")
+    else:
+        mean, largest, text_of = answers["mean_move"], answers["largest_move"], _answer_text
+        show(f"  They moved by {mean:.2%} {unit} in the mean, and by {largest:.2%} at most")
     show_entries(
-        (
-            f"{row.get('file', '')} line {row['line']}".strip(),
-            f"{_answer_text(row['old'])} -> {_answer_text(row['new'])}",
-        )
+        (f"{row.get('file', '')} line {row['line']}".strip(), f"{text_of(row['old'])} -> {text_of(row['new'])}")
         for row in changed[:_MOST_ROWS]
     )
     if changed[_MOST_ROWS:]:
         show(f"  and {len(changed) - _MOST_ROWS:,} that moved less; --json lists them all")
 
 
+def _change_lines(change: Any) -> list[str]:
+    """Of a rule: its old and its new text, or those ranges of a detector's that moved."""
+    if not isinstance(change, dict):
+        return [f"{sign} {rule}" for sign, rule in zip("<>", change, strict=True)]
+    moves, number = change["moves"], "" if change["old"] == change["new"] else f", which is now rule {change['new']}"
+    lines = [f"  {move['name']}: was {move['old']}, and is {move['new']}" for move in moves[:_MOST_ROWS]]
+    rest = [f"  and {len(moves) - _MOST_ROWS:,} that moved less; --json lists them all"] * (len(moves) > _MOST_ROWS)
+    return [f"Rule {change['old']}{number}", *lines, *rest]
+
+
 def _show_rules(rules: dict[str, Any]) -> None:
     counts = ", ".join(f"{len(rules[kind]):,} {kind}" for kind in ("changed", "removed", "added"))
     show(f"Rules: {rules['same']:,} the same, {counts}")
-    lines = [f"{sign} {rule}" for pair in rules["changed"] for sign, rule in zip("<>", pair, strict=True)]
+    lines = [line for change in rules["changed"] for line in _change_lines(change)]
     for line in [*lines, *(f"- {rule}" for rule in rules["removed"]), *(f"+ {rule}" for rule in rules["added"])]:
         show(f"  {line}")
+    if (links := rules.get("links")) is not None:
+        show("Links:" + ("" if any(links.values()) else " the same"))
+        for sign, its_own in zip("-+", links.values(), strict=True):
+            for line in its_own[:_MOST_ROWS] + [f"and {len(its_own) - _MOST_ROWS:,} more"] * (
+                len(its_own) > _MOST_ROWS
+            ):
+                show(f"  {sign} {line}")
 
 
 @click.command(short_help="Show what changed between two models, and in their answers.")
@@ -108,4 +135,4 @@ def diff(old: str, new: str, data: str | None, reading: ReadOptions, as_json: bo
             show(f"  {line}")
     _show_rules(found["rules"])
     if answers is not None:
-        _show_answers(answers, bool(before.rule_base_.outputs.classes))
+        _show_answers(answers, before.rule_base_)

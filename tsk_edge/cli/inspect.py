@@ -9,13 +9,14 @@ import numpy as np
 
 from tsk_edge.cli.evaluate import evaluate_on
 from tsk_edge.cli.models import open_model
-from tsk_edge.cli.options import groups_option, json_option, names_option, table_options
+from tsk_edge.cli.options import faults_option, groups_option, json_option, names_option, normal_option, table_options
 from tsk_edge.cli.output import echo, note, show, show_entries, show_json, show_quality
 from tsk_edge.data.model_rows import Request, open_rows
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import TskEdgeError, needs_extra, require
 from tsk_edge.explain import attribution
 from tsk_edge.explain.quality import row_noun
+from tsk_edge.explain.reasons import Reasons, score_text
 from tsk_edge.explain.rules import MOST_RULES, MOST_TERMS, Rules
 from tsk_edge.explain.short_rules import rules_of
 from tsk_edge.explain.wrong_units import warn_of_units
@@ -36,8 +37,10 @@ _COUNT = click.IntRange(1)
     "--max-terms", type=_COUNT, help=f"Conditions and terms for each rule. [all of a sparse model's, else {MOST_TERMS}]"
 )
 @click.option("--html", metavar="FILE", help="Write a report with plots. Needs the [inspect] extra.")
-@click.option("--data", metavar="DATA", help="Labelled rows to measure quality on.")
-@click.option("--row", type=_COUNT, default=1, help="The row of --data that the report explains, from 1. [1]")
+@click.option("--data", metavar="DATA", help="Labelled rows to measure quality on; a detector needs no labels.")
+@click.option(
+    "--row", type=_COUNT, help="The row of --data that the report explains, from 1. [1, or a detector's worst]"
+)
 @click.option(
     "--target",
     "targets",
@@ -45,6 +48,8 @@ _COUNT = click.IntRange(1)
     metavar="COL",
     help="The column of --data with the truth. [the model's own target]",
 )
+@normal_option
+@faults_option
 @names_option
 @table_options
 @json_option
@@ -55,13 +60,14 @@ def inspect(
     max_terms: int | None,
     html: str | None,
     data: str | None,
-    row: int,
+    row: int | None,
     targets: tuple[str, ...],
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
     """Describe MODEL: a checkpoint or, without torch, an ONNX, .rules or .fis file."""
     require(data or not targets, "--target needs --data")
+    require(data or not (reading.normal or reading.faults), "--normal and --faults need --data")
     if html is not None:
         check_output(html, REPORT, [model, data])
         with needs_extra("inspect"):
@@ -72,12 +78,12 @@ def inspect(
     if html is not None:
         n_rows = 1 if evaluation is None else len(evaluation.X)
         require(
-            row <= n_rows,
-            f"there is no row {row:,}: --data has {counted(n_rows, 'row')} with a target"
+            (row or 1) <= n_rows,
+            f"there is no row {row or 1:,}: --data has {counted(n_rows, 'row')} with a target"
             if data
             else "--row needs --data",
         )
-        page = html_report(Path(model).name, summary, evaluation, row - 1).encode(errors="backslashreplace")
+        page = html_report(Path(model).name, summary, evaluation, row and row - 1).encode(errors="backslashreplace")
         with atomic_write(html) as stream:
             stream.write(page)
         note(f"Wrote {html}")
@@ -147,6 +153,23 @@ def _show_fired(rules: Rules, answer: dict[str, Any]) -> None:
     show_entries([*lines, (figures(rest), counted(len(rest), "other rule"))] if rest else lines)
 
 
+def _show_reasons(explanation: Reasons, number: int, most: int) -> None:
+    answer, conditions = explanation.row(), explanation.conditions()
+    verdict = f"{'anomaly' if answer['anomaly'] else 'normal'}, with score {score_text(answer['score'])}"
+    show(f"{row_noun(explanation.rule_base).capitalize()} {number:,}: {verdict}; the limit is 1")
+    if answer["anomaly"]:
+        show(f"  {answer['why']}")
+    show(f"Against rule {answer['rule']}, the nearest, in half-ranges from the middle")
+    rest = [("", counted(len(conditions) - most, "other feature"))] * (len(conditions) > most)
+    show_entries(
+        [
+            (f"{each.distance:+.2f}" if abs(each.distance) < 1e3 else f"{each.distance:+.1e}", each.text)
+            for each in conditions[:most]
+        ]
+        + rest
+    )
+
+
 @click.command(short_help="Show why one row gets its answer.")
 @click.argument("model")
 @click.argument("data")
@@ -158,16 +181,20 @@ def _show_fired(rules: Rules, answer: dict[str, Any]) -> None:
 def explain(
     model: str, data: str, row: int, max_terms: int, groups: tuple[str, ...], reading: ReadOptions, as_json: bool
 ) -> None:
-    """Show the rules that fire on one row of DATA, and each feature's contribution.
+    """Show the rules that fire on one row of DATA, and each feature's contribution, or why it is an anomaly.
 
     MODEL is a checkpoint or, without torch, an ONNX, .rules or .fis file.
     """
     rules = open_model(model).rules()
     X = _read_row(data, row, rules.rule_base, reading, groups)
     warn_of_units(rules.rule_base.raw_inputs, X, note)
-    answer = attribution.explain(rules.rule_base, X).row()
+    explanation = (Reasons if rules.rule_base.is_detector else attribution.explain)(rules.rule_base, X)
+    answer = explanation.row()
     if as_json:
         show_json({"row": row} | answer)
+        return
+    if isinstance(explanation, Reasons):
+        _show_reasons(explanation, row, max_terms)
         return
     by_target = answer.get(BY_TARGET, {})
     verdict = ", ".join(f"{name} {_verdict(its_own)}" for name, its_own in by_target.items()) or _verdict(answer)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tsk_edge.errors import require
+from tsk_edge.explain.mode_changes import mode_changes
 from tsk_edge.rule_text.declarations import input_lines, output_lines
 from tsk_edge.rule_text.labels import feature_text, json_text, name_text, word_text
 from tsk_edge.rule_text.phrases import Phrases
@@ -143,18 +145,27 @@ def _setting_changes(old: Phrases, new: Phrases) -> list[str]:
 
 
 def differences(old: RuleBase, new: RuleBase) -> dict[str, Any]:
+    require(
+        old.is_detector == new.is_detector, "only one of the two is an anomaly detector, so they cannot be compared"
+    )
     old, new = (without_unread_words(merge_rules(each)) for each in (old, new))
-    phrases, (was, now) = (Phrases(old), Phrases(new)), ("; ".join(output_lines(each)) for each in (old, new))
+    phrases, (was, now) = (
+        (Phrases(old), Phrases(new)),
+        ("" if each.is_detector else "; ".join(output_lines(each)) for each in (old, new)),
+    )
     return {
         "inputs": _input_changes(old, new),
         "outputs": [] if was == now else [f"was: {was}", f"is:  {now}"],
         "settings": _setting_changes(*phrases),
-        "rules": _rule_changes(*phrases),
+        "rules": mode_changes(old, new) if old.is_detector else _rule_changes(*phrases),
     }
 
 
 def answer_changes(old: RuleBase, new: RuleBase, old_values: Array, new_values: Array) -> tuple[Array, Array]:
     """For each row, whether its answer has changed, and the largest move of a probability or in a target's ranges."""
+    if old.is_detector:  # as a share of the limit, or of the higher score above it
+        moves = np.abs(new_values - old_values) / np.maximum(old_values, new_values).clip(min=1)
+        return (old_values > 1)[:, 0] != (new_values > 1)[:, 0], moves[:, 0]
     if old.outputs.classes:
         before, after = (np.array(list(map(str, each.outputs.classes))) for each in (old, new))
         labels = np.union1d(before, after)

@@ -17,7 +17,7 @@ from tsk_edge.wording import counted, number_text, printable, share_text
 
 _MOST_RULES, _MOST_CONDITIONS = 32, 24  # unless others are asked for; of wider rules, MOST_TERMS * 2 conditions
 _LINE_WIDTH = 110
-_USUAL_SHARE = 0.1  # of a mode's rows, for a word to be named
+_USUAL_SHARE = 0.2  # of the share of a mode's commonest word, for another to be named
 _MOST_WORDS = 4
 Subject = tuple[int, bool]  # of a condition: a column, and whether it asks if that is missing
 
@@ -75,7 +75,7 @@ class ModeRules(Rules):
         is_normal = (np.abs(values - middles) <= rooms).all(axis=1)
         is_flag = np.isin(values, (0, 1)).all(axis=0) & np.isfinite(rooms)
         shares = np.where(is_flag, np.where(values, middles, 1 - middles), 1).min(axis=1)
-        is_usual = is_normal & (shares >= min(_USUAL_SHARE, shares.max()))
+        is_usual = is_normal & (shares >= _USUAL_SHARE * shares.max())
         if is_usual.all():
             return "anything"
         if not is_usual.any():

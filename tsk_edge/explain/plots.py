@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tsk_edge.errors import TskEdgeError, require, suggest
-from tsk_edge.explain import quality_plots
+from tsk_edge.explain import detector_plots, quality_plots
 from tsk_edge.explain.attribution import explain, explained_score
 from tsk_edge.explain.effects import effects
 from tsk_edge.explain.figures import (
@@ -30,6 +30,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import number_text, value_text
 
 KINDS = ("memberships", "importance", "effects", "history", "activation", "contributions", "quality", "calibration")
+DETECTOR_KINDS = ("modes", "scores", "contributions", "activation")
 _MOST_CURVES = 6
 
 
@@ -155,9 +156,26 @@ def _of_target(rule_base: RuleBase, y: Any, target: str | None) -> tuple[RuleBas
     return rule_base.by_target()[place], np.asarray(y)[:, place] if np.ndim(y) == 2 else y
 
 
+def _of_detector(kind: str, rule_base: RuleBase, X: Array | None, y: Any) -> Figure:
+    require(kind in DETECTOR_KINDS, f"an anomaly detector has no plot {kind!r}; it has {', '.join(DETECTOR_KINDS)}")
+    if kind == "modes":
+        return detector_plots.modes(rule_base, X)
+    if X is None or not len(X):
+        raise TskEdgeError(f"the {kind} plot needs X")
+    if kind == "contributions":
+        return detector_plots.departures(rule_base, X)
+    require(y is None or np.shape(y) == (len(X),), "y needs one value for each row of X")
+    truth = np.zeros(len(X), int) if y is None else rule_base.outputs.truth_of(y)
+    if kind == "activation":
+        return activation(rule_base, X, truth)
+    return detector_plots.scores(rule_base, rule_base.raw_novelty(X), truth)
+
+
 def plot(
     kind: str, rule_base: RuleBase, losses: dict[str, list[float]] | None, X: Array | None, y: Any, target: str | None
 ) -> Figure:
+    if rule_base.is_detector:
+        return _of_detector(kind, rule_base, X, y)
     if kind not in KINDS:
         raise TskEdgeError(f"there is no plot {kind!r}; {suggest(kind, KINDS)}")
     if kind == "history":

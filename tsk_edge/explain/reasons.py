@@ -16,6 +16,7 @@ from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.departures import N_REASONS, Departures
 from tsk_edge.rulebase.familiarity import DEAD_NOVELTY, NOVELTY_REACH
+from tsk_edge.rulebase.names import OTHER_WORDS
 from tsk_edge.wording import counted, number_text, printable, value_text
 
 _MOVED = 0.1  # of a feature's room: a leader that moves its range less is not named
@@ -40,7 +41,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _rounded(values: Array, scales: Array) -> Array:
-    return to_step(values, power_of_ten_below(scales) / 10)
+    return to_step(values, power_of_ten_below(scales) / 100)
 
 
 class _Rows:
@@ -86,8 +87,8 @@ class _Rows:
         cells, distances = self.columns[rows, columns].astype(float), departures.distances[rows, places]
         is_blank = np.isnan(cells) | (np.isin(cells, inputs.marker_values) & inputs.holds_numbers[columns])
         values = np.where(is_blank, self.values[rows, places], cells)
-        # Two digits of the room, and more where the value would seem to lie on the end of its range.
-        scales = rooms * np.clip(5 * np.abs(np.abs(distances) - 1), 1e-4, 1)
+        # Three digits of the room, as in the rules, and more where the value would seem to lie on the end of its range.
+        scales = rooms * np.clip(50 * np.abs(np.abs(distances) - 1), 1e-3, 1)
         shown = [_rounded(values, np.maximum(scales, (np.abs(values - middles) - rooms) / 100))]
         shown += [_rounded(middles - rooms, scales), _rounded(middles + rooms, scales)]
         is_choice = ~inputs.holds_numbers[columns] | (is_two_valued(self.rule_base)[features] & np.isin(cells, (0, 1)))
@@ -104,6 +105,7 @@ class _Rows:
             if choice:
                 is_unusual = abs(distance) * max(room, 0.5) > 0.5
                 text = f"{name} is {value_text(held)}" + f", which is unusual{given_text}" * is_unusual
+                text = f"{name} is a word that training never saw" if held == OTHER_WORDS else text
                 reason = Reason(name, held, None, None, distance, given, text)
             else:
                 start = f"missing (taken as {value:.14g})" if blank else f"{value:.14g}"
@@ -138,7 +140,8 @@ def _verdicts(rule_base: RuleBase, X: Array, anomalies: Array) -> Iterator[Verdi
             elif silences:
                 why = silences[0].text
             else:
-                why = f"rule {mode + 1}: " + "; ".join(reason.text for reason in reasons)
+                together = "" if any(abs(reason.distance) > 1 for reason in reasons) else ", taken together"
+                why = f"rule {mode + 1}{together}: " + "; ".join(reason.text for reason in reasons)
             yield Verdict(mode + 1, silences or reasons, printable(why))
 
 
@@ -184,10 +187,11 @@ class Reasons:
         return self._data(np.arange(len(self.X))[[index]])[0]
 
     def conditions(self, index: int = 0) -> list[Reason]:
-        """Every column that the nearest rule limits, with the most to blame first. It suits a normal row too."""
+        """Every column that the nearest rule limits, even for a normal row: the reasons, and then the furthest."""
         ranges = Ranges.of(self.rule_base)
         rows = _Rows(self.rule_base, ranges, self.X[[index]])
-        places = np.argsort(-rows.departures.blame[0], kind="stable")
+        furthest = np.argsort(-np.abs(rows.departures.distances[0]), kind="stable")
+        places = np.concatenate([rows.departures.reasons()[0], furthest])
         return rows.reasons([places[ranges.has_limit[rows.departures.modes[0], places]]])[0]
 
     def __repr__(self) -> str:
@@ -201,4 +205,4 @@ class Reasons:
 
 def score_text(score: float) -> str:
     """An anomaly's never reads as 1."""
-    return number_text(max(score, 1.01) if score > 1 else score, max(score, 1))
+    return number_text(max(score, 1.01) if score > 1 else round(score, 2), max(score, 1))

@@ -1,29 +1,34 @@
-"""One self-contained HTML page about a model. report.html lays it out, and this gives it its facts and figures."""
+"""One self-contained HTML page about a model. A template lays it out, and this gives it its facts and figures."""
 
 import base64
 import io
 import re
 import warnings
+from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from tsk_edge.explain import plots, quality_plots
+from tsk_edge.explain import detector_plots, plots, quality_plots
 from tsk_edge.explain.attribution import explain, explained_score
 from tsk_edge.explain.effects import effects
 from tsk_edge.explain.importance import feature_importances
-from tsk_edge.explain.quality import Evaluation, class_entries, quality_entries, verdict
+from tsk_edge.explain.quality import Evaluation, class_entries, quality_entries, row_noun, verdict
+from tsk_edge.explain.reasons import Reasons, score_text, why_texts
 from tsk_edge.explain.rules import MOST_TERMS, Rules
 from tsk_edge.explain.short_rules import rules_of
 from tsk_edge.explain.summary import Summary, front_end_text
-from tsk_edge.wording import counted, printable, value_text
+from tsk_edge.rulebase import RuleBase
+from tsk_edge.wording import counted, printable, share_text, value_text
 
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 _MOST_TARGETS = 6  # that get pictures of their own
 _LONG_RULE, _LONGEST_RULE = 1200, 100_000  # characters
+_MOST_ALARMS, _MOST_CAUSES, _MOST_BLAMED, _MOST_CONDITIONS = 10, 5, 5000, 200
 
 
 class ShownRule(NamedTuple):
@@ -68,8 +73,54 @@ def _evaluation_of_target(evaluation: Evaluation, place: int) -> Evaluation:
     return replace(evaluation, truth=evaluation.truth[:, place], answers=evaluation.answers[:, [place]])
 
 
-def html_report(title: str, summary: Summary, evaluation: Evaluation | None, row: int = 0) -> str:
-    """`row` is the one of the evaluation that is explained."""
+def _worst_alarms(rule_base: RuleBase, evaluation: Evaluation) -> list[dict[str, Any]]:
+    """The highest score of each run of anomalies within a file, with where it is."""
+    scores, places, files = evaluation.answers[:, 0], evaluation.places, evaluation.files
+    anomalies = np.flatnonzero(scores > 1)
+    begins = np.diff(anomalies) > 1
+    if files is not None:
+        begins |= files[anomalies[1:]] != files[anomalies[:-1]]
+    peaks = [run[scores[run].argmax()] for run in np.split(anomalies, 1 + np.flatnonzero(begins)) if len(run)]
+    worst, alarms = sorted(peaks, key=lambda row: -scores[row])[:_MOST_ALARMS], []
+    for row, why in zip(worst, why_texts(rule_base, evaluation.X[worst]), strict=True):
+        place = [] if files is None else [str(files[row])]
+        place += [] if places is None or rule_base.takes_clips else [f"line {places[row]:,}"]
+        alarms.append({"number": row + 1, "place": ", ".join(place), "score": scores[row], "why": why})
+    return alarms
+
+
+def _causes(rule_base: RuleBase, evaluation: Evaluation) -> list[tuple[str, str]]:
+    anomalies = np.flatnonzero(evaluation.answers[:, 0] > 1)
+    if not len(anomalies):
+        return []
+    sample = Reasons(rule_base, evaluation.X[anomalies[:: 1 + len(anomalies) // _MOST_BLAMED]]).as_data()
+    counts = Counter(reason["name"] for row in sample for reason in row["reasons"][:1])
+    return [(name, share_text(count / len(sample))) for name, count in counts.most_common(_MOST_CAUSES)]
+
+
+def _of_detector(rule_base: RuleBase, evaluation: Evaluation | None) -> dict[str, Any]:
+    return {
+        "rules": rules_of(rule_base),
+        "noun": row_noun(rule_base),
+        "most_conditions": _MOST_CONDITIONS,
+        "alarms": evaluation and _worst_alarms(rule_base, evaluation),
+        "causes": evaluation and _causes(rule_base, evaluation),
+    }
+
+
+def _of_predictor(rule_base: RuleBase, evaluation: Evaluation | None) -> dict[str, Any]:
+    rules, targets = rules_of(rule_base), rule_base.by_target()[:_MOST_TARGETS]
+    return {
+        "targets": targets,
+        "rules": [_shown(rules, rule) for rule in rules.shown()],
+        "footnotes": rules.footnotes(),
+        "condition_of": rules.condition,
+        "evaluations": evaluation and [_evaluation_of_target(evaluation, place) for place in range(len(targets))],
+    }
+
+
+def html_report(title: str, summary: Summary, evaluation: Evaluation | None, row: int | None = None) -> str:
+    """`row` is the one of the evaluation that is explained: by default the first, or a detector's worst."""
     environment = Environment(
         loader=PackageLoader("tsk_edge.explain", "."),
         autoescape=True,
@@ -83,20 +134,10 @@ def html_report(title: str, summary: Summary, evaluation: Evaluation | None, row
     helpers = *of_text, feature_importances, effects, explain
     environment.globals |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {"plots": plots, "quality_plots": quality_plots, "svg_url": _svg_url}
-    rule_base, rules = summary.rule_base, rules_of(summary.rule_base)
-    targets = rule_base.by_target()[:_MOST_TARGETS]
-    return environment.get_template("report.html").render(
-        title=title,
-        summary=summary,
-        facts=summary.as_data(),
-        model=rule_base,
-        targets=targets,
-        rules=[_shown(rules, rule) for rule in rules.shown()],
-        footnotes=rules.footnotes(),
-        condition_of=rules.condition,
-        row=row,
-        evaluation=evaluation,
-        evaluations=[]
-        if evaluation is None
-        else [_evaluation_of_target(evaluation, place) for place in range(len(targets))],
-    )
+    environment.globals |= {"detector_plots": detector_plots, "score_text": score_text}
+    rule_base = summary.rule_base
+    template, its_own = ("detector.html", _of_detector) if rule_base.is_detector else ("report.html", _of_predictor)
+    if row is None:
+        row = int(evaluation.answers.argmax()) if evaluation and rule_base.is_detector else 0
+    shared = {"title": title, "summary": summary, "facts": summary.as_data(), "model": rule_base, "row": row}
+    return environment.get_template(template).render(shared | its_own(rule_base, evaluation), evaluation=evaluation)

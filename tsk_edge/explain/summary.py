@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tsk_edge.explain.quality import quality_entries, verdict
+from tsk_edge.explain.quality import quality_entries, row_noun, verdict
 from tsk_edge.formulas.formula import Formula
 from tsk_edge.guards import guarded
 from tsk_edge.registry import ORIGINS
+from tsk_edge.rule_text.ranges import Ranges
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end import storage as front_ends
@@ -17,7 +18,7 @@ from tsk_edge.rulebase.logic import N_POINTS, GeneralAntecedents
 from tsk_edge.rulebase.monotone import WORDS
 from tsk_edge.rulebase.outputs.classification import Classes
 from tsk_edge.rulebase.storage import formulas_of
-from tsk_edge.wording import aligned, counted, number_text, size_text
+from tsk_edge.wording import aligned, counted, number_text, share_text, size_text
 
 MOST_LISTED = 15
 IN_EFFECT_LINEAR = 0.2  # of the scores' deviation: a linear model then has 96% of their variance
@@ -122,6 +123,14 @@ class Summary:
     history: dict[str, list[float]] | None = None
     file_bytes: int | None = None
 
+    def _rules_data(self) -> dict[str, Any]:
+        antecedents = self.rule_base.antecedents
+        return {
+            "conditions_per_rule": int(antecedents.is_condition.sum(axis=1).max()),
+            **formulas_of(antecedents),
+            "parameters": _count_parameters(self.rule_base),
+        }
+
     @guarded
     def as_data(self) -> dict[str, Any]:
         rule_base = self.rule_base
@@ -143,16 +152,14 @@ class Summary:
             "rules": int(antecedents.counts.sum()),
             "distinct_rules": rule_base.n_rules,
             "trees": antecedents.forest and antecedents.forest.n_trees,
-            "conditions_per_rule": int(antecedents.is_condition.sum(axis=1).max()),
-            **formulas_of(antecedents),
-            "parameters": _count_parameters(rule_base),
+            **self._rules_data(),
             "file_bytes": self.file_bytes,
             "fills_missing": inputs.fill is not None,
             "ranges": {
                 inputs.column_names[inputs.sources[f]]: [float(inputs.low[f]), float(inputs.high[f])] for f in numeric
             },
             "categories": {inputs.column_names[column]: words for column, words in inputs.categories.items()},
-            "nonlinearity": rule_base.profile.nonlinearity if rule_base.profile else None,
+            "nonlinearity": rule_base.profile.nonlinearity if rule_base.profile and not rule_base.is_detector else None,
             "diagnostics": diagnose(rule_base),
             "history": self.history,
         }
@@ -162,7 +169,7 @@ class Summary:
         limits = {"bytes of flash": card.max_flash, "bytes of RAM": card.max_ram, "instructions": card.max_instructions}
         budgets = [f"{limit:,} {unit}" for unit, limit in limits.items() if limit]
         entries = {
-            "predicts": card.target,
+            "predicts": None if self.rule_base.is_detector else card.target,
             **outputs.card_entries,
             "trained on": card.training_rows and counted(card.training_rows, "row"),
             "outliers": card.outliers and f"{counted(card.outliers, 'lone cell')}, outside the ranges below",
@@ -175,8 +182,27 @@ class Summary:
         }
         return [(name, str(text)) for name, text in entries.items() if text]
 
+    def _rules_entries(self, data: dict[str, Any]) -> dict[str, str]:
+        antecedents = self.rule_base.antecedents
+        conditions = f"{data['conditions_per_rule']:,} in each rule"
+        if not antecedents.is_condition.all():
+            conditions = f"up to {conditions}" if antecedents.is_condition.any() else "none"
+        entries = {
+            "rules": f"{data['rules']:,} ({data['distinct_rules']:,} distinct)",
+            **({"trees": f"{data['trees']:,}, whose answers add up"} if (data["trees"] or 0) > 1 else {}),
+            "conditions": conditions,
+            "membership": _formula_text(antecedents.membership),
+            "aggregation": _formula_text(antecedents.aggregation),
+            "parameters": f"{data['parameters']:,}",
+        }
+        if isinstance(antecedents, GeneralAntecedents):
+            and_, or_, is_sum = antecedents.operators
+            entries["membership"] = ", ".join(s for s, n in N_POINTS.items() if n and antecedents.has_shape(s).any())
+            entries["aggregation"] = f"AND by {and_}, {or_} OR, and a weighted {'sum' if is_sum else 'mean'} of rules"
+        return entries
+
     def overview(self) -> list[tuple[str, str]]:
-        data, antecedents, outputs = self.as_data(), self.rule_base.antecedents, self.rule_base.outputs
+        data, outputs = self.as_data(), self.rule_base.outputs
         entries = {
             "model": f"{self.rule_base.card.title} for {data['task']}",
             "features": f"{data['features_seen']:,} seen, {data['features_used']:,} used",
@@ -194,28 +220,15 @@ class Summary:
             entries["not read"] = _some(data["unread_columns"])
         if data["classes"]:
             entries["classes"] = _some([str(label) for label in data["classes"]])
-        conditions = f"{data['conditions_per_rule']:,} in each rule"
-        if not antecedents.is_condition.all():
-            conditions = f"up to {conditions}" if antecedents.is_condition.any() else "none"
-        entries |= {
-            "rules": f"{data['rules']:,} ({data['distinct_rules']:,} distinct)",
-            **({"trees": f"{data['trees']:,}, whose answers add up"} if (data["trees"] or 0) > 1 else {}),
-            "conditions": conditions,
-            "membership": _formula_text(antecedents.membership),
-            "aggregation": _formula_text(antecedents.aggregation),
-            "parameters": f"{data['parameters']:,}",
-        }
-        if isinstance(antecedents, GeneralAntecedents):
-            and_, or_, is_sum = antecedents.operators
-            entries["membership"] = ", ".join(s for s, n in N_POINTS.items() if n and antecedents.has_shape(s).any())
-            entries["aggregation"] = f"AND by {and_}, {or_} OR, and a weighted {'sum' if is_sum else 'mean'} of rules"
+        entries |= self._rules_entries(data)
         if self.file_bytes:
             entries["file size"] = size_text(self.file_bytes)
         entries["missing values"] = "filled in" if data["fills_missing"] else "refused"
         if telling := telling_blanks_text(self.rule_base):
             entries["missing values"] += f"; {telling}"
         by_what = "their ranges alone" if self.rule_base.familiarity is None else "a summary of the training rows"
-        entries["unfamiliar rows"] = f"judged by {by_what}"
+        if not self.rule_base.is_detector:
+            entries["unfamiliar rows"] = f"judged by {by_what}"
         if coverage := outputs.usual_coverage:
             half_widths = outputs.interval_offsets(coverage)[..., 1].ravel()
             each = zip(outputs.each_target or ["the prediction"], half_widths, strict=True)
@@ -256,3 +269,34 @@ class Summary:
             "Diagnostics": findings,
         }
         return "\n".join(line for title, lines in sections.items() if lines for line in (title, *lines))
+
+
+class DetectorSummary(Summary):
+    def _rules_data(self) -> dict[str, Any]:
+        ranges = Ranges.of(self.rule_base)
+        n_slopes, n_floors = int(np.count_nonzero(ranges.slopes)), int(np.count_nonzero(ranges.least_scores))
+        return self.rule_base.outputs.metadata() | {
+            "conditions_per_rule": int(ranges.has_limit.sum(axis=1).max()),
+            "links": int(ranges.slopes.any(axis=1).sum()),
+            "parameters": 2 * int(ranges.has_limit.sum()) + n_slopes + n_floors,
+            "novelty": "score",
+        }
+
+    def _rules_entries(self, data: dict[str, Any]) -> dict[str, str]:
+        (needed, of_last), noun = data["alarm"], row_noun(self.rule_base)
+        asked = data["false_alarms"] and f", set to flag {share_text(data['false_alarms'])} of normal {noun}s"
+        return {
+            "model": f"{self.rule_base.card.title}, which tells anomalies from normal {noun}s",
+            "rules": f"{data['rules']:,}, one for each normal mode",
+            "conditions": f"up to {counted(data['conditions_per_rule'], 'range')} in each rule",
+            "links": f"{data['links']:,}, by which a range follows other features" if data["links"] else "none",
+            "parameters": f"{data['parameters']:,}",
+            "limit": f"a score of 1{asked or ''}",
+            "alarm": f"while {needed} of the last {of_last} {noun}s are anomalies"
+            if of_last > 1
+            else "at each anomaly",
+        }
+
+
+def summary_of(rule_base: RuleBase, history: dict[str, list[float]] | None, file_bytes: int | None) -> Summary:
+    return (DetectorSummary if rule_base.is_detector else Summary)(rule_base, history, file_bytes)

@@ -51,9 +51,9 @@ class Readable:
     @guarded
     def summary(self) -> Summary:
         """The model's facts and diagnostics. Print it, or take `.as_data()`."""
-        from tsk_edge.explain.summary import Summary
+        from tsk_edge.explain.summary import summary_of
 
-        return Summary(self._distinct(), getattr(self, "history_", None), self._file_bytes())
+        return summary_of(self._distinct(), getattr(self, "history_", None), self._file_bytes())
 
     @guarded
     def rules(self) -> Rules:
@@ -64,7 +64,7 @@ class Readable:
 
     @guarded
     def rule_activation(self, X: Any) -> Array:
-        """Each rule's share in the answer for each row of `X`: rows x distinct rules."""
+        """Each rule's share in the answer for each row of `X`: rows x distinct rules. A detector's nearest has 1."""
         return self._distinct().firing(self._checked(X))
 
     @guarded
@@ -103,6 +103,8 @@ class Readable:
         """Each column's share of the permutation importance, as measured on the training rows."""
         from tsk_edge.explain.importance import feature_importances
 
+        if self._fitted_rule_base().is_detector:  # scikit-learn's tools probe for it
+            raise AttributeError("an anomaly detector has no feature_importances_; explain(X) says what causes alarms")
         return feature_importances(self._distinct())
 
     @guarded
@@ -113,11 +115,11 @@ class Readable:
         ----------
         kind : str
             "memberships", "importance", "effects", "history", "contributions", "activation", "quality" or
-            "calibration".
+            "calibration". A detector has "modes", "scores", "contributions" and "activation".
         X : table, optional
-            One row for "contributions", and any number for "effects" (optional) and the last three.
+            One row for "contributions", and any number for other kinds; optional for "effects" and "modes".
         y : array, optional
-            The truth for those rows, for the last three.
+            The truth for those rows, for "activation", "quality" and "calibration"; optional for "scores".
         target : str, optional
             Which of several targets to draw.
         """
