@@ -2,22 +2,27 @@
 
 import io
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import cli, refusal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import tsk_edge
 from tsk_edge.cli.training import SignalOptions, Training
 from tsk_edge.data.faults import FAULT, kinds_of, says_fault
 from tsk_edge.data.roles import Roles
 from tsk_edge.data.table import ReadOptions
+from tsk_edge.estimators.budget import Cost
 from tsk_edge.rulebase import Card, Inputs, RuleBase
 from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.outputs.anomaly import Anomalies
 from tsk_edge.rulebase.whitening import Links
+from tsk_edge.signals import SNV, Clips, Lags, SavitzkyGolay, Windows
 
 pytestmark = pytest.mark.xdist_group("anomalies")
 ANOMALY = ["--task", "anomaly", "--max-rules", "2"]
@@ -270,3 +275,84 @@ def test_a_bad_row_is_an_anomaly_with_no_score():
     found = answers(by_hand(), "log.csv", "--flag-bad-rows")
     assert list(found) == ["score", "anomaly", "why", "problem"]
     assert found["anomaly"].tolist() == [0, 1, 1] and found["score"].tolist() == ["0.5", "", "2"]
+
+
+# Features, and Pipelines
+
+
+def test_a_whine_is_heard_with_no_faults_to_choose_by():
+    """It lies within the top octave, beside a louder tone, and hardly changes the deviation."""
+    rng, steps = np.random.default_rng(0), np.arange(12_000)
+
+    def machine(whine):
+        tone = np.repeat(rng.uniform(0.8, 1.2, 12), 1000) * np.sin(1.7 * steps)
+        return pd.DataFrame({"v": tone + whine * np.sin(2.8 * steps) + rng.normal(0, 0.1, len(steps))})
+
+    machine(0).to_csv("normal.csv", index=False)
+    machine(0.15).to_csv("whine.csv", index=False)
+    machine(0).to_csv("later.csv", index=False)
+    aucs = {}
+    for name, options in {"default": [], "octaves": ["--statistics", "motion"]}.items():
+        trained("normal.csv", "--window", "256", *options)
+        aucs[name] = json.loads(cli("evaluate", "model.pt", "later.csv", "--faults", "whine.csv", "--json").stdout)[
+            "auc"
+        ]
+    assert aucs["default"] > 0.95 and aucs["octaves"] < 0.85
+
+
+def test_faults_choose_features_that_show_them_and_the_figure_says_so():
+    """They are the normal swell played backwards, which no statistic of a whole window can tell."""
+    rng = np.random.default_rng(0)
+    swells = np.linspace(-1, 1, 32)[:, None] + rng.normal(0, 0.1, (70, 32, 1))
+    np.savez("swells.npz", X=np.vstack([swells[:50], swells[50:, ::-1]]), y=["good"] * 50 + ["bad"] * 20)
+    report, notes = trained("swells.npz", "--window", "32")
+    assert "Features: gesture" in notes and "faults also chose" in report["measured_by"]
+    assert report["quality"]["caught"] == 1
+
+
+def test_clips_that_swell_and_fade_are_cut_into_slices():
+    rng = np.random.default_rng(0)
+    np.save("knocks.npy", np.exp(-np.arange(64) / 10)[:, None] * rng.normal(size=(30, 64, 1)))
+    np.save("hums.npy", rng.normal(size=(30, 64, 1)))
+    assert "Features: gesture" in trained("knocks.npy", "--clips")[1]
+    assert "Features: broad" in trained("hums.npy", "--clips")[1]
+
+
+def test_a_tight_budget_gets_cheaper_features():
+    write_hums("data", range(1), n_samples=3000)
+    _, notes = trained("data", "--window", "128", "--max-instructions", "8000")
+    assert "bands" not in notes and "broad" not in notes
+    rule_base = tsk_edge.load("model.pt").rule_base_
+    assert Cost.of(rule_base).instructions <= 8000 and len(rule_base.modes.features) > 1
+
+
+@pytest.mark.parametrize("name", ["windows", "scaled windows", "lags", "clips", "spectra", "scaler"])
+def test_pipelines_fit_without_y(name):
+    stream, clips = hum(0, 2000)[:, None], [hum(seed, 40 + seed) for seed in range(40)]
+    spectra = np.linspace(1, 2, 12) ** 2 + np.random.default_rng(0).normal(0, 0.01, (80, 12))
+    windows, loud = Windows(32, statistics=["deviation", "step"]), 3 * stream[:200]
+    steps, X, faults = {
+        "windows": ([windows], stream, loud),
+        "scaled windows": ([windows, StandardScaler()], stream, loud),
+        "lags": ([Lags(3)], stream, loud + 9),
+        "clips": ([Clips(statistics=["deviation", "step"])], clips, [3 * clip for clip in clips]),
+        "spectra": ([SNV(), SavitzkyGolay(5)], spectra, spectra[:, ::-1]),
+        "scaler": ([StandardScaler()], pump(), pump(heat=30)),
+    }[name]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "left out")
+        pipeline = make_pipeline(*steps, tsk_edge.TSKAnomalyDetector(max_rules=2, random_state=0)).fit(X)
+    assert pipeline[-1].validation_.startswith("rows at random" if name in ("spectra", "scaler") else "later periods")
+    assert (pipeline.predict(X) == 1).mean() > 0.9 and (pipeline.predict(faults) == -1).all()
+    tsk_edge.save(pipeline, "model.pt")
+    tsk_edge.export(pipeline, "model.onnx")
+    for model in (tsk_edge.load("model.pt"), tsk_edge.Predictor("model.onnx")):
+        np.testing.assert_allclose(model.score_samples(X), pipeline.score_samples(X), rtol=1e-3, atol=1e-3)
+
+
+def test_windows_are_cut_by_recording_without_y():
+    windows = Windows(32, statistics="deviation")
+    cut = windows.cut(np.concatenate([hum(seed) for seed in range(20)])[:, None], groups=np.repeat(range(20), 96))
+    pipeline = make_pipeline(windows, tsk_edge.TSKAnomalyDetector(false_alarms=0.2, max_rules=1))
+    pipeline.fit(cut.X, tskanomalydetector__groups=cut.groups)
+    assert len(cut.X) == 100 and pipeline[-1].validation_.startswith("whole groups")

@@ -127,6 +127,8 @@ def _train_detector(paths: tuple[str, ...], training: Training, output: str, as_
     training.announce(f"Training {type(detector).__name__}", data)
     rule_base, noun = train(data, detector).rule_base, training.noun(data)
     if (method := rule_base.card.validation) is not None:
+        if data.faults_chose or (data.is_fault.any() and len(rule_base.modes.features) < rule_base.inputs.n_features):
+            method += "; the faults also chose the features, so others may be caught less often"
         omissions = {name: count for name, count in data.omissions.items() if count}
         rule_base = rule_base.with_quality(method, (rule_base.card.quality or {}) | omissions)
     write_checkpoint(detector._checkpoint_of(replace(rule_base, front_end=data.front_end)), output)
@@ -134,7 +136,7 @@ def _train_detector(paths: tuple[str, ...], training: Training, output: str, as_
     if suspects:
         note(f"Warning: left out {counted(len(suspects), noun)} as suspected faults: {_suspects_text(suspects)}")
     if quality is None:
-        note(f"Warning: there are too few {noun}s to hold some out, so expect more false alarms than you asked for")
+        note("Warning: too little could be held out to measure false alarms, so expect more than you asked for")
     if as_json:
         report = {"file": output, "family": DETECTOR, "rows": rule_base.card.training_rows, "features": data.X.shape[1]}
         report |= dataset_report(data) | {"false_alarms_asked": detector.false_alarms, "alarm": list(detector.alarm)}

@@ -75,12 +75,12 @@ class SignalOptions:
 
 
 def _bands(context: click.Context, option: click.Parameter, text: str | None) -> str | int | list[float] | None:
-    if text is None or (text := text.strip().lower()) in ("octaves", "even"):
+    if text is None or (text := text.strip().lower()) in ("octaves", "even", "mixed"):
         return text
     try:
         return [float(edge) for edge in text.split(",")] if "," in text else int(text)
     except ValueError:
-        raise click.BadParameter("give octaves, even, a number of bands, or their edges, such as 0.5,2,8") from None
+        raise click.BadParameter("give octaves, even, a number of bands, mixed, or edges such as 0.5,2,8") from None
 
 
 def _alarm(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -277,10 +277,13 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     click.option(
         "--statistics",
         metavar="LIST",
-        help="A preset (motion, vibration, sound, gesture), or such as mean,rms. [chosen by validation]",
+        help="A preset (motion, vibration, sound, gesture), or such as mean,rms. [chosen from the data]",
     ),
     click.option(
-        "--bands", callback=_bands, metavar="BANDS", help="octaves, even, a number, or edges in Hz. [the preset's]"
+        "--bands",
+        callback=_bands,
+        metavar="BANDS",
+        help="octaves, even, mixed, a number, or edges in Hz. [the preset's]",
     ),
     click.option(
         "--slices", type=click.IntRange(1), metavar="N", help="Cut each into N parts of time. [the preset's, or 1]"

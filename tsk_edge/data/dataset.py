@@ -51,6 +51,7 @@ class Dataset:
     telling_blanks: tuple[int, ...] = ()  # the columns whose blanks go with the target, where those are filled
     omissions: dict[str, int] = field(default_factory=dict)  # what no figure covers, to be shown beside the quality
     left_out_files: Mapping[str, str] = field(default_factory=dict)  # the cause, by name. No model stores these
+    faults_chose: bool = False  # whether a detector's known faults chose these features
     notes: tuple[str, ...] = ()  # on the roles, which the user has yet to be told
 
     # What the user says of validation.

@@ -22,6 +22,7 @@ _BLOCK_ROWS, _MOST_BLOCKS_IN_A_FOLD = 100, 4
 _IN_BLOCKS, _IN_A_SERIES = 0.5, 0.9  # the autocorrelation of such rows
 FEWEST_RECORDINGS = 4  # of a kind, for the later ones to make two folds
 _DRIFTS = "normal drifts"
+_DRIFTING, _A_HINT = 0.85, 0.3  # for a detector it is enough that a few features wander, and only a little
 _HELD_OUT = {
     "rows": "rows at random",
     "groups": "whole groups",
@@ -79,6 +80,8 @@ class Scheme:
     @classmethod
     def from_values(cls, z: Array, y: Array, task: Task, whole_rows: Array | None = None) -> "Scheme":
         """`whole_rows` tell copies apart, where `z` lacks some columns."""
+        if not task.is_supervised and autocorrelation(z, y, task, rank=_DRIFTING) >= max(_A_HINT, 3 / np.sqrt(len(z))):
+            return cls("periods", np.arange(len(z)), "neighbouring rows resemble each other")
         likeness = autocorrelation(z, y, task)
         if likeness < _IN_BLOCKS:
             copies = duplicate_groups(z if whole_rows is None else whole_rows)
@@ -179,8 +182,13 @@ def enough_folds(folds: list[Split], n_rows: int) -> list[Split]:
 
 def choose_scheme(data: "Dataset") -> Scheme:
     scheme = _scheme_of_rows(data)
-    if data.starts is None or data.front_end is None or (framing := data.front_end.framing) is None:
+    if data.front_end is None or (framing := data.front_end.framing) is None:
         return scheme
+    if data.starts is None:  # a Pipeline's, which follow one another as far as can be known
+        if data.task.is_supervised or data.independent or scheme.kind == "groups":
+            return scheme
+        places = np.arange(len(data.X))
+        return Scheme("periods", places, _DRIFTS, places * framing.hop, framing.length)
     require(not data.independent or framing.hop >= framing.length, "--independent cannot hold for windows that overlap")
     if data.independent or data.relations.times is not None or scheme.kind == "groups":
         return replace(scheme, starts=data.starts, length=framing.length)

@@ -123,11 +123,11 @@ def duplicate_groups(z: Array) -> Array:
     return np.arange(len(z))
 
 
-def autocorrelation(z: Array, y: Array, task: Task, groups: Array | None = None) -> float:
+def autocorrelation(z: Array, y: Array, task: Task, groups: Array | None = None, rank: float = 0.5) -> float:
     """About how well the median feature correlates with its value in the row before: 0 for rows in random order.
 
     A table that is merely sorted, by a feature or by the target, gets 0 too. With `groups`, only neighbours from
-    different groups count.
+    different groups count. With a higher `rank`, it is a feature that does so better.
     """
     sample, y = z[:_SAMPLE_ROWS, :_SAMPLE_FEATURES].astype(np.float64), y[:_SAMPLE_ROWS]
     if len(y) < _FEWEST_ROWS or not _wanders(np.diff(task.amounts(y)[:, :1], axis=0)).all():
@@ -146,7 +146,7 @@ def autocorrelation(z: Array, y: Array, task: Task, groups: Array | None = None)
         return 0.0
     by_class = np.split(sample[:, judged], np.flatnonzero(np.diff(classes)) + 1)
     variances = sum(len(rows) * rows.var(axis=0) for rows in by_class) / n_free_rows
-    return float(1 - np.median((steps[:, judged] ** 2).mean(axis=0) / (2 * variances)))
+    return float(np.quantile(1 - (steps[:, judged] ** 2).mean(axis=0) / (2 * variances), rank))
 
 
 def keeps_moving(z: Array) -> bool:

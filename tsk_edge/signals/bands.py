@@ -1,5 +1,6 @@
 """Where a spectrum is cut into bands, and what they are called."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,7 +11,9 @@ from tsk_edge.errors import quote, require
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end.spectrum import mel_corners
 
-Bands = str | int | Sequence[float]  # "octaves", "even", a number of bands, or their edges
+Bands = str | int | Sequence[float]  # one of NAMED_BANDS, a number of bands, or their edges
+NAMED_BANDS = "octaves", "even", "mixed"
+_MIXED_BANDS, _MIXED_BINS = 16, 8  # about the most even ones among mixed bands, and the fewest bins in each
 _EVEN_BANDS, _ENVELOPE_BANDS, _MEL_BANDS = 48, 12, 16
 _LEAST_BINS = 2  # in an even band. Hann's taper spreads a tone over as many
 _ROUND_WIDTHS = np.array([1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
@@ -44,10 +47,20 @@ def _even(lowest: float, highest: float, n_bands: int) -> list[float]:
     return [*(width * np.arange(max(1, round(highest / width)))).tolist(), highest]
 
 
+def _mixed(lowest: float, highest: float) -> list[float]:
+    """Octaves for the slow turning of a machine, and then even bands for its resonances."""
+    width = 2.0 ** round(math.log2(max(highest / _MIXED_BANDS, _MIXED_BINS * lowest)))
+    if highest < 2 * width:
+        return _octaves(lowest, highest)
+    return [*_octaves(lowest, width)[:-1], *(width * np.arange(1, round(highest / width))).tolist(), highest]
+
+
 def _edges(bands: Bands, lowest: float, highest: float) -> list[float]:
     if isinstance(bands, str):
-        require(bands in ("octaves", "even"), f"bands must be octaves, even, a number or edges, not {quote(bands)}")
-        return _octaves(lowest, highest) if bands == "octaves" else _even(lowest, highest, _EVEN_BANDS)
+        require(bands in NAMED_BANDS, f"bands must be octaves, even, mixed, a number or edges, not {quote(bands)}")
+        if bands == "even":
+            return _even(lowest, highest, _EVEN_BANDS)
+        return _octaves(lowest, highest) if bands == "octaves" else _mixed(lowest, highest)
     if isinstance(bands, int | np.integer):
         require(bands <= highest / lowest, f"there are too few frequencies for {bands:,} bands; give a longer window")
         return np.linspace(0, highest, int(bands) + 1).tolist()

@@ -20,6 +20,7 @@ from tsk_edge.rulebase.front_end.windows import POWER, WindowFeatures
 from tsk_edge.signals.bands import Bands
 from tsk_edge.signals.base import SampleTransformer
 from tsk_edge.signals.clips import Clips
+from tsk_edge.signals.fault_trials import least_cost, try_on_faults
 from tsk_edge.signals.features import LEAST_SOUND_RATE
 from tsk_edge.signals.raw_rows import RawRows
 from tsk_edge.signals.trials import try_sets
@@ -27,10 +28,11 @@ from tsk_edge.signals.windows import Windows
 from tsk_edge.wording import counted
 
 _SHORTEST_FOR_SLICES, _SHORTEST_FOR_BANDS, _SHORTEST_SOUND = 16, 64, 1024  # samples
-_SHORT_SEGMENT = 256
+_SHORT_SEGMENT, _MOST_CORRELATED = 256, 8  # samples, and channels
 _PLAIN = ["mean", "deviation", "minimum", "maximum", "step"]
 _FEWEST_JUDGED, _MOST_JUDGED, _JUDGED_VALUES = 300, 3000, 10_000_000  # rows, and the samples in them
 _MOST_TRIED_FEATURES = 1000
+_PARTS, _SWELL = 4, 10  # one part of an event has so many times the power of another
 _FAINT = 50  # decibels under a spectrum's mean. The rounding in a 16-bit transform lies at about 60
 
 
@@ -81,9 +83,13 @@ def _featured(data: Dataset, fitted: SampleTransformer, framing: Framing, X: Arr
     return replace(data, X=raw.features(front_end) if X is None else X, names=names, markers=(), front_end=front_end)
 
 
+def _without_faults(raw: RawRows, data: Dataset) -> RawRows:
+    return raw.take(~data.is_fault) if data.is_fault.any() else raw
+
+
 def with_features(data: Dataset, raw: RawRows, framing: Framing, transformer: SampleTransformer) -> Dataset:
     """`data` has a row for each of `raw`, with all but its features. `framing` has the rate, and any breaks."""
-    return _featured(data, transformer.fit_rows(raw), framing, None, raw)
+    return _featured(data, transformer.fit_rows(_without_faults(raw, data)), framing, None, raw)
 
 
 def _likely(wishes: Wishes, raw: RawRows, rate: float | None) -> dict[str, SampleTransformer]:
@@ -143,12 +149,69 @@ def _without_faint_bands(data: Dataset, sample: Dataset, budget: Cost, note: Not
     return _with_columns(data, others)
 
 
+def _are_events(clips: RawRows) -> bool:
+    """Whether they mostly swell and fade, as a word or a click does and a hum does not."""
+    if clips.survey.lengths.min() < _SHORTEST_FOR_SLICES:
+        return False
+    swells = []
+    for clip in (clip for some in clips.read(clips.some(_FEWEST_JUDGED)) for clip in some):
+        powers = [part.var(axis=0).sum() for part in np.array_split(clip, _PARTS)]
+        swells.append(max(powers) > _SWELL * min(powers))
+    return bool(np.mean(swells) > 0.5)
+
+
+def _worth_watching(wishes: Wishes, raw: RawRows, rate: float | None) -> dict[str, SampleTransformer]:
+    """By name. The first shows most kinds of faults, and each of the others costs less than the one before."""
+    broad = ["motion"] if raw.survey.channels.n_columns <= _MOST_CORRELATED else [*_PLAIN, "crossings", "power"]
+    lean = wishes.transformer(["mean", "deviation", "power"], rate, "mixed")
+    sets = {"broad": wishes.transformer(broad, rate, "mixed"), "mean, deviation and bands": lean}
+    if wishes.window is None and wishes.bands is None and _are_events(raw):
+        preset = "sound" if rate and rate >= LEAST_SOUND_RATE else "gesture"
+        sets = {preset: wishes.transformer([preset], rate)} | sets
+    for segment in (segment for segment in (_SHORT_SEGMENT, _SHORTEST_FOR_BANDS) if segment < (wishes.window or 0)):
+        if wishes.bands is None:
+            sets[f"mean, deviation and bands in segments of {segment}"] = clone(lean).set_params(segment=segment)
+    if wishes.bands is None:  # or they would go unused
+        sets["plain statistics"] = wishes.transformer(_PLAIN, rate)
+        sets["mean and deviation"] = wishes.transformer(_PLAIN[:2], rate)
+    return sets
+
+
+def _with_features_to_watch(data: Dataset, raw: RawRows, framing: Framing, wishes: Wishes, note: Note) -> Dataset:
+    """For a detector: the broadest set that the budget pays for, unless known faults show much better in another."""
+    normal, budget = _without_faults(raw, data), wishes.budget
+    kinds = (np.flatnonzero(data.is_fault == side) for side in (False, True))
+    most = len(_samples_to_judge(normal))
+    rows = np.sort(np.concatenate([each[:: 1 + len(each) // most] for each in kinds]))
+
+    def sample_of(transformer: SampleTransformer, rows: Array) -> Dataset:
+        front_end = _front_end(transformer.fit_rows(normal), data, framing)
+        return replace(data.take(rows), X=raw.features(front_end, rows), names=None, front_end=front_end)
+
+    def is_affordable(transformer: SampleTransformer) -> bool:
+        return budget.is_unlimited or least_cost(sample_of(transformer, rows[:2])).is_within(budget)
+
+    sets = _worth_watching(wishes, normal, framing.rate)
+    usual = chosen = next((name for name in sets if is_affordable(sets[name])), list(sets)[-1])
+    if data.is_fault.any():
+        others = {name: each for name, each in _likely(wishes, normal, framing.rate).items() if name != "motion"}
+        sets = {usual: sets[usual]} | {name: each for name, each in others.items() if is_affordable(each)}
+        samples = ((name, sample_of(transformer, rows)) for name, transformer in sets.items())
+        if len(trials := try_on_faults(samples)) > 1:
+            chosen = next(trial.name for trial in trials if trial.is_chosen)
+            note(f"Tried these features on the faults: {', '.join(f'{each.name} {each.quality}' for each in trials)}")
+    because = "the faults show best in them" if chosen != usual else "for faults of any kind"
+    because += "" if budget.is_unlimited else ", within the budget"
+    note(f"Features: {chosen} ({because}; --statistics overrides)")
+    return replace(_featured(data, sets[chosen].fit_rows(normal), framing, None, raw), faults_chose=chosen != usual)
+
+
 def with_best_features(data: Dataset, raw: RawRows, framing: Framing, wishes: Wishes, note: Note) -> Dataset:
     """As `with_features`. Unless statistics are wished for, it takes the cheapest set that is as good as the best."""
     if wishes.statistics:
         return with_features(data, raw, framing, wishes.transformer(wishes.statistics, framing.rate))
     if not data.task.is_supervised:
-        return with_features(data, raw, framing, wishes.transformer(["motion"], framing.rate))
+        return _with_features_to_watch(data, raw, framing, wishes, note)
     likely, rows = _likely(wishes, raw, framing.rate), _samples_to_judge(raw)
     if len(likely) == 1:
         return with_features(data, raw, framing, *likely.values())

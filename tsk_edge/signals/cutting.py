@@ -37,7 +37,7 @@ class Cut:
     """Windows with their targets, ready for `fit`."""
 
     X: Array  # windows x samples x channels
-    y: Any  # an array, or a DataFrame of several targets
+    y: Any  # an array, a DataFrame of several targets, or zeros where there are none
     groups: Array | None
     starts: Array  # each window's first sample
     _scheme: Scheme
@@ -85,16 +85,16 @@ class WindowTransformer(SampleTransformer):
         require(np.ndim(X) in (2, 3), "expected samples x channels, or windows x samples x channels")
         return any_channels(np.shape(X)[-1] if self.channels is None else len(self.channels), self.channels)
 
-    def cut(self, samples: Any, y: Any, groups: Any = None, times: Any = None) -> Cut:
+    def cut(self, samples: Any, y: Any = None, groups: Any = None, times: Any = None) -> Cut:
         """Cut a table of samples into windows to train on. A Pipeline cannot, as it would change the length of `y`.
 
         Parameters
         ----------
         samples : array or DataFrame, samples x channels
             In the order of time. A DataFrame's names become `channels`, unless those were given.
-        y : array
+        y : array, optional
             Each sample's label or target value; a window gets that of its last sample. Whole numbers are labels if
-            there are at most 20 different ones, or if they mostly last for a window.
+            there are at most 20 different ones, or if they mostly last for a window. An anomaly detector needs none.
         groups : array, optional
             Each sample's subject or the like. With several columns, the first is held out and the others, such as
             a recording's number, only end windows.
@@ -103,7 +103,8 @@ class WindowTransformer(SampleTransformer):
         """
         framing, channels = self.framing(), self._channels_of(samples)
         self.channels = None if channels.names is None else list(channels.names)
-        X, given_y, y = as_matrix(samples, channels), y, _plain(y)
+        X, given_y = as_matrix(samples, channels), y
+        y = np.zeros(len(X), int) if y is None else _plain(y)
         given = [np.asarray(values) for values in (y, groups, times) if values is not None]
         require(all(len(values) == len(X) for values in given), "y, groups and times need one entry for each sample")
         by_column = [] if groups is None else list(_plain(groups).reshape(len(X), -1).T)

@@ -49,10 +49,11 @@ class Lags(WindowTransformer):
             f"{channels[own]}[t-{lag}]" if lag else f"{channels[own]}[t]" for own, lag in self._pairs(len(channels))
         ]
 
-    def cut(self, samples: Any, y: Any, groups: Any = None, times: Any = None) -> Cut:
+    def cut(self, samples: Any, y: Any = None, groups: Any = None, times: Any = None) -> Cut:
         """As `Windows.cut`. With target lags, `y` is added to the samples as their last channels."""
         if not self.target_lags:
             return super().cut(samples, y, groups, times)
+        require(y is not None, "target_lags needs y")
         targets = np.column_stack([np.asarray(y, float)])
         require(len(targets) == len(samples), "y needs one entry for each sample")
         self.n_targets, given = (

@@ -46,6 +46,11 @@ class RawRows:
 
         return cls(len(places), names, read)
 
+    def take(self, kept: Array) -> "RawRows":
+        """Those of a mask."""
+        numbers = np.flatnonzero(kept)
+        return RawRows(len(numbers), self.names, lambda rows: self.read(numbers[rows]))
+
     @cached_property
     def survey(self) -> Survey:
         facts = np.concatenate([by_clip(_facts, rows) for rows in self.read(np.arange(self.n_rows))])

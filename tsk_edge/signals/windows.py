@@ -27,11 +27,11 @@ STATISTICS = (
     instance("a name or a list of them", str, list, tuple),
 )
 BANDS = (
-    'Those of "power": "octaves", "even", a number of even ones, or their edges. A number counts the mel bands too. '
-    "By default the preset's, or else octaves.",
+    'Those of "power": "octaves", "even", "mixed", a number of even ones, or their edges. '
+    "A number counts the mel bands too. By default the preset's, or else octaves.",
     NONE,
     whole(1),
-    instance('"octaves", "even" or a list of edges', str, list, tuple, np.ndarray),
+    instance('"octaves", "even", "mixed" or a list of edges', str, list, tuple, np.ndarray),
 )
 SLICES = "Into how many parts to cut, so that order in time counts. By default the preset's, or else 1.", whole(1), NONE
 
