@@ -125,12 +125,12 @@ def test_any_damage_to_a_detector_is_read_or_refused(data):
 
 
 def test_a_trained_detector_is_its_text_and_has_short_decimals(trained):
-    model, _ = trained
+    model = replace(trained[0], card=replace(trained[0].card, target_names=["state"]))  # the column of its labels
     text = rules_text(model)
     again, notes = read_rules(text, "it")
     assert_same_modes(model, again)
-    assert (notes, again.outputs.metadata(), again.card.quality) == ([], model.outputs.metadata(), model.card.quality)
-    assert rules_text(again) == text and str(again.rules()) == str(model.rules())
+    assert not notes and again.outputs.metadata() == model.outputs.metadata()
+    assert again.card == model.card and rules_text(again) == text and str(again.rules()) == str(model.rules())
     rules = text[text.index("\nlink ") : text.index("\nmeasured")]
     assert max(len(digits.replace(".", "").strip("0")) for digits in re.findall(r"\d+\.?\d*", rules)) <= 5
 

@@ -1,5 +1,6 @@
 """What differs between two models: their inputs, outputs, settings and rules, and their answers."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
@@ -127,9 +128,14 @@ def _options(rule_base: RuleBase) -> dict[str, str]:
     }
 
 
+def _rough(text: str) -> str:
+    """With its decimals as float32 holds them, as an ONNX file may."""
+    return re.sub(r"\d+\.\d+", lambda number: str(np.float32(number[0])), text)
+
+
 def _input_changes(old: RuleBase, new: RuleBase) -> list[str]:
     changes, before, after = [*_column_changes(old.raw_inputs, new.raw_inputs)], _options(old), _options(new)
-    for name in (name for name in before if after.get(name, before[name]) != before[name]):
+    for name in (name for name in before if _rough(after.get(name, before[name])) != _rough(before[name])):
         changes.append((name, f"its options were {before[name] or 'none'}, and are {after[name] or 'none'}"))
     return [f"{name_text(name)}: {text}" for name, text in changes]
 

@@ -140,7 +140,8 @@ class ModeRules(Rules):
         ]
         if self.ranges.least_scores.any():
             notes.append('A rule "scoring at least" lies at the fringe of others. Its scores rise from there to 1.')
-        if self.ranges.slopes.any():
+        columns = self.rule_base.inputs.sources[self.ranges.features]
+        if self.ranges.slopes[columns[self.ranges.leaders] != columns[:, None]].any():
             notes.append(
                 '"y follows 2 * x" moves the range of y by 2 times the distance of x from the middle of its own range.'
             )

@@ -89,7 +89,7 @@ class _Rows:
         values = np.where(is_blank, self.values[rows, places], cells)
         # Three digits of the room, as in the rules, and more where the value would seem to lie on the end of its range.
         scales = rooms * np.clip(50 * np.abs(np.abs(distances) - 1), 1e-3, 1)
-        shown = [_rounded(values, np.maximum(scales, (np.abs(values - middles) - rooms) / 100))]
+        shown = [_rounded(values, np.maximum(np.minimum(scales, units), (np.abs(values - middles) - rooms) / 100))]
         shown += [_rounded(middles - rooms, scales), _rounded(middles + rooms, scales)]
         is_choice = ~inputs.holds_numbers[columns] | (is_two_valued(self.rule_base)[features] & np.isin(cells, (0, 1)))
         is_flag = inputs.is_missing_flag[features]

@@ -90,6 +90,7 @@ def measurements(rule_base: RuleBase, order: list[int]) -> dict[str, Any]:
         firing = {"mean": _short(profile.mean_firing), "peak": _short(profile.peak_firing)}
         found["firing"] = firing | {"nonlinearity": profile.nonlinearity}
     if isinstance(rule_base.outputs, Anomalies):  # its modes are the rules above
+        found["training"] |= {"target_names": card["target_names"]} if card["target_names"] else {}  # of its labels
         found["limit"] = rule_base.outputs.false_alarms and {"false_alarms": rule_base.outputs.false_alarms}
     elif summary is not None:
         arrays = {name: [values.dtype.name, _short(values)] for name, values in summary.arrays.items()}
@@ -146,6 +147,7 @@ def with_measurements(rule_base: RuleBase, measured: dict[str, Any], text: str) 
     is_same = {name: measured["checksums"][name] == checksum for name, checksum in checksums(text).items()}
     kept = {name: measured.get("training", {}).get(name) for name in _OF_TRAINING}
     kept |= {name: measured.get("quality", {}).get(name) for name in _OF_THE_RULES if is_same["model"]}
+    kept |= {"target_names": measured.get("training", {}).get("target_names")} if rule_base.is_detector else {}
     check_metadata(kept)
     rule_base, lost = replace(rule_base, card=replace(rule_base.card, **kept)), list[str]()
     if is_same["inputs"]:
