@@ -47,6 +47,7 @@ class ExportReport:
     spread_state_bytes: int | None = None  # of the stream that it takes
     avr_flash_bytes: int | None = None  # None too where the code does not compile there
     avr_ram_bytes: int | None = None
+    why_flash_bytes: int | None = None  # what a detector's `why` adds to `flash_bytes` where it is called
     state_bytes: int | None = None  # of the stream and of what is learnt, which the caller owns
     input_steps: list[float] | None = None  # for each column, the caller passes (value - offset) / step
     input_offsets: list[float] | None = None
@@ -173,6 +174,7 @@ def _with_needs(report: ExportReport, code: CCode, format: str, earlier: Interfa
         spread_state_bytes=code.stream and code.stream.spread_bytes,
         avr_flash_bytes=avr_flash,
         avr_ram_bytes=avr_stack,
+        why_flash_bytes=code.reasons and code.flash_of_why("avr" if format == "arduino" and code.on_avr else "arm"),
         state_bytes=code.state_bytes,
         input_steps=code.units.steps.tolist(),
         input_offsets=code.units.offsets.tolist(),

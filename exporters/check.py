@@ -74,8 +74,15 @@ class Change:
     agreement: float
     largest_difference: float
     flag_agreement: float = 1.0  # the share of rows that stay familiar, or unfamiliar
+    near_limit: "Change | None" = None  # for a detector: the same on probes around its limit
+
+    @property
+    def least_agreement(self) -> float:
+        return min(self.agreement, self.flag_agreement, 1 if self.near_limit is None else self.near_limit.agreement)
 
     def require_agreement(self, least: float, subject: str, advice: str) -> None:
+        if self.near_limit is not None:
+            self.near_limit.require_agreement(least, subject, advice)
         advice += ", try --data" if self.measured_on == "probe" else ""
         for share, what in ((self.agreement, "answer"), (self.flag_agreement, "unfamiliar flag")):
             shown = int(1000 * share) / 1000  # rounded up, it could seem to meet the bound
@@ -101,6 +108,11 @@ def measure_change(rule_base: RuleBase, changed: Backend, data: Array | None) ->
     if UNFAMILIAR in results:
         return replace(change, flag_agreement=float((results[UNFAMILIAR] == (rule_base.raw_novelty(X) > 1)).mean()))
     return change
+
+
+def measure_near_limit(detector: RuleBase, changed: Backend) -> Change:
+    """Of a table's detector. Real rows seldom come near its limit, where a verdict changes most easily."""
+    return replace(measure_change(detector, changed, None), measured_on="near-limit")
 
 
 def reference_for(source: RuleBase, small: RuleBase, weights: str, X: Array | None) -> tuple[Reference, Change | None]:

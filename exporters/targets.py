@@ -10,14 +10,14 @@ import numpy as np
 
 from tsk_edge.errors import TskEdgeError, require, without_warnings
 from tsk_edge.exporters.c.code import CCode, Extras
-from tsk_edge.exporters.c.compiler import compiled
+from tsk_edge.exporters.c.compiler import Executable, compiled
 from tsk_edge.exporters.c.fixed.model import build_fixed, within_reach
 from tsk_edge.exporters.c.fixed.units import coarse_channel
 from tsk_edge.exporters.c.fixed.weights import eight_bit
 from tsk_edge.exporters.c.interface import Interface, units_of
 from tsk_edge.exporters.c.model import build_c
 from tsk_edge.exporters.c.offsets import float_offsets, less_offsets
-from tsk_edge.exporters.check import Change, Reference, disagreement, measure_change, reference_for
+from tsk_edge.exporters.check import Change, Reference, disagreement, measure_change, measure_near_limit, reference_for
 from tsk_edge.exporters.fast_paths import is_forest
 from tsk_edge.exporters.onnx.model import build_onnx
 from tsk_edge.exporters.precision import FIXED, Precision, as_stored, precisions
@@ -139,6 +139,15 @@ def _eight_bits_will_do(request: Request) -> bool:
     return all((np.abs(rounded.values(X) - small.values(X)) <= most).all() for X in rows)
 
 
+def _near_limit(executable: Executable, compiler: str) -> Change:
+    """No made-up signal comes near a detector's limit, so the probes are then features, for its modes alone."""
+    if executable.rule_base.front_end is None:
+        return measure_near_limit(executable.rule_base, executable.results)
+    modes = replace(executable.rule_base, front_end=None)
+    with compiled(build_fixed(modes, "modes", Extras()), modes, compiler, has_self_test=False) as of_modes:
+        return measure_near_limit(modes, of_modes.results)
+
+
 def _measured_fixed(request: Request, extras: Extras) -> tuple[CCode, Change | None]:
     """The code, and how its answers differ from the source model's, with the rounding of the input."""
     choices = {"in_eight_bits": _eight_bits_will_do(request), "may_unroll": request.small.card.max_flash is None}
@@ -151,13 +160,15 @@ def _measured_fixed(request: Request, extras: Extras) -> tuple[CCode, Change | N
         source = within_reach(source)
     with compiled(code, request.small, request.compiler, extras.self_test) as executable:
         change = measure_change(source, executable.results, request.data)
+        if source.is_detector:
+            change = replace(change, near_limit=_near_limit(executable, request.compiler))
         return build(test_checksum=executable.self_test()) if extras.self_test else code, change
 
 
 def _fixed_c(request: Request) -> Checked:
     least, small = request.min_agreement, request.small
     code, change = _measured_fixed(request, request.extras)
-    if request.extras.earlier and change and min(change.agreement, change.flag_agreement) < least:
+    if request.extras.earlier and change and change.least_agreement < least:
         code, change = _measured_fixed(request, replace(request.extras, keeps_units=False))
     coarse = coarse_channel(small)  # probes would not show what that does
     require(

@@ -1,6 +1,7 @@
 """Random C code, and what it really costs. Run this file to fit exporters/c/costs.csv again, in some 25 minutes.
 
 With `--signals`, it fits only the items that no model of a table has, in a third of that time.
+With `--modes`, it fits only those of the unfamiliar flag and of anomaly detectors, in some 5 minutes.
 """
 
 import csv
@@ -14,7 +15,16 @@ import numpy as np
 from general_models import general_code
 from helpers import ROOT
 from microcontrollers import answers_on, cortex_m4_stack, linked
-from random_models import at_its_slowest, like_trained, one_statistic, random_front_end, random_rule_base, write
+from random_models import (
+    at_its_slowest,
+    like_trained,
+    one_statistic,
+    random_detector,
+    random_front_end,
+    random_rule_base,
+    rows_in_modes,
+    write,
+)
 from scipy.optimize import nnls
 from signal_zoo import FRONT_ENDS
 from zoo import fitted
@@ -57,6 +67,8 @@ SMALL = [f"sparse-{task}-{data}" for task in ("classifier", "regressor") for dat
 FOREST = "forest"  # as a name, for a random one that is like those of training
 GENERAL, GENERAL_SEEDS = "general", range(3000, 3060)  # rules with any mix of sets and operators
 WINDOWS, WINDOW_SEEDS = "front end", range(4000, 4110)  # as training leaves them
+DETECTOR, DETECTOR_SEEDS = "detector", range(5000, 5110)
+_OF_MODES = re.compile(r"detect|alarm|link|follower|mode|least_squares|far_from|distance$|few conditions|direction")
 FITTED_SEEDS, FOREST_SEEDS = range(1000, 1240), range(2000, 2560)  # the tests take others
 _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
 # For code that the fit has not seen: a factor, and bytes more for these items. Forests in fixed point vary least.
@@ -64,10 +76,15 @@ _VARIED = ("fire_rules", "fire_sigmoids", "mix_scores", "measure", "scale_lags",
 _FORESTS = {"fixed predict": 40, "fixed feature": 25, "fixed unrolled forest": 250}
 _FORESTS |= {"fixed is_missing": 40, "fixed categories": 30}  # these are rare in the fit, and change what is inlined
 _FORESTS |= {"fixed work_type": 200}  # a window's many features, and a large forest on them, are rare in the fit too
+_FORESTS |= {"fixed detect": 30, "fixed detector of signals": 60, "float detect": 200}
+_DETECT = {"fixed detect": 100, "float detect": 300}
 _MARGINS = {
     "arm_flash": (1.0, {**{f"fixed {item}": 50 for item in _VARIED}, **_FORESTS, "float predict": 300}),
-    "avr_flash": (1.04, {"fixed predict": 150, "fixed work_type": 400, "float predict": 400}),
-    "stack": (1.05, {"fixed predict": 56, "float predict": 120}),
+    "avr_flash": (
+        1.04,
+        {"fixed predict": 150, "fixed work_type": 400, "float predict": 400} | _DETECT,
+    ),
+    "stack": (1.05, {"fixed predict": 56, "float predict": 120} | {"fixed detect": 24, "float detect": 64}),
 }
 # Instructions that these loops take at their slowest, by their assembly or by models outside the fit.
 # Alone, the fit cannot tell some of them apart.
@@ -78,7 +95,10 @@ _LEAST_SLOWEST = {
     **{"forest term": 16, "int8 weight": 9, "int16 weight": 10, "only bias": 6, "only forest term": 16},
     **{"feature": 68, "telling_blanks": 13, "check_samples": 9, "clip": 12},
     **{"straight set": 97, "slope": 67, "product of shares": 16, "general share": 54, "or": 7, "fire_general": 38},
-    **{"term": 14, "weight": 9, "still sample": 7, "direction": 22, "other mode": 22, "unrolled bias": 4.5},
+    **{"term": 14, "weight": 9, "still sample": 7, "direction": 22, "unrolled bias": 4.5},
+    **{"condition of a mode": 12, "few conditions": 12, "tested distance": 4, "mode": 24, "only mode": 24},
+    **{"detect": 230, "follow_links": 7, "follower": 12, "only link": 7, "two links": 8, "link": 10},
+    **{"unrolled follower": 8, "unrolled link": 4, "shrink_directions": 30, "only direction": 12},
     **{"unrolled int8 weight": 3.5, "unrolled int16 weight": 4.5, "unrolled forest term": 5, "unrolled class": 45},
 }
 # The same for a usual window, by the emulator's trace of each function. The passes of an FFT always come together.
@@ -86,9 +106,10 @@ _LEAST_USUAL = {
     **{"check_samples": 7, "measure": 7.5, "segment sample": 7.5, "variance": 10, "correlation": 13, "task": 45},
     **{"load": 26, "join_fours": 103, "plain butterfly": 72, "twiddle": 37, "find_powers": 27, "find_envelope": 68},
     **{"power bin": 5, "mel bin": 12, "mel_power": 60, "centroid bin": 10, "peak bin": 15, "log_with_floor": 70},
+    **{"condition of a mode": 12, "few conditions": 10, "tested distance": 3, "mode": 20, "detect": 200},
 }
 _LEAST_SLOWEST = _LEAST_USUAL | _LEAST_SLOWEST | {"log_with_floor": 150, "peak bin": 18, "load": 29, "check_samples": 7}
-_SLOWEST_MARGIN = 1.12
+_SLOWEST_MARGIN, _WHY_MARGIN = 1.12, 1.1
 _BUDGETED_WEIGHT = 8  # in the fit of flash, as slack there is lost accuracy
 
 
@@ -137,8 +158,8 @@ def random_code(seed, is_fixed, trained=None, is_slowest=False):
         code, rows = general_code(seed, is_fixed)
         return write(code), rows
     rng = np.random.default_rng(seed)
-    if trained in (None, FOREST):
-        rule_base = like_trained(seed) if trained else random_rule_base(seed)
+    if trained in (None, FOREST, DETECTOR):
+        rule_base = {None: random_rule_base, FOREST: like_trained, DETECTOR: random_detector}[trained](seed)
         rule_base = rule_base if is_fixed else _for_float_code(rule_base, rng)
         if rule_base.inputs.fill is not None and rng.random() < 0.7:
             rule_base = rule_base.with_blank_weights(np.zeros(0, int))
@@ -147,7 +168,10 @@ def random_code(seed, is_fixed, trained=None, is_slowest=False):
             rule_base = replace(rule_base, front_end=front_end)
         rule_base = simplify(rule_base)
         rows = self_test_rows(rule_base)[: 2 if rule_base.framing else 8]
-        rows = raw_rows(rule_base.inputs, usual_rows(rule_base)) if trained and not rule_base.front_end else rows
+        if trained == FOREST and not rule_base.front_end:
+            rows = raw_rows(rule_base.inputs, usual_rows(rule_base))
+        elif trained == DETECTOR and not rule_base.front_end:
+            rows = rows_in_modes(rule_base, 12)
     else:
         model, X = _named(trained, seed, is_fixed)[:2]
         rule_base, rows = simplify(rule_base_of(model)), X[:: len(X) // 4]
@@ -164,7 +188,10 @@ def random_code(seed, is_fixed, trained=None, is_slowest=False):
     offsets, inputs = np.zeros(rule_base.raw_inputs.n_columns), rule_base.inputs
     if rule_base.front_end is None and inputs.is_numeric[0] and rng.random() < 0.2:
         offsets[inputs.sources[0]] = 30 * (inputs.high - inputs.low)[0]
-    code = build_c(rule_base, precision, "model", replace(extras, learn=rng.random() < 0.25), offsets)
+    if rule_base.is_detector:
+        precision = replace(precision, weights="float32")
+    extras = replace(extras, learn=rng.random() < 0.25 and not rule_base.is_detector)
+    code = build_c(rule_base, precision, "model", extras, offsets)
     return write(code), (rows - offsets).astype(precision.input)
 
 
@@ -185,6 +212,13 @@ def measured(code, rows):
     return Price(on_m0.instructions.mean(), on_m0.instructions.max(), arm_flash, avr_flash, stack)
 
 
+def flash_of_why(code):
+    """What calling a detector's `why` adds on an Arm core and on an AVR, where that is NaN if the code does not fit."""
+    cores = ["cortex-m0+" if code.interface.is_fixed else "cortex-m4"]
+    cores += ["atmega328p"] * (not code.needs_wide_double and code.tally.table_bytes < 12_000)
+    return [*(linked(core, with_why=True)[0] - linked(core)[0] for core in cores), np.nan][:2]
+
+
 def _upper_bound(copies, costs, weights, ridge=0.05):
     """Least squares, in which a cost above its sum weighs ever more. Items that always come together share a price."""
     copies, costs, weights = (each[~np.isnan(costs)] for each in (copies, costs, weights.astype(float)))
@@ -202,7 +236,8 @@ def _is_plain(tally):
 
 def is_budgeted(tally):
     """As the code that `max_flash` gives on a table."""
-    return "fixed mix_forest" in tally.copies and "fixed check_samples" not in tally.copies and _is_plain(tally)
+    is_forest_or_detector = "fixed mix_forest" in tally.copies or "fixed detect" in tally.copies
+    return is_forest_or_detector and "fixed check_samples" not in tally.copies and _is_plain(tally)
 
 
 def fitted_prices(cases, tallies, costs, reads_input, kept=()):
@@ -245,6 +280,22 @@ def fitted_prices(cases, tallies, costs, reads_input, kept=()):
     return {item: row for item, *row in zip(items, *found.values(), strict=True)}
 
 
+def why_prices(every_case):
+    """Only its flash has a price, and the tables' part of that is left as it is."""
+    tallies, flash = [], []
+    for case in every_case:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.chdir(scratch)
+            code = random_code(*case)[0]
+            tallies.append(code.why_tally)
+            flash.append(flash_of_why(code))
+    items = sorted({item for tally in tallies for item in tally.copies if not item.endswith(" table")})
+    copies = np.array([[tally.copies[item] for item in items] for tally in tallies])
+    rest = np.array(flash) - [_known(tally, ["fixed table", "float table"])[2:4] for tally in tallies]
+    arm, avr = (_WHY_MARGIN * _upper_bound(copies, costs, np.ones(len(costs))) for costs in rest.T)
+    return {item: [0.0, 0.0, *pair, 0.0] for item, *pair in zip(items, arm.round(1), avr.round(1), strict=True)}
+
+
 def _known(tally, kept):
     """As a Price: the tables, the arrays and the items whose prices are kept, less any margins."""
     total = np.array([0.0, 0, tally.table_bytes, tally.table_bytes, tally.array_bytes])
@@ -262,7 +313,9 @@ def cases(is_fixed):
     forests = [(seed, FOREST) for seed in (FOREST_SEEDS if is_fixed else FOREST_SEEDS[:40])]
     slowest = [*named[::3], *named[1::3], *forests[::3], *forests[1::3]] if is_fixed else []
     general = [(seed, GENERAL) for seed in GENERAL_SEEDS]
-    return [(seed, is_fixed, name, False) for seed, name in named + forests + general] + [
+    detectors = [(seed, DETECTOR) for seed in (DETECTOR_SEEDS if is_fixed else DETECTOR_SEEDS[:40])]
+    slowest += detectors[::3] if is_fixed else []
+    return [(seed, is_fixed, name, False) for seed, name in named + forests + general + detectors] + [
         (seed, is_fixed, name, True) for seed, name in slowest
     ]
 
@@ -283,10 +336,25 @@ def of_signals(every_case):
     return [case for case, code in codes.items() if code.stream is not None], others
 
 
+def of_modes(every_case):
+    """The detectors and a sample of the tables that have a flag, and all items but theirs."""
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        others = [case for case in every_case if case[2] in (None, FOREST)][::5]
+        codes = {case: random_code(*case)[0] for case in others}
+    flagged = [case for case, code in codes.items() if code.stream is None and "N_MODES" in code.source]
+    kept = {item for item in prices() if not _OF_MODES.search(item) or "float32" in item or "float64" in item}
+    return [case for case in every_case if case[2] == DETECTOR] + flagged, kept
+
+
 if __name__ == "__main__":
     table = dict(prices())  # no case has a clip, whose few items of its own stay as they are
     for is_fixed in (True, False):
-        chosen, kept = of_signals(cases(is_fixed)) if "--signals" in sys.argv else (cases(is_fixed), ())
+        chosen, kept = cases(is_fixed), ()
+        for option, choose in (("--signals", of_signals), ("--modes", of_modes)):
+            chosen, kept = choose(chosen) if option in sys.argv else (chosen, kept)
+        if "--signals" not in sys.argv:
+            table |= why_prices([case for case in chosen if case[2] == DETECTOR and not case[3]][:60])
         table |= fitted_prices(*zip(*map(sample, chosen), strict=True), kept)
     with open(ROOT / "exporters/c/costs.csv", "w", newline="") as file:
         lines = [["item", *Price._fields], *([item, *table[item]] for item in sorted(table))]

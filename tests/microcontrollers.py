@@ -70,6 +70,10 @@ static __attribute__((noinline)) void answer(size_t first) {
     facts[3] = -CLOCK();
     facts[2] = model_predict_flagged(x, again, &flag_again) == facts[0] && flag_again == flag;
     facts[3] += CLOCK();
+#ifdef MODEL_MOST_REASONS
+    static model_why_t why; /* for its stack */
+    facts[2] &= (model_why(x, &why) < 0) == (facts[0] < 0);
+#endif
     for (size_t i = 0; i < sizeof out; i++) facts[2] &= ((uint8_t *)out)[i] == ((uint8_t *)again)[i];
 }
 
@@ -212,15 +216,15 @@ def answers_on(core, rows, output_type="int32"):
     return Answers(table[:, 0], table[:, 1] == 1, outputs, *np.frombuffer(printed[-8:], "<i4"), instructions)
 
 
-def linked(core):
-    """Flash and static RAM of every function in model.h, with the library routines that they call."""
+def linked(core, with_why=False):
+    """Flash and static RAM of every function in model.h but a detector's `why`, with the routines that they call."""
     compiler, flags = {
         "cortex-m0+": ("arm-none-eabi-", CORTEX_M0),
         "cortex-m4": ("arm-none-eabi-", CORTEX_M4),
         "atmega328p": ("avr-", ATMEGA),
     }[core]
     functions = re.findall(r"^\w+ (model_\w+)\(", Path("model.h").read_text(), re.M)
-    kept = [f"-Wl,-u,{name}" for name in functions]
+    kept = [f"-Wl,-u,{name}" for name in functions if with_why or name != "model_why"]
     code = object_for(core) if core in CORES else "model.c"
     run(tool(f"{compiler}gcc"), *flags, *SECTIONS, "-nostartfiles", "-Wl,-e,model_predict", *kept, code, "-lm")
     text, data, zeroed = map(int, run(f"{compiler}size", "a.out").splitlines()[1].split()[:3])

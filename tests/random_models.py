@@ -8,14 +8,17 @@ import numpy as np
 from tsk_edge.formulas.aggregations import GeometricMean, Product, Yager, yager_lambda
 from tsk_edge.formulas.links import Rescale, Softmax
 from tsk_edge.formulas.memberships import CompositeExponential, Gaussian, Ramp, Sigmoid
+from tsk_edge.registry import DETECTOR
 from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, RuleBase, Target, Targets
 from tsk_edge.rulebase.antecedents import NO_CONDITION
-from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.rulebase.familiarity import NOVELTY_REACH, Familiarity
 from tsk_edge.rulebase.front_end.windows import STATISTICS
 from tsk_edge.rulebase.outputs import Threshold
+from tsk_edge.rulebase.outputs.anomaly import Anomalies
 from tsk_edge.rulebase.outputs.intervals import Intervals
 from tsk_edge.rulebase.profile import Profile
 from tsk_edge.rulebase.whitening import Directions, Links
+from tsk_edge.runtimes.probes import raw_rows
 from tsk_edge.signals import Lags, Windows
 
 
@@ -182,6 +185,34 @@ def random_links(rng, n_features):
     return Links(leaders, rng.uniform(-1, 1, leaders.shape) * (places > 0) * (rng.random() < 0.85))
 
 
+def random_detector(seed, wild=False, kind=None):
+    """A wild one has spreads from a thousandth of a range to 30 ranges."""
+    rng = np.random.default_rng(seed)
+    kind = kind or rng.choice(["table", "table", "table", "table", "windows", "lags"])
+    front_end, columns = (None, None) if kind == "table" else _front_end(rng, kind)
+    inputs = _table_inputs(rng) if columns is None else Inputs.fit(columns)
+    judged = np.flatnonzero(inputs.scale > 0)[:: rng.choice([1, 1, 2])][: rng.choice([12, 40, 140])]
+    shape, links = (rng.choice([1, 2, 3, 6, 12]), len(judged)), random_links(rng, len(judged))
+    sizes = rng.uniform(*((-3, 1.5) if wild else (rng.choice([-2.2, -1, -1]), 0.3)), shape[1])
+    spreads = 10 ** (sizes + rng.uniform(-0.2, 0.2, shape))
+    centres = links.residuals(rng.uniform(0.2, 0.8, shape))
+    floors = rng.uniform(0, 0.6, shape[0]) * (rng.random() < 0.8)
+    modes, n_last = Familiarity(judged, links, centres, spreads, floors).narrowed(np.float32), int(rng.integers(1, 33))
+    outputs = Anomalies(0.01, (int(rng.integers(1, n_last + 1)), n_last))
+    detector = RuleBase.detector(replace(inputs, reach=NOVELTY_REACH), modes, outputs, Card(DETECTOR))
+    return replace(detector, front_end=front_end)
+
+
+def rows_in_modes(detector, n_rows, scores=0.6, seed=0):
+    """Of a table, each with about that score in one mode."""
+    modes, rng = detector.modes, np.random.default_rng(seed)
+    chosen, z = np.arange(n_rows) % modes.n_modes, np.full((n_rows, detector.inputs.n_features), 0.5)
+    distances = scores * rng.standard_normal((n_rows, len(modes.features))) / np.sqrt(len(modes.features))
+    spreads = np.broadcast_to(modes.spreads, modes.centres.shape)[chosen]
+    z[:, modes.features] = modes.whitening.features(modes.centres[chosen] + distances * spreads)
+    return raw_rows(detector.inputs, z)
+
+
 def like_trained(seed):
     """A forest on a table, of the shapes that training gives: wide ramps, a profile, and flags for blanks."""
     rng = np.random.default_rng(seed)
@@ -224,7 +255,7 @@ def with_blank_flag(inputs):
 
 
 def at_its_slowest(rule_base):
-    """Every rule fires, every class has a share, and only the last feature tells a row from the clusters."""
+    """Every rule fires, every class has a share, and only the last feature tells a row from the modes."""
     antecedents, summary = rule_base.antecedents, rule_base.familiarity
     spreads = np.copysign(np.abs(antecedents.spreads) + 30, antecedents.spreads)
     rule_base = replace(rule_base, antecedents=replace(antecedents, spreads=spreads))

@@ -5,6 +5,8 @@ import json
 import zipfile
 import zlib
 
+import numpy as np
+
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.exporters.c.code import SKETCH_RAM, CCode, title_of, usual_ends
 from tsk_edge.exporters.c.text import c_number
@@ -14,6 +16,16 @@ from tsk_edge.version import __version__
 
 _USUAL_RATE = 50
 _SKETCH_FLASH = 2000  # that Serial and the example take
+_WHY_FLASH, _NAME_FLASH = 2000, 32  # the same to print a reason, and to choose each name
+
+
+def example_flash(code: CCode) -> int:
+    """On an AVR, besides the library's own. A detector's example calls `why`, and prints names."""
+    if code.reasons is None:
+        return _SKETCH_FLASH
+    names = [*code.reasons.names, *(column.name for column in code.interface.columns if column.is_read)]
+    printing = _WHY_FLASH + sum(len(name.encode(errors="replace")) + _NAME_FLASH for name in names)
+    return _SKETCH_FLASH + code.flash_of_why("avr") + printing
 
 
 def check_board(code: CCode, board: str) -> None:
@@ -26,7 +38,7 @@ def check_board(code: CCode, board: str) -> None:
             "needs a double of 8 bytes; try --arithmetic fixed" if is_double else "has more constants than an AVR reads"
         )
         raise TskEdgeError(f"the library would not build for --board {board}, as it {cause}, or give --board 32-bit")
-    needs = code.on_avr.flash + _SKETCH_FLASH, code.on_avr.stack + code.state_bytes + SKETCH_RAM
+    needs = code.on_avr.flash + example_flash(code), code.on_avr.stack + code.state_bytes + SKETCH_RAM
     for what, needed, has in zip(("flash", "RAM"), needs, (flash, ram), strict=True):
         require(
             needed <= has,
@@ -37,7 +49,7 @@ def check_board(code: CCode, board: str) -> None:
 
 def _sketch(rule_base: RuleBase, code: CCode) -> str:
     usual = (usual_ends(rule_base).mean(axis=0) - code.units.offsets) / code.units.steps
-    rate = (rule_base.framing and rule_base.framing.rate) or _USUAL_RATE
+    rate, inputs = (rule_base.framing and rule_base.framing.rate) or _USUAL_RATE, rule_base.inputs
     sketch = code.rendered(
         "sketch.ino.jinja",
         rate=rate,
@@ -48,6 +60,9 @@ def _sketch(rule_base: RuleBase, code: CCode) -> str:
         framing=rule_base.framing,
         outputs=rule_base.outputs,
         is_classifier=bool(rule_base.outputs.classes),
+        reasons=code.reasons,
+        watched=() if rule_base.front_end is None else rule_base.front_end.watched,
+        blanks=sorted(set(inputs.sources[np.flatnonzero(0 if inputs.blank_weights is None else inputs.blank_weights)])),
     )
     return _sealed(sketch.encode()).decode()
 

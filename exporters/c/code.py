@@ -16,6 +16,7 @@ from tsk_edge.exporters.c.events import add_events
 from tsk_edge.exporters.c.interface import Interface, Units, read_interface
 from tsk_edge.exporters.c.source import TEMPLATES, Source
 from tsk_edge.exporters.c.stream import Stream, add_stream, of_events
+from tsk_edge.exporters.c.why import Reasons
 from tsk_edge.exporters.precision import BOARDS, FIXED, Precision, smallest_integers
 from tsk_edge.exporters.program import Step
 from tsk_edge.rulebase import Inputs, RuleBase
@@ -55,9 +56,11 @@ class CCode:
     units: Units  # of the raw columns
     output_units: Units
     tally: Tally
+    why_tally: Tally
     needs_wide_double: bool
     state_bytes: int  # that the caller holds
     stream: Stream | None
+    reasons: Reasons | None  # that a detector can give
 
     @property
     def source(self) -> str:
@@ -82,6 +85,10 @@ class CCode:
     @property
     def on_avr(self) -> Needs | None:
         return self.tally.needs("avr") if self.tally.fits_avr and not self.needs_wide_double else None
+
+    def flash_of_why(self, core: str) -> int:
+        """What a detector's `why` adds where it is called. `core` is "arm" or "avr"."""
+        return self.why_tally.needs(core).flash
 
     @property
     def instructions(self) -> int:
@@ -174,7 +181,8 @@ def add_program(source: Source, emitters: Mapping[str, Callable[..., None]], rea
     if rule_base.is_detector:
         source.add_steps(program.novelty, emitters)
         source.add("detector.detect", score=greatest_novelty(source), reach=reach)
-        source.spend(1, "detect")
+        source.add("detector.alarm", has_stream=rule_base.framing is not None)
+        source.spend(1, "detect", *["detector of signals"] * (front_end is not None))
         return
     source.add_steps(program.answer, emitters)
     arrays = [step.gives for step in program.answer if step.gives is not None and step.gives.role != "output"]
@@ -280,4 +288,6 @@ def finished(
     if extras.learn:
         state_bytes += _learning_bytes(source.program.rule_base, precision)
     texts = cache(partial(_texts, source, precision, units, extras, needs_wide_double, stream))
-    return CCode(source.names["stem"], texts, precision, *units, source.tally, needs_wide_double, state_bytes, stream)
+    tallies, reasons = (source.tally, source.why_tally), source.names.get("reasons")
+    stem = source.names["stem"]
+    return CCode(stem, texts, precision, *units, *tallies, needs_wide_double, state_bytes, stream, reasons)

@@ -148,7 +148,9 @@ def build_c(original: RuleBase, precision: Precision, stem: str, extras: Extras,
     source = Source(Dialect("float", types, libraries, names_for(stem) | names | numbers), program, original)
     reach = NOVELTY_REACH if rule_base.is_detector else rule_base.inputs.reach
     code.add_program(source, EMITTERS, real_number(source, reach))
-    if not rule_base.is_detector:
+    if rule_base.is_detector:
+        modes.add_float_why(source, "WIDEST_REACH")
+    else:
         _add_flag(source)
     if intervals := outputs.all_intervals:
         coverages, half_widths = intervals[0].coverages, np.array([each.half_widths for each in intervals])

@@ -31,7 +31,7 @@ TEMPLATES.filters |= {"quoted": c_string, "number": c_number, "plain": "{:g}".fo
 
 _DEFINED_NAME = re.compile(r"^(?:static [^(]*?(\w+)\(|#define (\w+)[ (]|(?:typedef .*|}) (\w+);)", re.M)
 _TERMS_IN_A_COMMENT = 5
-_SHARED = "shared", "slices", "events", "tasks", "stream", "detector"  # the templates in neither dialect's folder
+_SHARED = "shared", "slices", "events", "tasks", "stream", "detector", "why"  # in neither dialect's folder
 _TYPEDEFS = {"real": "real", "input_t": "input", "signal_t": "signal"}  # for the libraries
 _TYPE_NAMES = {"scaling": "signal", "arithmetic": "real"}  # in the templates, where they are not the roles
 
@@ -126,6 +126,7 @@ class Source:
         self.work_of_steps: dict[str, Work] = {}  # at most, by their kinds
         self.n_work_numbers = 0  # in the struct that a window's tasks work with
         self.tally = Tally()
+        self.why_tally = Tally()  # of a detector's `why`, which the linker drops unless it is called
         self.rule_order: Array = np.arange(original.n_rules)  # as `firing` and the tables have them
         self.sizes: dict[str, int] = {}
         self._tables: dict[str, Table] = {}
@@ -193,6 +194,13 @@ class Source:
         self.runs_of_a_frame = self.tally.runs - usual
         for runs, before in ((self.tally.runs, usual), (self.tally.most_runs, most)):
             runs.update({item: (n_frames - 1) * count for item, count in (runs - before).items()})
+
+    @contextmanager
+    def for_why(self) -> Iterator[None]:
+        """What is added within is counted apart."""
+        counted, self.tally = self.tally, self.why_tally
+        yield
+        self.tally = counted
 
     def add_array(self, size: int, role: str, stage: str = "") -> None:
         self.tally.add_array(size * np.dtype(self.dialect.types[role]).itemsize, stage)

@@ -13,7 +13,7 @@ from tsk_edge.rulebase.front_end.windows import WindowFeatures
 
 # Instructions of a Cortex-M0+, by the assembly: for a call, to keep a value of a window, and to take a new one.
 _CALL, _KEPT_VALUE, _NEW_VALUE = 250, 10, 100
-_ROWS_BYTES, _SPREAD_BYTES = 16, 24  # of the counters in the two structs
+_ROWS_BYTES, _SPREAD_BYTES, _ALARM_BYTES = 16, 24, 8  # of the counters in the structs
 _NEARLY = 1.05
 
 
@@ -42,6 +42,10 @@ def _work_of(source: Source, *stages: str) -> Work:
 def _taking(front_end: FrontEnd, n_kept: int, n_new: int) -> int:
     """Instructions, for so many samples."""
     return _CALL + front_end.channels.n_columns * (_KEPT_VALUE * max(0, n_kept) + _NEW_VALUE * n_new)
+
+
+def _alarm_bytes(source: Source) -> int:
+    return _ALARM_BYTES * source.program.rule_base.is_detector
 
 
 def _calls(steps: list[float], limit: float) -> list[list[float]]:
@@ -99,6 +103,7 @@ def add_stream(source: Source, front_end: FrontEnd) -> Stream:
     length, hop = front_end.framing.length, front_end.framing.hop
     source.add("stream.stream", hop=hop, n_kept=max(0, length - hop))
     n_bytes = 8 * math.ceil(front_end.row_size * np.dtype(source.dialect.types["input"]).itemsize / 8) + _ROWS_BYTES
+    n_bytes += _alarm_bytes(source)
     most = round(_instructions(source, source.tally.most_runs) + _taking(front_end, length - hop, 1))
     plain, (first, *others) = Stream(n_bytes, most, n_bytes, most), front_end.steps
     return _spread(source, front_end, first, plain) if isinstance(first, WindowFeatures) and not others else plain
@@ -107,6 +112,7 @@ def add_stream(source: Source, front_end: FrontEnd) -> Stream:
 def of_events(source: Source, front_end: FrontEnd, n_bytes: int) -> Stream:
     """The longest call measures a frame, and answers for the longest clip that the trigger lets through."""
     assert source.frames is not None
+    n_bytes += _alarm_bytes(source)
     frames, frame = source.frames, _instructions(source, source.runs_of_a_frame)
     work = _work_of(source, "features")
     scaling = _instructions(source, Counter({item: runs for item, runs in work.items() if item.endswith("feature")}))

@@ -7,7 +7,7 @@ import json
 
 import numpy as np
 import pytest
-from costs import FOREST, WINDOWS, is_budgeted, measured, random_code
+from costs import DETECTOR, FOREST, WINDOWS, flash_of_why, is_budgeted, measured, random_code
 from helpers import cli
 from microcontrollers import answers_on, linked
 from random_models import random_rule_base, write
@@ -73,9 +73,26 @@ def test_no_input_takes_more_than_the_most_instructions(seed):
     assert code.most_instructions < 1.35 * counted + 500
 
 
+@pytest.mark.parametrize("is_fixed, seed", [*((True, seed) for seed in range(700, 708)), (False, 708), (False, 709)])
+def test_a_detector_costs_what_its_steps_add_up_to(is_fixed, seed):
+    code, rows = random_code(seed, is_fixed, DETECTOR)
+    real, (arm_why, avr_why) = measured(code, rows), flash_of_why(code)
+    most = real.arm_flash + 200 if is_budgeted(code.tally) else 1.3 * real.arm_flash + 600
+    assert real.arm_flash <= code.on_arm.flash < most and 0 < real.stack <= code.on_arm.stack
+    assert np.isnan(real.avr_flash) or real.avr_flash <= code.on_avr.flash
+    assert arm_why <= code.flash_of_why("arm") and (np.isnan(avr_why) or avr_why <= code.flash_of_why("avr"))
+    assert code.instructions == pytest.approx(real.instructions, rel=0.2)
+    if is_fixed:
+        code, rows = random_code(seed, is_fixed, DETECTOR, is_slowest=True)
+        counted = answers_on("cortex-m0+", rows).instructions.max()
+        assert counted <= code.most_instructions < 1.35 * counted + 500
+
+
 def test_every_item_has_a_price():
     codes = (random_code(seed, seed % 3 > 0, FOREST if seed % 2 else None)[0] for seed in range(400, 640))
     assert all(code.instructions > 0 and code.on_arm.flash > 0 for code in codes)
+    detectors = (random_code(seed, seed % 3 > 0, DETECTOR)[0] for seed in range(400, 430))
+    assert all(code.instructions > 0 and code.on_arm.flash > 0 and code.flash_of_why("arm") for code in detectors)
 
 
 @pytest.mark.parametrize("arithmetic", ["float", "fixed"])

@@ -36,7 +36,7 @@ def _effect(change: "Change", task: str) -> str:
 
 def parity_entries(parity: Parity, task: str, change: "Change | None" = None) -> list[tuple[str, str]]:
     entries = [
-        ("checked against torch", f"{parity.rows:,} rows"),
+        (f"checked against {'NumPy' if task == 'anomaly' else 'torch'}", f"{parity.rows:,} rows"),
         ("largest difference", f"{parity.largest_difference:.1e} {_WORDING[task][0]}"),
     ]
     if task == "classification":
@@ -60,7 +60,10 @@ def _c_entries(report: "ExportReport", is_arduino: bool) -> list[tuple[str, str]
         entries.append(
             ("on AVR", f"it does not compile, as it {'needs 8-byte doubles' if needs_double else 'is too large'}")
         )
-    entries.append(("an answer and its flag", f"about {report.instructions:,} instructions on a Cortex-M0+"))
+    if report.why_flash_bytes:
+        entries.append(("to say why", f"at most {report.why_flash_bytes:,} bytes of flash more, where it is called"))
+    answer = "a score" if report.task == "anomaly" else "an answer and its flag"
+    entries.append((answer, f"about {report.instructions:,} instructions on a Cortex-M0+"))
     if report.worst_push_instructions:
         state = f"with {report.spread_state_bytes:,} bytes of state of its own"
         entries.append(("a call of push_spread", f"up to {report.worst_push_instructions:,} instructions, {state}"))
@@ -73,9 +76,22 @@ def _c_entries(report: "ExportReport", is_arduino: bool) -> list[tuple[str, str]
     return entries
 
 
+def _verdict_entries(change: "Change", near_limit: "Change", has_front_end: bool) -> list[tuple[str, str]]:
+    """Of a detector in fixed point."""
+    moved = f"scores up to 2 move by {max(change.largest_difference, near_limit.largest_difference):.1e} at most"
+    entries = [("near the limit", f"{near_limit.agreement:.1%} of {near_limit.rows:,} probe rows keep their verdict")]
+    if change.measured_on == "data":
+        entries.append(("on the data", f"{change.agreement:.1%} of {change.rows:,} rows keep their verdict"))
+    elif has_front_end:
+        entries.append(("on real signals", "not checked; give --data, as probes try only the modes near the limit"))
+    return [*entries, ("largest change", moved)]
+
+
 def _check_entries(report: "ExportReport") -> list[tuple[str, str]]:
     if report.parity is not None:
         return parity_entries(report.parity, report.task, report.change)
+    if report.change is not None and report.change.near_limit is not None:
+        return _verdict_entries(report.change, report.change.near_limit, bool(report.worst_push_instructions))
     if report.precision.arithmetic == FIXED and report.change is not None:
         flags = f"{report.change.flag_agreement:.1%} of them keep it"
         return [("against torch", _effect(report.change, report.task)), ("unfamiliar flag", flags)]
@@ -145,9 +161,10 @@ def export(
     written = report.files if len(report.files) < 3 else {output: sum(report.files.values())}  # or it is a folder
     show("Wrote " + " and ".join(f"{path} ({size_text(size)})" for path, size in written.items()))
     precision, merged = report.precision, report.distinct_rules < report.rules
+    weights = "" if report.task == "anomaly" else f", {precision.weights} weights"
     entries = [
         ("rules", f"{report.distinct_rules:,}, merged from {report.rules:,}" if merged else f"{report.rules:,}"),
-        ("types", f"{precision.input} input, {precision.arithmetic} arithmetic, {precision.weights} weights"),
+        ("types", f"{precision.input} input, {precision.arithmetic} arithmetic{weights}"),
     ]
     if report.unread_columns:
         entries.append(("not read", f"{listing(report.unread_columns)}; named input may leave them out"))

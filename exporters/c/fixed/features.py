@@ -51,7 +51,8 @@ def scaling_tables(source: Source, meaning: Meaning) -> dict[str, Table | None]:
         means = RANGE * (0.5 if rule_base.profile is None else rule_base.profile.feature_means.astype(float))
         at_means = (lows + means / np.where(gains > 0, gains, 1)) * scales / (2 * ONE)
         middles = longs(np.where(gains > 0, at_means - means - 0.5, 0) + RANGE / 2)
-        tables = {"scales": scales.astype(int), "middles": middles.astype(int)}
+        # A detector's ranges are widened after its budget is planned, so the type must not depend on them.
+        tables = {"scales": scales.astype(int), "middles": middles if rule_base.is_detector else middles.astype(int)}
     else:
         tables = {"scales": factors(gains), "lows": longs(lows)}
     source.spend(0, *["several features"] * (inputs.n_features > 1))
@@ -123,9 +124,14 @@ def scale_columns(source: Source, step: Step[Inputs]) -> None:
     )
 
 
+def blank_feature_test(source: Source, runs: float) -> str:
+    """C that says whether feature i of a table's row is missing."""
+    column = source.table("columns", source.program.rule_base.inputs.sources)("i")
+    return _blank_test(source, f"x[{column}]", column, runs)
+
+
 def telling_blanks(source: Source, step: Step[Inputs]) -> None:
-    inputs, column = step.part, source.table("columns", step.part.sources)("i")
-    is_blank = _blank_test(source, f"x[{column}]", column, inputs.n_features)
+    inputs, is_blank = step.part, blank_feature_test(source, step.part.n_features)
     source.add("shared.telling_blanks", is_blank=is_blank, blank_weights=inputs.blank_weights, limit=inputs.blank_limit)
     source.spend(inputs.n_features, "telling_blanks")
 

@@ -90,7 +90,7 @@ def _add_self_test(source: Source, units: Units, reach: int, checksum: int) -> N
     rows = code.add_test_rows(source, low, ((high.astype(int) - low) // code.TEST_LEVELS).astype(units.dtype))
     if rule_base.is_detector:
         source.add("modes.detector_test", n_rows=len(rows), expected=checksum)
-        source.tally.add_array(2 * len(rule_base.modes.features))
+        source.tally.add_array(4 * len(rule_base.modes.features))
         return
     kinds = dict(zip(("fire", "mix", "link"), (step.kind for step in source.program.answer), strict=True))
     source.add("rules.self_test", n_rows=len(rows), reach=reach, expected=checksum, **kinds)
@@ -137,7 +137,7 @@ def build_fixed(
     """With a `test_checksum` of 0, the self-test returns the one to give here.
 
     A forest's weights take 8 bits if `eight_bit` has rounded them, or with `in_eight_bits`. All others take 16.
-    With `may_unroll`, a small forest spends flash on speed.
+    With `may_unroll`, a small forest or detector spends flash on speed.
     """
     check_front_end(original.front_end)
     original = drop_unread_features(original, always=True)
@@ -151,17 +151,20 @@ def build_fixed(
     is_unrolled = may_unroll and is_forest(rule_base) and unrolled_size(rule_base) <= _MOST_UNROLLED
     has_windows = rule_base.front_end is not None and rule_base.front_end.window is not None  # they dwarf the gain
     is_unrolled = is_unrolled and not has_windows and not forest.mixes_upward(rule_base)
-    names |= {"unrolled": "UNROLLED " * is_unrolled}
+    names |= {"unrolled": "UNROLLED " * is_unrolled, "unrolls_links": may_unroll and is_detector and not has_windows}
     names |= {"no_answer": f"{names['MACRO']}_NO_ANSWER", "units": units, "output_units": out_units}
     types = {"input": units.dtype, "scaling": "int32", "feature": "int16", "arithmetic": "int32", "output": "int32"}
     if is_detector:  # its novelty is a score, not a flag
         names |= {"verdict": "int32_t", "worst": int(DEAD_NOVELTY * LIMIT), "limit": LIMIT}
+        types["feature"] = "int32"  # within 16 bits for the score, and beyond for a reason
     source = Source(Dialect(FIXED, types, ("common", "fixed", "fixed_signals"), names), _program(rule_base), original)
     if rule_base.raw_inputs.markers:
         features.add_markers(source, rule_base.raw_inputs)
     reach = ONE - 1 if is_detector else int(shorts((0.5 + rule_base.inputs.reach) * RANGE))
     code.add_program(source, EMITTERS, str(reach))
-    if not is_detector:
+    if is_detector:
+        modes.add_fixed_why(source)
+    else:
         _add_flag(source, reach)
     if extras.self_test:
         _add_self_test(source, units, reach, test_checksum)

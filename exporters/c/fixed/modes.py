@@ -1,22 +1,35 @@
 """A row's score in the modes of the training rows, in fixed point."""
 
+import math
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tsk_edge.errors import require
-from tsk_edge.exporters.c.fixed.numbers import LIMIT, ONE, RANGE, feature_values, longs, shifted_shorts, shorts
+from tsk_edge.exporters.c.costs import count
+from tsk_edge.exporters.c.fixed.features import blank_feature_test
+from tsk_edge.exporters.c.fixed.numbers import LIMIT, ONE, RANGE, factors, feature_values, longs, shifted_shorts, shorts
 from tsk_edge.exporters.c.fixed.rules import CANNOT
-from tsk_edge.exporters.c.modes import usual_conditions
+from tsk_edge.exporters.c.interface import MOST, Units
+from tsk_edge.exporters.c.modes import add_modes, usual_conditions
+from tsk_edge.exporters.c.modes import link_tables as float_link_tables
+from tsk_edge.exporters.c.offsets import round_middles
 from tsk_edge.exporters.c.source import Source
+from tsk_edge.exporters.c.why import add_why, reason_ends
 from tsk_edge.exporters.program import Step
-from tsk_edge.rulebase import RuleBase
+from tsk_edge.rulebase import Card, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
 from tsk_edge.rulebase.whitening import Directions, Links
 
 _LEAST_FAR_SCORE = 4  # of a detector's row whose features stop
 _LEAST_SPREAD = 8  # in a residual's units, whose rounding a narrower one would only magnify
+_FINE_SPREAD = 64  # a coarser distance would move a score by over 0.5%
+_MOST_DISTANCE = 45_000  # its square fits 31 bits, with room for a floor and for the amends
+_MOST_AMENDS = 256
+_FURTHEST_REASON = 1 << 24  # 2,048 ranges. A missing value lies beyond that
+_MOST_UNROLLED = 64  # links. That halves their instructions, and takes up to 1 KB more flash
 _MOST_SLOPES = 255  # of one feature together
 _DEVIATION = 256  # so a standardised feature stops 128 deviations from its mean
 _MOST_JUDGED = 256  # more could overflow the sum along a direction
@@ -47,25 +60,82 @@ def with_wide_ranges(detector: RuleBase) -> RuleBase:
     )
 
 
-def _follow_links(source: Source, modes: Familiarity, links: Links) -> tuple[Array, float]:
-    """Returns the centres in the units of the residuals that it gives, and one of those."""
-    slopes, judged = links.slopes.astype(float), modes.features
+class Scale(NamedTuple):
+    """A distance is (residual - centre) * per_spread >> shift, and its square times `gain` counts in LIMIT squared."""
+
+    gain: int
+    shift: int
+
+    @classmethod
+    def of(cls, centres: Array, spreads: Array, may_be_slower: bool) -> "Scale":
+        """As fine as is safe for any residual. If a narrow spread makes that coarse, distances are tested instead."""
+        finest = (_MOST_DISTANCE * spreads / (ONE + np.abs(centres))).min()
+        doublings = int(np.ceil(np.log2(_FINE_SPREAD / finest))) if may_be_slower and finest < _FINE_SPREAD else 0
+        return cls(int(np.ceil((LIMIT / (finest * 2**doublings)) ** 2)), 15 - doublings)
+
+    @property
+    def may_overflow(self) -> bool:
+        return self.shift < 15
+
+    @property
+    def spread(self) -> float:
+        return LIMIT / math.sqrt(self.gain)
+
+    @property
+    def squared_limit(self) -> int:
+        return LIMIT**2 // self.gain
+
+    @property
+    def spare_bits(self) -> int:
+        """By which a spread can be shifted up, and stay within ONE."""
+        return int(math.log2(ONE / self.spread))
+
+
+def link_tables(modes: Familiarity) -> dict[str, Any]:
+    """The slopes have so many bits that no sum of their products can overflow."""
+    tables = float_link_tables(modes)
+    if tables["slopes"] is None:
+        return tables | {"bits": 15}
+    slopes = tables["slopes"].astype(float)
     steepest = np.abs(slopes).sum(axis=1).max()
     require(steepest <= _MOST_SLOPES, f"{CANNOT} a feature that follows another so steeply; float C can")
-    source.sizes["N_LINKS"] = n_links = slopes.shape[1]
-    bits = int(np.log2((ONE - 1) / max(steepest, 1)))  # no sum of products can then overflow
-    table = shorts(slopes * 2**bits) if slopes.any() else None
-    source.add("modes.follow_links", judged=judged, leaders=judged[links.leaders], slopes=table, bits=bits)
-    source.spend(len(judged), "follow_links")
-    middles = links.residuals(np.full((1, len(judged)), 0.5))  # features count from theirs
-    if not slopes.any():
-        return (modes.centres - middles) * RANGE, RANGE
-    source.spend(len(judged), "follower")
-    source.spend(slopes.size, {1: "only link", 2: "two links"}.get(n_links, "link"))
-    return (modes.centres - middles) * RANGE + 0.5 * slopes.any(axis=1), RANGE  # the shift adds a half on average
+    bits = int(np.log2((ONE - 1) / max(steepest, 1)))
+    return tables | {"slopes": shorts(slopes * 2**bits), "bits": bits}
 
 
-def _shrink_directions(source: Source, modes: Familiarity, whitening: Directions) -> tuple[Array, float]:
+def mode_tables(modes: Familiarity, card: Card) -> dict[str, Any]:
+    """Their sizes and their code do not depend on the numbers, as a budget is planned before there are any."""
+    centres, spreads = modes.centres.astype(float), modes.spreads.astype(float)
+    if isinstance(links := modes.whitening, Links):
+        middles = links.residuals(np.full((1, links.n_features), 0.5))  # features count from theirs
+        centres, spreads = (centres - middles) * RANGE + 0.5 * links.slopes.any(axis=1), spreads * RANGE
+    else:
+        centres, spreads = centres * _DEVIATION, spreads * _DEVIATION
+    centres, spreads = centres.clip(-ONE, ONE), spreads.clip(min=_LEAST_SPREAD)
+    scale = Scale.of(centres, spreads, may_be_slower=card.max_instructions is None)
+    per_spread = np.round(2**scale.shift * scale.spread / spreads)
+    # A shift loses a half on average, here and in the links. The centres make up for that.
+    centres = shorts(centres - np.where(per_spread > 0, spreads / scale.spread / 2, 0).clip(max=_MOST_AMENDS))
+    floors = longs(np.minimum(modes.floors.astype(float), 2) * scale.squared_limit)
+    return {"mode_centres": centres, "per_spread": per_spread.astype(np.uint16), "floors": floors, "scale": scale}
+
+
+def _follow_links(source: Source, modes: Familiarity, links: Links) -> None:
+    n_judged, n_links = links.slopes.shape
+    unrolls = source.names["unrolls_links"] and links.slopes.any() and links.slopes.size <= _MOST_UNROLLED
+    source.sizes["N_LINKS"] = n_links
+    source.add("modes.follow_links", unrolls=unrolls, **link_tables(modes))
+    if unrolls:
+        for item, runs in (("follower", n_judged), ("link", count(links.slopes))):
+            source.tally.add(f"fixed unrolled {item}", runs, n_inline=runs)
+    elif links.slopes.any():
+        source.spend(n_judged, "follower")
+        source.spend(links.slopes.size, {1: "only link", 2: "two links"}.get(n_links, "link"))
+    else:
+        source.spend(n_judged, "follow_links")
+
+
+def _shrink_directions(source: Source, modes: Familiarity, whitening: Directions) -> None:
     n_directions, n_judged = whitening.components.shape
     is_small = max(n_directions, n_judged) <= _MOST_JUDGED
     require(is_small, f"{CANNOT} a novelty summary of over {_MOST_JUDGED} features; float C can")
@@ -82,26 +152,41 @@ def _shrink_directions(source: Source, modes: Familiarity, whitening: Directions
     source.tally.add_array(2 * n_directions, "novelty")
     source.spend(n_judged, "shrink_directions")
     source.spend(n_judged * n_directions, {1: "only direction", 2: "two directions"}.get(n_directions, "direction"))
-    return modes.centres.astype(float) * _DEVIATION, _DEVIATION
 
 
 def far_from_training(source: Source, step: Step[Familiarity]) -> None:
     modes, n_judged = step.part, len(step.part.features)
     source.sizes |= {"N_JUDGED": n_judged, "N_MODES": modes.n_modes}
     if isinstance(modes.whitening, Links):
-        centres, unit = _follow_links(source, modes, modes.whitening)
+        _follow_links(source, modes, modes.whitening)
     else:
-        centres, unit = _shrink_directions(source, modes, modes.whitening)
-    per_spread, shifts = shifted_shorts(LIMIT / np.maximum(unit * modes.spreads.astype(float), _LEAST_SPREAD), least=0)
-    floors = longs(np.minimum(modes.floors.astype(float), 2) * LIMIT**2)
-    source.add(
-        "modes.nearest_mode", mode_centres=shorts(centres), per_spread=per_spread, shift=shifts.item(), floors=floors
-    )
-    source.tally.add_array(2 * n_judged, "novelty")
+        _shrink_directions(source, modes, modes.whitening)
+    rule_base, n_met = source.program.rule_base, usual_conditions(modes)
+    tables = mode_tables(modes, rule_base.card)
+    add_modes(source, "modes.least_squares", **tables)
+    source.tally.add_array(4 * n_judged, "novelty")
     source.spend(modes.n_modes, "mode" if modes.n_modes > 1 else "only mode")
-    source.spend(usual_conditions(modes), "condition of a mode", most=modes.centres.size)
-    if source.program.rule_base.is_detector:
-        source.add("modes.score_in_modes")
-        source.spend(1, "score_in_modes")
+    source.spend(n_met, "condition of a mode" if n_judged > 2 else "few conditions", most=modes.centres.size)
+    if tables["scale"].may_overflow:
+        source.spend(n_met, "tested distance", most=modes.centres.size)
+    if rule_base.is_detector:
+        source.add("modes.score_in_modes", gain=tables["scale"].gain)
     else:
-        source.add("modes.far_from_training", limit=LIMIT)
+        source.add("modes.far_from_training", squared_limit=tables["scale"].squared_limit)
+
+
+def add_fixed_why(source: Source) -> None:
+    """A reason counts in the first power of ten that a feature's 16 bits resolve."""
+    rule_base = source.program.rule_base
+    tables = mode_tables(rule_base.modes, rule_base.card) | link_tables(rule_base.modes)
+    low, high = reason_ends(rule_base.inputs, rule_base.modes.features)
+    steps = 10 ** np.ceil(np.log10(np.where(high > low, high - low, 1) / RANGE))
+    offsets = np.where(np.abs(low + high) / 2 < MOST / 2 * steps, 0, round_middles(low, high))
+    middles = longs(((low + high) / 2 - offsets) / steps).astype(np.int64)
+    reach = min(_FURTHEST_REASON, MOST >> (32 - tables["bits"] - tables["scale"].shift))  # what `departures` can take
+    with source.for_why():
+        source.add(
+            "modes.departures", reason_factors=factors((high - low) / RANGE / steps), reason_middles=middles, **tables
+        )
+        is_blank = "" if rule_base.inputs.blank_weights is None else blank_feature_test(source, runs=0)
+        add_why(source, Units(steps, offsets, "int32"), str(reach), is_blank, tables["slopes"])

@@ -10,7 +10,8 @@ static int32_t within(int32_t x, int32_t limit) { return x > limit ? limit : x <
 
 static inline int32_t size_of(int32_t x) { return x < 0 ? -x : x; }
 
-static INLINE int is_short(int32_t x) { return x == (int16_t)x; }
+/* Within 16 bits. It is quicker than `within`. */
+static INLINE int32_t shortened(int32_t x) { return x == (int16_t)x ? x : (x >> 31) ^ (ONE - 1); }
 
 static inline int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
 
