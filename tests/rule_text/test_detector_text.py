@@ -168,6 +168,8 @@ def test_the_commands_take_the_text_and_refuse_a_fis_file(trained):
     Path("pump.rules").write_text(PUMP.replace('AND "oil heat" is 52..68', ""))
     cli("export", "pump.rules", "-o", "pump.onnx")
     assert tsk_edge.Predictor("pump.onnx").predict({"speed": 1500, "oil heat": 99, "gear": "high"}) == 1
+    for arithmetic in ("float", "fixed"):  # export holds the C to the rules, with their dropped condition
+        cli("export", "pump.rules", "-o", f"pump_{arithmetic}.c", "--arithmetic", arithmetic)
 
 
 @pytest.fixture(scope="module", params=["v2", "v3"])

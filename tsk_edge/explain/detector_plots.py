@@ -1,5 +1,7 @@
 """Plots of an anomaly detector: its normal modes, its scores, and why one row got its score."""
 
+from collections import Counter
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -57,14 +59,16 @@ def _draw_ranges(axes: Axes, rules: ModeRules, shown: list[int], place: int, dot
 
 
 def modes(rule_base: RuleBase, X: Array | None = None) -> Figure:
-    """The features that tell the modes apart and, given rows, first those that their anomalies are blamed on."""
+    """The commonest modes and the features that tell them apart; but given rows, first those of their anomalies."""
     rules = ModeRules(rule_base)
-    ranges, drawn, shown = rules.ranges, np.flatnonzero(_is_drawn(rules)), sorted(rules.shown(_MOST_MODES))
+    ranges, drawn = rules.ranges, np.flatnonzero(_is_drawn(rules))
     require(len(drawn), "the rules have only words and flags, so there are no ranges to draw")
     z = np.empty((0, rule_base.inputs.n_features))
     if X is not None and len(anomalies := np.flatnonzero(rule_base.raw_novelty(X) > 1)):
         z = rule_base.unclipped(X[anomalies[:: 1 + len(anomalies) // _MOST_DOTS]])
     departures = Departures.of(rule_base.modes, z)
+    alarming = [rule for rule, _ in Counter(departures.modes.tolist()).most_common(_MOST_MODES // 2)]
+    shown = sorted(list(dict.fromkeys(alarming + rules.shown(_MOST_MODES)))[:_MOST_MODES])
     blamed = np.bincount(departures.blame.argmax(axis=1), minlength=len(ranges.features))
     blamed[np.argsort(-blamed, kind="stable")[_MOST_FEATURES // 2 :]] = 0
     places = np.sort(drawn[np.lexsort([-rules.distinctness.max(axis=0)[drawn], -blamed[drawn]])[:_MOST_FEATURES]])
@@ -138,7 +142,7 @@ def departures(rule_base: RuleBase, row: Array) -> Figure:
     axes.set_yticks(
         range(len(top)), [f"{label_text(each.name)} = {label_text(value_text(each.value), 14)}" for each in top]
     )
-    axes.invert_yaxis()
+    axes.set_ylim(len(top) - 0.4, -0.6)
     axes.axvline(0, color=GREY, linewidth=0.8)
     reach = max(2, 1.05 * np.abs(distances).max(initial=0))
     cut = f", cut at {_FURTHEST_BAR}" * bool(reach > _FURTHEST_BAR)

@@ -18,6 +18,7 @@ from tsk_edge.exporters.c.offsets import round_middles
 from tsk_edge.exporters.c.source import Source
 from tsk_edge.exporters.c.why import add_why, reason_ends
 from tsk_edge.exporters.program import Step
+from tsk_edge.rule_text.ranges import NO_LIMIT
 from tsk_edge.rulebase import Card, RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import Familiarity
@@ -40,7 +41,8 @@ def with_wide_ranges(detector: RuleBase) -> RuleBase:
     inputs, modes, links, profile = detector.inputs, detector.modes, detector.modes.whitening, detector.profile
     assert isinstance(links, Links)
     centres, spreads = modes.centres.astype(float), np.broadcast_to(modes.spreads, modes.centres.shape).astype(float)
-    extents = np.sqrt(spreads**2 @ links.features(np.eye(links.n_features)) ** 2)  # of the modes along each feature
+    limited = np.where(spreads > NO_LIMIT / 2, 0, spreads)  # an edit may have dropped a condition
+    extents = np.sqrt(limited**2 @ links.features(np.eye(links.n_features)) ** 2)  # of the modes along each feature
     middles = links.features(centres) - 0.5
     furthest = np.maximum(np.abs(middles), np.abs(links.residuals(middles))) + _LEAST_FAR_SCORE * extents
     widths = np.ones(inputs.n_features)
