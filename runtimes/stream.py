@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsk_edge.errors import TskEdgeError, require
-from tsk_edge.explain.reasons import why_texts
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import NOVELTY, UNFAMILIAR
@@ -50,7 +49,9 @@ class Stream:
         else:
             self._cutter = Cutter(rule_base.framing or Framing(length=1, hop=1), rule_base.raw_inputs.n_columns)
         if rule_base.is_detector:
-            self._alarms = Alarms(rule_base.outputs)
+            from tsk_edge.explain.reasons import why_texts  # other models start sooner without it
+
+            self._alarms, self._why_texts = Alarms(rule_base.outputs), why_texts
 
     def restart(self) -> None:
         """Forget the samples and any alarm, after a gap in time or before another recording. Rows go on counting."""
@@ -84,7 +85,7 @@ class Stream:
                 return self._answer(results, *span)
             is_anomaly = bool(results[ANOMALY][0])
             alarm = self._alarms.is_on_after(is_anomaly, int(recordings[0]))
-            why = why_texts(self._rule_base, X, results[ANOMALY])[0] if is_anomaly else ""
+            why = self._why_texts(self._rule_base, X, results[ANOMALY])[0] if is_anomaly else ""
             return Detection(float(results[SCORE][0]), is_anomaly, alarm, why, *span)
         return None
 

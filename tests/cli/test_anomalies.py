@@ -78,7 +78,9 @@ def test_only_measurements_become_features_and_constants_are_watched():
         rows, table = np.arange(first, first + 300), pump(seed=seed)
         table = table.assign(valve=1.0, mode="auto", n=rows, hours=(rows * 0.37 + np.sin(rows) / 10).round(2))
         table["time"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows, "min")
-        return table.assign(device_id=seed + 7, machine=f"pump {seed}", run=rows // 100, label="normal")
+        return table.assign(
+            device_id=seed + 7, machine=f"pump {seed}", run=rows // 100, label="normal", notes=f"visit {seed}"
+        )
 
     log(0, 0).to_csv("normal.csv", index=False)
     report, _ = trained("normal.csv", "--false-alarms", "0.02")
@@ -139,7 +141,7 @@ def test_a_table_of_faults_and_suspects_by_their_lines():
     report, notes = trained("normal.csv", "--faults", "hot.csv")
     assert (report["features"], report["quality"]["faults"], report["quality"]["caught"]) == (2, 20, 1)
     assert all({"file": "normal.csv", "line": line} in report["suspects"] for line in (12, 202))
-    assert "suspected faults: normal.csv, line" in notes
+    assert "suspected faults among the rows: normal.csv, line" in notes
 
 
 @pytest.mark.parametrize(
@@ -227,6 +229,36 @@ def test_a_few_long_recordings_have_their_later_parts_held_out(path):
     for train, test in folds:
         assert np.abs(data.starts[train, None] - data.starts[test]).min() >= 32
         assert (data.starts[train] % 1000).max() < (data.starts[test] % 1000).min()
+
+
+def test_a_table_of_recordings_has_the_later_ones_held_out_whatever_faults_come_with_it():
+    takes = [pd.DataFrame({"recording": 9 - take, "v": hum(take)}) for take in range(8)]
+    pd.concat(takes).to_csv("long.csv", index=False)
+    Path("worn").mkdir()
+    for take in range(8):
+        takes[take].assign(v=hum(take, whine=1)).to_csv(f"worn/{take}.csv", index=False)
+    data = dataset("long.csv", window=32, faults=("worn",))
+    normal = data.take(~data.is_fault)
+    held_out = [set(normal.starts[test] // 96) for _, test in normal.folds(np.random.default_rng(0))]
+    assert held_out == [{4}, {5}, {6}, {7}] and data.is_fault.sum() == 40
+
+
+def test_files_that_are_named_as_faults_are_not_learnt_as_normal():
+    Path("data").mkdir()
+    for seed, name in enumerate(["normal_0", "normal_1", "normal_2", "anomaly_0"]):
+        pump(20, seed).to_csv(f"data/{name}.csv", index=False)
+    assert dataset("data").is_fault.tolist() == [True] * 20 + [False] * 60
+    notes = []
+    Path("data/normal_2.csv").rename("data/tuesday.csv")
+    assert not dataset("data", note=notes.append).is_fault.any() and "named like faults" in notes[0]
+
+
+def test_a_dataframe_gets_the_same_roles():
+    frame = pump().assign(hours=np.arange(300) ** 1.1, state="on", failure=np.arange(300) % 50 == 0)
+    with pytest.warns(UserWarning, match="All rows are taken for normal, whatever column 'failure' says"):
+        detector = tsk_edge.TSKAnomalyDetector(max_rules=1).fit(frame)
+    assert detector.rule_base_.inputs.names == ("flow", "heat", "state")
+    assert detector.predict(frame[:2].assign(flow=10, heat=50, state=["on", "off"])).tolist() == [1, -1]
 
 
 # Answers

@@ -73,7 +73,8 @@ def evaluate_on(
 ) -> Evaluation:
     """Without `keep_rows`, memory follows the answers and not the windows."""
     rule_base, kept, answers, flags = model.rule_base_, list[Array](), list[Array](), list[Array]()
-    outputs, units = rule_base.outputs, UnitsWatch(rule_base.raw_inputs, note)
+    doubts: list[str] = []
+    outputs, units = rule_base.outputs, UnitsWatch(rule_base.raw_inputs, doubts.append)
     feedback = Feedback.in_windows(rule_base.front_end) if n_fed_back(rule_base) else None
 
     def see(X: Array) -> None:
@@ -85,6 +86,8 @@ def evaluate_on(
 
     truth, starts, places, files, omissions = labelled = read_labelled(data, model, targets, reading, see)
     units.finish()
+    for doubt in [] if rule_base.is_detector and truth.any() else doubts:  # faults are far out in any units
+        note(doubt)
     values = np.concatenate(answers)
     is_flagged = np.concatenate(flags)
     unfamiliar = {"unfamiliar_share": float(is_flagged.mean())}

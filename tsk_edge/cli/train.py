@@ -134,7 +134,8 @@ def _train_detector(paths: tuple[str, ...], training: Training, output: str, as_
     write_checkpoint(detector._checkpoint_of(replace(rule_base, front_end=data.front_end)), output)
     quality, suspects = rule_base.card.quality, _suspects(data, detector.suspects_)
     if suspects:
-        note(f"Warning: left out {counted(len(suspects), noun)} as suspected faults: {_suspects_text(suspects)}")
+        n_suspects = counted(len(suspects), "suspected fault")
+        note(f"Warning: left out {n_suspects} among the {noun}s: {_suspects_text(suspects)}")
     if quality is None:
         note("Warning: too little could be held out to measure false alarms, so expect more than you asked for")
     if as_json:

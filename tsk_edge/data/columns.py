@@ -30,7 +30,10 @@ _DEVICE_NAME = re.compile(
 _SUBJECT_NAME = re.compile(
     r"(subject|patient|participant|person|user|recording|session)[_ .]?(id|no\.?|nr|#|number)?", re.I
 )
-_PERIOD_NAME = re.compile(r"(run|trial|take|test|experiment|cycle|day|week|month|year|date)([_ .]?(no\.?|nr))?", re.I)
+_PERIOD_NAME = re.compile(
+    r"(recording|session|file|run|trial|take|test|experiment|cycle|day|week|month|year|date)([_ .]?(id|no\.?|nr))?",
+    re.I,
+)
 _UNIT = r"pct|percent|%|°\w?|deg_?[cf]?|[kmg]?hz|rpm|ppm|[km]?ohms?|db|[mk]?pa|m?bar|psi|[nuµmck]m|[mk][gvaw]|ml"
 _NAME_WITH_UNIT = re.compile(rf"({_UNIT})|.*[_ ./(\[]({_UNIT}|[cfkvawmg])[)\]]?", re.I)
 _NUMBERED_WORD = re.compile(r"(\D+)(\d{1,18})")
@@ -65,6 +68,11 @@ def _is_clock(values: Array, is_in_order: bool) -> bool:
 def has_unit(name: str) -> bool:
     """As "valve_pct" and "Load (kg)" have. Units of time do not count."""
     return bool(_NAME_WITH_UNIT.fullmatch(name))
+
+
+def names_a_period(name: str) -> bool:
+    """Such as a recording or a day, whose values follow one another on the same machine."""
+    return bool(_PERIOD_NAME.fullmatch(name))
 
 
 def names_a_source(name: str) -> bool:
@@ -130,7 +138,7 @@ def role_without_target(name: str, values: Array, files: Array | None = None) ->
         return ID
     if is_whole and (comes_in_runs or takes_turns) and (names_a_source(name) or could_be_serials(name, values)):
         return ID
-    if is_whole and comes_in_runs and (_PERIOD_NAME.fullmatch(name) or _INDEX_NAME.fullmatch(name)):
+    if is_whole and comes_in_runs and (names_a_period(name) or _INDEX_NAME.fullmatch(name)):
         return ID
     steps = steps if files is None else steps[files[1:] == files[:-1]]  # each file may count for itself
     is_in_order = (steps >= 0).all() or (steps <= 0).all()

@@ -181,19 +181,30 @@ def enough_folds(folds: list[Split], n_rows: int) -> list[Split]:
 
 
 def choose_scheme(data: "Dataset") -> Scheme:
-    scheme = _scheme_of_rows(data)
-    if data.front_end is None or (framing := data.front_end.framing) is None:
+    if data.is_fault.any() and not data.is_fault.all():  # they are in no fold, and so have no say
+        return choose_scheme(data.take(~data.is_fault)).take(np.maximum(np.cumsum(~data.is_fault) - 1, 0))
+    scheme, framing = _scheme_of_rows(data), None if data.front_end is None else data.front_end.framing
+    if framing is not None and data.starts is not None:
+        is_apart = framing.hop >= framing.length
+        require(not data.independent or is_apart, "--independent cannot hold for windows that overlap")
+        if data.independent or data.relations.times is not None or scheme.kind == "groups":
+            scheme = replace(scheme, starts=data.starts, length=framing.length)
+        else:
+            scheme = Scheme.of_windows(framing, data.starts)
+    return scheme if data.task.is_supervised or data.independent else _bearing_drift(scheme, data, framing)
+
+
+def _bearing_drift(scheme: Scheme, data: "Dataset", framing: Framing | None) -> Scheme:
+    """A detector's limit must hold for what comes later."""
+    if scheme.kind == "groups" and data.relations.are_periods:
+        _, first_rows, groups = np.unique(scheme.units, return_index=True, return_inverse=True)
+        if len(first_rows) >= FEWEST_RECORDINGS:
+            return Scheme.of_later_recordings(first_rows[groups], data.y, scheme.starts, scheme.length)
+    if scheme.kind == "groups" or data.relations.times is not None or framing is None:
         return scheme
-    if data.starts is None:  # a Pipeline's, which follow one another as far as can be known
-        if data.task.is_supervised or data.independent or scheme.kind == "groups":
-            return scheme
-        places = np.arange(len(data.X))
-        return Scheme("periods", places, _DRIFTS, places * framing.hop, framing.length)
-    require(not data.independent or framing.hop >= framing.length, "--independent cannot hold for windows that overlap")
-    if data.independent or data.relations.times is not None or scheme.kind == "groups":
-        return replace(scheme, starts=data.starts, length=framing.length)
-    scheme = Scheme.of_windows(framing, data.starts)
-    return scheme if data.task.is_supervised else replace(scheme, kind="periods", reason=_DRIFTS)
+    # A Pipeline's windows follow one another, as far as can be known.
+    starts = np.arange(len(data.X)) * framing.hop if data.starts is None else data.starts
+    return Scheme("periods", starts, _DRIFTS, starts, framing.length)
 
 
 def _scheme_of_rows(data: "Dataset") -> Scheme:

@@ -64,12 +64,19 @@ def recording_kinds(collection: Collection, recordings: Sequence[Recording], tas
     others = [each for each in recordings if not each.is_fault]
     labels = [label or "" for label in labels_in_paths(collection, others)[1]]
     kinds[is_open] = kinds_of(labels, task.normal, collection.note, needs_normal=task.needs_normal)
-    odd = [
-        each.name for each, kind in zip(recordings, kinds, strict=True) if kind != FAULT and says_fault(each.parts[-1])
-    ]
-    if 0 < len(odd) < np.count_nonzero(kinds != FAULT):
+    names = np.array([recording.name for recording in recordings], object)
+    verdicts = np.array([says_fault(recording.parts[-1]) for recording in recordings], object)
+    is_normal = kinds != FAULT
+    is_odd = is_normal & verdicts.astype(bool)
+    if not is_odd.any() or is_odd.sum() == is_normal.sum():
+        return kinds
+    odd = listing(names[is_odd].tolist(), 3)
+    if task.normal or None in verdicts[is_normal].tolist():
         advice = "give them with --faults, or their labels with --names, as in '{label}_*'"
-        collection.note(f"Warning: taken for normal, though named like faults: {listing(odd, 3)}; {advice}")
+        collection.note(f"Warning: taken for normal, though named like faults: {odd}; {advice}")
+    else:
+        collection.note(f"Faults, by their names: {odd}")
+        kinds[is_odd] = FAULT
     return kinds
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsk_edge.data.columns import ID, TIME, Column
+from tsk_edge.data.columns import ID, TIME, Column, names_a_period
 from tsk_edge.data.tasks import Task
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.rulebase.arrays import Array, row_chunks
@@ -26,6 +26,7 @@ class Relations:
     times: Array | None = None
     reason: str = ""  # as the end of "because ..."
     instead: "Relations | None" = None  # for groups that were only noticed: what holds if a series runs through them
+    are_periods: bool = False  # whether those groups are named as recordings or days are
 
 
 def _group_numbers(column: Column) -> Array:
@@ -74,7 +75,7 @@ def _noticed_relations(columns: Sequence[Column], classes: Array) -> Relations:
     column = min(subjects, key=lambda column: (column.role != ID, _group_numbers(column).max()))
     groups = _group_numbers(column)
     reason = f"the {groups.max() + 1:,} values of column {column.label} repeat, as subjects do"
-    return Relations(groups, reason=reason, instead=in_time or Relations())
+    return Relations(groups, reason=reason, instead=in_time or Relations(), are_periods=names_a_period(column.name))
 
 
 def _given_times(column: Column) -> Array:

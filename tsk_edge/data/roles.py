@@ -24,6 +24,7 @@ from tsk_edge.data.columns import (
     are_ids,
     could_be_serials,
     has_unit,
+    names_a_period,
     names_a_source,
     plain_measurements,
     role_of_numbers,
@@ -39,6 +40,7 @@ from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.names import FEW_WORDS, Category, assign_codes
 
 _MOST_WEIGHED = 20
+_REMARKS_NAME = re.compile(r"(remark|comment|note|description|message|operator|file_?name)s?", re.I)
 _NUMBER_WITH_UNIT = re.compile(r"[-+(<>~$£€ ]{0,3}\d[\d.,]{0,30} ?[^\d\s]{0,5}")
 
 
@@ -161,7 +163,9 @@ class RoleFinder:
         is_unasked = not (column in self.kept or is_category or len(self.candidates) == 1)
         is_id = kind == "category" and are_ids(table.names[column], self._words(cells))
         if self.roles.are_for_a_detector and kind in ("category", "one value"):  # it watches a constant too
-            kind, is_id = "category", is_id or names_a_source(table.names[column])
+            name = table.names[column]
+            kind = "free text" if is_unasked and _REMARKS_NAME.fullmatch(name) else "category"
+            is_id = is_id or names_a_source(name) or names_a_period(name)
         if is_id and is_unasked:
             self.reasons[column] = f"{ID}; {table.option('keep', column)} to use it"
         elif kind == "category":

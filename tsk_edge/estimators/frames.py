@@ -147,4 +147,7 @@ def frame_dataset(table: FrameTable, y: Array, task: Task, roles: Mapping[str, s
     with np.errstate(invalid="ignore", over="ignore"):  # an infinite value is named later
         finder.look_at(next(table.batches(finder.numeric, finder.text)))
         data = finder.dataset(task, y, np.ones(len(y), bool), lambda doubt: notes.append(f"{doubt}. It is used"))
+    for column in finder.labels[:1] if not data.is_fault.any() else []:
+        if len(set(finder.batch.texts[column])) > 1:
+            notes.append(f"All rows are taken for normal, whatever column {table.label(column)} says; give faults=")
     return replace(data, notes=tuple(notes))
