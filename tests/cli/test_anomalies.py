@@ -253,6 +253,7 @@ def test_files_that_are_named_as_faults_are_not_learnt_as_normal():
     assert not dataset("data", note=notes.append).is_fault.any() and "named like faults" in notes[0]
 
 
+@pytest.mark.filterwarnings("ignore:left out")
 def test_a_dataframe_gets_the_same_roles():
     frame = pump().assign(hours=np.arange(300) ** 1.1, state="on", failure=np.arange(300) % 50 == 0)
     with pytest.warns(UserWarning, match="All rows are taken for normal, whatever column 'failure' says"):
@@ -299,6 +300,20 @@ def test_the_alarm_of_a_table_counts_across_batches_and_for_each_group(rng):
     assert ((found["why"] != "") == flags).all()
     by_unit = answers("hand.pt", "-", "--group", "unit", stdin=table[:300].to_csv(index=False))
     for _, rows in by_unit.groupby(table["unit"]):
+        assert rows["alarm"].tolist() == k_of_n(rows["anomaly"].tolist())
+
+
+def test_interleaved_devices_have_alarms_of_their_own():
+    def log(whines):
+        channels = np.column_stack([hum(seed, 1600, whine) for seed, whine in enumerate(whines)])
+        return pd.DataFrame({"device": ["a", "b"] * 1600, "v": channels.ravel()})
+
+    log([0, 0]).to_csv("normal.csv", index=False)
+    log([0, 1])[:640].to_csv("later.csv", index=False)
+    trained("normal.csv", "--window", "32", "--statistics", "deviation,step", "--alarm", "2/3")
+    found = answers("model.pt", "later.csv")
+    assert found.groupby("device")["anomaly"].mean().round().tolist() == [0, 1]
+    for _, rows in found.groupby("device"):
         assert rows["alarm"].tolist() == k_of_n(rows["anomaly"].tolist())
 
 

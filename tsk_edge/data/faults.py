@@ -68,7 +68,8 @@ def _by_their_words(labels: list[str], column: str) -> list[str]:
         return labels
     if None in verdicts:
         where = f"column {quote(column)} has" if column else "there are"
-        raise TskEdgeError(f"{where} the labels {listing(labels, 12)}; give --normal LABEL for each that is normal")
+        advice = "give --normal LABEL for each that is normal" + (", or --keep or --drop the column" if column else "")
+        raise TskEdgeError(f"{where} the labels {listing(labels, 12)}; {advice}")
     return [label for label, is_fault in zip(labels, verdicts, strict=True) if not is_fault]
 
 
