@@ -11,7 +11,8 @@ from c_programs import SANITIZED, STRICT
 from helpers import cli, refusal, run, tool
 from microcontrollers import answers_on, linked
 from random_models import random_detector, rows_in_modes, write
-from signal_data import gestures, on_a_stream
+from signal_data import gestures, on_a_stream, spectra
+from sklearn.pipeline import make_pipeline
 from test_arduino import on_an_uno
 
 import tsk_edge
@@ -29,7 +30,7 @@ from tsk_edge.rulebase.familiarity import NOVELTY_REACH, Familiarity
 from tsk_edge.rulebase.outputs.anomaly import Anomalies
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.rulebase.whitening import Links
-from tsk_edge.signals import Clips, Lags, Windows
+from tsk_edge.signals import SNV, Clips, Lags, Windows
 
 ARITHMETICS = ["float", "fixed"]
 READING = """
@@ -204,6 +205,13 @@ def test_a_stream_scores_each_window_and_keeps_the_alarm(form, arithmetic):
     )
 
 
+def test_a_spike_is_not_clipped_until_it_looks_normal():
+    windows = np.random.default_rng(0).uniform(-1.5, 1.5, (400, 16, 2))
+    detector, windows[0, 5, 1] = of_signals(Lags(15), windows), 50
+    assert detector.predict(windows[:2]).tolist() == [-1, 1]
+    assert answers(code_of(detector, "fixed"), windows[:2])[0].verdict.tolist() == [1, 0]
+
+
 @pytest.mark.parametrize("arithmetic", ARITHMETICS)
 def test_each_event_has_a_score_and_counts_for_the_alarm(arithmetic):
     clips, labels = gestures(36)
@@ -299,3 +307,11 @@ def test_the_sketch_of_a_stream_names_a_dead_channel_as_the_alarm_comes_on():
 def test_a_detector_has_no_weights_to_narrow():
     random_detector(3, kind="table").save("model.pt")
     assert "no weights" in refusal("export", "model.pt", "--format", "c", "--weights", "int8")
+
+
+def test_a_detector_of_spectra_needs_float():
+    X = spectra()[0]
+    pipeline = make_pipeline(SNV(), TSKAnomalyDetector(random_state=0)).fit(X)
+    assert tsk_edge.export(pipeline, "model.c", data=X, self_test=True).parity.failed_rows == 0
+    with pytest.raises(tsk_edge.TskEdgeError, match="cannot do SNV"):
+        tsk_edge.export(pipeline, "model.c", arithmetic="fixed")

@@ -17,6 +17,7 @@ _STEPS_IN_A_RANGE = 30_000  # at least, in 32 bits
 _STEPS_IN_A_CLOSE_UP = 30_000  # at most
 _FINE_STEPS, _LEAST_STEPS = 100, 10  # in a channel's usual deviation: what is wanted, and what is needed
 _SPARE_ROOM, _COARSER = 0.2, {"int16": 5, "int32": 100}  # ranges, and times our own steps, for an earlier export's
+_ROOM_FOR_FAULTS = 2, 8  # ranges on either side
 _LEAST_COUNTS = 1000  # a range with whole ends that is this wide is taken for a converter's
 
 
@@ -42,20 +43,26 @@ def _are_counts(channels: Inputs) -> Array:
     return (low % 1 == 0) & (high % 1 == 0) & (high - low >= _LEAST_COUNTS) & (low >= -ONE) & (high < ONE)
 
 
-def _sample_units(front_end: FrontEnd) -> Units:
-    """16 bits, with room for twice the training range. Counts that fit are passed as they are."""
+def _sample_units(front_end: FrontEnd, for_faults: bool = False) -> Units:
+    """16 bits, with room for twice the training range. Counts that fit are passed as they are.
+
+    A fault must not be clipped to look normal, so a detector has more room, wherever that leaves the steps fine.
+    """
     low, high, fine_enough = front_end.channels.low, front_end.channels.high, _usual_deviations(front_end) / _FINE_STEPS
     offsets = np.where(needs_true_zero(front_end), 0, round_middles(low, high))
 
-    def steps_about(middles: Array | float) -> Array:
-        furthest = np.maximum(np.abs(low - middles), np.abs(high - middles)) + (high - low) / 2
+    def steps_about(middles: Array | float, spare: float = 0.5, fine: Array | float = fine_enough) -> Array:
+        furthest = np.maximum(np.abs(low - middles), np.abs(high - middles)) + spare * (high - low)
         least = np.where(furthest > 0, furthest / (ONE - 1), 1)
         steps = _powers_of_ten(np.ceil(np.log10(least)))
         finer = np.select([steps / 5 >= least, steps / 2 >= least], [steps / 5, steps / 2], steps)
-        return np.where(steps <= fine_enough, steps, finer)
+        return np.where(steps <= fine, steps, finer)
 
     steps, are_counts = steps_about(offsets), _are_counts(front_end.channels)
     offsets = np.where(steps_about(0) <= steps, 0, offsets)
+    for spare in _ROOM_FOR_FAULTS if for_faults else ():
+        roomy = steps_about(offsets, spare, fine=0)
+        steps = np.where(roomy <= fine_enough, np.maximum(steps, roomy), steps)
     return Units(np.where(are_counts, 1, steps), np.where(are_counts, 0, offsets), "int16")
 
 
@@ -83,7 +90,7 @@ def _column_ranges(inputs: Inputs, widest: bool = True) -> Array:
 
 def input_units(rule_base: RuleBase) -> Units:
     if rule_base.front_end is not None:
-        return _sample_units(rule_base.front_end)
+        return _sample_units(rule_base.front_end, rule_base.is_detector)
     (low, high), narrowest = _column_ranges(rule_base.inputs), np.ptp(_column_ranges(rule_base.inputs, False), axis=0)
     units = _wide_units(low, high)
     furthest = np.maximum(np.abs(low - units.offsets), np.abs(high - units.offsets))
