@@ -72,19 +72,22 @@ _OF_MODES = re.compile(r"detect|alarm|link|follower|mode|least_squares|far_from|
 FITTED_SEEDS, FOREST_SEEDS = range(1000, 1240), range(2000, 2560)  # the tests take others
 _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
 # For code that the fit has not seen: a factor, and bytes more for these items. Forests in fixed point vary least.
-_VARIED = ("fire_rules", "fire_sigmoids", "mix_scores", "measure", "scale_lags", "self_test")
+_VARIED = ("fire_rules", "fire_sigmoids", "mix_scores", "measure", "scale_lags", "self_test", "detector_test")
 _FORESTS = {"fixed predict": 40, "fixed feature": 25, "fixed unrolled forest": 250}
 _FORESTS |= {"fixed is_missing": 40, "fixed categories": 30}  # these are rare in the fit, and change what is inlined
 _FORESTS |= {"fixed work_type": 200}  # a window's many features, and a large forest on them, are rare in the fit too
 _FORESTS |= {"fixed detect": 30, "fixed detector of signals": 60, "float detect": 200}
 _DETECT = {"fixed detect": 100, "float detect": 300}
+_DETECT_STACK = {"fixed detect": 24, "float detect": 64}
+# Training may end with fewer links or modes than its budget planned for, and those take more stack.
+_DETECT_STACK |= {"fixed two links": 28, "fixed link": 30, "fixed mode": 18}
 _MARGINS = {
     "arm_flash": (1.0, {**{f"fixed {item}": 50 for item in _VARIED}, **_FORESTS, "float predict": 300}),
     "avr_flash": (
         1.04,
         {"fixed predict": 150, "fixed work_type": 400, "float predict": 400} | _DETECT,
     ),
-    "stack": (1.05, {"fixed predict": 56, "float predict": 120} | {"fixed detect": 24, "float detect": 64}),
+    "stack": (1.05, {"fixed predict": 56, "float predict": 120} | _DETECT_STACK),
 }
 # Instructions that these loops take at their slowest, by their assembly or by models outside the fit.
 # Alone, the fit cannot tell some of them apart.
@@ -292,7 +295,7 @@ def why_prices(every_case):
     items = sorted({item for tally in tallies for item in tally.copies if not item.endswith(" table")})
     copies = np.array([[tally.copies[item] for item in items] for tally in tallies])
     rest = np.array(flash) - [_known(tally, ["fixed table", "float table"])[2:4] for tally in tallies]
-    arm, avr = (_WHY_MARGIN * _upper_bound(copies, costs, np.ones(len(costs))) for costs in rest.T)
+    arm, avr = (_WHY_MARGIN * _upper_bound(copies, costs, np.ones(len(costs))) + 40 for costs in rest.T)
     return {item: [0.0, 0.0, *pair, 0.0] for item, *pair in zip(items, arm.round(1), avr.round(1), strict=True)}
 
 

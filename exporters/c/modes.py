@@ -43,8 +43,7 @@ def _follow_links(source: Source, modes: Familiarity, links: Links) -> None:
     source.add("modes.follow_links", **tables)
     slopes = tables["slopes"]
     if slopes is not None:
-        spend(source, count(slopes), "add multiply")
-        source.spend(slopes.size - count(slopes), "zero link")
+        spend(source, (slopes.size + count(slopes)) / 2, "add multiply")  # a slope of 0 takes half as long
         spend_on_reading(source, slopes)
 
 

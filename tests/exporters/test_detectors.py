@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from c_programs import SANITIZED, STRICT
-from helpers import cli, refusal, run, tool
+from helpers import ROOT, cli, refusal, run, tool
 from microcontrollers import answers_on, linked
 from random_models import random_detector, rows_in_modes, write
 from signal_data import gestures, on_a_stream, spectra
@@ -30,6 +30,7 @@ from tsk_edge.rulebase.familiarity import NOVELTY_REACH, Familiarity
 from tsk_edge.rulebase.outputs.anomaly import Anomalies
 from tsk_edge.rulebase.simplify import simplify
 from tsk_edge.rulebase.whitening import Links
+from tsk_edge.runtimes.probes import raw_rows
 from tsk_edge.signals import SNV, Clips, Lags, Windows
 
 ARITHMETICS = ["float", "fixed"]
@@ -315,3 +316,13 @@ def test_a_detector_of_spectra_needs_float():
     assert tsk_edge.export(pipeline, "model.c", data=X, self_test=True).parity.failed_rows == 0
     with pytest.raises(tsk_edge.TskEdgeError, match="cannot do SNV"):
         tsk_edge.export(pipeline, "model.c", arithmetic="fixed")
+
+
+@pytest.mark.parametrize("arithmetic", ARITHMETICS)
+def test_the_directions_of_format_2_keep_their_flags(arithmetic):
+    old, rng = tsk_edge.load(ROOT / "tests/formats/v2/sparse-classifier.pt"), np.random.default_rng(0)
+    old = replace(old, familiarity=replace(old.familiarity, range_limit=3.0))  # so that the modes decide
+    X = raw_rows(old.inputs, 0.5 + rng.uniform(0, 2, (400, 1)) * rng.uniform(-1, 1, (400, old.inputs.n_features)))
+    assert 0.2 < old.unfamiliar(X).mean() < 0.8
+    report = tsk_edge.export(old, "model.c", arithmetic=arithmetic, data=X)
+    assert report.change.flag_agreement > 0.99 if arithmetic == "fixed" else report.parity.failed_rows == 0

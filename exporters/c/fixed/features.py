@@ -79,7 +79,8 @@ def _blank_test(source: Source, value: str, column: str, runs: float) -> str:
     """C that says whether a raw value is missing."""
     if not (n_markers := len(source.program.rule_base.raw_inputs.markers)):
         return f"{value} == {source.names['MACRO']}_MISSING"
-    source.spend(runs * n_markers, "is_missing")
+    if runs:
+        source.spend(runs * n_markers, "is_missing")
     return f"is_missing({value}, {column})"
 
 
