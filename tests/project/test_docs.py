@@ -12,6 +12,7 @@ import pytest
 from helpers import ROOT, cli, public_data, run
 from zoo import ESTIMATORS
 
+import tsk_edge
 from tsk_edge.cli import main
 from tsk_edge.registry import FAMILIES
 
@@ -82,6 +83,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_parameter_and_command_is_documented():
     parameters, commands = ((ROOT / "docs" / name).read_text() for name in ("parameters.md", "cli.md"))
-    assert [name for kind in ESTIMATORS.values() for name in kind().get_params() if f"`{name}`" not in parameters] == []
+    kinds = [*ESTIMATORS.values(), tsk_edge.TSKAnomalyDetector]
+    assert [name for kind in kinds for name in kind().get_params() if f"`{name}`" not in parameters] == []
     assert [name for name in FAMILIES if f"`{name}`" not in README.read_text()] == []
     assert [name for name in main.commands if f"`{name}`" not in commands] == []
