@@ -16,7 +16,8 @@ from tsk_edge.training.links import fit_links, joined
 
 _TAIL, _FENCE = 0.01, 0.5  # rows are held within half the width of the middle 98%
 _LEAST_DEVIATION, _LEAST_SPREAD = 0.02, 1e-4  # of the width of the tamed rows, and of a feature's range
-_FLAG_DEVIATION = 0.25  # at least, or a rare category alone would make a row unfamiliar
+_FLAG_DEVIATION = 0.08  # at least, for a feature of one value or two
+_RARE_FLAG, _RARE_FLAG_DEVIATION = 0.1, 0.25  # or a rare category alone would make a row unfamiliar
 _LEAST_VARIANCE = 1e-4  # of a feature's own, so that exact dependence does not magnify rounding
 _PRIOR_ROWS = 5  # a mode's variances are drawn towards those of all modes, as by so many rows
 _BLOCK = 128  # neighbouring features, among which links are sought
@@ -68,10 +69,16 @@ def _deviations(z: Array) -> Array:
     return np.maximum(z.std(axis=0), np.maximum(_LEAST_DEVIATION * np.ptp(z, axis=0), _LEAST_SPREAD))
 
 
+def _is_flag(z: Array) -> Array:
+    return np.asarray(((z == 0) | (z == 1)).all(axis=0) | (z == z[0]).all(axis=0))
+
+
 def _noise(z: Array) -> Array:
     """The least variance that each feature is taken to have of its own, whatever the rows show."""
-    is_flag = ((z == 0) | (z == 1)).all(axis=0) | (z == z[0]).all(axis=0)
-    return _LEAST_VARIANCE * _deviations(z) ** 2 + is_flag * _FLAG_DEVIATION**2 + _LEAST_SPREAD**2
+    shares = (z != z[0]).mean(axis=0)
+    is_rare = (shares > 0) & (np.minimum(shares, 1 - shares) < _RARE_FLAG)
+    of_flags = _is_flag(z) * np.where(is_rare, _RARE_FLAG_DEVIATION, _FLAG_DEVIATION) ** 2
+    return _LEAST_VARIANCE * _deviations(z) ** 2 + of_flags + _LEAST_SPREAD**2
 
 
 def _means(values: Array, labels: Array) -> Array:
@@ -91,7 +98,10 @@ def _links(z: Array, labels: Array, states: Array | None, noise: Array, n_links:
         if states is not None:
             in_states = _offsets(z[:, columns], states)
             scatter += _BLUR * in_states.T @ in_states
-        blocks.append(fit_links(scatter / len(z) + np.diag(noise[columns]), n_links, len(z)))
+        is_amount = ~_is_flag(z[:, columns])  # a flag's noise would pass to its followers. Modes tell its values apart
+        blocks.append(
+            fit_links(scatter * np.outer(is_amount, is_amount) / len(z) + np.diag(noise[columns]), n_links, len(z))
+        )
     return joined(blocks)
 
 
