@@ -13,7 +13,7 @@ from tsk_edge.exporters.c.compiler import find_compiler
 from tsk_edge.exporters.c.interface import Interface, with_codes_of
 from tsk_edge.exporters.check import Change, disagreement, reference_for
 from tsk_edge.exporters.destination import check_destination, earlier_interface, files_of, format_of, write_all
-from tsk_edge.exporters.precision import BOARDS, MIN_AGREEMENT, TEXT_FORMATS, WEIGHT_TYPES, Precision
+from tsk_edge.exporters.precision import BOARDS, FIXED, MIN_AGREEMENT, TEXT_FORMATS, WEIGHT_TYPES, Precision
 from tsk_edge.exporters.targets import Request, target_for
 from tsk_edge.files import PathLike
 from tsk_edge.fis import fis_notes
@@ -102,7 +102,8 @@ def export(
     self_test : bool, default=False
         Add a function that checks the build on the device. An Arduino library always has it.
     learn : bool, default=False
-        Add functions to float C that adapt the model to labelled rows.
+        Add functions to float C that adapt the model to labelled rows or, in either arithmetic, let an anomaly
+        detector learn what is normal for one machine.
     float_wrapper : bool, default=False
         Add functions to fixed-point C that take and give floats in raw units.
     board : "uno", "mega" or "32-bit", default="uno"
@@ -127,7 +128,10 @@ def export(
     source = rule_base_of(model, scale_from, prescaled)
     source = source if format in TEXT_FORMATS else source.in_float32()
     require(weights == "float32" or not source.is_detector, "an anomaly detector has no weights to narrow")
-    require(not learn or not source.is_detector, "--learn is for classifiers and regressors, not for a detector")
+    require(
+        not (learn and arithmetic == FIXED) or source.is_detector,
+        "fixed point cannot do --learn, but for an anomaly detector; float C can",
+    )
     require_monotone(source)
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
     check_destination(path, format, is_asked_for, read)

@@ -217,7 +217,9 @@ class ExportTarget(NamedTuple):
 _C = "c", "arduino"
 TARGETS = [
     ExportTarget("float C", _C, "float", ("--weights", "--self-test", "--learn"), "--format c or arduino", _float_c),
-    ExportTarget("fixed point", _C, FIXED, ("--self-test", "--float-wrapper"), "--arithmetic fixed", _fixed_c),
+    ExportTarget(
+        "fixed point", _C, FIXED, ("--self-test", "--float-wrapper", "--learn"), "--arithmetic fixed", _fixed_c
+    ),
     ExportTarget("ONNX", ("onnx",), "float", ("--weights",), "--format onnx", _onnx),
     ExportTarget("a .rules file", ("rules",), "float", (), "--format rules", _rules),
     ExportTarget("a .fis file", ("fis",), "float", (), "--format fis", _fis),

@@ -68,11 +68,14 @@ FOREST = "forest"  # as a name, for a random one that is like those of training
 GENERAL, GENERAL_SEEDS = "general", range(3000, 3060)  # rules with any mix of sets and operators
 WINDOWS, WINDOW_SEEDS = "front end", range(4000, 4110)  # as training leaves them
 DETECTOR, DETECTOR_SEEDS = "detector", range(5000, 5110)
-_OF_MODES = re.compile(r"detect|alarm|link|follower|mode|least_squares|far_from|distance$|few conditions|direction")
+_OF_MODES = re.compile(
+    r"detect|alarm|link|follower|mode|least_squares|far_from|distance$|few conditions|direction|observer"
+)
 FITTED_SEEDS, FOREST_SEEDS = range(1000, 1240), range(2000, 2560)  # the tests take others
 _LONGEST_ON_AN_AVR = 2e6  # instructions; its emulator is slow
 # For code that the fit has not seen: a factor, and bytes more for these items. Forests in fixed point vary least.
 _VARIED = ("fire_rules", "fire_sigmoids", "mix_scores", "measure", "scale_lags", "self_test", "detector_test")
+_VARIED += ("observer",)
 _FORESTS = {"fixed predict": 40, "fixed feature": 25, "fixed unrolled forest": 250}
 _FORESTS |= {"fixed is_missing": 40, "fixed categories": 30}  # these are rare in the fit, and change what is inlined
 _FORESTS |= {"fixed work_type": 200}  # a window's many features, and a large forest on them, are rare in the fit too
@@ -179,6 +182,7 @@ def random_code(seed, is_fixed, trained=None, is_slowest=False):
         model, X = _named(trained, seed, is_fixed)[:2]
         rule_base, rows = simplify(rule_base_of(model)), X[:: len(X) // 4]
     extras = Extras(self_test=rng.random() < (0.1 if trained == FOREST else 0.25))
+    extras = replace(extras, learn=rule_base.is_detector and seed % 4 == 1)
     if is_fixed:
         rule_base = at_its_slowest(rule_base) if is_slowest else rule_base
         extras = replace(extras, float_wrapper=trained != FOREST and rng.random() < 0.15)
@@ -193,7 +197,7 @@ def random_code(seed, is_fixed, trained=None, is_slowest=False):
         offsets[inputs.sources[0]] = 30 * (inputs.high - inputs.low)[0]
     if rule_base.is_detector:
         precision = replace(precision, weights="float32")
-    extras = replace(extras, learn=rng.random() < 0.25 and not rule_base.is_detector)
+    extras = replace(extras, learn=(rng.random() < 0.25 and not rule_base.is_detector) or extras.learn)
     code = build_c(rule_base, precision, "model", extras, offsets)
     return write(code), (rows - offsets).astype(precision.input)
 
@@ -234,7 +238,7 @@ def _upper_bound(copies, costs, weights, ridge=0.05):
 
 
 def _is_plain(tally):
-    return not any(map(re.compile("unrolled|self_test|float_wrapper").search, tally.copies))
+    return not any(map(re.compile("unrolled|self_test|float_wrapper|observer").search, tally.copies))
 
 
 def is_budgeted(tally):

@@ -74,6 +74,13 @@ static __attribute__((noinline)) void answer(size_t first) {
     static model_why_t why; /* for its stack */
     facts[2] &= (model_why(x, &why) < 0) == (facts[0] < 0);
 #endif
+#ifdef OBSERVES
+    static model_state_t state; /* likewise */
+    for (int n = 0; n < 6; n++) model_learn(&state, x);
+    model_watch(&state);
+    model_why_learnt(&state, x, &why);
+    model_forget(&state);
+#endif
     for (size_t i = 0; i < sizeof out; i++) facts[2] &= ((uint8_t *)out)[i] == ((uint8_t *)again)[i];
 }
 
@@ -208,8 +215,10 @@ def printed_on(core, program):
 
 def answers_on(core, rows, output_type="int32"):
     """Of model.c in the working folder, for rows of its input type. Windows go through `push`."""
-    self_test = "model_self_test(x)" if "model_self_test" in Path("model.h").read_text() else "-1"
-    printed = printed_on(core, MAIN.replace("ROWS", c_numbers(rows)).replace("SELF_TEST", self_test))
+    header = Path("model.h").read_text()
+    self_test = "model_self_test(x)" if "model_self_test" in header else "-1"
+    program = MAIN.replace("ROWS", c_numbers(rows)).replace("SELF_TEST", self_test)
+    printed = printed_on(core, "#define OBSERVES\n" * ("model_watch" in header) + program)
     table = np.frombuffer(printed[:-8], "<i4").reshape(len(rows), -1)
     assert table[:, 2].all(), "the answer with its flag is not the one without"
     outputs, instructions = table[:, 4:].copy().view(output_type), table[:, 3] / TICKS_IN_AN_INSTRUCTION
@@ -224,7 +233,7 @@ def linked(core, with_why=False):
         "atmega328p": ("avr-", ATMEGA),
     }[core]
     functions = re.findall(r"^\w+ (model_\w+)\(", Path("model.h").read_text(), re.M)
-    kept = [f"-Wl,-u,{name}" for name in functions if with_why or name != "model_why"]
+    kept = [f"-Wl,-u,{name}" for name in functions if with_why or not name.startswith("model_why")]
     code = object_for(core) if core in CORES else "model.c"
     run(tool(f"{compiler}gcc"), *flags, *SECTIONS, "-nostartfiles", "-Wl,-e,model_predict", *kept, code, "-lm")
     text, data, zeroed = map(int, run(f"{compiler}size", "a.out").splitlines()[1].split()[:3])

@@ -61,6 +61,7 @@ def _sketch(rule_base: RuleBase, code: CCode) -> str:
         outputs=rule_base.outputs,
         is_classifier=bool(rule_base.outputs.classes),
         reasons=code.reasons,
+        observes=f"{code.prefix}_watch(" in code.header,
         watched=() if rule_base.front_end is None else rule_base.front_end.watched,
         blanks=sorted(set(inputs.sources[np.flatnonzero(0 if inputs.blank_weights is None else inputs.blank_weights)])),
     )

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsk_edge.errors import quote, require
+from tsk_edge.exporters.c import observing
 from tsk_edge.exporters.c.costs import Needs, Tally
 from tsk_edge.exporters.c.events import add_events
 from tsk_edge.exporters.c.interface import Interface, Units, read_interface
@@ -235,7 +236,9 @@ def _add_stream(source: Source) -> Stream | None:
 
 
 def _learning_bytes(rule_base: RuleBase, precision: Precision) -> int:
-    """Of the changes to the weights, and their count."""
+    """Of the changes to the weights and their count, or of a detector's modes."""
+    if rule_base.is_detector:
+        return observing.state_bytes(rule_base, 8 if precision.arithmetic == "float64" else 4)
     n_changes = rule_base.n_rules * rule_base.outputs.size * (rule_base.consequents.n_terms + 1)
     return (n_changes + 1) * np.dtype(precision.arithmetic).itemsize
 
@@ -256,6 +259,7 @@ def _texts(
         | {"inputs": rule_base.raw_inputs, "framing": rule_base.framing, "row_size": rule_base.row_size}
         | {"outputs": outputs, "n_rules": rule_base.n_rules, "n_terms": rule_base.consequents.n_terms}
         | {"most_coverage": max((each.coverages[-1] for each in outputs.all_intervals), default=None)}
+        | {"state": observing.state_shape(rule_base) if source.names["observes"] else None}
         | {"units": units[0], "output_units": units[1]}
         | {"is_classifier": bool(outputs.classes), "extras": extras, "passes": PASSES}
         | {"is_clip": rule_base.takes_clips, "frames": source.frames, "sizes": source.sizes, "stream": stream}

@@ -9,6 +9,7 @@ from tsk_edge.exporters.c.code import CCode, Extras, head_of, names_for
 from tsk_edge.exporters.c.forest import unrolled_size
 from tsk_edge.exporters.c.interface import Units
 from tsk_edge.exporters.c.monotone import constraint_tables, spend_on_constraints
+from tsk_edge.exporters.c.observing import add_observer
 from tsk_edge.exporters.c.offsets import less_offsets
 from tsk_edge.exporters.c.ops import spend
 from tsk_edge.exporters.c.rules import real_number
@@ -142,6 +143,7 @@ def build_c(original: RuleBase, precision: Precision, stem: str, extras: Extras,
     names = {"feature": "real", "number": "real", "verdict": "real", "worst": int(DEAD_NOVELTY), "no_answer": "NAN"}
     names |= {"limit": 1, "f": "f" if precision.scaling == "float32" else ""}  # ends the names of libm's functions
     names |= {"unrolled": "UNROLLED " * (is_forest(rule_base) and unrolled_size(rule_base) <= _MOST_UNROLLED)}
+    names |= {"observes": rule_base.is_detector and extras.learn}
     numbers = {"stored": stored_arrays(shifted, precision), "offsets": offsets}
     libraries = "common", "bits", C_TYPES[precision.arithmetic], "real"
     types = {role: precision.of(role) for role in (*ROLES, "link")}
@@ -149,7 +151,7 @@ def build_c(original: RuleBase, precision: Precision, stem: str, extras: Extras,
     reach = NOVELTY_REACH if rule_base.is_detector else rule_base.inputs.reach
     code.add_program(source, EMITTERS, real_number(source, reach))
     if rule_base.is_detector:
-        modes.add_float_why(source, "WIDEST_REACH")
+        modes.add_float_why(source, "WIDEST_REACH", extras.learn)
     else:
         _add_flag(source)
     if intervals := outputs.all_intervals:
@@ -163,7 +165,9 @@ def build_c(original: RuleBase, precision: Precision, stem: str, extras: Extras,
         source.add_array(outputs.size, "output")
     if extras.self_test:
         _add_self_test(source, rule_base, precision)
-    if extras.learn:
+    if extras.learn and rule_base.is_detector:
+        add_observer(source)
+    elif extras.learn:
         _add_learning(source, rule_base, precision)
     units = Units(np.ones(len(offsets)), offsets, precision.input)
     output_units = Units(np.ones(outputs.size), np.zeros(outputs.size), precision.output)

@@ -1,16 +1,18 @@
 """A row's score in the modes of the training rows, in float C."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tsk_edge.exporters.c.costs import count
 from tsk_edge.exporters.c.interface import Units
+from tsk_edge.exporters.c.observing import STATE_TABLES, in_state
 from tsk_edge.exporters.c.offsets import round_middles
 from tsk_edge.exporters.c.ops import spend
 from tsk_edge.exporters.c.rules import spend_on_reading
 from tsk_edge.exporters.c.source import Source
-from tsk_edge.exporters.c.why import add_why, reason_ends
+from tsk_edge.exporters.c.why import Whose, add_why, reason_ends
 from tsk_edge.exporters.program import Step
 from tsk_edge.rulebase.arrays import Array, float32_resolves
 from tsk_edge.rulebase.familiarity import Familiarity
@@ -86,12 +88,18 @@ def far_from_training(source: Source, step: Step[Familiarity]) -> None:
     spend(source, 1, "distance")
 
 
-def add_float_why(source: Source, reach: str) -> None:
+def add_float_why(source: Source, reach: str, learns: bool) -> None:
     modes, real = source.program.rule_base.modes, source.dialect.types["arithmetic"]
     (low, high), links = reason_ends(source.original.inputs, modes.features), link_tables(modes)
     offsets = np.where(float32_resolves(low, high) | (real == "float64"), 0, round_middles(low, high))
     raw = {"reason_widths": (high - low).astype(real), "reason_lows": (low - offsets).astype(real)}
     source.spend(0, *["detect in double"] * (real == "float64"))  # its root is all that calls libm
+    explain = partial(add_why, source, units=Units(np.ones(len(low)), offsets, real), reach=reach)
     with source.for_why():
-        source.add("modes.departures", **mode_tables(source, modes), **links, **raw)
-        add_why(source, Units(np.ones(len(low)), offsets, real), reach, "is_missing(x, i)", links["slopes"])
+        source.add("modes.reason_units", slopes=links["slopes"], **raw)
+        source.add("modes.departures", of=Whose(), **mode_tables(source, modes), **links)
+        explain(Whose(), is_blank="is_missing(x, i)", slopes=links["slopes"])
+        if learns:
+            source.add("modes.departures", of=in_state(source), **STATE_TABLES, **links)
+            explain(in_state(source), is_blank="", slopes=links["slopes"])
+            source.spend(0, "why learnt")

@@ -31,7 +31,7 @@ TEMPLATES.filters |= {"quoted": c_string, "number": c_number, "plain": "{:g}".fo
 
 _DEFINED_NAME = re.compile(r"^(?:static [^(]*?(\w+)\(|#define (\w+)[ (]|(?:typedef .*|}) (\w+);)", re.M)
 _TERMS_IN_A_COMMENT = 5
-_SHARED = "shared", "slices", "events", "tasks", "stream", "detector", "why"  # in neither dialect's folder
+_SHARED = "observing", "shared", "slices", "events", "tasks", "stream", "detector", "why"  # in neither dialect's folder
 _TYPEDEFS = {"real": "real", "input_t": "input", "signal_t": "signal"}  # for the libraries
 _TYPE_NAMES = {"scaling": "signal", "arithmetic": "real"}  # in the templates, where they are not the roles
 

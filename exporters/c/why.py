@@ -20,6 +20,15 @@ class Reasons(NamedTuple):
     most: int = N_REASONS
 
 
+class Whose(NamedTuple):
+    """The functions are written once for the exported modes, and with `--learn` again for those in a state."""
+
+    suffix: str = ""
+    parameter: str = ""
+    argument: str = ""
+    n_modes: str = "N_MODES"
+
+
 def _name(inputs: Inputs, feature: int) -> str:
     column = int(inputs.sources[feature])
     name = inputs.column_names[column]
@@ -33,16 +42,17 @@ def reason_ends(inputs: Inputs, judged: Array) -> Array:
     return np.where(inputs.is_missing_flag[judged], [[0], [1]], [inputs.low[judged], inputs.high[judged]])
 
 
-def add_why(source: Source, units: Units, reach: str, is_blank: str, slopes: Array | None) -> None:
+def add_why(source: Source, of: Whose, units: Units, reach: str, is_blank: str, slopes: Array | None) -> None:
     """After `departures`. `is_blank` is C that says so of feature i."""
     rule_base = source.program.rule_base
     inputs, modes, front_end = rule_base.inputs, rule_base.modes, rule_base.front_end
     assert isinstance(modes.whitening, Links)
     source.names["reasons"] = Reasons([_name(inputs, feature) for feature in modes.features], units)
-    if inputs.blank_weights is not None:
+    if inputs.blank_weights is not None and not of.suffix:
         source.add("why.blank_column", is_blank=is_blank, columns=inputs.sources, blank_weights=inputs.blank_weights)
     source.add(
         "why.why",
+        of=of,
         reach=reach,
         judged=modes.features,
         leaders=modes.whitening.leaders,

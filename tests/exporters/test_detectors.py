@@ -76,11 +76,11 @@ FORMS = {  # the state, the answer, the alarm and the row
 }
 
 
-def code_of(detector, arithmetic):
+def code_of(detector, arithmetic, learn=False):
     if arithmetic == "fixed":
-        return write(build_fixed(detector, "model", Extras(), may_unroll=True))
+        return write(build_fixed(detector, "model", Extras(learn=learn), may_unroll=True))
     precision, offsets = Precision(*["float32"] * 4), np.zeros(detector.raw_inputs.n_columns)
-    return write(build_c(detector, precision, "model", Extras(), offsets))
+    return write(build_c(detector, precision, "model", Extras(learn=learn), offsets))
 
 
 def answers(code, X, form="rows"):

@@ -130,8 +130,9 @@ def adapt(
         stream.write(content)
 
     figures, left = _figures(adaptation), _what_is_left(adaptation)
-    left["unfamiliar"] = f"{(adaptation.rule_base.raw_novelty(evaluation.X) > 1).mean():.1%} of these rows, from "
-    left["unfamiliar"] += f"{evaluation.quality['unfamiliar_share']:.1%}"
+    if not predictor.rule_base_.is_detector:
+        left["unfamiliar"] = f"{(adaptation.rule_base.raw_novelty(evaluation.X) > 1).mean():.1%} of these rows, from "
+        left["unfamiliar"] += f"{evaluation.quality['unfamiliar_share']:.1%}"
     if force and adaptation.harm:
         note(f"Warning: {adaptation.harm}")
     if adaptation.n_learnt and any(is_worse for *_, is_worse in figures):

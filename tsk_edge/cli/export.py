@@ -124,7 +124,7 @@ def _check_entries(report: "ExportReport") -> list[tuple[str, str]]:
 )
 @click.option("--unchecked", is_flag=True, help="Write C even if there is no compiler to check it with.")
 @click.option("--self-test", is_flag=True, help="Add a C function that checks the build on the device.")
-@click.option("--learn", is_flag=True, help="Add functions to float C that adapt it to labelled rows.")
+@click.option("--learn", is_flag=True, help="Add functions to C that learn from labelled rows, or a detector's normal.")
 @click.option("--float-wrapper", is_flag=True, help="Add functions to fixed-point C that take and give floats.")
 @click.option(
     "--board",

@@ -9,10 +9,9 @@ from tsk_edge.rule_text.decimals import float32_rounding, power_of_ten_below, sh
 from tsk_edge.rule_text.raw_units import Scales
 from tsk_edge.rulebase import Inputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.rulebase.familiarity import NO_LIMIT, Familiarity
 from tsk_edge.rulebase.whitening import Links
 
-NO_LIMIT = 1e12  # the spread of a feature that a rule says nothing about, in ranges
 _STEP, _FINENESSES = 0.1, (1, 2, 5, 10, 100)  # a share of the room, and what it is divided by
 _HARMLESS, _HARMLESS_BIAS = 0.01, 0.002  # changes of the high scores: their root mean square, and their mean
 

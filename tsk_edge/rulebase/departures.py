@@ -18,7 +18,7 @@ class Departures(NamedTuple):
     expected: Array  # where that mode and the feature's leaders put it
     room: Array  # on either side of that. A feature that goes further makes an anomaly on its own
     distances: Array  # from there, in that room, and signed
-    blame: Array  # the size of the distance, but 0 where a leader has left its own range, and so is the cause
+    blame: Array  # the size of the distance, less what leaders that have left their own ranges can account for
 
     @classmethod
     def of(cls, modes: Familiarity, z: Array) -> "Departures":
@@ -26,9 +26,9 @@ class Departures(NamedTuple):
         assert isinstance(links, Links)
         nearest = modes.squares(z).argmin(axis=1)
         offsets, room = modes.residuals(z) - modes.centres[nearest], modes.room[nearest]
-        distances = offsets / room
-        has_a_cause = ((np.abs(distances) > 1)[:, links.leaders] & (links.slopes != 0)).any(axis=2)
-        return cls(nearest, z[:, modes.features] - offsets, room, distances, np.abs(distances) * ~has_a_cause)
+        pulls = np.where(np.abs(offsets) > room, np.abs(offsets) + room, 0)[:, links.leaders] * np.abs(links.slopes)
+        blame = (np.abs(offsets) - pulls.sum(axis=2)).clip(0) / room
+        return cls(nearest, z[:, modes.features] - offsets, room, offsets / room, blame)
 
     def reasons(self, most: int = N_REASONS) -> list[Array]:
         """For each row, the judged features' places by blame: those out of range, or half as far as the furthest."""

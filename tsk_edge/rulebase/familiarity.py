@@ -11,6 +11,7 @@ from tsk_edge.rulebase.whitening import Directions, Links
 NOVELTY, UNFAMILIAR = "novelty", "unfamiliar"  # the results' names
 NOVELTY_REACH = 1e6  # rules may stop at the edge of the data, but here features count in full
 DEAD_NOVELTY = 1000.0  # of a row of blanks, or a window in which a channel that always moved stands still
+NO_LIMIT = 1e12  # the spread of a feature that an edited rule says nothing about
 MODE_ARRAYS = ("centres", "spreads", "floors")
 RANGE_LIMIT_ARRAY = "novelty_range_limit"  # the graph's copy, which adapting can change
 FEWEST_IN_A_MEAN = 3  # rows behind any point that a file holds, so that it gives no single one away

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.familiarity import FEWEST_IN_A_MEAN, RAREST_STATE, Familiarity
+from tsk_edge.rulebase.familiarity import FEWEST_IN_A_MEAN, NO_LIMIT, RAREST_STATE, Familiarity
+from tsk_edge.rulebase.outputs import TaskOutputs
 
 FEWEST_SLOTS, MOST_SLOTS = 4, 8
 NEW_MODE = 1.5  # the score beyond which a row starts a mode of its own
@@ -15,6 +16,11 @@ LONGEST_MEMORY = 4096  # rows. Older ones fade
 LONGEST_STEP = 2  # spreads: a settled mode takes a row that lies further out for one that lies there
 N_BINS, BINS_IN_A_UNIT = 64, 16  # of the scores. A higher one is a fault's or a new mode's, and sets no limit
 FEWEST_SCORES, LIMIT_WITHOUT_SCORES = 30, 1.5
+
+
+def false_alarms_of(outputs: TaskOutputs) -> float:
+    """The share to set a limit for. A flag, and a detector that was written by hand, state none."""
+    return getattr(outputs, "false_alarms", None) or 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +36,9 @@ class Habits:
     def of(cls, modes: Familiarity) -> "Habits":
         spreads = np.broadcast_to(modes.spreads.astype(float), modes.centres.shape)
         width, n_slots = 1.25 * (np.sqrt(len(modes.features)) + 1.6), min(max(modes.n_modes, FEWEST_SLOTS), MOST_SLOTS)
-        return cls(spreads.max(axis=0), spreads.min(axis=0) / 2, round(16 * width) / 16, n_slots)
+        widest = np.where(spreads < NO_LIMIT / 2, spreads, 0).max(axis=0)
+        first, least = np.where(widest > 0, [widest, spreads.min(axis=0) / 2], NO_LIMIT)
+        return cls(first, least, round(16 * width) / 16, n_slots)
 
 
 class Observer:

@@ -9,15 +9,14 @@ import numpy as np
 
 from tsk_edge.errors import require
 from tsk_edge.rulebase.arrays import Array, row_chunks
-from tsk_edge.rulebase.familiarity import Familiarity, anonymous_mean
-from tsk_edge.rulebase.observing import Habits, Observer
+from tsk_edge.rulebase.familiarity import NO_LIMIT, Familiarity, anonymous_mean
+from tsk_edge.rulebase.observing import Habits, Observer, false_alarms_of
 from tsk_edge.rulebase.profile import Profile
 
 if TYPE_CHECKING:
     from tsk_edge.rulebase.rule_base import RuleBase
 
 _MOST_ROWS = 20_000
-_OF_A_FLAG = 0.005  # the share of false alarms
 _OLDEST_KEPT, _MOST_MODES = 40, 64  # beyond, those that were learnt first make way
 _NEW_UNIT = 0.25  # of its rows are unfamiliar
 
@@ -30,7 +29,7 @@ def observed(modes: Familiarity, z: Array, n_rows: int, false_alarms: float, n_s
         observer.observe(row)
     if not (is_kept := ~observer.is_rare(n_rows)).any():
         return None
-    spreads = observer.limit(false_alarms) * observer.spreads[is_kept]
+    spreads = observer.spreads[is_kept] * np.where(habits.least_spreads < NO_LIMIT, observer.limit(false_alarms), 1)
     found = replace(modes, centres=observer.centres[is_kept], spreads=spreads, floors=np.zeros(1))
     nearest, centres = found.squares_of_residuals(residuals).argmin(axis=1), found.centres.copy()
     for mode, grid in enumerate(spreads / habits.width):
@@ -76,7 +75,7 @@ def renewed(rule_base: RuleBase, X: Array, forget: bool = False, can_widen: bool
     z = z[~rule_base.is_void(X) & (rule_base.furthest_outside(z) <= (modes.range_limit or np.inf))]
     is_new, has_budget = modes.novelty(z) > 1, bool(card.max_flash or card.max_instructions or card.max_ram)
     replaces = forget or (has_budget and is_new.sum() > _NEW_UNIT * len(X))
-    found, false_alarms = None, getattr(rule_base.outputs, "false_alarms", None) or _OF_A_FLAG
+    found, false_alarms = None, false_alarms_of(rule_base.outputs)
     if replaces or not has_budget:
         n_slots = modes.n_modes if has_budget else _MOST_MODES
         found = observed(modes, z if replaces else z[is_new], len(z), false_alarms, n_slots)

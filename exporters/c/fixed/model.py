@@ -14,6 +14,7 @@ from tsk_edge.exporters.c.fixed.rules import CANNOT
 from tsk_edge.exporters.c.fixed.units import earlier_units, input_units, output_units
 from tsk_edge.exporters.c.forest import unrolled_size
 from tsk_edge.exporters.c.interface import Units
+from tsk_edge.exporters.c.observing import add_observer
 from tsk_edge.exporters.c.source import Dialect, Source
 from tsk_edge.exporters.fast_paths import is_forest, with_fast_paths
 from tsk_edge.exporters.precision import FIXED, Precision
@@ -142,7 +143,9 @@ def build_fixed(
     check_front_end(original.front_end)
     original = drop_unread_features(original, always=True)
     is_detector = original.is_detector
-    rule_base = modes.with_wide_ranges(original) if is_detector else with_close_ups(within_reach(original))
+    rule_base = (
+        modes.with_wide_ranges(original, extras.learn) if is_detector else with_close_ups(within_reach(original))
+    )
     units, out_units = input_units(rule_base), output_units(rule_base.outputs)
     if extras.keeps_units and extras.earlier is not None:
         units, out_units = earlier_units(rule_base, units, out_units, extras.earlier)
@@ -152,6 +155,7 @@ def build_fixed(
     has_windows = rule_base.front_end is not None and rule_base.front_end.window is not None  # they dwarf the gain
     is_unrolled = is_unrolled and not has_windows and not forest.mixes_upward(rule_base)
     names |= {"unrolled": "UNROLLED " * is_unrolled, "unrolls_links": may_unroll and is_detector and not has_windows}
+    names |= {"observes": is_detector and extras.learn}
     names |= {"no_answer": f"{names['MACRO']}_NO_ANSWER", "units": units, "output_units": out_units}
     types = {"input": units.dtype, "scaling": "int32", "feature": "int16", "arithmetic": "int32", "output": "int32"}
     if is_detector:  # its novelty is a score, not a flag
@@ -163,7 +167,9 @@ def build_fixed(
     reach = ONE - 1 if is_detector else int(shorts((0.5 + rule_base.inputs.reach) * RANGE))
     code.add_program(source, EMITTERS, str(reach))
     if is_detector:
-        modes.add_fixed_why(source)
+        modes.add_fixed_why(source, extras.learn)
+        if extras.learn:
+            add_observer(source)
     else:
         _add_flag(source, reach)
     if extras.self_test:

@@ -14,17 +14,18 @@ from tsk_edge.exporters.c.fixed.rules import CANNOT
 from tsk_edge.exporters.c.interface import MOST, Units
 from tsk_edge.exporters.c.modes import add_modes, usual_conditions
 from tsk_edge.exporters.c.modes import link_tables as float_link_tables
+from tsk_edge.exporters.c.observing import STATE_SHIFT, STATE_TABLES, in_state
 from tsk_edge.exporters.c.offsets import round_middles
 from tsk_edge.exporters.c.source import Source
-from tsk_edge.exporters.c.why import add_why, reason_ends
+from tsk_edge.exporters.c.why import Whose, add_why, reason_ends
 from tsk_edge.exporters.program import Step
-from tsk_edge.rule_text.ranges import NO_LIMIT
 from tsk_edge.rulebase import Card, RuleBase
 from tsk_edge.rulebase.arrays import Array
-from tsk_edge.rulebase.familiarity import Familiarity
+from tsk_edge.rulebase.familiarity import NO_LIMIT, Familiarity
 from tsk_edge.rulebase.whitening import Directions, Links
 
 _LEAST_FAR_SCORE = 4  # of a detector's row whose features stop
+_OTHER_UNITS = 64  # spreads: so far from the training rows can a device learn its own normal
 _LEAST_SPREAD = 8  # in a residual's units, whose rounding a narrower one would only magnify
 _FINE_SPREAD = 64  # a coarser distance would move a score by over 0.5%
 _MOST_DISTANCE = 45_000  # its square fits 31 bits, with room for a floor and for the amends
@@ -36,7 +37,16 @@ _DEVIATION = 256  # so a standardised feature stops 128 deviations from its mean
 _MOST_JUDGED = 256  # more could overflow the sum along a direction
 
 
-def with_wide_ranges(detector: RuleBase) -> RuleBase:
+def _room_to_learn(links: Links, spreads: Array) -> Array:
+    """How far each feature can reach, and still resolve its narrowest mode and those of its followers."""
+    narrowest = np.where(spreads.min(axis=0) > NO_LIMIT / 2, 0, spreads.min(axis=0))
+    followers, places = np.nonzero(links.slopes)
+    of_followers = spreads.min(axis=0)[followers] / np.abs(links.slopes[followers, places])
+    np.minimum.at(narrowest, links.leaders[followers, places], of_followers)
+    return _OTHER_UNITS * narrowest
+
+
+def with_wide_ranges(detector: RuleBase, learns: bool = False) -> RuleBase:
     """The same scores from wider ranges, so that a row whose features stop at 16 bits is still far from every mode."""
     inputs, modes, links, profile = detector.inputs, detector.modes, detector.modes.whitening, detector.profile
     assert isinstance(links, Links)
@@ -45,6 +55,8 @@ def with_wide_ranges(detector: RuleBase) -> RuleBase:
     extents = np.sqrt(limited**2 @ links.features(np.eye(links.n_features)) ** 2)  # of the modes along each feature
     middles = links.features(centres) - 0.5
     furthest = np.maximum(np.abs(middles), np.abs(links.residuals(middles))) + _LEAST_FAR_SCORE * extents
+    if learns:
+        furthest = np.maximum(furthest, _room_to_learn(links, spreads))
     widths = np.ones(inputs.n_features)
     widths[modes.features] = np.maximum(1, furthest.max(axis=0) * RANGE / ONE)
     widths[~inputs.is_numeric | inputs.is_missing_flag] = 1  # those have only two values
@@ -177,7 +189,7 @@ def far_from_training(source: Source, step: Step[Familiarity]) -> None:
         source.add("modes.far_from_training", squared_limit=tables["scale"].squared_limit)
 
 
-def add_fixed_why(source: Source) -> None:
+def add_fixed_why(source: Source, learns: bool) -> None:
     """A reason counts in the first power of ten that a feature's 16 bits resolve."""
     rule_base = source.program.rule_base
     tables = mode_tables(rule_base.modes, rule_base.card) | link_tables(rule_base.modes)
@@ -185,10 +197,17 @@ def add_fixed_why(source: Source) -> None:
     steps = 10 ** np.ceil(np.log10(np.where(high > low, high - low, 1) / RANGE))
     offsets = np.where(np.abs(low + high) / 2 < MOST / 2 * steps, 0, round_middles(low, high))
     middles = longs(((low + high) / 2 - offsets) / steps).astype(np.int64)
-    reach = min(_FURTHEST_REASON, MOST >> (32 - tables["bits"] - tables["scale"].shift))  # what `departures` can take
-    with source.for_why():
-        source.add(
-            "modes.departures", reason_factors=factors((high - low) / RANGE / steps), reason_middles=middles, **tables
-        )
+    raw = {"reason_factors": factors((high - low) / RANGE / steps), "reason_middles": middles}
+
+    def explain(of: Whose, tables: dict[str, Any]) -> None:
+        reach = min(_FURTHEST_REASON, MOST >> (32 - tables["bits"] - tables["scale"].shift))  # what this can take
+        source.add("modes.departures", of=of, **tables)
         is_blank = "" if rule_base.inputs.blank_weights is None else blank_feature_test(source, runs=0)
-        add_why(source, Units(steps, offsets, "int32"), str(reach), is_blank, tables["slopes"])
+        add_why(source, of, Units(steps, offsets, "int32"), str(reach), is_blank, tables["slopes"])
+
+    with source.for_why():
+        source.add("modes.reason_units", slopes=tables["slopes"], bits=tables["bits"], **raw)
+        explain(Whose(), tables)
+        if learns:
+            explain(in_state(source), tables | STATE_TABLES | {"scale": Scale(1, STATE_SHIFT)})
+            source.spend(0, "why learnt")

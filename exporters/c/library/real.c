@@ -2,6 +2,8 @@ static inline real larger(real a, real b) { return a > b ? a : b; }
 
 static inline real smaller(real a, real b) { return a < b ? a : b; }
 
+static inline real size_of(real x) { return x < 0 ? -x : x; }
+
 static inline real squared_real(real x) { return x * x; }
 
 static inline real exponential(real x) {
