@@ -201,3 +201,21 @@ def test_partial_fit_makes_a_new_unit_familiar_to_a_regressor(max_flash):
     model.partial_fit(unit, unit.sum(axis=1))
     assert before > 0.25 and model.unfamiliar(new).mean() < 0.03 and model.unfamiliar(new * [1, 0.9, 1, 1]).all()
     assert (model.rule_base_.modes.n_modes == n_modes) == bool(max_flash)
+
+
+def test_a_column_that_never_changed_is_watched_and_blinds_no_other():
+    rng = np.random.default_rng(0)
+    is_on = rng.integers(2, size=600)
+    X = np.c_[is_on, np.full(600, 230.0), 10 * is_on + rng.normal(0, 0.1, 600)]
+    detector = TSKAnomalyDetector(random_state=0).fit(X)
+    rows = [[1, 230, 10], [0, 230, 0], [1, 230, 11], [0, 230, 10], [1, 240, 10]]
+    assert detector.predict(rows).tolist() == [1, 1, -1, -1, -1]
+
+
+def test_the_tails_of_a_single_measurement_are_no_faults():
+    draws = np.random.default_rng(0).normal(size=(8, 3600, 1))
+    shares = [TSKAnomalyDetector(random_state=0).fit(X[:600]).unfamiliar(X[600:]).mean() for X in draws]
+    assert np.mean(shares) == pytest.approx(0.01, abs=0.004)
+    draws[0, :12] += 9
+    with pytest.warns(UserWarning, match="left out 12 "):
+        assert TSKAnomalyDetector(random_state=0).fit(draws[0, :600]).unfamiliar([[4.0]]).all()

@@ -7,13 +7,14 @@ from scipy.special import logsumexp
 
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import RAREST_STATE, Familiarity
-from tsk_edge.training.modes import Mixture, Size, fit_mixture, tamed
+from tsk_edge.training.modes import Mixture, Size, fit_mixture, is_flag, tamed
 
 MOST_MODES, N_LINKS = 32, 2
 _COUNTS = 1, 2, 3, 4, 6, 8, 12, 16, 24
 _LEAST_ROWS = 12  # in a mode
 _SCREENING_MODES, _SCREENING_ROWS = 8, 5000
 _FENCE_SHARE, _LEAST_FENCE = 0.001, 1.3
+_LEAST_FENCE_ALONE = 3.0  # the modes cut a single measurement so fine that its own tails would pass for faults
 _TAIL_START = 0.15  # the tail's slope is measured from this share of the rows down to RAREST_STATE
 # Losses of -2 log likelihood, for each row and feature. One mode for each state reads best, and is worth more.
 _NEGLIGIBLE, _FOR_A_RULE_EACH = 0.015, 0.06
@@ -33,7 +34,8 @@ def suspected_faults(z: Array, false_alarms: float, seed: int) -> Array:
     some = z[np.random.default_rng(seed).permutation(len(z))[:_SCREENING_ROWS]]
     size, least_rows = Size(z.shape[1], N_LINKS, _SCREENING_MODES), max(_LEAST_ROWS, int(RAREST_STATE * len(some)))
     scores = fit_mixture(tamed(some), size, least_rows, seed, trim=RAREST_STATE).modes.novelty(z)
-    fence = max(tail_quantile(scores, _FENCE_SHARE), _LEAST_FENCE * tail_quantile(scores, RAREST_STATE))
+    least = _LEAST_FENCE if np.count_nonzero(~is_flag(some)) > 1 else _LEAST_FENCE_ALONE
+    fence = max(tail_quantile(scores, _FENCE_SHARE), least * tail_quantile(scores, RAREST_STATE))
     return (scores > fence) & ((scores > fence).mean() > false_alarms / 3)
 
 

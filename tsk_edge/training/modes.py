@@ -69,7 +69,7 @@ def _deviations(z: Array) -> Array:
     return np.maximum(z.std(axis=0), np.maximum(_LEAST_DEVIATION * np.ptp(z, axis=0), _LEAST_SPREAD))
 
 
-def _is_flag(z: Array) -> Array:
+def is_flag(z: Array) -> Array:
     return np.asarray(((z == 0) | (z == 1)).all(axis=0) | (z == z[0]).all(axis=0))
 
 
@@ -77,7 +77,7 @@ def _noise(z: Array) -> Array:
     """The least variance that each feature is taken to have of its own, whatever the rows show."""
     shares = (z != z[0]).mean(axis=0)
     is_rare = (shares > 0) & (np.minimum(shares, 1 - shares) < _RARE_FLAG)
-    of_flags = _is_flag(z) * np.where(is_rare, _RARE_FLAG_DEVIATION, _FLAG_DEVIATION) ** 2
+    of_flags = is_flag(z) * np.where(is_rare, _RARE_FLAG_DEVIATION, _FLAG_DEVIATION) ** 2
     return _LEAST_VARIANCE * _deviations(z) ** 2 + of_flags + _LEAST_SPREAD**2
 
 
@@ -98,7 +98,7 @@ def _links(z: Array, labels: Array, states: Array | None, noise: Array, n_links:
         if states is not None:
             in_states = _offsets(z[:, columns], states)
             scatter += _BLUR * in_states.T @ in_states
-        is_amount = ~_is_flag(z[:, columns])  # a flag's noise would pass to its followers. Modes tell its values apart
+        is_amount = ~is_flag(z[:, columns])  # a flag's noise would pass to its followers. Modes tell its values apart
         blocks.append(
             fit_links(scatter * np.outer(is_amount, is_amount) / len(z) + np.diag(noise[columns]), n_links, len(z))
         )
