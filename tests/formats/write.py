@@ -34,6 +34,8 @@ TRAINED = {
     "sparse-slices-regressor": "--target amount --drop kind --window 8 --hop 1 --statistics gesture --folds 2",
     "sparse-lags-classifier": "--target kind --drop amount --lags 2 --folds 2",
     "sparse-spectra-regressor": "--target amount --target b --spectrum snv,smooth:3 --folds 2",
+    "modes-detector": "--task anomaly --drop kind --alarm 2/3",
+    "modes-windows-detector": "--task anomaly --drop kind --drop site --window 4 --hop 1",
 }
 # Every shape of a set, NOT, OR, a weight, and a gap in which no rule fires.
 WRITTEN = """[System]
@@ -84,9 +86,10 @@ def record(path, model):
         "answers": (model.predict_proba(rows) if "classifier" in path.stem else model.predict(rows)).tolist(),
         "nonlinearity": model.summary().as_data()["nonlinearity"],
         "activation": model.rule_activation(rows).tolist(),
-        "scores": model.explain(rows).scores.tolist(),
     }
-    if path.stem.startswith("sparse"):  # these hold every optional part
+    if "detector" not in path.stem:
+        recorded["scores"] = model.explain(rows).scores.tolist()
+    if path.stem.startswith(("sparse", "modes")):  # these hold every optional part
         recorded["novelty"], recorded["card"] = model.novelty(rows).tolist(), model.summary().as_data()["card"]
     path = path.with_suffix(".json")
     path.write_text(json.dumps(recorded | (json.loads(path.read_text()) if path.exists() else {})) + "\n")
@@ -100,12 +103,16 @@ with tempfile.TemporaryDirectory() as scratch:
         path = folder / f"{name}.pt"
         if not path.exists():
             (table.join(spectra) if "spectra" in name else table).to_csv(f"{scratch}/table.csv", index=False)
-            train = [sys.executable, "-m", "tsk_edge", "train", f"{scratch}/table.csv", "--folds", "0", "-o", path]
+            train = [sys.executable, "-m", "tsk_edge", "train", f"{scratch}/table.csv", "-o", path]
+            train += [] if "detector" in name else ["--folds", "0"]
             subprocess.run([*train, *options.split()], check=True)
             if folder.name not in ("v1", "v2"):
                 tsk_edge.load(path).rule_base_.in_float32().save(path)  # so that both files hold the same numbers
             tsk_edge.export(path, path.with_suffix(".onnx"))
         record(path, tsk_edge.load(path))
+
+    if folder.name not in ("v1", "v2") and not (path := folder / "sparse-regressor.rules").exists():
+        tsk_edge.export(path.with_suffix(".pt"), path)
 
     # An import has Gaussian sets under the Yager T-norm, another link, and no checkpoint of ours.
     path, numbers = folder / "imported-int8-classifier.onnx", table[["a", "b"]]

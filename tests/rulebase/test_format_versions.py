@@ -27,8 +27,9 @@ def assert_as_recorded(model, path):
     np.testing.assert_allclose(method(rows), recorded["answers"], rtol=1e-5, atol=1e-5)
     assert model.summary().as_data()["nonlinearity"] == recorded["nonlinearity"]
     np.testing.assert_allclose(model.rule_activation(rows), recorded["activation"], rtol=1e-9)
-    why = model.explain(rows)
-    np.testing.assert_allclose(why.base + why.contributions.sum(axis=2), recorded["scores"], rtol=1e-9)
+    if "detector" not in path.stem:
+        why = model.explain(rows)
+        np.testing.assert_allclose(why.base + why.contributions.sum(axis=2), recorded["scores"], rtol=1e-9)
     if "card" in recorded:
         card = model.summary().as_data()["card"]
         assert card == dict.fromkeys(card) | recorded["card"]  # entries that came later are unknown
