@@ -403,3 +403,21 @@ def test_windows_are_cut_by_recording_without_y():
     pipeline = make_pipeline(windows, tsk_edge.TSKAnomalyDetector(false_alarms=0.2, max_rules=1))
     pipeline.fit(cut.X, tskanomalydetector__groups=cut.groups)
     assert len(cut.X) == 100 and pipeline[-1].validation_.startswith("whole groups")
+
+
+def test_evaluate_says_when_recordings_are_too_short_for_the_alarm():
+    write_hums("normal", range(30))
+    trained("normal", "--window", "96", "--statistics", "deviation", "--alarm", "2/3", "-o", "model.pt")
+    assert "the longest has 1 window" in cli("evaluate", "model.pt", "normal").stderr
+
+
+def test_adapt_gives_a_detector_the_normal_of_another_unit():
+    for name, table in {"factory": pump(), "unit": pump(seed=1, heat=30), "later": pump(seed=2, heat=30)}.items():
+        table.to_csv(f"{name}.csv", index=False)
+    trained("factory.csv", "-o", "model.pt")
+    cli("export", "model.pt")
+    cli("adapt", "model.onnx", "unit.csv", "-o", "both.onnx")
+    cli("adapt", "model.onnx", "unit.csv", "--forget", "-o", "own.onnx")
+    for model, expected in {"model": [0, 1], "both": [0, 0], "own": [1, 0]}.items():
+        shares = [answers(f"{model}.onnx", data).anomaly.mean() for data in ("factory.csv", "later.csv")]
+        assert shares == pytest.approx(expected, abs=0.04)

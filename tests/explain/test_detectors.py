@@ -103,7 +103,8 @@ def test_why_names_the_cause(pump):
         (500, 40, 0.2): "",
         (500, 40, 0.31): "rule 1: noise is 0.31, above 0.15..0.25",
         (550, 30, 0.2): "rule 1: oil heat is 30, below 37..45 given speed",
-        (300, 50, 0.2): "rule 1: speed is 300, below 400..600",  # the leader is the cause
+        (300, 42, 0.2): "rule 1: speed is 300, below 400..600",  # a wrong speed would account for that heat
+        (300, 50, 0.2): "rule 1: speed is 300, below 400..600; oil heat is 50, above 32..40 given speed",
         (420, 38.4, 0.245): "rule 1, taken together: noise is 0.245, high in 0.15..0.25; speed is 420, low in 400..600",
         (1500, 60, 0.6004): "rule 2: noise is 0.6004, above 0.4..0.6",
     }

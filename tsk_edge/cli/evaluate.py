@@ -58,6 +58,9 @@ def _of_alarms(rule_base: RuleBase, labelled: Labelled, is_anomaly: Array) -> Qu
     firsts = np.append(0, np.flatnonzero(begins_anew))
     is_on = np.concatenate([outputs.alarms(each) for each in np.split(is_anomaly, firsts[1:])])
     figures = {"alarm": (truth, is_on)} if outputs.alarm != (1, 1) else {}
+    if (longest := np.diff(firsts, append=len(truth)).max()) < outputs.alarm[0]:
+        rows = counted(longest, row_noun(rule_base))
+        note(f"Warning: the alarm needs {outputs.alarm[0]} anomalies in one recording, and the longest has {rows}")
     if 1 < len(firsts) < len(truth) and (files or starts is not None):
         figures["recording"] = np.maximum.reduceat(truth, firsts), np.maximum.reduceat(is_on, firsts)
     return {
