@@ -27,8 +27,8 @@ __attribute__((section(".vectors"))) const struct { unsigned stack; void (*start
 
 
 def flash(folder: Path, functions: list[str] | None = None, flags: str = "") -> int:
-    """Of these functions or else of all in the header, with the library routines that they call."""
-    functions = functions or re.findall(r"^\w+ (model_\w+)\(", (folder / "model.h").read_text(), re.M)
+    """Of these functions or else of all that a budget counts, with the library routines that they call."""
+    functions = functions or re.findall(r"^\w+ (model_(?!why)\w+)\(", (folder / "model.h").read_text(), re.M)
     kept = " ".join(f"-Wl,-u,{name}" for name in functions)
     command = f"{GCC} -w {flags} -Wl,-e,{functions[0]} {kept} model.c {LINKING}"
     subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)

@@ -19,7 +19,7 @@ class Run(NamedTuple):
     instructions: Any
     outputs: Any
     ram: int  # the deepest stack, the caller's state, and the static variables of model.c
-    flash: int  # of every function in model.h, with the library routines that they call
+    flash: int  # of every function in model.h but a detector's why, with the library routines that they call
 
 
 def run(

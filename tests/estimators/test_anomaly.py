@@ -216,6 +216,12 @@ def test_the_tails_of_a_single_measurement_are_no_faults():
     draws = np.random.default_rng(0).normal(size=(8, 3600, 1))
     shares = [TSKAnomalyDetector(random_state=0).fit(X[:600]).unfamiliar(X[600:]).mean() for X in draws]
     assert np.mean(shares) == pytest.approx(0.01, abs=0.004)
-    draws[0, :12] += 9
-    with pytest.warns(UserWarning, match="left out 12 "):
-        assert TSKAnomalyDetector(random_state=0).fit(draws[0, :600]).unfamiliar([[4.0]]).all()
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.parametrize("n_features", [1, 2, 3])
+def test_a_crowd_of_faults_just_beyond_the_tail_does_not_set_the_limit(n_features):
+    draws = np.random.default_rng(0).normal(size=(4, 1100, n_features))
+    draws[:, 588:, 0] += 8  # 2% of the training rows, and all others
+    shares = [TSKAnomalyDetector(random_state=0).fit(X[:600]).unfamiliar(X[600:]).mean() for X in draws]
+    assert np.mean(shares) > 0.95

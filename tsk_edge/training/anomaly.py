@@ -13,8 +13,9 @@ MOST_MODES, N_LINKS = 32, 2
 _COUNTS = 1, 2, 3, 4, 6, 8, 12, 16, 24
 _LEAST_ROWS = 12  # in a mode
 _SCREENING_MODES, _SCREENING_ROWS = 8, 5000
-_FENCE_SHARE, _LEAST_FENCE = 0.001, 1.3
-_LEAST_FENCE_ALONE = 3.0  # the modes cut a single measurement so fine that its own tails would pass for faults
+_FENCE_SHARE, _LEAST_FENCE, _SINGLE_FENCE = 0.001, 1.3, 1.8
+_GAP, _CROWDING = 1.3, 4  # the width of a gap, as a ratio, and how many times as many rows lie just beyond as in it
+_FEWEST_BEYOND, _LEAST_CROWD = 6, 0.01  # rows, and a share of them
 _TAIL_START = 0.15  # the tail's slope is measured from this share of the rows down to RAREST_STATE
 # Losses of -2 log likelihood, for each row and feature. One mode for each state reads best, and is worth more.
 _NEGLIGIBLE, _FOR_A_RULE_EACH = 0.015, 0.06
@@ -29,14 +30,28 @@ def tail_quantile(scores: Array, share: float) -> float:
     return float(upper * (RAREST_STATE / share) ** slope)
 
 
+def _is_beyond_a_gap(scores: Array) -> Array:
+    """A stretch of high scores with few rows, and then a crowd of them, is something that no tail has."""
+    ordered, places = np.sort(scores), np.arange(len(scores))
+    n_in_gap = places - np.searchsorted(ordered, ordered / _GAP)
+    n_beyond = np.searchsorted(ordered, ordered * _GAP**2) - places
+    is_high = ordered > _LEAST_FENCE * tail_quantile(scores, RAREST_STATE)
+    crowding = (is_high & (n_beyond >= max(_FEWEST_BEYOND, _LEAST_CROWD * len(scores)))) * n_beyond / (n_in_gap + 1)
+    return np.asarray((scores >= ordered[crowding.argmax()]) & (crowding.max() >= _CROWDING))
+
+
 def suspected_faults(z: Array, false_alarms: float, seed: int) -> Array:
     """A mask of the rows that lie beyond the tail of the others, if there are enough of them to move the limit."""
-    some = z[np.random.default_rng(seed).permutation(len(z))[:_SCREENING_ROWS]]
+    some = tamed(z[np.random.default_rng(seed).permutation(len(z))[:_SCREENING_ROWS]])
     size, least_rows = Size(z.shape[1], N_LINKS, _SCREENING_MODES), max(_LEAST_ROWS, int(RAREST_STATE * len(some)))
-    scores = fit_mixture(tamed(some), size, least_rows, seed, trim=RAREST_STATE).modes.novelty(z)
-    least = _LEAST_FENCE if np.count_nonzero(~is_flag(some)) > 1 else _LEAST_FENCE_ALONE
-    fence = max(tail_quantile(scores, _FENCE_SHARE), least * tail_quantile(scores, RAREST_STATE))
-    return (scores > fence) & ((scores > fence).mean() > false_alarms / 3)
+    # More modes would cut a single measurement so fine that its own tails passed for faults. Nor are those a power law.
+    is_single = np.count_nonzero(~is_flag(some)) == 1
+    size = best_size(some, size, seed) if is_single else size
+    scores = fit_mixture(some, size, least_rows, seed, trim=RAREST_STATE).modes.novelty(z)
+    edge = tail_quantile(scores, RAREST_STATE)
+    fence = _SINGLE_FENCE * edge if is_single else max(tail_quantile(scores, _FENCE_SHARE), _LEAST_FENCE * edge)
+    is_suspect = (scores > fence) | _is_beyond_a_gap(scores)
+    return is_suspect & (is_suspect.mean() > false_alarms / 3)
 
 
 def _mixture(z: Array, size: Size, seed: int) -> Mixture:
