@@ -143,8 +143,10 @@ def _follow_links(source: Source, modes: Familiarity, links: Links) -> None:
         for item, runs in (("follower", n_judged), ("link", count(links.slopes))):
             source.tally.add(f"fixed unrolled {item}", runs, n_inline=runs)
     elif links.slopes.any():
-        source.spend(n_judged, "follower")
-        source.spend(links.slopes.size, {1: "only link", 2: "two links"}.get(n_links, "link"))
+        # The compiler unrolls a loop of two, and then drops the slopes that are 0.
+        worked = links.slopes != 0 if n_judged <= 2 else np.ones(links.slopes.shape, bool)
+        source.spend(count(worked.any(axis=1)), "follower", most=n_judged)
+        source.spend(count(worked), {1: "only link", 2: "two links"}.get(n_links, "link"), most=worked.size)
     else:
         source.spend(n_judged, "follow_links")
 
