@@ -213,7 +213,7 @@ def test_predictions_name_their_files_and_are_those_of_the_samples(trained):
     assert own.first_row.tolist() == list(range(1, 170, 16)) and len(found) == 55
     np.testing.assert_allclose(own.probability_low, model.predict_proba(tones()["high", 2])[:, 1], atol=1e-5)
     assert cli("explain", "model.onnx", "data", "--row", 45).stdout.startswith("Window 45: low")
-    assert "0 of 88 rows changed" in cli("diff", "model.onnx", "model.onnx", "--data", "data").stdout
+    assert "0 of 88 windows changed" in cli("diff", "model.onnx", "model.onnx", "--data", "data").stdout
     assert "22 windows" in cli("adapt", "model.onnx", "data", "-o", "new.onnx").stdout  # the last take of each
 
 

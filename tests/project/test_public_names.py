@@ -19,7 +19,7 @@ def test_the_public_names():
     families = ["SparseTSK", "AYATSK", "MHTSK", "HTSK", "TSK", "LogTSK", "HDFISProd", "HDFISMin", "DombiTSK", "ADMTSK"]
     families += ["ADATSK", "ADPTSK", "FSREADATSK", "DGTSK", "DGALETSK"]
     estimators = {family + task for family in families for task in ("Classifier", "Regressor")}
-    others = {"DriftMonitor", "Predictor", "RuleBase", "TskEdgeError", "save", "load", "export"}
+    others = {"DriftMonitor", "Predictor", "RuleBase", "TSKAnomalyDetector", "TskEdgeError", "save", "load", "export"}
     assert set(tsk_edge.__all__) == estimators | others
     assert all(callable(getattr(tsk_edge, name)) for name in tsk_edge.__all__)
     assert {getattr(tsk_edge, name) for name in estimators} == set(ESTIMATORS.values())
