@@ -69,8 +69,7 @@ def test_the_default_model_keeps_to_its_limits_and_shows_what_it_tried(wine):
     limits = ["--max-rules", "4", "--max-conditions", "2", "--max-terms", "0", "--max-features", "3", "--folds", "0"]
     shown = cli("train", "wine.csv", "--target", "cultivar", *limits).stdout
     assert (
-        re.findall(r"(\d) rules?, of up to 0 terms +accuracy", shown) == ["1", "2", "4"]
-        and shown.count("<- chosen") == 1
+        re.findall(r"(\d) rules?, without terms +accuracy", shown) == ["1", "2", "4"] and shown.count("<- chosen") == 1
     )
     summary = tsk_edge.load("model.pt").summary().as_data()
     assert (summary["family"], summary["rules"], summary["conditions_per_rule"]) == ("sparse", 4, 2)

@@ -91,7 +91,8 @@ def _show_candidates(candidates: list[dict[str, Any]]) -> None:
         quality += f", and {candidate['free_run_r2']:.3f} in short free runs" if "free_run_r2" in candidate else ""
         quality += ", taught" if candidate["taught"] else ""
         trees = f" in {n_trees} trees" if n_trees > 1 else ""
-        size = f"{counted(n_rules, 'rule')}{trees}, of up to {counted(n_terms, 'term')}"
+        terms = f"of up to {counted(n_terms, 'term')}" if n_terms else "without terms"
+        size = f"{counted(n_rules, 'rule')}{trees}, {terms}"
         entries.append((size, f"{quality}  <- chosen" if candidate["chosen"] else quality))
     show("Sizes tried, on the folds that chose among them:")
     show_entries(entries)
