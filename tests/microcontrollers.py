@@ -14,6 +14,8 @@ CORTEX_M0 = ["-mcpu=cortex-m0plus", "-mthumb"]
 TICKS_IN_AN_INSTRUCTION = 2**6 / 62.5  # the emulator gives each 2^6 ns
 ATMEGA = ["-mmcu=atmega328p"]
 SECTIONS = ["-Os", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
+HARDWARE = Path("/usr/share/arduino/hardware")
+BUILDER = Path("/usr/share/arduino-builder")
 COMMON = """
 #include <stddef.h>
 #include <stdint.h>
@@ -257,3 +259,25 @@ def cortex_m4_stack():
         )
 
     return max(map(depth, sizes))
+
+
+def on_an_uno(library, n_lines=2):
+    """The first lines that the example prints, and the flash and the static RAM that it takes."""
+    Path("build").mkdir()
+    places = ["-hardware", tool(HARDWARE), "-hardware", BUILDER, "-tools", BUILDER, "-libraries", library.parent]
+    # Debian's avr-gcc lacks a constant that its Arduino core needs.
+    building = ["-fqbn", "arduino:avr:uno", "-prefs=compiler.cpp.extra_flags=-DDECIMAL_DIG=9", "-warnings", "all"]
+    sketch = library / "examples/Predict/Predict.ino"
+    done = subprocess.run(
+        list(map(str, [tool("arduino-builder"), *places, *building, "-build-path", Path("build").resolve(), sketch])),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert not re.search(rf"{library.name}/.*warning|WARNING", done.stdout + done.stderr)
+    text, data, zeroed = map(int, run("avr-size", "build/Predict.ino.elf").splitlines()[1].split()[:3])
+    emulator = ["timeout", "120", tool("simavr"), "-m", "atmega328p", "-f", "16000000", "build/Predict.ino.elf"]
+    with subprocess.Popen(emulator, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        lines = [serial_text(process.stderr.readline()).strip() for _ in range(n_lines)]
+        process.terminate()
+    return lines, text + data, data + zeroed

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import cli, refusal, run, tool
-from microcontrollers import ATMEGA, answers_on, serial_text
+from helpers import cli, refusal, tool
+from microcontrollers import ATMEGA, answers_on, on_an_uno
 from signal_data import CHANNELS, recordings
 from signal_zoo import motion
 from sklearn.pipeline import make_pipeline
@@ -19,31 +19,6 @@ from zoo import fitted, synthetic
 import tsk_edge
 from tsk_edge import HTSKClassifier, HTSKRegressor
 from tsk_edge.signals import Lags, Windows
-
-HARDWARE = Path("/usr/share/arduino/hardware")
-BUILDER = Path("/usr/share/arduino-builder")
-
-
-def on_an_uno(library, n_lines=2):
-    """The first lines that the example prints, and the flash and the static RAM that it takes."""
-    Path("build").mkdir()
-    places = ["-hardware", tool(HARDWARE), "-hardware", BUILDER, "-tools", BUILDER, "-libraries", library.parent]
-    # Debian's avr-gcc lacks a constant that its Arduino core needs.
-    building = ["-fqbn", "arduino:avr:uno", "-prefs=compiler.cpp.extra_flags=-DDECIMAL_DIG=9", "-warnings", "all"]
-    sketch = library / "examples/Predict/Predict.ino"
-    done = subprocess.run(
-        list(map(str, [tool("arduino-builder"), *places, *building, "-build-path", Path("build").resolve(), sketch])),
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    assert not re.search(rf"{library.name}/.*warning|WARNING", done.stdout + done.stderr)
-    text, data, zeroed = map(int, run("avr-size", "build/Predict.ino.elf").splitlines()[1].split()[:3])
-    emulator = ["timeout", "120", tool("simavr"), "-m", "atmega328p", "-f", "16000000", "build/Predict.ino.elf"]
-    with subprocess.Popen(emulator, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        lines = [serial_text(process.stderr.readline()).strip() for _ in range(n_lines)]
-        process.terminate()
-    return lines, text + data, data + zeroed
 
 
 def example_row(library):

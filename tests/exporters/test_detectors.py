@@ -9,11 +9,10 @@ import pandas as pd
 import pytest
 from c_programs import SANITIZED, STRICT
 from helpers import ROOT, cli, refusal, run, tool
-from microcontrollers import answers_on, linked
+from microcontrollers import answers_on, linked, on_an_uno
 from random_models import random_detector, rows_in_modes, write
 from signal_data import gestures, on_a_stream, spectra
 from sklearn.pipeline import make_pipeline
-from test_arduino import on_an_uno
 
 import tsk_edge
 from tsk_edge import TSKAnomalyDetector

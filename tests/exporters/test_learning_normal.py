@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from c_programs import SANITIZED, STRICT
 from helpers import cli, refusal, run, tool
-from microcontrollers import c_numbers, printed_on
+from microcontrollers import c_numbers, on_an_uno, printed_on
 from random_models import random_detector, rows_in_modes
 from signal_data import gestures
-from test_arduino import on_an_uno
 from test_detectors import ARITHMETICS, by_hand, code_of, of_signals, shaking
 
 import tsk_edge
