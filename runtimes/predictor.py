@@ -35,7 +35,7 @@ class Predictor(Model):
     Attributes
     ----------
     task : str
-        "classification" or "regression".
+        "classification", "regression" or "anomaly".
     classes_ : array or None
         A classifier's labels.
     target_names_ : list of str or None

@@ -6,10 +6,12 @@ import runpy
 import shlex
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, cli, public_data, run
+from helpers import ROOT, cli, public_data, run, tool
+from microcontrollers import on_an_uno
 from zoo import ESTIMATORS
 
 import tsk_edge
@@ -17,7 +19,8 @@ from tsk_edge.cli import main
 from tsk_edge.registry import FAMILIES
 
 README, DOCS = ROOT / "README.md", sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [README, *DOCS]
+TUTORIALS = [page for page in DOCS if page.parent.name == "tutorials"]
+GUIDES = [page for page in DOCS if page not in TUTORIALS]
 PLAIN_COMMAND = re.compile(r"^(tsk-edge [^|<>&;$*\n]*)$", re.M)
 
 
@@ -25,13 +28,12 @@ def blocks(page, *languages):
     return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
-def assert_same_rule(shown, printed):
+def assert_shown(shown, printed):
     """Every name, word and sign must match. Numbers move a little, as training differs between CPUs."""
-    number = r"(?<![\w/])\d+\.?\d*"
-    assert re.sub(number, "_", printed).startswith(re.sub(number, "_", shown))
-    expected = [float(text) for text in re.findall(number, shown)]
-    found = [float(text) for text in re.findall(number, printed)]
-    assert found[: len(expected)] == pytest.approx(expected, rel=0.05)
+    number = r"(?<![\w/])\d+(?:\.\d+)?"
+    found = re.search(f"({number})".join(map(re.escape, re.split(number, shown.strip()))), printed)
+    assert found, printed
+    assert list(map(float, found.groups())) == pytest.approx(list(map(float, re.findall(number, shown))), rel=0.05)
 
 
 def in_a_shell(script):
@@ -53,37 +55,79 @@ def example_files():
 def test_the_readme_runs_as_typed_and_prints_the_rule_that_it_shows(example_files):
     printed = in_a_shell(code_on(README, "sh"))
     run(sys.executable, "-c", code_on(README, "python"))
-    assert_same_rule(code_on(README, "text"), printed[printed.index("Rule 1") :])
+    assert_shown(code_on(README, "text"), printed)
 
 
-@pytest.mark.parametrize("page", [page for page in DOCS if blocks(page, "sh", "python")], ids=lambda page: page.name)
+def follow(page):
+    """What a page's blocks print. What needs no shell runs in this process, as torch is slow to load."""
+    names, printed = {"__name__": "__main__"}, ""
+    for language, code in blocks(page, "sh", "python"):
+        for name in set(re.findall(r"watch\.csv\.gz|meats\.csv|fan\.zip", code)):
+            shutil.copy(public_data(name), name)
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+            continue
+        for part in PLAIN_COMMAND.split(code.replace("\\\n", "")):
+            if PLAIN_COMMAND.fullmatch(part):
+                printed += cli(*shlex.split(part, comments=True)[1:]).stdout
+            elif part.strip():
+                printed += in_a_shell(part)
+    return printed
+
+
+@pytest.mark.parametrize("page", [page for page in GUIDES if blocks(page, "sh", "python")], ids=lambda page: page.name)
 @pytest.mark.slow
 def test_the_examples_run(page, example_files):
-    """What needs no shell runs in this process, as loading torch takes longer than most commands."""
-    script, program = code_on(page, "sh").replace("\\\n", ""), code_on(page, "python")
-    for name in set(re.findall(r"occupancy_\w+\.txt|watch\.csv\.gz|meats\.csv|fan\.zip", script + program)):
-        shutil.copy(public_data(name), name)
-    for part in PLAIN_COMMAND.split(script):
-        if PLAIN_COMMAND.fullmatch(part):
-            cli(*shlex.split(part, comments=True)[1:])
-        elif part.strip():
-            in_a_shell(part)
-    exec(compile(program, page.name, "exec"), {"__name__": "__main__"})
+    follow(page)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
+@pytest.mark.slow
+def test_a_tutorial_runs_in_an_empty_folder_and_prints_what_it_shows(page):
+    for name in re.findall(r"^(arm-none-eabi-gcc|qemu-system-arm|curl|cc) ", page.read_text(), re.M):
+        tool(name)
+    printed = follow(page)
+    for _, shown in blocks(page, "text"):
+        assert_shown(shown, printed)
+    if page.stem == "alarm":
+        assert_the_sketch_sounds_the_alarm(code_on(page, "c"))
 
 
-def test_every_parameter_and_command_is_documented():
-    parameters, commands = ((ROOT / "docs" / name).read_text() for name in ("parameters.md", "cli.md"))
-    kinds = [*ESTIMATORS.values(), tsk_edge.TSKAnomalyDetector]
-    assert [name for kind in kinds for name in kind().get_params() if f"`{name}`" not in parameters] == []
-    assert [name for name in FAMILIES if f"`{name}`" not in README.read_text()] == []
-    assert [name for name in main.commands if f"`{name}`" not in commands] == []
+def assert_the_sketch_sounds_the_alarm(read_sensors):
+    zipfile.ZipFile("pump.zip").extractall("libraries")
+    sketch = Path("libraries/pump/examples/Predict/Predict.ino")
+    [example] = re.findall(r"(?s)void read_sensors.*?^}\n", sketch.read_text(), re.M)
+    assert re.findall("//.*", example) == re.findall("//.*", read_sensors)
+    sketch.write_text(sketch.read_text().replace(example, read_sensors).replace("delay(1000)", ""))
+    passed, *lines = on_an_uno(sketch.parents[2].resolve(), n_lines=4)[0]
+    assert passed == "self-test passed" and ["ALARM" in line for line in lines] == [False, False, True]
+    assert "current = 5.4" in lines[2]
+
+
+def test_the_site_builds_with_no_broken_link():
+    run(
+        sys.executable,
+        "-m",
+        "mkdocs",
+        "build",
+        "--config-file",
+        ROOT / "mkdocs.yml",
+        "--site-dir",
+        Path("site").resolve(),
+    )
+    assert "Rule 1" in Path("site/index.html").read_text()
+
+
+@pytest.mark.parametrize("page", [README, ROOT / "CHANGELOG.md", *DOCS], ids=lambda page: page.name)
+def test_links_lead_somewhere_in_the_repository_too(page):
+    paths = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [path for path in paths if not (page.parent / path).exists()] == []
+
+
+def test_the_reference_is_that_of_the_source():
+    pages = runpy.run_path(ROOT / "docs/tools/reference.py")["pages"]()
+    assert {path: path.read_text() for path in pages} == pages, "run scripts/docs"
+    text, kinds = "".join(pages.values()), [*ESTIMATORS.values(), tsk_edge.TSKAnomalyDetector]
+    assert [name for kind in kinds for name in kind().get_params() if not re.search(f"`{name}[`=]", text)] == []
+    assert [name for name in main.commands if f"## {name}\n" not in text] == []
+    assert [name for name in FAMILIES if f"`{name}`" not in (ROOT / "docs/training.md").read_text()] == []

@@ -88,7 +88,18 @@ class _Commands(click.Group):
                 signal.signal(number, signal.SIG_DFL)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+_CONVENTIONS = """Results go to standard output, and progress and warnings to standard error. Bad input gives one line
+and a non-zero exit status. A command finishes even if nobody reads its reports, so 0 means that the output exists.
+
+An output takes its name only when it is whole. It never replaces an input, a read-only file or data: only an earlier
+output or, for a model or a report, a file with its usual suffix. `-o /dev/stdout` adds to wherever that leads."""
+
+
+@click.group(
+    cls=_Commands,
+    epilog=_CONVENTIONS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(__version__, prog_name="tsk-edge")
 def main() -> None:
     """Train readable fuzzy models, export them, and run them on small CPUs.

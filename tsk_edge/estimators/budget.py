@@ -47,7 +47,7 @@ class Budgeted:
     )
     max_ram: int | str | None = parameter(
         None,
-        "The same for its RAM: the stack, and the state of a stream.",
+        "As `max_flash`, for RAM: the stack, and the state of a stream.",
         Allowed("a size, such as 4096 or '4KB'", lambda size: bool(bytes_in(size))),
         NONE,
     )

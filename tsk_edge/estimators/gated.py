@@ -34,7 +34,9 @@ class GatedEstimator(PublishedEstimator):
     max_features: int | None = parameter(
         64, "At most this many features are kept, however many gates open.", whole(1), NONE
     )
-    max_rules: int | None = parameter(None, "The same for rules.", whole(1), NONE)
+    max_rules: int | None = parameter(
+        None, "At most this many rules are kept, however many gates open.", whole(1), NONE
+    )
     feature_zeta: float | str = parameter(
         "auto",
         "Gates within this share of all gates' range from the widest keep their features. "
@@ -42,7 +44,7 @@ class GatedEstimator(PublishedEstimator):
         _ZETA,
         AUTO,
     )
-    rule_zeta: float | str = parameter("auto", 'The same share for rules. "auto" goes by the family.', _ZETA, AUTO)
+    rule_zeta: float | str = parameter("auto", 'As `feature_zeta`, for rules. "auto" goes by the family.', _ZETA, AUTO)
 
     @abstractmethod
     def _choose(self, sample: Examples, train: Examples, rng: np.random.Generator) -> tuple[Array, Sets]:

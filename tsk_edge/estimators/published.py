@@ -82,7 +82,9 @@ class PublishedEstimator(TSKEstimator):
     ridge_alpha: float | str = parameter(
         "auto", 'The ridge penalty. "auto" picks it by leave-one-out error.', POSITIVE, AUTO
     )
-    device: str = parameter("cpu", "Where torch trains. Predictions run on the CPU, in float64.")
+    device: str = parameter(
+        "cpu", "Where torch trains. It needs float64, and only the CPU is tested. Predictions run on the CPU."
+    )
 
     # What a family says.
 

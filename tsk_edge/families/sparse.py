@@ -80,7 +80,10 @@ class SparseTSK(Budgeted, TSKEstimator):
         None, "At most this many terms in a rule. With 0, rules end in a plain risk or value.", whole(0), NONE
     )
     max_features: int | None = parameter(
-        None, "At most this many features in the whole model. It never reads more than 256.", whole(1), NONE
+        None,
+        "At most this many features in the whole model. Rules with conditions never read more than 256.",
+        whole(1),
+        NONE,
     )
     monotone: Mapping[Any, int] | None = parameter(
         None,
