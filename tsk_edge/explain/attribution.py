@@ -47,6 +47,7 @@ class Explanation:
 
     def _of_target(self, place: int, rule_base: RuleBase) -> "Explanation":
         scores, base, contributions = (part[:, [place]] for part in (self.scores, self.base, self.contributions))
+        contributions[np.abs(contributions) < 1e-12 * np.abs(contributions).max()] = 0  # rounding is no effect
         return replace(self, rule_base=rule_base, scores=scores, base=base, contributions=contributions)
 
     @guarded
