@@ -31,11 +31,12 @@ Entry = tuple[str, str, str]  # a parameter's name, default and text
 def prose(text: str) -> str:
     """Paragraphs on single lines, without click's marks, and with paths into docs/ as links."""
     paragraphs = (" ".join(each.split()) for each in text.replace("\b", "").split("\n\n"))
-    return re.sub(r"docs/(\w+)\.md", r"[\1](../\1.md)", "\n\n".join(paragraphs)).replace("*", r"\*")
+    text = re.sub(r"'\S*\*\S*'", r"`\g<0>`", "\n\n".join(paragraphs))  # Markdown would take a pattern for emphasis
+    return re.sub(r"docs/(\w+)\.md", r"[\1](../\1.md)", text)
 
 
 def commands() -> Iterator[str]:
-    yield "# Commands\n\n`tsk-edge COMMAND --help` prints the same. A default stands in brackets."
+    yield "# Commands\n\n`tsk-edge COMMAND --help` prints the same. A default, or the allowed range, stands in brackets."
     root, described = click.Context(main, info_name="tsk-edge"), {}
     yield prose(main.epilog or "")
     for name in main.list_commands(root):
