@@ -12,11 +12,10 @@ from tsk_edge.exporters.c.code import CCode, Extras
 from tsk_edge.exporters.c.compiler import find_compiler
 from tsk_edge.exporters.c.interface import Interface, with_codes_of
 from tsk_edge.exporters.check import Change, disagreement, reference_for
-from tsk_edge.exporters.destination import check_destination, earlier_interface, files_of, format_of, write_all
+from tsk_edge.exporters.destination import format_of, write_all
 from tsk_edge.exporters.precision import BOARDS, FIXED, MIN_AGREEMENT, TEXT_FORMATS, WEIGHT_TYPES, Precision
 from tsk_edge.exporters.targets import Request, target_for
 from tsk_edge.files import PathLike
-from tsk_edge.fis import fis_notes
 from tsk_edge.guards import guarded
 from tsk_edge.persistence import rule_base_of
 from tsk_edge.rulebase import Inputs, RuleBase
@@ -38,8 +37,9 @@ class ExportReport:
     parity: Parity | None  # None for fixed point, and for C where there is no compiler
     change: Change | None  # what narrow weights or fixed point did
     unread_columns: list[str]  # named input may leave them out; in a matrix or in C, any value will do
-    notes: list[str]  # what the reader of a .fis file must do itself
-    # The rest is for C. Sizes are upper bounds for a Cortex-M or, in an Arduino library, for an AVR.
+    notes: list[str]  # what the user of the file must know or do
+    has_front_end: bool  # whether it takes raw signals
+    # For C. Sizes are upper bounds for a Cortex-M or, in an Arduino library, for an AVR.
     flash_bytes: int | None = None
     ram_bytes: int | None = None  # of stack
     instructions: int | None = None  # an estimate for a Cortex-M0+: one answer with its flag
@@ -49,10 +49,11 @@ class ExportReport:
     avr_ram_bytes: int | None = None
     why_flash_bytes: int | None = None  # what a detector's `why` adds to `flash_bytes` where it is called
     state_bytes: int | None = None  # of the stream and of what is learnt, which the caller owns
+    # For any code.
     input_steps: list[float] | None = None  # for each column, the caller passes (value - offset) / step
     input_offsets: list[float] | None = None
     category_codes: dict[str, dict[str, int]] | None = None  # by column and word
-    interface_changes: list[str] | None = None  # from the header that was replaced; None if there was none
+    interface_changes: list[str] | None = None  # from the code that was replaced; None if there was none
 
 
 @guarded
@@ -134,56 +135,47 @@ def export(
     )
     require_monotone(source)
     read = [given for given in (model, data, scale_from) if isinstance(given, str | os.PathLike)]
-    check_destination(path, format, is_asked_for, read)
-    is_code = format in ("c", "arduino")
-    compiler = find_compiler() if is_code else None
+    destination = target.formats[format](path, is_asked_for)
+    destination.check(read)
+    compiler = find_compiler() if target.needs_compiler else None
     require(
-        not is_code or unchecked or compiler,
+        not target.needs_compiler or unchecked or compiler,
         "there is no C compiler (cc, gcc or clang) that works, to check the code against torch; install one, or give "
         "--unchecked (unchecked=True) to write it all the same",
     )
 
     source, X = _with_data(source, data)
-    if (earlier := earlier_interface(path, format)) is not None:
+    if (earlier := destination.earlier_interface()) is not None:
         extras, (source, X) = replace(extras, earlier=earlier), with_codes_of(earlier, source, X)
     request = Request(source, X, path.stem, weights, min_agreement, extras, compiler)
-    (content, precision, parity, change), small = target.export(request), request.small
-    if isinstance(content, CCode) and format == "arduino":
-        check_board(content, board)
-    files = files_of(content, small, path, format) if isinstance(content, CCode) else {path: content}
+    checked, small = target.export(request), request.small
+    if isinstance(checked.content, CCode) and format == "arduino":
+        check_board(checked.content, board)
+    files = destination.files(checked.content, small)
     write_all(files)
     report = ExportReport(
         files={str(output): len(written) for output, written in files.items()},
         task=source.outputs.task,
-        precision=precision,
+        precision=checked.precision,
         rules=int(source.antecedents.counts.sum()),
         distinct_rules=small.n_rules,
-        parity=parity,
-        change=change,
+        parity=checked.parity,
+        change=checked.change,
         unread_columns=[small.raw_inputs.column_names[column] for column in sorted(small.raw_inputs.unread)],
-        notes=fis_notes(source) if format == "fis" else [],
+        notes=list(checked.notes),
+        has_front_end=source.front_end is not None,
+        **destination.figures(checked.content),
     )
-    return _with_needs(report, content, format, earlier) if isinstance(content, CCode) else report
+    return report if checked.interface is None else _with_interface(report, checked.interface, earlier)
 
 
-def _with_needs(report: ExportReport, code: CCode, format: str, earlier: Interface | None) -> ExportReport:
-    avr_flash, avr_stack = code.on_avr or (None, None)
-    needs = code.on_avr if format == "arduino" and code.on_avr else code.on_arm
+def _with_interface(report: ExportReport, interface: Interface, earlier: Interface | None) -> ExportReport:
     return replace(
         report,
-        flash_bytes=needs.flash,
-        ram_bytes=needs.stack,
-        instructions=code.instructions,
-        worst_push_instructions=code.stream and code.stream.most_spread_instructions,
-        spread_state_bytes=code.stream and code.stream.spread_bytes,
-        avr_flash_bytes=avr_flash,
-        avr_ram_bytes=avr_stack,
-        why_flash_bytes=code.reasons and code.flash_of_why("avr" if format == "arduino" and code.on_avr else "arm"),
-        state_bytes=code.state_bytes,
-        input_steps=code.units.steps.tolist(),
-        input_offsets=code.units.offsets.tolist(),
-        category_codes={c.name: {word: n for n, word in c.words.items()} for c in code.interface.columns if c.words},
-        interface_changes=None if earlier is None else code.interface.changes_from(earlier),
+        input_steps=[column.step for column in interface.columns],
+        input_offsets=[column.offset for column in interface.columns],
+        category_codes={c.name: {word: n for n, word in c.words.items()} for c in interface.columns if c.words},
+        interface_changes=None if earlier is None else interface.changes_from(earlier),
     )
 
 

@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from tsk_edge.errors import quote, require
 from tsk_edge.exporters.c.arduino import is_edited, library_files, library_paths, zipped
@@ -31,6 +32,7 @@ _ARDUINO_HEADERS = """
 
 def _check_header_name(stem: str, is_arduino: bool) -> None:
     """Letter case counts for nothing on Windows and macOS. Plain C is often copied into a sketch's folder too."""
+    prefix_of(stem)  # it checks the name
     name = stem.lower()
     owner = "Arduino" if is_arduino or name in _ARDUINO_HEADERS.split() else "C's library"
     is_taken = name in _C_HEADERS.split() or name in _ARDUINO_HEADERS.split()
@@ -53,50 +55,107 @@ def format_of(path: Path, asked: str | None) -> str:
     return format
 
 
-def check_destination(path: Path, format: str, is_asked_for: bool, inputs: Sequence[PathLike]) -> None:
-    if format == "onnx":
+class Destination:
+    """Where an export goes. Each format has a subclass, which its target names."""
+
+    def __init__(self, path: Path, is_asked_for: bool) -> None:
+        self.path, self.is_asked_for = path, is_asked_for  # or else the format follows from the name
+
+    def check(self, inputs: Sequence[PathLike]) -> None:
+        """Refuses, before any long work, a name that will not do or a file that must stay."""
+        raise NotImplementedError
+
+    def earlier_interface(self) -> Interface | None:
+        """Of the code that this export replaces."""
+        return None
+
+    def files(self, content: Any, rule_base: RuleBase) -> dict[Path, bytes]:
+        return {self.path: content}
+
+    def figures(self, content: Any) -> dict[str, Any]:
+        """The fields of the report that only this format has."""
+        return {}
+
+
+class OnnxFile(Destination):
+    def check(self, inputs: Sequence[PathLike]) -> None:
+        path, suffixes = self.path, ", ".join(FORMATS.values())
         check_output(path, ONNX, inputs)
-        suffixes = ", ".join(FORMATS.values())
         require(
-            is_asked_for or is_stream(path) or path.suffix.lower() in ("", ".onnx"),
+            self.is_asked_for or is_stream(path) or path.suffix.lower() in ("", ".onnx"),
             f"there is no format with the suffix {quote(path.suffix)}; use {suffixes}, or give --format",
         )
-        return
-    if format in TEXT_FORMATS:
-        check_text_output(path, inputs)
-        return
-    prefix_of(path.stem)  # it checks the name
-    _check_header_name(path.stem, is_arduino=format == "arduino")
-    if format == "c":
-        outputs = [path, path.with_suffix(".h")]
-    elif path.suffix or not path.is_dir():
-        require(path.suffix or not path.exists(), f"{path} exists and is not a folder; choose another name")
-        outputs = [path]
-    else:
-        outputs = [path / name for name in library_paths(path.stem) if (path / name).parent.exists()]
-    for output in outputs:
-        check_output(output, C_CODE if format == "c" else ARDUINO, inputs)
-        if output.suffix == ".ino" and output.exists():
-            require(not is_edited(output.read_bytes()), f"{output} was edited; move it out of the library first")
 
 
-def earlier_interface(path: Path, format: str) -> Interface | None:
-    """Of the header that this export replaces."""
-    prefix, header = prefix_of(path.stem) if format in ("c", "arduino") else "", f"{path.stem}.h"
-    with suppress(OSError, KeyError, zipfile.BadZipFile):
-        if format == "c":
-            return read_interface(path.with_name(header).read_text("latin-1"), prefix)
-        if format == "arduino":
-            library = zipfile.Path(path) / prefix if path.suffix else path
-            return read_interface((library / "src" / header).read_bytes().decode("latin-1"), prefix)
-    return None
+class TextFile(Destination):
+    def check(self, inputs: Sequence[PathLike]) -> None:
+        check_text_output(self.path, inputs)
 
 
-def files_of(code: CCode, rule_base: RuleBase, path: Path, format: str) -> dict[Path, bytes]:
-    if format == "c":
-        return {path: code.source.encode(), path.with_suffix(".h"): code.header.encode()}
-    files = library_files(rule_base, code)
-    return {path: zipped(code.prefix, files)} if path.suffix else {path / name: files[name] for name in files}
+class CFiles(Destination):
+    """A source file, and its header beside it."""
+
+    def check(self, inputs: Sequence[PathLike]) -> None:
+        _check_header_name(self.path.stem, is_arduino=False)
+        for output in (self.path, self.path.with_suffix(".h")):
+            check_output(output, C_CODE, inputs)
+
+    def _header(self) -> bytes:
+        return self.path.with_suffix(".h").read_bytes()
+
+    def earlier_interface(self) -> Interface | None:
+        with suppress(OSError, KeyError, zipfile.BadZipFile):
+            return read_interface(self._header().decode("latin-1"), prefix_of(self.path.stem))
+        return None
+
+    def files(self, content: CCode, rule_base: RuleBase) -> dict[Path, bytes]:
+        return {self.path: content.source.encode(), self.path.with_suffix(".h"): content.header.encode()}
+
+    def _core(self, code: CCode) -> str:
+        return "arm"
+
+    def figures(self, content: CCode) -> dict[str, Any]:
+        code, core = content, self._core(content)
+        needs, (avr_flash, avr_stack) = code.tally.needs(core), code.on_avr or (None, None)
+        return {
+            "flash_bytes": needs.flash,
+            "ram_bytes": needs.stack,
+            "instructions": code.instructions,
+            "worst_push_instructions": code.stream and code.stream.most_spread_instructions,
+            "spread_state_bytes": code.stream and code.stream.spread_bytes,
+            "avr_flash_bytes": avr_flash,
+            "avr_ram_bytes": avr_stack,
+            "why_flash_bytes": code.reasons and code.flash_of_why(core),
+            "state_bytes": code.state_bytes,
+        }
+
+
+class ArduinoLibrary(CFiles):
+    """A .zip or a folder."""
+
+    def check(self, inputs: Sequence[PathLike]) -> None:
+        path = self.path
+        _check_header_name(path.stem, is_arduino=True)
+        if path.suffix or not path.is_dir():
+            require(path.suffix or not path.exists(), f"{path} exists and is not a folder; choose another name")
+            outputs = [path]
+        else:
+            outputs = [path / name for name in library_paths(path.stem) if (path / name).parent.exists()]
+        for output in outputs:
+            check_output(output, ARDUINO, inputs)
+            if output.suffix == ".ino" and output.exists():
+                require(not is_edited(output.read_bytes()), f"{output} was edited; move it out of the library first")
+
+    def _header(self) -> bytes:
+        library = zipfile.Path(self.path) / prefix_of(self.path.stem) if self.path.suffix else self.path
+        return (library / "src" / f"{self.path.stem}.h").read_bytes()
+
+    def files(self, content: CCode, rule_base: RuleBase) -> dict[Path, bytes]:
+        path, files = self.path, library_files(rule_base, content)
+        return {path: zipped(content.prefix, files)} if path.suffix else {path / name: files[name] for name in files}
+
+    def _core(self, code: CCode) -> str:
+        return "avr" if code.on_avr else "arm"
 
 
 def write_all(files: dict[Path, bytes]) -> None:

@@ -1,7 +1,8 @@
 """The registry of targets. Each chooses its own precision, builds its file and holds it to torch."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from tsk_edge.errors import TskEdgeError, require, without_warnings
 from tsk_edge.exporters.c.code import CCode, Extras
-from tsk_edge.exporters.c.compiler import Executable, compiled
+from tsk_edge.exporters.c.compiler import Executable, Runnable, compiled
 from tsk_edge.exporters.c.fixed.model import build_fixed, within_reach
 from tsk_edge.exporters.c.fixed.units import coarse_channel
 from tsk_edge.exporters.c.fixed.weights import eight_bit
@@ -18,10 +19,11 @@ from tsk_edge.exporters.c.interface import Interface, units_of
 from tsk_edge.exporters.c.model import build_c
 from tsk_edge.exporters.c.offsets import float_offsets, less_offsets
 from tsk_edge.exporters.check import Change, Reference, disagreement, measure_change, measure_near_limit, reference_for
+from tsk_edge.exporters.destination import ArduinoLibrary, CFiles, Destination, OnnxFile, TextFile
 from tsk_edge.exporters.fast_paths import is_forest
 from tsk_edge.exporters.onnx.model import build_onnx
 from tsk_edge.exporters.precision import FIXED, Precision, as_stored, precisions
-from tsk_edge.fis import check_fis, fis_text
+from tsk_edge.fis import check_fis, fis_notes, fis_text
 from tsk_edge.rule_text.reader import read_rules
 from tsk_edge.rule_text.writer import rules_text
 from tsk_edge.rulebase import RuleBase
@@ -35,6 +37,7 @@ from tsk_edge.training.network import torch_scores
 
 _OF_A_TEXT = Precision("float64", "float64", "float64", "float64")
 _NEGLIGIBLE_PROBABILITY, _NEGLIGIBLE_SHARE = 0.005, 0.002  # the latter of a target's range
+Start = Callable[[CCode, RuleBase], AbstractContextManager[Runnable]]  # how fixed-point code is run for its check
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ class Checked(NamedTuple):
     precision: Precision
     parity: Parity | None  # None where answers are only meant to be near, or could not be run
     change: Change | None
+    interface: Interface | None = None  # of code
+    notes: Sequence[str] = ()
 
 
 def _first_right_onnx(rule_base: RuleBase, reference: Reference, weights: str) -> tuple[bytes, Precision, Parity]:
@@ -120,11 +125,11 @@ def _float_c(request: Request) -> Checked:
     for precision, offsets in _float_choices(small, ladder, extras.earlier):
         code = build_c(small, precision, request.stem, extras, offsets)
         if request.compiler is None:
-            return Checked(code, precision, None, change)
+            return Checked(code, precision, None, change, code.interface)
         with compiled(code, small, request.compiler, extras.self_test) as executable:
             parity = reference.check(executable.results, goes_row_by_row=True)
             if not parity.failed_rows and executable.self_test() == 0:
-                return Checked(code, precision, parity, change)
+                return Checked(code, precision, parity, change, code.interface)
     require(parity.failed_rows, "the C code fails its own self-test; nothing was written")
     raise TskEdgeError(f"{disagreement('the C code', parity)}; nothing was written")
 
@@ -139,37 +144,39 @@ def _eight_bits_will_do(request: Request) -> bool:
     return all((np.abs(rounded.values(X) - small.values(X)) <= most).all() for X in rows)
 
 
-def _near_limit(executable: Executable, compiler: str) -> Change:
+def _near_limit(running: Runnable, start: Start) -> Change:
     """No made-up signal comes near a detector's limit, so the probes are then features, for its modes alone."""
-    if executable.rule_base.front_end is None:
-        return measure_near_limit(executable.rule_base, executable.results)
-    modes = replace(executable.rule_base, front_end=None)
-    with compiled(build_fixed(modes, "modes", Extras()), modes, compiler, has_self_test=False) as of_modes:
+    if running.rule_base.front_end is None:
+        return measure_near_limit(running.rule_base, running.results)
+    modes = replace(running.rule_base, front_end=None)
+    with start(build_fixed(modes, running.code.stem, Extras()), modes) as of_modes:
         return measure_near_limit(modes, of_modes.results)
 
 
-def _measured_fixed(request: Request, extras: Extras) -> tuple[CCode, Change | None]:
+def _measured_fixed(request: Request, extras: Extras, start: Start | None) -> tuple[CCode, Change | None]:
     """The code, and how its answers differ from the source model's, with the rounding of the input."""
     choices = {"in_eight_bits": _eight_bits_will_do(request), "may_unroll": request.small.card.max_flash is None}
     build = partial(build_fixed, request.small, request.stem, extras, **choices)
     code, source = build(), request.source
-    if request.compiler is None:
+    if start is None:
         require(not extras.self_test, "a fixed-point self-test needs a C compiler (cc, gcc or clang) on this machine")
         return code, None
     if request.data is None and not source.is_detector:  # made-up windows can lie far out, where saturating is right
         source = within_reach(source)
-    with compiled(code, request.small, request.compiler, extras.self_test) as executable:
-        change = measure_change(source, executable.results, request.data)
+    with start(code, request.small) as running:
+        change = measure_change(source, running.results, request.data)
         if source.is_detector:
-            change = replace(change, near_limit=_near_limit(executable, request.compiler))
-        return build(test_checksum=executable.self_test()) if extras.self_test else code, change
+            change = replace(change, near_limit=_near_limit(running, start))
+        if extras.self_test and isinstance(running, Executable):
+            code = build(test_checksum=running.self_test())
+    return code, change
 
 
-def _fixed_c(request: Request) -> Checked:
+def _checked_fixed(request: Request, start: Start | None) -> tuple[CCode, Change | None]:
     least, small = request.min_agreement, request.small
-    code, change = _measured_fixed(request, request.extras)
+    code, change = _measured_fixed(request, request.extras, start)
     if request.extras.earlier and change and change.least_agreement < least:
-        code, change = _measured_fixed(request, replace(request.extras, keeps_units=False))
+        code, change = _measured_fixed(request, replace(request.extras, keeps_units=False), start)
     coarse = coarse_channel(small)  # probes would not show what that does
     require(
         coarse is None or request.data is not None or not least,
@@ -177,6 +184,15 @@ def _fixed_c(request: Request) -> Checked:
     )
     if change is not None:
         change.require_agreement(least, "fixed point keeps", f"{coarse}: use float" if coarse else "use float")
+    return code, change
+
+
+def _fixed_c(request: Request) -> Checked:
+    def start(code: CCode, rule_base: RuleBase) -> AbstractContextManager[Runnable]:
+        assert request.compiler is not None
+        return compiled(code, rule_base, request.compiler, has_self_test=f"{code.prefix}_self_test(" in code.header)
+
+    (code, change), small = _checked_fixed(request, start if request.compiler else None), request.small
     # An estimator cannot see a Pipeline's imputer, nor a front end that is not the very step before it.
     budget = small.card.max_flash
     if budget is not None and (flash := build_fixed(small, "model", Extras()).on_arm.flash) > budget:
@@ -185,7 +201,7 @@ def _fixed_c(request: Request) -> Checked:
             "put Windows or Lags right before the estimator, and use its impute= in place of an imputer",
             stacklevel=4,
         )
-    return Checked(code, code.precision, None, change)
+    return Checked(code, code.precision, None, change, code.interface)
 
 
 def _rules(request: Request) -> Checked:
@@ -202,27 +218,31 @@ def _rules(request: Request) -> Checked:
 def _fis(request: Request) -> Checked:
     text = fis_text(request.source, request.stem)
     check_fis(text, request.source, request.data)
-    return Checked(text.encode(), _OF_A_TEXT, None, None)
+    return Checked(text.encode(), _OF_A_TEXT, None, None, notes=fis_notes(request.source))
 
 
 class ExportTarget(NamedTuple):
     name: str
-    formats: tuple[str, ...]
+    formats: dict[str, type[Destination]]
     arithmetic: str
     options: tuple[str, ...]  # that it can do
     needs: str  # what a user gives to get it
     export: Callable[[Request], Checked]
 
+    @property
+    def needs_compiler(self) -> bool:
+        return self.formats == _C
 
-_C = "c", "arduino"
+
+_C: dict[str, type[Destination]] = {"c": CFiles, "arduino": ArduinoLibrary}
 TARGETS = [
     ExportTarget("float C", _C, "float", ("--weights", "--self-test", "--learn"), "--format c or arduino", _float_c),
     ExportTarget(
         "fixed point", _C, FIXED, ("--self-test", "--float-wrapper", "--learn"), "--arithmetic fixed", _fixed_c
     ),
-    ExportTarget("ONNX", ("onnx",), "float", ("--weights",), "--format onnx", _onnx),
-    ExportTarget("a .rules file", ("rules",), "float", (), "--format rules", _rules),
-    ExportTarget("a .fis file", ("fis",), "float", (), "--format fis", _fis),
+    ExportTarget("ONNX", {"onnx": OnnxFile}, "float", ("--weights",), "--format onnx", _onnx),
+    ExportTarget("a .rules file", {"rules": TextFile}, "float", (), "--format rules", _rules),
+    ExportTarget("a .fis file", {"fis": TextFile}, "float", (), "--format fis", _fis),
 ]
 
 

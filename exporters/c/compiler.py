@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -47,12 +48,17 @@ def _run(command: list[str | Path], doing: str, stdin: bytes = b"") -> bytes:
 
 
 @dataclass(frozen=True)
-class Executable:
-    path: Path
+class Runnable(ABC):
+    """Exported code, as it runs on this machine."""
+
     code: CCode
     rule_base: RuleBase
 
-    def _as_passed(self, X: Array) -> Array:
+    @abstractmethod
+    def table(self, X: Array) -> Array:
+        """For each raw row, the index, the novelty, the flag and the outputs, in the code's own units."""
+
+    def as_passed(self, X: Array) -> Array:
         """Raw rows, as the header tells a caller to pass them."""
         inputs, units = self.rule_base.raw_inputs, self.code.units
         if not self.code.interface.is_fixed:
@@ -61,23 +67,27 @@ class Executable:
         return units.integers(np.where(np.isin(X, inputs.marker_values) & inputs.holds_numbers, np.nan, X))
 
     def results(self, X: Array) -> Results:
-        if self.rule_base.takes_clips:
-            rows = b"".join(np.uint64(len(clip)).tobytes() + self._as_passed(clip).tobytes() for clip in X)
-        else:
-            rows = self._as_passed(X).tobytes()
-        written = _run([self.path], "running", rows)
-        table, is_fixed = (
-            np.frombuffer(written, self.code.precision.output).reshape(len(X), -1),
-            self.code.interface.is_fixed,
-        )
+        table, is_fixed = self.table(X), self.code.interface.is_fixed
         results = self.rule_base.outputs.results(
             self.code.output_units.values(table[:, 3:]) if is_fixed else table[:, 3:]
         )
-        if CLASS_INDEX in results:  # the C code's own, not one worked out here
+        if CLASS_INDEX in results:  # the code's own, not one worked out here
             results[CLASS_INDEX] = table[:, 0].astype(np.int64)
         if ANOMALY in results:
             results[ANOMALY] = table[:, 0] == 1
         return results | {UNFAMILIAR: table[:, 2] != 0} | ({} if is_fixed else {NOVELTY: table[:, 1]})
+
+
+@dataclass(frozen=True)
+class Executable(Runnable):
+    path: Path
+
+    def table(self, X: Array) -> Array:
+        if self.rule_base.takes_clips:
+            rows = b"".join(np.uint64(len(clip)).tobytes() + self.as_passed(clip).tobytes() for clip in X)
+        else:
+            rows = self.as_passed(X).tobytes()
+        return np.frombuffer(_run([self.path], "running", rows), self.code.precision.output).reshape(len(X), -1)
 
     def self_test(self) -> int:
         return int(_run([self.path, "self-test"], "running"))
@@ -93,4 +103,4 @@ def compiled(code: CCode, rule_base: RuleBase, compiler: str, has_self_test: boo
             path.write_text(text, encoding="ascii")
         # -Og compiles in two thirds of the time of -O1, and compiling takes longer than running.
         _run([compiler, "-Og", "-ffp-contract=off", *sources, "-o", program, "-lm"], "compiling")
-        yield Executable(program, code, rule_base)
+        yield Executable(code, rule_base, program)

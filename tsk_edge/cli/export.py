@@ -69,11 +69,13 @@ def _c_entries(report: "ExportReport", is_arduino: bool) -> list[tuple[str, str]
         entries.append(("a call of push_spread", f"up to {report.worst_push_instructions:,} instructions, {state}"))
     if report.state_bytes:
         entries.append(("your program holds", f"{report.state_bytes:,} bytes of state"))
-    if report.interface_changes:
-        entries.append(("CHANGED", f"{'; '.join(report.interface_changes)}: check your firmware against the header"))
-    elif report.interface_changes is not None:
-        entries.append(("firmware", "stays right: the earlier header's columns, units and codes are kept"))
     return entries
+
+
+def _interface_entries(changes: list[str] | None) -> list[tuple[str, str]]:
+    if changes:
+        return [("CHANGED", f"{'; '.join(changes)}: check your firmware against the new ones")]
+    return [] if changes is None else [("firmware", "stays right: the earlier columns, units and codes are kept")]
 
 
 def _verdict_entries(change: "Change", near_limit: "Change", has_front_end: bool) -> list[tuple[str, str]]:
@@ -91,7 +93,7 @@ def _check_entries(report: "ExportReport") -> list[tuple[str, str]]:
     if report.parity is not None:
         return parity_entries(report.parity, report.task, report.change)
     if report.change is not None and report.change.near_limit is not None:
-        return _verdict_entries(report.change, report.change.near_limit, bool(report.worst_push_instructions))
+        return _verdict_entries(report.change, report.change.near_limit, report.has_front_end)
     if report.precision.arithmetic == FIXED and report.change is not None:
         flags = f"{report.change.flag_agreement:.1%} of them keep it"
         return [("against torch", _effect(report.change, report.task)), ("unfamiliar flag", flags)]
@@ -170,6 +172,6 @@ def export(
         entries.append(("not read", f"{listing(report.unread_columns)}; named input may leave them out"))
     if report.flash_bytes:
         entries += _c_entries(report, is_arduino=format_of(Path(output), file_format) == "arduino")
-    show_entries(entries + _check_entries(report))
+    show_entries(entries + _interface_entries(report.interface_changes) + _check_entries(report))
     for line in report.notes:
         show(line)
