@@ -4,6 +4,7 @@ import shutil
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")  # "all cores" is one, as the tests themselves use the others
 
 import numpy as np
 import pytest

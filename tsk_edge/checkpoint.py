@@ -52,6 +52,7 @@ def _digest(header: str, arrays: Mapping[str, Array]) -> str:
 def write_checkpoint(checkpoint: Checkpoint, path: PathLike) -> None:
     check_output(path, CHECKPOINT)
     parameters = dict(checkpoint.parameters)
+    parameters.pop("n_jobs", None)  # it suits a machine, and changes no model
     if isinstance(parameters.get("class_weight"), Mapping):  # JSON would turn its keys into text
         parameters["class_weight"] = list(parameters["class_weight"].items())
     training = {"parameters": parameters, "history": checkpoint.history, "ridge_alpha": checkpoint.ridge_alpha}

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 _EXTRAS = {
-    "train": {"torch", "sklearn", "scipy", "onnx", "jinja2", "typing_extensions"},
+    "train": {"torch", "sklearn", "scipy", "onnx", "jinja2", "typing_extensions", "joblib", "threadpoolctl"},
     "serve": {"starlette", "uvicorn", "h11", "prometheus_client"},
     "capture": {"serial"},
     "inspect": {"matplotlib", "jinja2"},

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, TOOLS, assert_same_answers, cli, public_data, run, tool
+from sklearn.datasets import load_diabetes
 from zoo import export_case, fitted
 
 import tsk_edge
@@ -29,8 +30,11 @@ def test_from_the_occupancy_data_to_programs_in_python_and_c():
     assert run("./a.out").startswith("occupied: 1")
 
 
-def test_a_grid_search_on_dask():
-    assert float(run(sys.executable, EXAMPLES / "dask_search.py").split()[-1]) > 0.9
+def test_a_grid_search_and_a_models_own_folds_on_dask():
+    words = run(sys.executable, EXAMPLES / "dask_search.py").split()
+    assert int(words[0]) >= 4 and float(words[-1]) > 0.9  # the first of five folds is fitted by the client
+    tsk_edge.SparseTSKRegressor(max_rules=4, random_state=0).fit(*load_diabetes(return_X_y=True)).save("alone.pt")
+    assert Path("sparse.pt").read_bytes() == Path("alone.pt").read_bytes()
     _, X, _ = fitted("ayatsk-classifier-wine")
     assert tsk_edge.Predictor("best.onnx").predict(X[[0, -1]]).tolist() == [0, 2]
 

@@ -4,7 +4,6 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -24,7 +23,6 @@ from tsk_edge.cli.training import (
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.data.folds import Split
 from tsk_edge.errors import TskEdgeError, needs_extra, quote, require
-from tsk_edge.progress import progress_bar
 from tsk_edge.registry import FAMILIES
 from tsk_edge.wording import counted, size_text
 
@@ -47,12 +45,14 @@ def _families(options: tuple[str, ...]) -> list[str]:
     return list(dict.fromkeys(families))
 
 
-def _estimators(families: list[str], task: str, parameters: dict[str, Any]) -> dict[str, "TSKEstimator"]:
+def _estimators(families: list[str], task: str, parameters: dict[str, Any], n_jobs: int) -> dict[str, "TSKEstimator"]:
     """Each model takes those of the parameters that it has."""
     from tsk_edge.estimators.linear import LINEAR
     from tsk_edge.families import estimator_for
 
-    estimators = {family: estimator_for(family, task)(random_state=0) for family in families}
+    estimators = {
+        family: estimator_for(family, task)(random_state=0, n_jobs=n_jobs, verbose=True) for family in families
+    }
     linear = LINEAR[task]
     known = list(
         dict.fromkeys(name for estimator in (linear(), *estimators.values()) for name in estimator.get_params())
@@ -72,20 +72,16 @@ def _estimators(families: list[str], task: str, parameters: dict[str, Any]) -> d
             estimator.check_parameters()
         except TskEdgeError as error:
             raise TskEdgeError(f"{family}: {error}") from None
-    return estimators | {_LINEAR: linear(impute=parameters.get("impute"))}
+    return estimators | {_LINEAR: linear(impute=parameters.get("impute"), n_jobs=n_jobs, verbose=True)}
 
 
 def _measure(data: Dataset, estimator: "TSKEstimator", splits: list[Split], path: Path) -> Row:
     """The quality is from the folds. The rest is of the model that `train` would save, which is left at `path`."""
-    from tsk_edge.estimators.cross_validation import cross_validate
+    from tsk_edge.estimators.cross_validation import CrossValidation
     from tsk_edge.estimators.train import train
 
-    with progress_bar(" ", len(splits) + 1, wanted=True) as after_fit:
-        held_out, start = cross_validate(data, estimator, splits, after_fit), perf_counter()
-        rule_base, _, quality = train(data, estimator, held_out)
-        seconds = perf_counter() - start
-        report = tsk_edge.export(replace(rule_base, front_end=data.front_end), path)
-        after_fit()
+    rule_base, _, quality, seconds = train(data, estimator, CrossValidation(splits))
+    report = tsk_edge.export(replace(rule_base, front_end=data.front_end), path)
     size = {"rules": report.distinct_rules, "features": len(rule_base.columns_that_count)}
     return {"quality": quality, **size, "file_bytes": path.stat().st_size, "fit_seconds": seconds}
 
@@ -160,7 +156,7 @@ def compare(
     with needs_extra("train"):
         from tsk_edge.estimators.cross_validation import splits_of
 
-    estimators = _estimators(families, dataset.task.name, training.parameters)
+    estimators = _estimators(families, dataset.task.name, training.parameters, training.n_jobs)
     training.announce(f"Comparing {counted(len(estimators), 'model')}", dataset)
     splits = splits_of(dataset, folds)
     require(splits, TOO_FEW_TO_MEASURE)

@@ -37,12 +37,12 @@ if TYPE_CHECKING:
 _MOST_NAMED = 20
 
 
-def _estimator(family: str, task: str, parameters: dict[str, Any]) -> "TSKEstimator":
+def _estimator(family: str, task: str, parameters: dict[str, Any], n_jobs: int) -> "TSKEstimator":
     from tsk_edge.families import estimator_for
     from tsk_edge.families.written import TUNED
 
     kind = TUNED[task] if family == WRITTEN else estimator_for(family, task)
-    estimator = kind(random_state=0, verbose=True)
+    estimator = kind(random_state=0, n_jobs=n_jobs, verbose=True)
     for name in parameters:
         if name not in estimator.get_params():
             advice = unknown_parameter(name, task, list(estimator.get_params()))
@@ -123,7 +123,7 @@ def _train_detector(paths: tuple[str, ...], training: Training, output: str, as_
         from tsk_edge.checkpoint import write_checkpoint
         from tsk_edge.estimators.train import train
 
-    detector: Any = _estimator(DETECTOR, ANOMALY.name, training.parameters)
+    detector: Any = _estimator(DETECTOR, ANOMALY.name, training.parameters, training.n_jobs)
     data = training.read(paths)
     training.announce(f"Training {type(detector).__name__}", data)
     rule_base, noun = train(data, detector).rule_base, training.noun(data)
@@ -227,22 +227,23 @@ def train(
         parameters["positive"] = _positive_label(dataset, positive)
     with needs_extra("train"):
         from tsk_edge.checkpoint import write_checkpoint
-        from tsk_edge.estimators.cross_validation import cross_validate, splits_of
+        from tsk_edge.estimators.cross_validation import CrossValidation, splits_of
         from tsk_edge.estimators.train import train
 
-    estimator, held_out = _estimator(family, dataset.task.name, parameters), None
+    estimator, validation = _estimator(family, dataset.task.name, parameters, training.n_jobs), None
     training.announce(f"Tuning {start}" if start else f"Training {type(estimator).__name__}", dataset)
     if folds != 0:
         splits = splits_of(dataset, folds)
         require(splits, f"{TOO_FEW_TO_MEASURE}; give --folds 0 to train without")
-        held_out = replace(cross_validate(dataset, estimator, splits), recall=recall)
-        if start and parameters["start"].card.training_rows:
-            held_out = replace(held_out, method=f"{held_out.method}; any row that the start has seen flatters it")
-    rule_base, _, quality = train(dataset, estimator, held_out)
+        is_flattered = start and parameters["start"].card.training_rows
+        validation = CrossValidation(
+            splits, recall, "; any row that the start has seen flatters it" if is_flattered else ""
+        )
+    rule_base, _, quality, _ = train(dataset, estimator, validation)
     write_checkpoint(estimator._checkpoint_of(replace(rule_base, front_end=dataset.front_end)), output)
     if telling := telling_blanks_text(rule_base):
         note(f"Warning: {telling}")
-    candidates, method = getattr(estimator, "candidates_", []), held_out and held_out.method
+    candidates, method = getattr(estimator, "candidates_", []), validation and rule_base.card.validation
     agreement = getattr(estimator, "teacher_agreement_", None)
     if as_json:
         report = {"file": output, "family": family, "rows": len(dataset.X), "features": dataset.X.shape[1]}

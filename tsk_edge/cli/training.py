@@ -121,6 +121,7 @@ class Training:
     parameters: dict[str, Any]
     signal: SignalOptions
     reading: ReadOptions
+    n_jobs: int
 
     def __post_init__(self) -> None:
         has, is_detector = self.parameters.get, self.roles.are_for_a_detector
@@ -165,7 +166,9 @@ class Training:
             lags.framing()  # it checks the numbers, before the file is read
             return lagged_dataset(read_dataset(paths, of_samples, reading), lags, reading.note)
         words = None if signal.statistics is None else [word.strip().lower() for word in signal.statistics.split(",")]
-        wishes = Wishes(signal.window, signal.hop, signal.rate, words, signal.bands, signal.slices, self.parameters)
+        wishes = Wishes(
+            signal.window, signal.hop, signal.rate, words, signal.bands, signal.slices, self.parameters, self.n_jobs
+        )
         wishes.framing()  # and so does this
         if not self.has_labels_in_paths(paths):
             return windowed_dataset(read_dataset(paths, of_samples, reading), wishes, reading.note)
@@ -298,6 +301,12 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         help="Read the target's N earlier values too (NARX), and as many of the other columns unless --lags says.",
     ),
     click.option("--spectrum", metavar="LIST", help="Rows are spectra: any of snv, smooth, derivative, derivative2."),
+    click.option(
+        "--jobs",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Fit the folds in up to N processes. The model is the same for any N. [all cores]",
+    ),
 ]
 
 
@@ -305,7 +314,7 @@ def training_options(command: Command) -> Command:
     """Adds these options and the reader's. The command receives them all as `training`."""
 
     @wraps(command)
-    def with_training(*, settings: tuple[str, ...], reading: ReadOptions, **arguments: Any) -> None:
+    def with_training(*, settings: tuple[str, ...], reading: ReadOptions, jobs: int | None, **arguments: Any) -> None:
         parameters = dict(map(_setting, settings))
         for name in _PARAMETER_OPTIONS:
             if (value := arguments.pop(name)) is not None:
@@ -314,7 +323,7 @@ def training_options(command: Command) -> Command:
             require("monotone" not in parameters, "give --increasing and --decreasing, or --set monotone, not both")
             parameters["monotone"] = effects
         roles, signal = take_options(Roles, arguments), take_options(SignalOptions, arguments)
-        command(training=Training(roles, parameters, signal, reading), **arguments)
+        command(training=Training(roles, parameters, signal, reading, jobs or -1), **arguments)
 
     with_all = table_options(with_training)
     bad_rows_option(with_all)

@@ -36,6 +36,7 @@ from tsk_edge.estimators.parameters import (
     instance,
     one_of,
     parameter,
+    whole,
     with_parameters,
 )
 from tsk_edge.estimators.train import train
@@ -82,6 +83,12 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         NONE,
         instance("a RandomState", np.random.RandomState),
     )
+    n_jobs: int | None = parameter(
+        None,
+        "Processes for folds, or -1 for all cores. None follows `joblib.parallel_config`. It never changes the model.",
+        Allowed("a whole number other than 0", lambda count: whole(-(10**9)).holds(count) and count != 0),
+        NONE,
+    )
     verbose: bool = parameter(False, "Show a progress bar, on a terminal.")
 
     _selection = Selection()
@@ -100,9 +107,9 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         """How the model takes these rows."""
         return data.inputs(impute=self.impute is not None)
 
-    def _measured(self, rule_base: RuleBase, data: Dataset) -> RuleBase:
-        """With its quality and intervals, where finding those takes work of its own."""
-        return rule_base
+    def _measured_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
+        """`_fit_rules`, with their quality and intervals where finding those takes work of its own."""
+        return self._fit_rules(data, outputs)
 
     # What a task says.
 
@@ -118,7 +125,7 @@ class TSKEstimator(Readable, BaseEstimator, ABC):
         """The scores to aim for, rows x outputs."""
 
     def _for_a_fold(self) -> Self:
-        return clone(self)
+        return clone(self).set_params(n_jobs=1, verbose=False)
 
     # The course of `fit`.
 

@@ -1,7 +1,8 @@
 """Measures a model on held-out rows, beside a linear model and beside guessing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,10 @@ from tsk_edge.data.folds import FOLDS, Split
 from tsk_edge.data.tasks import Task
 from tsk_edge.errors import require
 from tsk_edge.estimators.base import TSKEstimator
+from tsk_edge.estimators.frames import without_rows_of_table
 from tsk_edge.estimators.linear import LINEAR
 from tsk_edge.estimators.train import fit_rules
+from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Classes, Outputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.free_run import Feedback, persistence, steps_of, with_rmses
@@ -34,8 +37,10 @@ class _Answers(NamedTuple):
     guess: Array  # the training rows' mean, or their classes' shares
 
 
-def _answers(data: Dataset, estimator: TSKEstimator, split: Split) -> tuple[_Answers, dict[str, Array]]:
-    """With those of a NARX model's free runs and of persistence, by the names of their figures."""
+_Fold = tuple[_Answers, dict[str, Array]]  # with those of a NARX model's free runs and of persistence, by name
+
+
+def _answers(data: Dataset, estimator: TSKEstimator, split: Split) -> _Fold:
     train, X, task = data.fold(split[0]), data.X[split[1]], data.task
     models = [fit_rules(train, each) for each in (estimator._for_a_fold(), LINEAR[task.name](impute=estimator.impute))]
     answers = [torch_values(model, X) for model in models]
@@ -116,25 +121,38 @@ def splits_of(data: Dataset, n_folds: int | None) -> list[Split]:
     return [(train, test) for train, test in splits if len(test) and data.task.can_learn(data.y[train])]
 
 
-def cross_validate(
-    data: Dataset, estimator: TSKEstimator, splits: list[Split], after_fold: Callable[[], None] = lambda: None
-) -> HeldOut:
-    scheme, by_fold = data.scheme, []
-    for split in splits:
-        by_fold.append(_answers(data, estimator, split))
-        after_fold()
-    answers, dynamic = zip(*by_fold, strict=True)
-    rows, ends = np.concatenate([test for _, test in splits]), np.cumsum([len(test) for _, test in splits])
-    evidence = scheme.units[rows]
-    if scheme.kind in ("blocks", "periods"):
-        evidence = np.searchsorted(np.sort(evidence), evidence) * _STRETCHES // len(rows)
-    return HeldOut(
-        data.task,
-        scheme.method(len(splits), data.y, data.task),
-        [slice(end - len(test), end) for end, (_, test) in zip(ends, splits, strict=True)],
-        scheme.kind == "periods",
-        estimator._start_outputs(data)[0].truth_of(data.y[rows]),
-        _Answers(*map(np.concatenate, zip(*answers, strict=True))),
-        evidence,
-        {name: np.concatenate([each[name] for each in dynamic]) for name in dynamic[0]},
-    )
+@dataclass(frozen=True)
+class CrossValidation:
+    """How `train` is to measure a model."""
+
+    splits: list[Split]
+    recall: float | None = None  # that the model's threshold is to reach
+    caveat: str = ""  # to follow the method's name
+
+    def tasks(self, data: Dataset, estimator: TSKEstimator) -> list[Callable[[], _Fold]]:
+        data, estimator = without_rows_of_table(data), estimator._for_a_fold()
+        return [partial(_answers, data, estimator, split) for split in self.splits]
+
+    def held_out(self, data: Dataset, estimator: TSKEstimator, results: Iterable[_Fold]) -> HeldOut:
+        """From the tasks' results."""
+        scheme, splits, by_fold = data.scheme, self.splits, []
+        with progress_bar("Measuring", len(splits), estimator.verbose) as after_fold:
+            for result in results:
+                by_fold.append(result)
+                after_fold()
+        answers, dynamic = zip(*by_fold, strict=True)
+        rows, ends = np.concatenate([test for _, test in splits]), np.cumsum([len(test) for _, test in splits])
+        evidence = scheme.units[rows]
+        if scheme.kind in ("blocks", "periods"):
+            evidence = np.searchsorted(np.sort(evidence), evidence) * _STRETCHES // len(rows)
+        return HeldOut(
+            data.task,
+            scheme.method(len(splits), data.y, data.task) + self.caveat,
+            [slice(end - len(test), end) for end, (_, test) in zip(ends, splits, strict=True)],
+            scheme.kind == "periods",
+            estimator._start_outputs(data)[0].truth_of(data.y[rows]),
+            _Answers(*map(np.concatenate, zip(*answers, strict=True))),
+            evidence,
+            {name: np.concatenate([each[name] for each in dynamic]) for name in dynamic[0]},
+            self.recall,
+        )

@@ -151,3 +151,22 @@ def frame_dataset(table: FrameTable, y: Array, task: Task, roles: Mapping[str, s
         if len(set(finder.batch.texts[column])) > 1:
             notes.append(f"All rows are taken for normal, whatever column {table.label(column)} says; give faults=")
     return replace(data, notes=tuple(notes))
+
+
+class _Heading(Table):
+    """What is known of a table's columns once it has been read."""
+
+    def __init__(self, table: Table) -> None:
+        self.source, self.names, self.has_header = table.source, table.names, table.has_header
+        self.extras = table.extras
+
+    def looks_numeric(self, column: int) -> bool:
+        raise NotImplementedError
+
+    def batches(self, numeric: Sequence[int], text: Sequence[int]) -> Iterator[Batch]:
+        raise NotImplementedError
+
+
+def without_rows_of_table(data: Dataset) -> Dataset:
+    """For sending to another process. The table may be an open file, or hold all rows once more."""
+    return replace(data, table=_Heading(data.table), settled_scheme=data.scheme)

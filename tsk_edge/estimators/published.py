@@ -4,6 +4,7 @@ import copy
 import math
 from abc import abstractmethod
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,11 @@ from typing_extensions import Self
 
 from tsk_edge import limits
 from tsk_edge.data.dataset import Dataset
-from tsk_edge.data.folds import FOLDS, enough_folds
+from tsk_edge.data.folds import FOLDS, Split, enough_folds
 from tsk_edge.data.relations import duplicate_groups
 from tsk_edge.errors import TskEdgeError, quote, require
 from tsk_edge.estimators.base import TSKEstimator, scaled_rows
-from tsk_edge.estimators.frames import FrameTable, matrix_dataset
+from tsk_edge.estimators.frames import FrameTable, matrix_dataset, without_rows_of_table
 from tsk_edge.estimators.parameters import (
     AUTO,
     FLAG,
@@ -34,6 +35,7 @@ from tsk_edge.estimators.tasks import Classifier, Regressor
 from tsk_edge.estimators.trust import covering_its_own_errors, validated
 from tsk_edge.formulas.links import Softmax
 from tsk_edge.guards import guarded
+from tsk_edge.jobs import started
 from tsk_edge.progress import progress_bar
 from tsk_edge.rulebase import Card, Classes, Consequents, Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.arrays import Array
@@ -156,7 +158,8 @@ class PublishedEstimator(TSKEstimator):
     def _fit_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
         return self._fit_network(data, outputs, self._generator())
 
-    def _measured(self, rule_base: RuleBase, data: Dataset) -> RuleBase:
+    def _measured_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
+        rule_base = self._fit_rules(data, outputs)
         if data.validation is None:
             return rule_base
         X, y = data.validation.X, data.validation.y
@@ -275,21 +278,27 @@ class PublishedRegressor(Regressor, PublishedEstimator):
         True, "Fit up to three more models on folds, whose errors give `predict_interval` its widths.", FLAG
     )
 
-    def _measured(self, rule_base: RuleBase, data: Dataset) -> RuleBase:
+    def _measured_rules(self, data: Dataset, outputs: Outputs) -> RuleBase:
         has_rows_to_spare = len(data.y) >= max(_FEWEST_FOR_INTERVALS, 3 * self._fewest_rows())
         if data.validation is not None or not (self.intervals and has_rows_to_spare):
-            return super()._measured(rule_base, data)
-        rng, outputs = np.random.default_rng(0), rule_base.outputs
+            return super()._measured_rules(data, outputs)
+        rng = np.random.default_rng(0)
         folds = data.folds(rng)[-_MOST_INTERVAL_FOLDS:]
         if not (folds := folds if data.scheme.rows_are_related else enough_folds(folds, _ENOUGH_ERRORS)):
-            return rule_base
-        values = [
-            torch_values(copy.copy(self)._fit_network(data.fold(train), outputs, rng), data.X[test])
-            for train, test in folds
-        ]
+            return self._fit_rules(data, outputs)
+        # The folds draw from one generator in turn, so they are one task, which runs beside the fit on all rows.
+        quiet = copy.copy(self).set_params(verbose=False)
+        on_folds = partial(quiet._held_out_values, without_rows_of_table(data), outputs, folds, rng)
+        with started([on_folds], self.n_jobs, data.X.nbytes) as results:
+            rule_base, [values] = self._fit_rules(data, outputs), results
         method, y = f"part of {data.scheme.method(FOLDS, data.y, data.task)}", [data.y[test] for _, test in folds]
-        rule_base = validated(rule_base, method, y, np.concatenate(values), data.scheme.kind == "periods")
+        rule_base = validated(rule_base, method, y, values, data.scheme.kind == "periods")
         return covering_its_own_errors(rule_base, data.X, data.y)
+
+    def _held_out_values(self, data: Dataset, outputs: Outputs, folds: list[Split], rng: np.random.Generator) -> Array:
+        return np.concatenate(
+            [torch_values(self._fit_network(data.fold(train), outputs, rng), data.X[test]) for train, test in folds]
+        )
 
     def _loss(self) -> Loss:
         return squared_error

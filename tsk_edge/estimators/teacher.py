@@ -1,18 +1,20 @@
 """A user's own model as the teacher. It is given rows in the very form in which `fit` was given them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import _num_features, check_is_fitted, has_fit_parameter
 from torch import Tensor
 
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.errors import TskEdgeError, require
 from tsk_edge.estimators.frames import FrameTable, dense, is_frame
+from tsk_edge.jobs import Task
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.rows import as_array
 from tsk_edge.training.sparse.linear import Fold
@@ -33,6 +35,13 @@ def _is_fitted(model: Any) -> bool:
     except NotFittedError:
         return False
     return True
+
+
+def _fit_on(model: Any, X: Any, rows: Array, y: Array, weights: Array) -> Any:
+    table = _rows_like(X, np.repeat(rows[:, None], _num_features(X), axis=1))
+    extras = {"sample_weight": weights} if np.ptp(weights) and has_fit_parameter(model, "sample_weight") else {}
+    model.fit(table, y, **extras)
+    return model
 
 
 def probabilities(model: Any, X: Any, labels: Array) -> Array:
@@ -67,13 +76,19 @@ class OwnTeacher(Teacher):
         model: Any,
         data: Dataset,
         ask: Callable[[Any, Any], Array],
+        n_jobs: int | None = 1,
     ) -> None:
         """`ask` gives a model's answers to a table, as the search's targets."""
-        super().__init__(rows, folds, generator)
+        super().__init__(rows, folds, generator, n_jobs)
         assert isinstance(data.table, FrameTable)
         self.model, self.data, self.X, self.ask = model, data, data.table.X, ask
         self.can_be_held_out = hasattr(model, "fit") and hasattr(model, "get_params") and clone(model) is not model
-        self._fitted: dict[int, Any] = {}
+
+    def _fitting(self, number: int) -> Task[Any]:
+        seen = self.seen[number].numpy()
+        return partial(
+            _fit_on, clone(self.model), self.X, self.data.places[seen], self.data.y[seen], self.data.weights[seen]
+        )
 
     def _table(self, donors: Array) -> Any:
         data = self.data
@@ -85,13 +100,7 @@ class OwnTeacher(Teacher):
     def _model(self, number: int) -> Any:
         if not self.can_be_held_out or (number == len(self.folds) and _is_fitted(self.model)):
             return self.model
-        if number not in self._fitted:
-            seen, model = self.seen[number], clone(self.model)
-            weights = self.data.weights[seen.numpy()]
-            extras = {"sample_weight": weights} if np.ptp(weights) and has_fit_parameter(model, "sample_weight") else {}
-            model.fit(self._table(self.rows.as_donors(seen).numpy()), self.data.y[seen.numpy()], **extras)
-            self._fitted[number] = model
-        return self._fitted[number]
+        return self.fitted(type(self.model), number, self._fitting)
 
     def answers(self, model: int, donors: Tensor) -> Tensor:
         try:

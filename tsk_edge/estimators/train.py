@@ -1,6 +1,7 @@
 """From a dataset to a rule base. `fit`, `tsk-edge train` and `tsk-edge compare` all come through here."""
 
 from dataclasses import replace
+from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from tsk_edge import limits
@@ -19,6 +20,7 @@ from tsk_edge.estimators.trust import (
 from tsk_edge.explain.drift_signals import with_drift_statistics
 from tsk_edge.explain.importance import with_importances
 from tsk_edge.guards import guarded
+from tsk_edge.jobs import started
 from tsk_edge.rulebase import Inputs, Outputs, RuleBase
 from tsk_edge.rulebase.outputs import Quality
 from tsk_edge.rulebase.values import check_cells
@@ -26,13 +28,14 @@ from tsk_edge.version import __version__
 
 if TYPE_CHECKING:
     from tsk_edge.estimators.base import TSKEstimator
-    from tsk_edge.estimators.cross_validation import HeldOut
+    from tsk_edge.estimators.cross_validation import CrossValidation
 
 
 class Trained(NamedTuple):
     rule_base: RuleBase  # it takes the dataset's X, and so lacks any front end
     scheme: Scheme
     quality: Quality | None  # in full, where it was cross-validated
+    fit_seconds: float  # of the rules on all rows
 
 
 def _prepare(data: Dataset, estimator: "TSKEstimator") -> tuple[Dataset, Inputs, Outputs]:
@@ -66,13 +69,16 @@ def fit_rules(data: Dataset, estimator: "TSKEstimator") -> RuleBase:
 
 
 @guarded
-def train(data: Dataset, estimator: "TSKEstimator", held_out: "HeldOut | None" = None) -> Trained:
-    """The estimator is the recipe. Quality and intervals come from `held_out`, or else from its own validation."""
-    data, inputs, outputs = _prepare(data, estimator)
+def train(data: Dataset, estimator: "TSKEstimator", validation: "CrossValidation | None" = None) -> Trained:
+    """The estimator is the recipe. Quality and intervals come from `validation`, or else from its own."""
+    all_rows, (data, inputs, outputs) = data, _prepare(data, estimator)
     encoded = data.encoded(inputs)
-    rule_base = estimator._fit_rules(encoded, outputs)
-    if held_out is None:
-        rule_base = estimator._measured(rule_base, encoded)
+    folds = [] if validation is None else validation.tasks(all_rows, estimator)
+    with started(folds, estimator.n_jobs, encoded.X.nbytes) as results:
+        start = perf_counter()
+        rule_base = (estimator._fit_rules if folds else estimator._measured_rules)(encoded, outputs)
+        seconds = perf_counter() - start
+        held_out = None if validation is None else validation.held_out(all_rows, estimator, results)
     card = replace(
         rule_base.card,
         target_names=data.target_names,
@@ -82,7 +88,7 @@ def train(data: Dataset, estimator: "TSKEstimator", held_out: "HeldOut | None" =
     rule_base = with_blanks_judged(replace(taking(inputs, rule_base), card=card), data.telling_blanks)
     if rule_base.is_detector:  # its modes are its familiarity, and it has measured itself to set their limit
         rule_base = with_drift_statistics(rule_base, data.X, sample_rows(encoded.X), data.scheme.rows_are_related)
-        return Trained(rule_base, data.scheme, card.quality)
+        return Trained(rule_base, data.scheme, card.quality, seconds)
 
     rule_base = as_on_a_device(rule_base)
     size = summary_size(rule_base, data.front_end)
@@ -92,8 +98,8 @@ def train(data: Dataset, estimator: "TSKEstimator", held_out: "HeldOut | None" =
         rule_base = replace(rule_base, outputs=held_out.with_threshold(rule_base.outputs))
     rule_base = with_drift_statistics(rule_base, data.X, sample_rows(encoded.X), data.scheme.rows_are_related)
     if held_out is None:
-        return Trained(rule_base, data.scheme, None)
+        return Trained(rule_base, data.scheme, None, seconds)
 
     quality = held_out.quality(rule_base.outputs) | {name: count for name, count in data.omissions.items() if count}
     rule_base = rule_base.with_held_out(held_out.method, quality, held_out.truth, held_out.answers.model)
-    return Trained(covering_its_own_errors(rule_base, data.X, data.y), data.scheme, quality)
+    return Trained(covering_its_own_errors(rule_base, data.X, data.y), data.scheme, quality, seconds)

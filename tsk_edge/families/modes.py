@@ -187,7 +187,7 @@ class TSKAnomalyDetector(OutlierMixin, Budgeted, TSKEstimator):
         size = anomaly.best_size(judged[sample_rows(judged)], most, seed)
         fit, at_random = partial(anomaly.fit_modes, size=size, seed=seed), Scheme("rows", duplicate_groups(z))
         later = normal.folds(rng) if normal.scheme.rows_are_related else []
-        held_out = HeldOutScores.of(judged, fit, at_random.folds(normal.y, ANOMALY, rng), later)
+        held_out = HeldOutScores.of(judged, fit, at_random.folds(normal.y, ANOMALY, rng), later, self.n_jobs)
         modes = with_limit(fit(judged), held_out.limit(self.false_alarms))
         modes = with_round_modes(replace(start, familiarity=on_features(modes, features).narrowed(np.float32)), z).modes
         rule_base = replace(start, familiarity=modes, profile=_profile(z, modes))

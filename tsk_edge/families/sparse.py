@@ -39,6 +39,7 @@ from tsk_edge.rulebase.inputs import RANGE_MARGIN
 from tsk_edge.rulebase.monotone import feature_signs
 from tsk_edge.rulebase.outputs.regression import within_periods
 from tsk_edge.rulebase.profile import PROFILE_ROWS
+from tsk_edge.threads import one_thread
 from tsk_edge.training.calibration import shifted, shifts_for_weights
 from tsk_edge.training.sparse.candidates import Answers, Candidate, Judge, classes_of
 from tsk_edge.training.sparse.linear import Fold
@@ -182,12 +183,12 @@ class SparseTSK(Budgeted, TSKEstimator):
         self, data: Dataset, assembly: Assembly, rows: Rows, folds: list[Fold], generator: torch.Generator
     ) -> Teacher | None:
         if self.teacher is None or isinstance(self.teacher, str):
-            return Blend(rows, folds, generator) if self.teacher and is_worth_blending(rows) else None
+            return Blend(rows, folds, generator, self.n_jobs) if self.teacher and is_worth_blending(rows) else None
 
         def ask(model: Any, X: Any) -> Array:
             return (self._answers_of(model, X, assembly.outputs) - assembly.shifts) / assembly.factors
 
-        return OwnTeacher(rows, folds, generator, self.teacher, data, ask)
+        return OwnTeacher(rows, folds, generator, self.teacher, data, ask, self.n_jobs)
 
     def _effects(self, data: Dataset, outputs: Any) -> dict[str, int] | None:
         assert data.encoding is not None
@@ -217,7 +218,7 @@ class SparseTSK(Budgeted, TSKEstimator):
             torch.from_numpy(z), torch.tensor(assembly.encoding.sources), aims, is_classifier(self), row_weights
         )
         generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
-        with torch.no_grad():
+        with torch.no_grad(), one_thread():  # its arrays are too small for more
             return self._search(data, assembly, rows, folds, generator)
 
     def _search(

@@ -47,6 +47,7 @@ class Wishes:
     bands: Bands | None = None
     slices: int | None = None
     parameters: Mapping[str, Any] = field(default_factory=dict)  # the estimator's, with any budgets
+    n_jobs: int | None = None
 
     def framing(self) -> Framing:
         """How to cut windows. It checks the numbers, before any file is read."""
@@ -135,13 +136,13 @@ def _with_columns(data: Dataset, columns: Array) -> Dataset:
     return replace(data, X=data.X[:, columns], names=names, front_end=data.front_end.select(columns))
 
 
-def _without_faint_bands(data: Dataset, sample: Dataset, budget: Cost, note: Note) -> Dataset:
+def _without_faint_bands(data: Dataset, sample: Dataset, wishes: Wishes, note: Note) -> Dataset:
     """Unless the answers need them."""
     are_faint = _are_faint(sample)
     if not are_faint.any():
         return data
     others = np.flatnonzero(~are_faint)
-    trials = try_sets({"without": _with_columns(sample, others), "with": sample}, budget)
+    trials = try_sets({"without": _with_columns(sample, others), "with": sample}, wishes.budget, wishes.n_jobs)
     if not (trials and trials[0].is_chosen):
         return data
     names = listing(np.array(data.names)[are_faint].tolist())
@@ -220,7 +221,7 @@ def with_best_features(data: Dataset, raw: RawRows, framing: Framing, wishes: Wi
         front_end = _front_end(transformer.fit_rows(raw), data, framing)
         if not sets or front_end.n_outputs <= _MOST_TRIED_FEATURES:
             sets[name] = replace(sample, X=raw.features(front_end, rows), names=None, front_end=front_end)
-    trials = try_sets(sets, wishes.budget)
+    trials = try_sets(sets, wishes.budget, wishes.n_jobs)
     chosen = next((trial.name for trial in trials if trial.is_chosen), next(iter(sets)))
     if trials:
         others = ", ".join(f"{trial.name} {trial.quality}" for trial in trials)
@@ -228,4 +229,4 @@ def with_best_features(data: Dataset, raw: RawRows, framing: Framing, wishes: Wi
         note(f"Features: {chosen} (the cheapest that are as good as the best; --statistics overrides)")
     is_whole = len(rows) == raw.n_rows
     data = _featured(data, likely[chosen], framing, sets[chosen].X if is_whole else None, raw)
-    return _without_faint_bands(data, sets[chosen], wishes.budget, note)
+    return _without_faint_bands(data, sets[chosen], wishes, note)

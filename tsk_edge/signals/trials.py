@@ -1,6 +1,7 @@
 """Tries sets of features on the same rows, with a quick model that stands in for the rules."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,9 @@ from sklearn.ensemble import ExtraTreesRegressor
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.estimators.budget import Cost
 from tsk_edge.estimators.feature_costs import affordable, cost_of
+from tsk_edge.estimators.frames import without_rows_of_table
 from tsk_edge.guards import guarded
+from tsk_edge.jobs import run_all
 from tsk_edge.rulebase import Inputs
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.training.sparse.candidates import Answers, Judge
@@ -44,7 +47,7 @@ def _answers(X: Array, rows: Rows, judge: Judge) -> Answers:
     linear, curved = [], []
     for fold, rule in zip(judge.folds, ridge.by_fold, strict=True):
         linear.append(expected(rule.scores(x[None, fold.test]), rows.classify)[0].T)
-        forest = ExtraTreesRegressor(_TREES, min_samples_leaf=2, max_features="sqrt", random_state=0)
+        forest = ExtraTreesRegressor(_TREES, min_samples_leaf=2, max_features="sqrt", random_state=0, n_jobs=1)
         forest.set_params(bootstrap=True, max_samples=min(len(fold.train), _ROWS_IN_A_TREE))
         forest.fit(x[fold.train].numpy(), rows.targets[fold.train].squeeze(1).numpy())
         curved.append(torch.tensor(forest.predict(x[fold.test].numpy()), dtype=torch.float32).reshape(linear[-1].shape))
@@ -52,8 +55,14 @@ def _answers(X: Array, rows: Rows, judge: Judge) -> Answers:
     return min(blends, key=lambda answers: answers.error)
 
 
+def _tried(data: Dataset, aims: Array, rows: Rows, judge: Judge, budget: Cost) -> tuple[Answers, Cost]:
+    assert data.front_end is not None
+    features = affordable(data.front_end, data.X, aims, data.weights, budget)
+    return _answers(data.X[:, features], rows, judge), cost_of(data.front_end, Inputs.fit(data.X), features)
+
+
 @guarded
-def try_sets(sets: Mapping[str, Dataset], budget: Cost) -> list[Trial]:
+def try_sets(sets: Mapping[str, Dataset], budget: Cost, n_jobs: int | None = 1) -> list[Trial]:
     """None if the rows are too few to validate on. Under a budget, each set has only what that can pay for."""
     first = next(iter(sets.values()))
     folds = [Fold(*map(torch.from_numpy, split)) for split in first.folds(np.random.default_rng(0))]
@@ -62,12 +71,10 @@ def try_sets(sets: Mapping[str, Dataset], budget: Cost) -> list[Trial]:
     aims, classify = _aims(first), first.task.labels(first.y) is not None
     targets, weights = (torch.tensor(values, dtype=torch.float32) for values in (aims, first.weights))
     rows = Rows(torch.empty(len(aims), 0), torch.empty(0), targets, classify, weights)
-    judge, answers, costs = Judge(rows, folds, first.scheme.kind), {}, {}
-    for name, data in sets.items():
-        assert data.front_end is not None
-        features = affordable(data.front_end, data.X, aims, data.weights, budget)
-        answers[name] = _answers(data.X[:, features], rows, judge)
-        costs[name] = cost_of(data.front_end, Inputs.fit(data.X), features)
+    judge = Judge(rows, folds, first.scheme.kind)
+    tasks = [partial(_tried, without_rows_of_table(data), aims, rows, judge, budget) for data in sets.values()]
+    found = dict(zip(sets, run_all(tasks, n_jobs), strict=True))
+    answers, costs = {name: found[name][0] for name in sets}, {name: found[name][1] for name in sets}
     within = [name for name in sets if costs[name].is_within(budget)] or [min(sets, key=costs.__getitem__)]
     best = min((answers[name] for name in within), key=lambda each: each.error)
 

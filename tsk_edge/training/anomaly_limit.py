@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from tsk_edge.jobs import run_all
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.familiarity import RAREST_STATE, Familiarity
 from tsk_edge.training.anomaly import tail_quantile
@@ -23,20 +25,26 @@ def conformal_limit(scores: Array, false_alarms: float) -> float:
     return max(float(scores.max()), tail_quantile(scores, false_alarms), 1e-3)
 
 
+def _scores(z: Array, fit: Callable[[Array], Familiarity], train: Array, test: Array) -> Array:
+    return fit(z[train]).novelty(z[test])
+
+
 @dataclass(frozen=True)
 class HeldOutScores:
     by_fold: list[Array]
     at_random: Array | None = None  # of all rows. None where those are the folds' own
 
     @classmethod
-    def of(cls, z: Array, fit: Callable[[Array], Familiarity], at_random: Folds, later: Folds) -> "HeldOutScores":
+    def of(
+        cls, z: Array, fit: Callable[[Array], Familiarity], at_random: Folds, later: Folds, n_jobs: int | None = 1
+    ) -> "HeldOutScores":
         """`later` holds out related rows together. Those of a state that a fold never saw say nothing of the limit."""
+        found = run_all([partial(_scores, z, fit, *fold) for fold in (*at_random, *later)], n_jobs, z.nbytes)
         scores = np.zeros(len(z)) if at_random else fit(z).novelty(z)  # all rows are then copies of one
-        for train, test in at_random:
-            scores[test] = fit(z[train]).novelty(z[test])
+        for (_, test), its_own in zip(at_random, found, strict=False):
+            scores[test] = its_own
         most, by_fold = _NEW_STATE * np.maximum(scores, np.quantile(scores, 1 - RAREST_STATE)), []
-        for train, test in later:
-            its_own = fit(z[train]).novelty(z[test])
+        for (_, test), its_own in zip(later, found[len(at_random) :], strict=True):
             by_fold += [its_own[its_own <= most[test]]] if (its_own <= most[test]).any() else []
         return cls(by_fold, scores) if len(by_fold) > 1 else cls([scores[test] for _, test in at_random] or [scores])
 

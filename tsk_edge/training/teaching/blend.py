@@ -1,7 +1,7 @@
 """The teacher "auto": extra trees, boosting, a network and a linear model, weighted on the folds."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from scipy.optimize import nnls
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from torch import Tensor
 
+from tsk_edge.jobs import Task
+from tsk_edge.rulebase.arrays import Array
 from tsk_edge.training.sparse.linear import Fold, Ridge
 from tsk_edge.training.sparse.problem import expected
 from tsk_edge.training.sparse.trees import Trees
@@ -47,31 +49,37 @@ def _sharpened(answers: Tensor, power: float) -> Tensor:
     )
 
 
+def _fit_trees(trees: Any, seen: Array, x: Array, targets: Array, weights: Array) -> Any:
+    targets = targets[:, 0] if targets.shape[1] == 1 else targets
+    return trees.fit(x[seen], targets[seen], weights[seen] if np.ptp(weights[seen]) else None)
+
+
 class Blend(Teacher):
     """Each part is fitted only once it is asked. For classes too, the trees are regressors on one-hot targets."""
 
     is_optional = True
 
-    def __init__(self, rows: Rows, folds: Sequence[Fold], generator: torch.Generator) -> None:
-        super().__init__(rows, folds, generator)
+    def __init__(self, rows: Rows, folds: Sequence[Fold], generator: torch.Generator, n_jobs: int | None = 1) -> None:
+        super().__init__(rows, folds, generator, n_jobs)
         self.evener, self.seed = Evener(rows.z), int(torch.randint(2**30, (), generator=generator))
         self.x = self.evener(rows.z)
-        self._fitted: dict[tuple[type, int], Any] = {}
 
     def _of_trees(self, kind: type, model: int, x: Tensor, **settings: Any) -> Tensor:
         """Rows x equations."""
-        if (kind, model) not in self._fitted:
-            seen = self.seen[model]
-            targets, weights = self.rows.targets[seen].squeeze(1).numpy(), self.rows.weights[seen].numpy()
+
+        def fitting(model: int) -> Task[Any]:
             trees = kind(random_state=self.seed + model, **settings)
-            self._fitted[kind, model] = trees.fit(self.x[seen].numpy(), targets, weights if np.ptp(weights) else None)
-        answers = torch.from_numpy(self._fitted[kind, model].predict(x.numpy())).float().view(len(x), -1)
+            arrays = (each.numpy() for each in (self.seen[model], self.x, self.rows.targets, self.rows.weights))
+            return partial(_fit_trees, trees, *arrays)
+
+        answers = torch.from_numpy(self.fitted(kind, model, fitting).predict(x.numpy())).float().view(len(x), -1)
         return answers.clamp(0, 1) if self.rows.classify else answers
 
     def _of_extra_trees(self, model: int, x: Tensor) -> Tensor:
         n_trees = _TREES_FOR_A_FOLD if model < len(self.folds) else _TREES
         n_tried = max(2, round(_FEATURES_TRIED[self.rows.classify] * x.shape[1]))
-        return self._of_trees(ExtraTreesRegressor, model, x, n_estimators=n_trees, max_features=n_tried)
+        # Several jobs would add up the trees' answers in any order.
+        return self._of_trees(ExtraTreesRegressor, model, x, n_estimators=n_trees, max_features=n_tried, n_jobs=1)
 
     @cached_property
     def _networks(self) -> list[Layers]:

@@ -1,12 +1,13 @@
 """What the search asks of a teacher."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from tsk_edge.jobs import Task, run_all
 from tsk_edge.training.sparse.linear import Fold
 from tsk_edge.training.teaching.made_up import make_up
 
@@ -45,10 +46,19 @@ class Teacher(ABC):
     is_optional = False  # whether validation may go without it
     can_be_held_out = True  # or else all its models are one, which may have seen any row
 
-    def __init__(self, rows: Rows, folds: Sequence[Fold], generator: torch.Generator) -> None:
-        self.rows, self.folds, self.generator = rows, folds, generator
+    def __init__(self, rows: Rows, folds: Sequence[Fold], generator: torch.Generator, n_jobs: int | None = 1) -> None:
+        self.rows, self.folds, self.generator, self.n_jobs = rows, folds, generator, n_jobs
         self.seen = [*(fold.train for fold in folds), torch.arange(len(rows.z))]
         self._lessons: dict[int, Lesson] = {}
+        self._fitted: dict[tuple[type, int], Any] = {}
+
+    def fitted(self, kind: type, model: int, fitting: Callable[[int], Task[Any]]) -> Any:
+        """An estimator of this kind, by the task that `fitting` gives. The folds' are all needed if one is."""
+        if (kind, model) not in self._fitted:
+            models = range(len(self.folds)) if model < len(self.folds) else [model]
+            estimators = run_all(list(map(fitting, models)), self.n_jobs, self.rows.z.nbytes)
+            self._fitted |= {(kind, each): estimator for each, estimator in zip(models, estimators, strict=True)}
+        return self._fitted[kind, model]
 
     @abstractmethod
     def answers(self, model: int, donors: Tensor) -> Tensor:
