@@ -62,7 +62,7 @@ def export(
     path: PathLike,
     *,
     format: str | None = None,
-    arithmetic: str = "float",
+    arithmetic: str | None = None,
     weights: str = "float32",
     data: Any = None,
     min_agreement: float = MIN_AGREEMENT,
@@ -74,7 +74,7 @@ def export(
     float_wrapper: bool = False,
     board: str = "uno",
 ) -> ExportReport:
-    """Write a model as ONNX, as C, as an Arduino library, or as a .rules or .fis text.
+    """Write a model as ONNX, as C, as an Arduino library, as a MicroPython module, or as a .rules or .fis text.
 
     Nothing is written unless the result gives torch's answers on synthetic probes and on `data`.
 
@@ -84,10 +84,11 @@ def export(
         A fitted model, or any file that `load` takes.
     path : str or path
         The file to write. C also gets a header beside it. An Arduino library is a .zip or, with no suffix, a folder.
-    format : "onnx", "c", "arduino", "rules" or "fis", optional
+    format : "onnx", "c", "arduino", "micropython", "rules" or "fis", optional
         By default it follows from `path`.
-    arithmetic : "float" or "fixed", default="float"
-        Fixed-point C takes and gives integers, and has no floating point.
+    arithmetic : "float" or "fixed", optional
+        Fixed-point code takes and gives integers, and has no floating point. MicroPython is always fixed, and the
+        default for all else is float.
     weights : "float32", "float16" or "int8", default="float32"
         The type that the weights are stored in.
     data : table, str or path, optional
@@ -130,7 +131,7 @@ def export(
     source = source if format in TEXT_FORMATS else source.in_float32()
     require(weights == "float32" or not source.is_detector, "an anomaly detector has no weights to narrow")
     require(
-        not (learn and arithmetic == FIXED) or source.is_detector,
+        not (learn and target.arithmetic == FIXED) or source.is_detector,
         "fixed point cannot do --learn, but for an anomaly detector; float C can",
     )
     require_monotone(source)

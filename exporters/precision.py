@@ -13,7 +13,8 @@ WEIGHT_TYPES = ("float32", "float16", "int8")
 MIN_AGREEMENT = 0.99  # the share of answers that narrow weights or fixed point must keep
 FIXED = "fixed"  # as an arithmetic
 ARITHMETICS = ("float", FIXED)
-FORMATS = {"onnx": ".onnx", "c": ".c", "arduino": ".zip", "rules": ".rules", "fis": ".fis"}  # with their suffixes
+# With their suffixes. The command line lists them without loading torch, which targets.py needs.
+FORMATS = {"onnx": ".onnx", "c": ".c", "arduino": ".zip", "micropython": ".py", "rules": ".rules", "fis": ".fis"}
 TEXT_FORMATS = "rules", "fis"
 BOARDS = {"uno": (32_256, 2048), "mega": (253_952, 8192), "32-bit": None}  # an AVR's bytes of flash and of RAM
 _CANCELLING_WEIGHTS = 250

@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,9 @@ from tsk_edge.exporters.c.offsets import float_offsets, less_offsets
 from tsk_edge.exporters.check import Change, Reference, disagreement, measure_change, measure_near_limit, reference_for
 from tsk_edge.exporters.destination import ArduinoLibrary, CFiles, Destination, OnnxFile, TextFile
 from tsk_edge.exporters.fast_paths import is_forest
+from tsk_edge.exporters.micropython.destination import PythonModule, read_interface
+from tsk_edge.exporters.micropython.module import STEM, module_text
+from tsk_edge.exporters.micropython.running import Imported
 from tsk_edge.exporters.onnx.model import build_onnx
 from tsk_edge.exporters.precision import FIXED, Precision, as_stored, precisions
 from tsk_edge.fis import check_fis, fis_notes, fis_text
@@ -62,7 +65,7 @@ class Request:
 
 
 class Checked(NamedTuple):
-    content: bytes | CCode
+    content: bytes | str | CCode
     precision: Precision
     parity: Parity | None  # None where answers are only meant to be near, or could not be run
     change: Change | None
@@ -183,7 +186,7 @@ def _checked_fixed(request: Request, start: Start | None) -> tuple[CCode, Change
         f"16-bit samples may be too coarse: {coarse}; give --data to measure what that changes",
     )
     if change is not None:
-        change.require_agreement(least, "fixed point keeps", f"{coarse}: use float" if coarse else "use float")
+        change.require_agreement(least, "fixed point keeps", f"{coarse}: use float C" if coarse else "use float C")
     return code, change
 
 
@@ -202,6 +205,15 @@ def _fixed_c(request: Request) -> Checked:
             stacklevel=4,
         )
     return Checked(code, code.precision, None, change, code.interface)
+
+
+def _micropython(request: Request) -> Checked:
+    text_of = cache(partial(module_text, name=request.stem))
+    code, change = _checked_fixed(
+        replace(request, stem=STEM), lambda code, rule_base: nullcontext(Imported(code, rule_base, text_of(code)))
+    )
+    usage = f"Copy it to the board and `import {request.stem}`. Its first lines show how to call it."
+    return Checked(text_of(code), code.precision, None, change, read_interface(text_of(code)), [usage])
 
 
 def _rules(request: Request) -> Checked:
@@ -241,18 +253,20 @@ TARGETS = [
         "fixed point", _C, FIXED, ("--self-test", "--float-wrapper", "--learn"), "--arithmetic fixed", _fixed_c
     ),
     ExportTarget("ONNX", {"onnx": OnnxFile}, "float", ("--weights",), "--format onnx", _onnx),
+    ExportTarget("MicroPython", {"micropython": PythonModule}, FIXED, (), "--format micropython", _micropython),
     ExportTarget("a .rules file", {"rules": TextFile}, "float", (), "--format rules", _rules),
     ExportTarget("a .fis file", {"fis": TextFile}, "float", (), "--format fis", _fis),
 ]
 
 
-def target_for(format: str, arithmetic: str, options: dict[str, str]) -> ExportTarget:
-    """`options` has those that were given, each with its name in a message."""
-    able = [target for target in TARGETS if target.arithmetic == arithmetic]
+def target_for(format: str, arithmetic: str | None, options: dict[str, str]) -> ExportTarget:
+    """With no arithmetic, the format's first. `options` has those that were given, each with its name in a message."""
+    able = [target for target in TARGETS if arithmetic in (None, target.arithmetic)]
     require(able, f"arithmetic must be 'float' or 'fixed', not {arithmetic!r}")
     target = next((target for target in able if format in target.formats), None)
     if target is None:
-        raise TskEdgeError(f"--arithmetic {arithmetic} needs --format {' or '.join(able[0].formats)}")
+        formats = [name for target in able for name in target.formats]
+        raise TskEdgeError(f"--arithmetic {arithmetic} needs --format {' or '.join(formats)}")
     for option, wording in options.items():
         other = next(other for other in TARGETS if option in other.options)
         advice = "" if other.formats == target.formats and other.arithmetic == "float" else f", and needs {other.needs}"

@@ -7,6 +7,7 @@ from sklearn.pipeline import make_pipeline
 from zoo import with_known
 
 from tsk_edge import HTSKClassifier, SparseTSKClassifier, SparseTSKRegressor
+from tsk_edge.rulebase.front_end.cutter import Context, EventCutter
 from tsk_edge.signals import SNV, Clips, Lags, SavitzkyGolay, Windows
 
 
@@ -69,3 +70,15 @@ def assert_answers_as(pipeline, X, values):
     expected = pipeline.predict_proba(X) if classifies else pipeline.predict(X)
     slack = 1e-4 if classifies else 1e-5 * np.ptp(expected, axis=0)
     assert (np.abs(np.reshape(values, expected.shape) - expected) <= slack).all()
+
+
+def events_in_python(model, samples):
+    cutter, events, bad = EventCutter(model.front_end), [], np.flatnonzero(np.isnan(samples).any(axis=1))
+    for number, part in enumerate(np.split(samples, bad)):
+        if number:
+            cutter.skip()
+            events.append([cutter.n_rows, cutter.n_rows, -1, 1])
+        for clips, firsts, lasts, _ in cutter.feed(part[number > 0 :], Context()):
+            answers = model.predict_proba(list(clips)).argmax(axis=1), model.novelty(list(clips)) > 1
+            events += np.column_stack([firsts, lasts, *answers]).tolist()
+    return events, cutter.n_too_long

@@ -20,7 +20,7 @@ from tsk_edge.exporters.c.stream import Stream, add_stream, of_events
 from tsk_edge.exporters.c.why import Reasons
 from tsk_edge.exporters.precision import BOARDS, FIXED, Precision, smallest_integers
 from tsk_edge.exporters.program import Step
-from tsk_edge.rulebase import Inputs, RuleBase
+from tsk_edge.rulebase import Inputs, Outputs, RuleBase, Target, Targets
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.learning import PASSES
@@ -47,11 +47,13 @@ class Texts(NamedTuple):
     source: str
     header: str
     interface: Interface
+    declarations: str  # the header's constants, types and prototypes
 
 
 @dataclass(frozen=True, eq=False)
 class CCode:
     stem: str  # of both files' names
+    parts: Source  # of which the texts are made
     texts: Callable[[], Texts]  # they take most of the time, and a search within a budget needs only the costs
     precision: Precision
     units: Units  # of the raw columns
@@ -130,6 +132,15 @@ def names_for(stem: str) -> dict[str, Any]:
 
 def title_of(rule_base: RuleBase) -> str:
     return "An anomaly detector" if rule_base.is_detector else f"{rule_base.card.title} {rule_base.outputs.task} model"
+
+
+def half_widths(outputs: Outputs, units: Units) -> dict[int, list[int]]:
+    """Of a regressor's intervals in fixed point, by the percentage of rows that they cover."""
+    if not isinstance(outputs, Target | Targets) or not outputs.all_intervals:
+        return {}
+    most = max(each.coverages[-1] for each in outputs.all_intervals)
+    percents = [percent for percent in (50, 80, 90, 95, 99) if percent / 100 <= most]
+    return {each: (outputs.half_width(each / 100) / units.steps).round().astype(int).tolist() for each in percents}
 
 
 def head_of(features: Array, n_rules: int) -> str:
@@ -260,7 +271,7 @@ def _texts(
         | {"outputs": outputs, "n_rules": rule_base.n_rules, "n_terms": rule_base.consequents.n_terms}
         | {"most_coverage": max((each.coverages[-1] for each in outputs.all_intervals), default=None)}
         | {"state": observing.state_shape(rule_base) if source.names["observes"] else None}
-        | {"units": units[0], "output_units": units[1]}
+        | {"units": units[0], "output_units": units[1], "half_widths": half_widths}
         | {"is_classifier": bool(outputs.classes), "extras": extras, "passes": PASSES}
         | {"is_clip": rule_base.takes_clips, "frames": source.frames, "sizes": source.sizes, "stream": stream}
     )
@@ -281,7 +292,7 @@ def _texts(
     )
     title = title_of(rule_base)
     header_text = header.whole(title, export_id, interface, definitions, functions)  # type: ignore[attr-defined]
-    return Texts(text, header_text, interface)
+    return Texts(text, header_text, interface, definitions + functions)
 
 
 def finished(
@@ -294,4 +305,4 @@ def finished(
     texts = cache(partial(_texts, source, precision, units, extras, needs_wide_double, stream))
     tallies, reasons = (source.tally, source.why_tally), source.names.get("reasons")
     stem = source.names["stem"]
-    return CCode(stem, texts, precision, *units, *tallies, needs_wide_double, state_bytes, stream, reasons)
+    return CCode(stem, source, texts, precision, *units, *tallies, needs_wide_double, state_bytes, stream, reasons)

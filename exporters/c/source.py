@@ -129,7 +129,7 @@ class Source:
         self.why_tally = Tally()  # of a detector's `why`, which the linker drops unless it is called
         self.rule_order: Array = np.arange(original.n_rules)  # as `firing` and the tables have them
         self.sizes: dict[str, int] = {}
-        self._tables: dict[str, Table] = {}
+        self.tables: dict[str, Table] = {}
         self._paragraphs: list[list[Table] | list[str]] = []
         self._new_tables: list[Table] = []
         self._words: set[str] = set()
@@ -149,12 +149,12 @@ class Source:
 
     def declare(self, table: Table) -> str:
         """Returns its name, which is that of an earlier table with the same contents, if there is one."""
-        for name, other in self._tables.items():
+        for name, other in self.tables.items():
             is_same = other.values.dtype == table.values.dtype and np.array_equal(other.values, table.values)
             if is_same and table.counts is None:
                 return name
-        name = table.wanted_name + (str(len(self._tables)) if table.wanted_name in self._tables else "")
-        self._tables[name] = table
+        name = table.wanted_name + (str(len(self.tables)) if table.wanted_name in self.tables else "")
+        self.tables[name] = table
         self._new_tables.append(table)
         self.tally.add_table(table.values.nbytes)
         self.tally.add(f"{self.dialect.folder} table", n_inline=1)  # the code that reads it
@@ -222,7 +222,7 @@ class Source:
             emitters[step.kind](self, step)
             self.work_of_steps[step.kind] = self.tally.most_runs - before
 
-    def body(self) -> tuple[str, set[str]]:
+    def body(self, with_tables: bool = True) -> tuple[str, set[str]]:
         """All that follows the includes, and the words in it."""
         words = set(self._words)
         typedefs = [f"typedef {self.names[known]} {name};" for name, known in _TYPEDEFS.items()]
@@ -232,5 +232,6 @@ class Source:
         if len(enum) > WIDTH:
             half = len(sizes) // 2
             enum = f"enum {{ {', '.join(sizes[:half])} }};\nenum {{ {', '.join(sizes[half:])} }};"
-        paragraphs = ["\n".join(map(str, parts)) for parts in self._paragraphs if parts]
+        kept = [parts for parts in self._paragraphs if parts and (with_tables or isinstance(parts[0], str))]
+        paragraphs = ["\n".join(map(str, parts)) for parts in kept]
         return _joined([enum, *library, *paragraphs]), words

@@ -9,11 +9,10 @@ from c_programs import SANITIZED, STRICT
 from helpers import run, tool
 from microcontrollers import TICKS_IN_AN_INSTRUCTION, c_numbers, linked, printed_on
 from signal_data import gestures, on_a_stream, words
-from signal_zoo import spoken, waved
+from signal_zoo import events_in_python, spoken, waved
 
 import tsk_edge
 from tsk_edge.persistence import rule_base_of
-from tsk_edge.rulebase.front_end.cutter import Context, EventCutter
 
 STREAM = """
 #include "model.c"
@@ -46,18 +45,6 @@ def events_in_c(samples, report):
     run(tool("gcc"), *STRICT, *SANITIZED, "main.c", "-lm")
     *events, n_too_long = map(json.loads, run("./a.out").splitlines())
     return events, n_too_long
-
-
-def events_in_python(model, samples):
-    cutter, events, bad = EventCutter(model.front_end), [], np.flatnonzero(np.isnan(samples).any(axis=1))
-    for number, part in enumerate(np.split(samples, bad)):
-        if number:
-            cutter.skip()
-            events.append([cutter.n_rows, cutter.n_rows, -1, 1])
-        for clips, firsts, lasts, _ in cutter.feed(part[number > 0 :], Context()):
-            answers = model.predict_proba(list(clips)).argmax(axis=1), model.novelty(list(clips)) > 1
-            events += np.column_stack([firsts, lasts, *answers]).tolist()
-    return events, cutter.n_too_long
 
 
 @pytest.mark.parametrize("arithmetic", ["float", "fixed"])

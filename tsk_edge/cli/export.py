@@ -102,16 +102,14 @@ def _check_entries(report: "ExportReport") -> list[tuple[str, str]]:
     return [("NOT checked", "there is no C compiler (cc, gcc or clang) that works on this machine")]
 
 
-@click.command(short_help="Write a model as ONNX, C, an Arduino library or text, checked against torch.")
+@click.command(short_help="Write a model as ONNX, C, an Arduino library, MicroPython or text, checked against torch.")
 @click.argument("checkpoint")
 @click.option("-o", "--output", metavar="FILE", help="[the checkpoint's name, with the format's suffix]")
 @click.option("--format", "file_format", type=click.Choice(list(FORMATS), False), help="[by the name, else onnx]")
 @click.option(
     "--arithmetic",
     type=click.Choice(ARITHMETICS, False),
-    default="float",
-    show_default=True,
-    help="Fixed-point C has no floating point.",
+    help="Fixed-point code has no floating point.  [float, but fixed for MicroPython]",
 )
 @click.option("--weights", type=click.Choice(WEIGHT_TYPES), default="float32", show_default=True)
 @click.option(
