@@ -135,3 +135,14 @@ def is_checkpoint(path: PathLike) -> bool:
 
 def unpacked_size(archive: "ZipFile") -> int:
     return sum(member.file_size for member in archive.infolist())
+
+
+def text_and_encoding(content: bytes) -> tuple[str, str]:
+    """The text has no byte-order mark."""
+    try:
+        return content.decode("utf-8-sig"), "utf-8"
+    except UnicodeDecodeError:
+        from bs4.dammit import UnicodeDammit  # it is slow to import
+
+        guess = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"])
+        return guess.unicode_markup or "", str(guess.original_encoding)

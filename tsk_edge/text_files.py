@@ -5,11 +5,9 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
-
 from tsk_edge import limits
 from tsk_edge.errors import require
-from tsk_edge.files import TEXT_MODEL, PathLike, check_output, is_stream, read_model_bytes
+from tsk_edge.files import TEXT_MODEL, PathLike, check_output, is_stream, read_model_bytes, text_and_encoding
 from tsk_edge.fis import read_fis
 from tsk_edge.rule_text.gaps import gaps_text
 from tsk_edge.rule_text.measured import is_as_written
@@ -19,8 +17,8 @@ from tsk_edge.rulebase import RuleBase
 
 def text_of(path: PathLike) -> str:
     limits.enforce(os.stat(path).st_size, limits.MODEL_TEXT_BYTES, f"bytes in {path}")
-    text = UnicodeDammit(read_model_bytes(path), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
-    return (text or "").replace("\r\n", "\n").replace("\r", "\n")
+    text, _ = text_and_encoding(read_model_bytes(path))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text_model(path: PathLike) -> RuleBase:

@@ -203,3 +203,13 @@ def test_a_64_bit_board(cpu, aarch64_site, exported):
 def test_importing_loads_nothing_heavy():
     heavy = "{'torch', 'sklearn', 'onnx', 'onnxruntime', 'numpy'}"
     assert run(sys.executable, "-c", f"import sys, tsk_edge; print({heavy} & set(sys.modules))").strip() == "set()"
+
+
+def test_predict_loads_no_other_command_and_no_library_for_odd_files():
+    Path("rows.csv").write_text("a,b\n1,2\n")
+    code = (
+        "import sys; from tsk_edge.cli import main; from tsk_edge.data.training_file import *\n"
+        "main.commands['predict'], read_dataset('rows.csv', Roles(targets=('b',)), ReadOptions())\n"
+        "print({'bs4', 'lark', 'tsk_edge.cli.train'} & set(sys.modules))"
+    )
+    assert run(sys.executable, "-c", code).strip() == "set()"

@@ -7,36 +7,49 @@ import os
 import signal
 import sys
 import warnings
+from collections import UserDict
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, NoReturn
 
 import click
 
-from tsk_edge.cli import (
-    adapt,
-    board,
-    capture,
-    compare,
-    diff,
-    drift,
-    evaluate,
-    export,
-    inspect,
-    predict,
-    simulate,
-    train,
-)
 from tsk_edge.cli.output import note, silence, unless_nobody_reads
 from tsk_edge.errors import MissingExtraError, TskEdgeError
 from tsk_edge.guards import guarded
 from tsk_edge.version import __version__
 
+_MODULES = {  # that define the commands, in the order of the help
+    "train": "train",
+    "compare": "compare",
+    "export": "export",
+    "predict": "predict",
+    "evaluate": "evaluate",
+    "simulate": "simulate",
+    "inspect": "inspect",
+    "explain": "inspect",
+    "diff": "diff",
+    "drift": "drift",
+    "adapt": "adapt",
+    "capture": "capture",
+    "verify": "board",
+    "bench": "board",
+    "serve": "board",
+}
+_NEED_TORCH = "train", "compare", "export"
 _ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def _fail(message: object, status: int = 1) -> NoReturn:
     note(f"Error: {' '.join(str(message).split())}")
     sys.exit(status)
+
+
+class _ImportedOnUse(UserDict[str, Any]):
+    """The commands by name, so that one does not wait for the imports of the others."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        return getattr(import_module(f"tsk_edge.cli.{self.data[name]}"), name)
 
 
 class _Commands(click.Group):
@@ -97,11 +110,13 @@ output or, for a model or a report, a file with its usual suffix. `-o /dev/stdou
 
 @click.group(
     cls=_Commands,
+    commands=_ImportedOnUse(_MODULES),
     epilog=_CONVENTIONS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="tsk-edge")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Train readable fuzzy models, export them, and run them on small CPUs.
 
     \b
@@ -109,20 +124,8 @@ def main() -> None:
       tsk-edge export model.pt
       tsk-edge predict model.onnx data.csv
     """
-
-
-_MAIN_JOB = train.train, compare.compare, export.export, predict.predict, evaluate.evaluate
-for _command in (
-    *_MAIN_JOB,
-    simulate.simulate,
-    inspect.inspect,
-    inspect.explain,
-    diff.diff,
-    drift.drift,
-    adapt.adapt,
-    capture.capture,
-    board.verify,
-    board.bench,
-    board.serve,
-):
-    main.add_command(_command)
+    if context.invoked_subcommand in _NEED_TORCH:
+        # Python would search all of torch's objects for garbage again and again, for a sixth of the start-up.
+        young, middle, old = gc.get_threshold()
+        gc.set_threshold(young, middle, 50 * old)
+        context.call_on_close(lambda: gc.set_threshold(young, middle, old))

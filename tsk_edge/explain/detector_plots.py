@@ -11,9 +11,10 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from tsk_edge.errors import require
 from tsk_edge.explain.figures import BLUE, GREY, MOST_BARS, ORANGE, WIDTH, label_text, one_axes, panels, shown_of
-from tsk_edge.explain.mode_rules import ModeRules, is_two_valued
+from tsk_edge.explain.mode_rules import ModeRules
 from tsk_edge.explain.quality import row_noun
 from tsk_edge.explain.reasons import Reasons, score_text
+from tsk_edge.rule_text.ranges import is_two_valued
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.departures import Departures

@@ -10,7 +10,7 @@ from tsk_edge.explain.rules import MOST_TERMS, Rules
 from tsk_edge.guards import guarded
 from tsk_edge.rule_text.decimals import decimal_text
 from tsk_edge.rule_text.modes import conclusion_text
-from tsk_edge.rule_text.ranges import Ranges
+from tsk_edge.rule_text.ranges import Ranges, is_two_valued
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted, number_text, printable, share_text
@@ -20,16 +20,6 @@ _LINE_WIDTH = 110
 _USUAL_SHARE = 0.2  # of the share of a mode's commonest word, for another to be named
 _MOST_WORDS = 4
 Subject = tuple[int, bool]  # of a condition: a column, and whether it asks if that is missing
-
-
-def is_two_valued(rule_base: RuleBase) -> Array:
-    """For each feature, whether training saw it only as 0 or 1, which its mean and its variance show."""
-    inputs, profile = rule_base.inputs, rule_base.profile
-    if profile is None:
-        return np.zeros(inputs.n_features, bool)
-    means, deviations = profile.feature_means.astype(float), profile.feature_deviations.astype(float)
-    is_at_ends = np.isclose(deviations**2, means * (1 - means), rtol=0.003, atol=5e-4)
-    return np.asarray(is_at_ends & (inputs.low == 0) & (inputs.high == 1))
 
 
 class ModeRules(Rules):

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsk_edge.errors import require
-from tsk_edge.explain.mode_rules import is_two_valued
 from tsk_edge.guards import guarded
 from tsk_edge.rule_text.decimals import power_of_ten_below, to_step
-from tsk_edge.rule_text.ranges import Ranges
+from tsk_edge.rule_text.ranges import Ranges, is_two_valued
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array, row_chunks
 from tsk_edge.rulebase.departures import N_REASONS, Departures

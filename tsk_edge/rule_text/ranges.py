@@ -145,3 +145,13 @@ def with_round_modes(rule_base: RuleBase, z: Array) -> RuleBase:
         if abs(changes[is_high].mean()) <= _HARMLESS_BIAS and np.sqrt(np.square(changes[is_high]).mean()) <= _HARMLESS:
             return replace(rule_base, familiarity=modes)
     return rule_base
+
+
+def is_two_valued(rule_base: RuleBase) -> Array:
+    """For each feature, whether training saw it only as 0 or 1, which its mean and its variance show."""
+    inputs, profile = rule_base.inputs, rule_base.profile
+    if profile is None:
+        return np.zeros(inputs.n_features, bool)
+    means, deviations = profile.feature_means.astype(float), profile.feature_deviations.astype(float)
+    is_at_ends = np.isclose(deviations**2, means * (1 - means), rtol=0.003, atol=5e-4)
+    return np.asarray(is_at_ends & (inputs.low == 0) & (inputs.high == 1))

@@ -4,11 +4,10 @@ import codecs
 import io
 from collections.abc import Callable, Iterator
 
-from bs4.dammit import UnicodeDammit
-
 from tsk_edge import limits
 from tsk_edge.data.table import ReadOptions
 from tsk_edge.errors import TskEdgeError, quote, require
+from tsk_edge.files import text_and_encoding
 
 BATCH_BYTES = 1 << 20
 _NO_TEXT = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -39,9 +38,7 @@ def line_batches(stream: io.BufferedReader, source: str, options: ReadOptions, l
     read = stream.read1 if live else stream.read
     block = _first_block(read)
     require(block not in _NO_TEXT, f"{source} is empty")
-    encoding = options.encoding or str(
-        UnicodeDammit(block, user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding
-    )
+    encoding = options.encoding or text_and_encoding(block)[1]
     decoder, n_lines = _decoder(encoding, "replace" if options.flag_bad_rows else "strict"), 0
     unfinished: list[str] = []
     length = 0
