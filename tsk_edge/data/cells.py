@@ -8,6 +8,7 @@ from tsk_edge.errors import TskEdgeError, quote, require
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"})
 
+_POINT, _COMMA = frozenset("."), frozenset(",")
 _PLAIN = {mark: re.compile(rf"[+-]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?", re.ASCII) for mark in ".,"}
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other} '\u2019\xa0\u202f]\d{{3}})+([{mark}]\d*)?", re.ASCII)
@@ -83,7 +84,33 @@ class Numbers:
     def is_word(self, cell: str) -> bool:
         return not is_number(cell) and not self.is_missing(cell)
 
+    def parse_plain(self, cell: str) -> float:
+        """The fast path, for a missing value or a plain number with the file's one mark. All else is a ValueError."""
+        try:
+            value = float(cell if self.marks == _POINT else self._with_a_point(cell))
+            if math.isfinite(value) and cell.isascii() and "_" not in cell:
+                return value
+        except ValueError:
+            pass
+        if self.is_missing(cell.strip()):
+            return math.nan
+        raise ValueError
+
+    def _with_a_point(self, cell: str) -> str:
+        if "." in cell:
+            raise ValueError
+        return cell.replace(",", ".") if self.marks == _COMMA else cell
+
     def parse(self, cell: str, unit: str = "") -> float:
+        if unit:
+            return self.parse_any(cell, unit)
+        try:
+            value = self.parse_plain(cell)
+        except ValueError:
+            return self.parse_any(cell)
+        return math.nan if value in self.markers else value
+
+    def parse_any(self, cell: str, unit: str = "") -> float:
         if self.is_missing(cell) or (unit and self.is_marker(cell)):
             return math.nan
         if unit:

@@ -3,6 +3,7 @@
 import csv
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tsk_edge.data.table import UNREADABLE, Batch, Expectation, ReadOptions, Tab
 from tsk_edge.data.text.layout import find_layout, is_enough, remember_layout, remembered_layout
 from tsk_edge.data.text.sample import NUMBER, SPACES, records, stray_separators
 from tsk_edge.errors import TskEdgeError, listing
+from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted
 
 _SAMPLE_LINES = 12  # from a file, however long they are
@@ -36,6 +38,7 @@ class TextTable(Table):
         self.names = layout.names or [f"x{column + 1}" for column in range(layout.width)]
         self._pending, self._line = deque(head[layout.first_line - 1 :]), layout.first_line  # the first one's number
         self._note, self._empty_rows = options.note, 0
+        self._with_blanks: set[int] = set()  # the columns that have had missing values
         self._blank_lines = 0  # since the last value of a table with one column
         # After noise with a quotation mark in it, a stream must not wait for the next one.
         self._cells_span_lines = not (expected.is_live and options.flag_bad_rows)
@@ -79,10 +82,6 @@ class TextTable(Table):
         if any(stray in whole for stray in strays):
             lines = [line.rstrip(" ").rstrip(strays) for line in lines]
             whole = "\n".join(lines)
-        if self.numbers.marks == {","} and not (text or sep == "," or "." in whole):
-            lines = whole.replace(",", ".").split("\n")
-        elif self.numbers.marks != {"."} and "." in whole:
-            return None
         if (
             not numeric
             or self.own_numbers
@@ -92,36 +91,56 @@ class TextTable(Table):
             or ' "' in whole
         ):
             return None
-        width = self._layout.width
-        others = {column: list[str]() for column in set(range(width + self._layout.padding)) - set(numeric)}
-
-        def keeper(cells: list[str]) -> Callable[[str], float]:
-            def keep(cell: str) -> float:
-                cells.append(cell)
-                return 0.0
-
-            return keep
-
-        try:
-            values = np.loadtxt(
-                lines, delimiter=None if sep == SPACES else sep, comments=None, quotechar='"', ndmin=2, encoding=None,
-                converters={column: keeper(cells) for column, cells in others.items()},
-            )  # fmt: skip
-        except ValueError:
+        # NumPy is fastest where it reads the numbers itself, but it knows no missing value and no other decimal mark.
+        by_python, with_points = self._with_blanks, lines
+        if self.numbers.marks == {","} and not (text or by_python or sep == "," or "." in whole):
+            with_points = whole.replace(",", ".").split("\n")
+        elif self.numbers.marks != {"."} and "." in whole:
+            by_python = set(numeric)
+        read = self._load(with_points, numeric, text, by_python) or self._load(lines, numeric, text, set(numeric))
+        if read is None:
             return None
-        if values.shape != (len(lines), width + self._layout.padding) or any(
-            any(others[c]) for c in others if c >= width
-        ):
-            return None
-        values = values[:, numeric]
-        if not np.isfinite(values).all():
-            return None
+        values, texts = read
         if self.numbers.markers:
             values[np.isin(values, self.numbers.markers)] = np.nan
         places = range(self._line, self._line + len(lines))
         self._pending.clear()
         self._line = places.stop
-        return Batch(values, {column: [cell.strip() for cell in others[column]] for column in text}, places)
+        return Batch(values, texts, places)
+
+    def _load(
+        self, lines: list[str], numeric: Sequence[int], text: Sequence[int], by_python: set[int]
+    ) -> tuple[Array, dict[int, list[str]]] | None:
+        """The numbers and the texts, if all lines are whole and all numbers are plain."""
+        sep, width, n_cells = self._layout.sep, self._layout.width, self._layout.width + self._layout.padding
+        texts = {column: list[str]() for column in text}
+
+        def keeper(cells: list[str]) -> Callable[[str], float]:
+            def keep(cell: str) -> float:
+                cells.append(cell.strip())
+                return 0.0
+
+            return keep
+
+        converters: dict[Any, Any] = dict.fromkeys(set(range(n_cells)) - set(numeric), len)
+        converters |= dict.fromkeys(by_python, self.numbers.parse_plain)
+        converters |= {column: keeper(cells) for column, cells in texts.items()}
+        try:
+            values = np.loadtxt(
+                lines, delimiter=None if sep == SPACES else sep, comments=None, quotechar='"', ndmin=2, encoding=None,
+                converters=converters,
+            )  # fmt: skip
+        except ValueError:
+            return None
+        if values.shape != (len(lines), n_cells) or values[:, width:].any():
+            return None
+        values = values[:, numeric]
+        if not (is_number := np.isfinite(values)).all():
+            found = set(np.asarray(numeric)[~is_number.all(axis=0)].tolist())
+            if not (found <= by_python and is_number.any(axis=1).all()):  # an empty row is skipped, and counted
+                return None
+            self._with_blanks |= found
+        return values, texts
 
     def _records(self) -> Iterator[tuple[int, list[str] | None]]:
         """Each pending row's line and cells. A row that cannot be split has None, and an empty line has no cells."""
