@@ -16,6 +16,7 @@ from tsk_edge.rulebase.model import Model
 from tsk_edge.rulebase.outputs import Results
 from tsk_edge.rulebase.rows import check_raw_cells, raw_chunks, with_stand_ins
 from tsk_edge.runtimes.onnx_file import parse_onnx, read_onnx
+from tsk_edge.runtimes.plain_rows import PlainRows
 from tsk_edge.runtimes.session import Session
 from tsk_edge.runtimes.stream import Stream
 
@@ -58,6 +59,7 @@ class Predictor(Model):
         self.input_dtype, self._output_dtype = self._session.input_dtype, self._session.output_dtype
         self._one_row = (1, *self.rule_base_.row_shape)
         self._plain_row_shapes = () if inputs.categories else (self._one_row, self._one_row[1:])
+        self._plain = PlainRows(inputs) if self.rule_base_.framing is None else None
 
         self.classes_ = getattr(self.rule_base_, "classes_", None)
         self.feature_names_in_ = inputs.names
@@ -77,7 +79,7 @@ class Predictor(Model):
 
     def results(self, X: Any) -> Results:
         """Each of the file's outputs, by name, from one pass. `X` is as for `predict`."""
-        if self._is_one_plain_row(X):
+        if self._is_one_plain_row(X := self._as_array_if_plain(X)):
             return self._checked_results(X.reshape(self._one_row), first_row=0)
         n_rows, chunks = raw_chunks(X, self.rule_base_, self.input_dtype)
         shapes = self.rule_base_.result_shapes
@@ -125,6 +127,11 @@ class Predictor(Model):
         novelty = from_graph[0] if from_graph else self.rule_base_.raw_novelty(X).astype(np.float32)
         return self.rule_base_.outputs.results(values) | {NOVELTY: novelty, UNFAMILIAR: novelty > 1}
 
+    def _as_array_if_plain(self, X: Any) -> Any:
+        if type(X) is np.ndarray or self._plain is None or (values := self._plain.values(X)) is None:
+            return X
+        return np.array([values], self.input_dtype)
+
     def _is_one_plain_row(self, X: Any) -> bool:
         """The call whose latency counts, which needs no conversion."""
         return type(X) is np.ndarray and X.shape in self._plain_row_shapes and X.dtype.kind in "fiu"
@@ -133,6 +140,7 @@ class Predictor(Model):
         return self._checked_run(self._session, X, first_row)[0]
 
     def _answers(self, X: Any, from_values: Callable[[Array], Array]) -> Array:
+        X = self._as_array_if_plain(X)
         if type(X) is np.ndarray and X.dtype is self.input_dtype and X.shape in self._plain_row_shapes:
             values = self._session.run_one_row(X)
             if math.isfinite(values.item(0)):

@@ -1,6 +1,6 @@
 """Answers for samples that arrive one at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from tsk_edge.rulebase.outputs.anomaly import ANOMALY, SCORE
 from tsk_edge.rulebase.rows import as_matrix
 from tsk_edge.rulebase.values import check_cells
 from tsk_edge.runtimes.alarms import Alarms
+from tsk_edge.runtimes.plain_rows import PlainRows
 
 
 class Answer(NamedTuple):
@@ -48,6 +49,9 @@ class Stream:
             self._cutter: Cutter = EventCutter(rule_base.front_end)
         else:
             self._cutter = Cutter(rule_base.framing or Framing(length=1, hop=1), rule_base.raw_inputs.n_columns)
+        self._plain, self._channels = PlainRows(rule_base.raw_inputs), set(rule_base.raw_inputs.column_names)
+        # Plain samples wait until they can give an answer, as NumPy takes as long over one as over hundreds.
+        self._waiting, self._n_needed = list[Sequence[float]](), 1
         if rule_base.is_detector:
             from tsk_edge.explain.reasons import why_texts  # other models start sooner without it
 
@@ -55,6 +59,7 @@ class Stream:
 
     def restart(self) -> None:
         """Forget the samples and any alarm, after a gap in time or before another recording. Rows go on counting."""
+        self._feed_waiting()
         self._cutter.restart()
 
     def push(self, sample: Any) -> Answer | Detection | None:
@@ -69,6 +74,13 @@ class Stream:
             One value for each channel, in raw units. If a dict also has the columns that training had for the time,
             the recording or the source, windows end and the rate is checked as in a file.
         """
+        may_have_context = type(sample) is dict and self._cutter.framing.has_context and sample.keys() - self._channels
+        if not may_have_context and (values := self._plain.values(sample)) is not None:
+            if not self._waiting:
+                self._n_needed = self._cutter.n_needed
+            self._waiting.append(values)
+            return self._feed_waiting() if len(self._waiting) >= self._n_needed else None
+        self._feed_waiting()
         inputs, cutter, context = self._rule_base.raw_inputs, self._cutter, Context()
         try:
             context = context_of(sample, cutter.framing, inputs.column_names)
@@ -78,7 +90,14 @@ class Stream:
         except TskEdgeError:
             cutter.skip(None if context.sources is None else str(context.sources[0]))
             raise
-        for windows, first_rows, last_rows, recordings in list(cutter.feed(row, context)):
+        return self._feed(row, context)
+
+    def _feed_waiting(self) -> Answer | Detection | None:
+        samples, self._waiting = self._waiting, []
+        return self._feed(np.array(samples, float), Context()) if samples else None
+
+    def _feed(self, samples: Array, context: Context) -> Answer | Detection | None:
+        for windows, first_rows, last_rows, recordings in list(self._cutter.feed(samples, context)):
             X = windows if self._rule_base.takes_clips else windows.reshape(1, *self._rule_base.row_shape)
             results, span = self._results(X), (int(first_rows[0]), int(last_rows[0]))
             if not self._rule_base.is_detector:

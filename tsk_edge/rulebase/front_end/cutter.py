@@ -51,7 +51,7 @@ class ContextColumns(NamedTuple):
 
 def context_of(X: Any, framing: Framing, channels: Sequence[str]) -> Context:
     """Of a DataFrame, a dict of columns or one sample's dict. Anything else has none."""
-    if not (isinstance(X, Mapping) or hasattr(X, "columns")) or not (framing.breaks or framing.clock or framing.rate):
+    if not (isinstance(X, Mapping) or hasattr(X, "columns")) or not framing.has_context:
         return Context()
     names = list(X if isinstance(X, Mapping) else X.columns)
     marks, clock, source = ContextColumns.among(names, framing, channels)
@@ -94,16 +94,24 @@ class _Source:
     def restart(self) -> None:
         self._held, self.n_samples, self._first_row = self._held[:0], 0, 0
 
+    @property
+    def n_needed(self) -> int:
+        """No fewer samples can complete the next window."""
+        length, hop = self.framing.length, self.framing.hop
+        return length - self.n_samples if self.n_samples < length else hop - (self.n_samples - length) % hop
+
     def _cut(self, numbered: Array) -> Cut | None:
-        length, hop, n_held = self.framing.length, self.framing.hop, len(self._held)
-        ends = np.flatnonzero(self.framing.completes_a_window(self.n_samples + 1 + np.arange(len(numbered))))
+        length, first_end = self.framing.length, len(self._held) + self.n_needed
         joined = np.concatenate([self._held, numbered])
         self._held, self.n_samples = joined[max(0, len(joined) - length + 1) :], self.n_samples + len(numbered)
-        if not len(ends):
+        if first_end > len(joined):
             return None
-        windows = self.framing.windows(joined)[n_held + ends[0] + 1 - length :: hop]
+        if first_end == len(joined):  # as on a stream, where making the view of all windows would take too long
+            windows = joined[None, -length:]
+        else:
+            windows = self.framing.windows(joined)[first_end - length :: self.framing.hop]
         first_rows, last_rows = windows[:, 0, -1].astype(int), windows[:, -1, -1].astype(int)
-        return Cut(windows[..., :-1], first_rows, last_rows, np.full(len(ends), self._first_row))
+        return Cut(windows[..., :-1], first_rows, last_rows, np.full(len(windows), self._first_row))
 
     def feed(self, numbered: Array, context: Context) -> Iterator[Cut]:
         restarts = []
@@ -137,6 +145,11 @@ class _Events(_Source):
     def n_unfinished(self) -> int:
         return self._n_cut_short + self._listener.is_in_an_event
 
+    @property
+    def n_needed(self) -> int:
+        """For the next frame."""
+        return self._listener.n_kept * self._slices.hop + self._slices.frame.length - self.n_samples
+
     def restart(self) -> None:
         super().restart()
         self._n_cut_short = self.n_unfinished
@@ -147,7 +160,7 @@ class _Events(_Source):
         listener, frame, hop = self._listener, self._slices.frame.length, self._slices.hop
         self._waiting.append(numbered)
         self.n_samples += len(numbered)
-        if self.n_samples < listener.n_kept * hop + frame:
+        if self.n_needed > 0:
             return None
         joined, n_heard, clips = np.concatenate([self._held, *self._waiting]), listener.n_kept, []
         samples = np.where(self._is_read, joined[n_heard * hop :, :-1], 0)
@@ -180,6 +193,11 @@ class Cutter:
             limits.enforce(len(self._sources) + 1, limits.SOURCES, f"sources in column {self.framing.source!r}")
             self._sources[name] = self._new_source()
         return self._sources[name]
+
+    @property
+    def n_needed(self) -> int:
+        """So many samples without a context can be fed at once, and no answer comes later for that."""
+        return self._source(None).n_needed
 
     def restart(self, name: str | None = None) -> None:
         """That source or, if it is not known, all."""

@@ -43,6 +43,11 @@ class Framing:
         return self.trigger is not None
 
     @property
+    def has_context(self) -> bool:
+        """Whether columns beside the channels can end a window."""
+        return bool(self.breaks or self.clock or self.rate)
+
+    @property
     def noun(self) -> str:
         """For a raw row, in messages."""
         return "clip" if self.takes_clips else "window"
