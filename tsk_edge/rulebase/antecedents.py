@@ -118,6 +118,9 @@ class Antecedents:
 
     def firing(self, z: Array) -> Array:
         """Rows x rules: each rule's share of all strength."""
+        return self.plain_firing(z) if self.forest is None else self.forest.firing(z)
+
+    def plain_firing(self, z: Array) -> Array:
         log_strengths = self.log_strength(NUMPY, self.distances(z))[..., 0]
         return NUMPY.softmax(log_strengths + np.log(self.counts))
 

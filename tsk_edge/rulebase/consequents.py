@@ -1,6 +1,7 @@
 """The THEN parts."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -42,3 +43,23 @@ class Consequents:
         by_head = self.weights.reshape(len(self.features), -1, self.n_terms).astype(z.dtype)
         sums = z[:, self.features].transpose(1, 0, 2) @ by_head.transpose(0, 2, 1)
         return sums.transpose(1, 0, 2).reshape(len(z), *self.biases.shape) + self.biases
+
+    @cached_property
+    def _has_terms(self) -> Array:
+        return np.asarray(self.weights.any(axis=(1, 2)))
+
+    @cached_property
+    def _terms_alone(self) -> "Consequents":
+        """Of the rules that have any."""
+        rules = np.flatnonzero(self._has_terms)
+        features = heads.for_rules(self.features, len(self.weights), rules)
+        return Consequents(features, self.weights[rules], np.zeros_like(self.biases[rules]), self.dtype)
+
+    def mixed(self, firing: Array, z: Array) -> Array:
+        """Rows x outputs: the rules' scores, weighted by their firing. In a sum of trees, most are constants."""
+        if self._has_terms.all():
+            return np.einsum("nr,nro->no", firing, self.rule_scores(z))
+        constants = firing @ self.biases.astype(firing.dtype)
+        return (
+            constants + self._terms_alone.mixed(firing[:, self._has_terms], z) if self._has_terms.any() else constants
+        )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tsk_edge.formulas.ops import TINY
 from tsk_edge.rulebase.arrays import Array
 
 DEEPEST = 50  # conditions in a rule
@@ -24,10 +25,25 @@ class Forest(NamedTuple):
     widths: Array
     children: Array  # splits x 2: the node below the ramp, and the one above it
     tree_of_rule: Array
+    sides: Array  # rules x conditions: places among the flattened `children`, and -1 for no condition
 
     @property
     def n_trees(self) -> int:
         return len(self.roots)
+
+    def firing(self, z: Array) -> Array:
+        """Rows x rules. It is the fast path of `Antecedents.firing`: each ramp once, and no logarithms."""
+        memberships = np.empty((self.children.size + 1, len(z)))
+        distances = z.T[self.features] - self.centres[:, None]
+        distances /= self.widths[:, None]
+        np.subtract(0.5, distances, out=memberships[:-1:2])
+        np.add(0.5, distances, out=memberships[1::2])
+        memberships[-1] = 1
+        memberships.clip(TINY, 1, out=memberships)
+        firing = memberships[self.sides[:, 0]] / self.n_trees
+        for sides in self.sides.T[1:]:
+            firing *= memberships[sides]
+        return firing.T
 
 
 def _insert(top: _Node, path: list[Condition], rule: int) -> bool:
@@ -44,15 +60,17 @@ def forest_of(paths: list[list[Condition]]) -> Forest | None:
     """From each rule's conditions, root first. None unless runs of consecutive rules form whole trees."""
     splits: list[Condition] = []
     children: list[list[int]] = []
+    sides = np.full((len(paths), max(1, *map(len, paths))), -1)
 
-    def numbered(node: _Node | int) -> int:
+    def numbered(node: _Node | int, way: tuple[int, ...] = ()) -> int:
         if isinstance(node, int):
+            sides[node, : len(way)] = way
             return ~node
         below, above = sorted(node)
         number = len(splits)
         splits.append(above)
         children.append([])
-        children[number] = [numbered(node[below]), numbered(node[above])]
+        children[number] = [numbered(node[below], (*way, 2 * number)), numbered(node[above], (*way, 2 * number + 1))]
         return number
 
     roots: list[int] = []
@@ -70,4 +88,4 @@ def forest_of(paths: list[list[Condition]]) -> Forest | None:
         return None
     features, centres, widths = np.array(splits).reshape(-1, 3).T
     links = np.array(children, int).reshape(-1, 2)
-    return Forest(np.array(roots), features.astype(int), centres, widths, links, np.array(tree_of_rule))
+    return Forest(np.array(roots), features.astype(int), centres, widths, links, np.array(tree_of_rule), sides)

@@ -363,9 +363,12 @@ class RuleBase(Model):
         if self.is_detector:
             return self.modes.novelty(z)[:, None]
         chunks = []
-        for rows in row_chunks(len(z), self.cells_for_rules, _CACHE_CELLS):
-            firing, rule_scores = self.antecedents.firing(z[rows]), self.consequents.rule_scores(z[rows])
-            chunks.append(np.einsum("nr,nro->no", firing, rule_scores))
+        cells = self.cells_for_rules
+        if self.antecedents.forest is not None:  # it needs no number for each rule's conditions, nor for absent terms
+            cells = self.consequents.biases.size + int(np.count_nonzero(self.consequents.weights)) // self.outputs.size
+        for rows in row_chunks(len(z), cells, _CACHE_CELLS):
+            firing = self.antecedents.firing(z[rows])
+            chunks.append(self.consequents.mixed(firing, z[rows]))
             if self.antecedents.can_be_idle:
                 chunks[-1][~firing.any(axis=1)] = IDLE_SCORE
         return np.concatenate(chunks)
