@@ -9,7 +9,8 @@ import numpy as np
 
 from tsk_edge.errors import require
 from tsk_edge.formulas.links import Softmax
-from tsk_edge.rulebase.arrays import Array
+from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.fast_learning import steps_in_blocks
 from tsk_edge.rulebase.logic import GeneralAntecedents
 from tsk_edge.rulebase.monotone import Comparison, comparisons, in_order, require_monotone, signs_of
 
@@ -73,25 +74,18 @@ class Learner:
             compared,
         )
 
-    def rate(self, n_steps: int) -> float:
-        return max(self.last_rate, self.first_rate / (1 + n_steps / self.halving_steps))
+    def rate(self, n_steps: Array | int) -> Array:
+        return np.maximum(self.last_rate, self.first_rate / (1 + np.minimum(n_steps, MOST_STEPS) / self.halving_steps))
 
 
-def learnt(rule_base: RuleBase, X: Array, aims: Array, passes: int | None = None) -> RuleBase:
-    """After going over raw rows, in their order. `aims` are rows x outputs: 1 for the true class, or the targets.
-
-    By default it goes over them PASSES times, or as many times as there are rows. What was measured of the model no
-    longer holds, so the result has no intervals, and no quality on its card.
-    """
-    passes = min(PASSES, len(X)) if passes is None else passes
-    is_valid = isinstance(passes, int | np.integer) and 1 <= passes <= MOST_PASSES
-    require(is_valid, f"passes must be a whole number from 1 to {MOST_PASSES:,}, not {passes!r}")
-    require_monotone(rule_base)
+def plain_steps(rule_base: RuleBase, rows: Array, aims: Array, passes: int) -> tuple[Array, Array]:
+    """The weights and the biases after these scaled rows, one at a time."""
     learner, link, counts = Learner.of(rule_base), rule_base.outputs.link, rule_base.antecedents.counts
     features, n_steps = rule_base.consequents.rule_features, rule_base.card.learning_steps or 0
     means, scales = learner.means[features], learner.scales[features] * learner.is_term
     weights, biases = rule_base.consequents.weights.astype(float), rule_base.consequents.biases.astype(float)
-    rows, firings = np.concatenate(list(rule_base.scaled_chunks(X))), rule_base.firing(X)
+    chunks = row_chunks(len(rows), rule_base.cells_for_rules)
+    firings = np.concatenate([rule_base.antecedents.firing(rows[chunk]) for chunk in chunks])
     error_unit, signs = rule_base.outputs.error_unit, learner.signs[features][:, None]
     for _ in range(passes):
         for z, firing, aim in zip(rows, firings, aims, strict=True):
@@ -110,7 +104,26 @@ def learnt(rule_base: RuleBase, X: Array, aims: Array, passes: int | None = None
                 changes -= held_back
                 biases = in_order(biases + (held_back * means[:, None]).sum(axis=2), learner.compared)
             weights += changes
-            n_steps = min(n_steps + 1, MOST_STEPS)
+            n_steps += 1
+    return weights, biases
+
+
+def learnt(rule_base: RuleBase, X: Array, aims: Array, passes: int | None = None) -> RuleBase:
+    """After going over raw rows, in their order. `aims` are rows x outputs: 1 for the true class, or the targets.
+
+    By default it goes over them PASSES times, or as many times as there are rows. What was measured of the model no
+    longer holds, so the result has no intervals, and no quality on its card.
+    """
+    passes = min(PASSES, len(X)) if passes is None else passes
+    is_valid = isinstance(passes, int | np.integer) and 1 <= passes <= MOST_PASSES
+    require(is_valid, f"passes must be a whole number from 1 to {MOST_PASSES:,}, not {passes!r}")
+    require_monotone(rule_base)
+    rows = np.concatenate(list(rule_base.scaled_chunks(X)))
+    if rule_base.card.monotone:  # its constraints hold after every step
+        weights, biases = plain_steps(rule_base, rows, aims, passes)
+    else:
+        weights, biases = steps_in_blocks(rule_base, Learner.of(rule_base), rows, aims, passes)
+    n_steps = min((rule_base.card.learning_steps or 0) + int(passes) * len(rows), MOST_STEPS)
     return replace(
         rule_base,
         consequents=replace(rule_base.consequents, weights=weights, biases=biases, dtype="float32"),
