@@ -106,6 +106,16 @@ def test_a_gap_is_reported_and_its_rows_are_flagged():
         loaded("input x from 0 to 8 output y from 0 to 1 IF x is below 4..5 THEN y = 0 IF x is above 5..6 THEN y = 1")
 
 
+def test_a_gap_is_a_row_that_can_occur_and_names_each_column_once():
+    header = "input oil from 0 to 5; fill 2 input work is field, home; ranked from 0 to 1 output y from 0 to 1 "
+    header += "IF oil is not missing THEN y = oil + code(work) "
+    with pytest.warns(UserWarning, match=r"such as where oil is missing and work is field\. Such"):
+        loaded(f"{header} IF work is home THEN y = 1")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        loaded(f"{header} IF oil is below 3..4 THEN y = 1")  # which holds for the fill
+
+
 @pytest.mark.parametrize(
     "old, new, message",
     [

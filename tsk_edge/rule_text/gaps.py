@@ -24,19 +24,24 @@ def _points(rules: RawRules, n_points: int) -> Array:
         z[n_points:, feature] = rng.choice(np.append(ends, (ends[1:] + ends[:-1]) / 2), n_points)
     two_valued = antecedents.rule_features[antecedents.is_crisp]
     z[:, two_valued] = z[:, two_valued].round()
+    for flag in np.flatnonzero(inputs.is_missing_flag):  # a missing value has its fill, and no other amount
+        amounts = (inputs.sources == inputs.sources[flag]) & inputs.is_numeric & ~inputs.is_missing_flag
+        z[np.ix_(z[:, flag] > 0.5, amounts)] = ((inputs.fill - inputs.low) * inputs.scale)[amounts]
     for column in inputs.categories:
         z[:, inputs.sources == column] = rng.choice(inputs.scaled_words(column), len(z))
     return z
 
 
 def _point_text(rules: RawRules, z: Array) -> str:
-    inputs, antecedents, texts = rules.rule_base.inputs, rules.rule_base.antecedents, []
+    inputs, antecedents, values = rules.rule_base.inputs, rules.rule_base.antecedents, dict[str, str]()
     read = np.isin(inputs.sources, inputs.sources[antecedents.rule_features[antecedents.is_condition]])
     for feature in np.flatnonzero(read).tolist():
-        unit, word = rules.scales.units[feature], word_of(inputs, feature)
-        if word is None or z[feature] > 0.5:
-            value = word or number_text(rules.scales.origins[feature] + unit * z[feature], unit, digits=5)
-            texts.append(f"{column_text(inputs, feature)} is {value}")
+        column, unit, word = column_text(inputs, feature), rules.scales.units[feature], word_of(inputs, feature)
+        if word is None:
+            values.setdefault(column, number_text(rules.scales.origins[feature] + unit * z[feature], unit, digits=5))
+        elif z[feature] > 0.5:  # a word says more than its code, and "missing" more than its fill
+            values[column] = word
+    texts = [f"{column} is {value}" for column, value in values.items()]
     return " and ".join(texts[:_MOST_NAMED]) + (" and so on" if texts[_MOST_NAMED:] else "")
 
 
