@@ -120,6 +120,10 @@ def export(
     format, is_asked_for = format_of(path, format), format is not None
     extras = Extras(self_test or format == "arduino", learn, float_wrapper)
     require(weights in WEIGHT_TYPES, f"weights must be one of {', '.join(WEIGHT_TYPES)}, not {weights!r}")
+    require(
+        weights == "float32" or arithmetic != FIXED,
+        "fixed point chooses 8 or 16-bit weights itself; leave out --weights",
+    )
     flags = {"--self-test": self_test, "--learn": learn, "--float-wrapper": float_wrapper}
     options = {flag: flag for flag, is_given in flags.items() if is_given}
     target = target_for(

@@ -276,7 +276,7 @@ def test_what_integers_cannot_do_is_named(wine):
         tsk_edge.export(fitted("sparse-regressor-time")[0], "model.c", arithmetic="fixed", float_wrapper=True)
     for options, message in {
         "--arithmetic fixed": "needs --format c or arduino",
-        "--format c --arithmetic fixed --weights int8": "cannot do int8 weights",
+        "--format c --arithmetic fixed --weights int8": "chooses 8 or 16-bit weights itself",
         "--format c --arithmetic fixed --learn": "cannot do --learn",
         "--format c --float-wrapper": "needs --arithmetic fixed",
     }.items():
