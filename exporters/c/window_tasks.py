@@ -110,7 +110,7 @@ class WindowCode(ABC):
         """Or else one bin at a time, which needs no buffer of samples. All spectra go one way, to save flash."""
         sizes = [spectrum.welch.n_fft for spectrum in self.transformed]
         if not sizes or any(size < _SHORTEST_FFT or size & (size - 1) for size in sizes):
-            return False
+            return False  # a transform that is no power of two comes only from a file of format 2
 
         def instructions(by_fft: bool) -> float:
             return sum(

@@ -1,4 +1,4 @@
-"""Learning in the field: normalised gradient steps on the THEN parts. library/learn.c takes the very same steps."""
+"""Learning in the field: normalised gradient steps on the THEN parts. learn.c.jinja takes the very same steps."""
 
 from __future__ import annotations
 
