@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from tsk_edge.runtimes.onnx_schema import ModelProto
 PRODUCER = "tsk-edge"
 CHECKSUM_KEY = "sha256"  # the last metadata entry, so that its 64 digits end the file
 TENSOR_TYPES = {1: "<f4", 3: "i1", 5: "<i2", 6: "<i4", 7: "<i8", 10: "<f2", 11: "<f8"}
+
+_ADVICE_BY_SUFFIX = dict.fromkeys([".rules", ".fis"], "run tsk-edge export on it")
+_ADVICE_BY_SUFFIX |= dict.fromkeys([".csv", ".tsv", ".txt", ".xlsx", ".wav"], "name the model before the data")
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,8 @@ def _array(tensor: Any) -> Array:
 
 def parse_onnx(content: bytes, source: object) -> OnnxFile:
     require(not content.startswith(ZIP_MAGIC), f"{source} is a checkpoint, not an ONNX file; run tsk-edge export on it")
-    damaged = f"{source} is not an ONNX file, or is cut short or damaged; copy or export it again"
+    advice = _ADVICE_BY_SUFFIX.get(Path(str(source)).suffix.lower(), "copy or export it again")
+    damaged = f"{source} is not an ONNX file, or is cut short or damaged; {advice}"
     try:
         proto = ModelProto.FromString(content)
     except (DecodeError, UnicodeDecodeError):

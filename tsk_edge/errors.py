@@ -37,7 +37,7 @@ def needs_extra(extra: str) -> Iterator[None]:
         if package not in _EXTRAS[extra]:
             raise
         raise MissingExtraError(
-            f'this needs {package}, from the [{extra}] extra: run pip install ".[{extra}]" in the tsk-edge folder'
+            f'this needs {package}, from the [{extra}] extra: pip install ".[{extra}]", or the same on its wheel or URL'
         ) from None
 
 

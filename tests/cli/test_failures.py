@@ -134,3 +134,16 @@ def test_models_past_the_limits_are_refused_under_a_memory_cap(wine):
     assert "too many classes" in limited(
         resource.RLIMIT_DATA, 400 << 20, "train", "many.npz", "--task", "classification"
     )
+
+
+def test_a_file_that_is_no_onnx_gets_advice_that_fits_it(wine):
+    cli("export", "wine.pt", "-o", "wine.rules")
+    assert "run tsk-edge export on it" in refusal("verify", "wine.rules")
+    Path("rows.csv").write_text("a,b\n1,2\n")
+    assert "the model before the data" in refusal("predict", "rows.csv", "wine.onnx")
+
+
+def test_an_unclear_decimal_mark_is_no_reason_to_leave_rows_out():
+    Path("rows.csv").write_text('a,b\n"1,609",1\n"2,500",2\n')
+    message = refusal("train", "rows.csv", "--target", "b")
+    assert "--decimal" in message and "--flag-bad-rows" not in message

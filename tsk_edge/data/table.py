@@ -68,7 +68,8 @@ class Batch:
 
     def checked(self, advice: str = "") -> "Batch":
         if self.problems:
-            raise TskEdgeError(self.problems[min(self.problems)] + advice)
+            problem = self.problems[min(self.problems)]
+            raise TskEdgeError(problem if "--decimal" in problem else problem + advice)  # such a row is not bad
         return self
 
     def with_bad_rows_blank(self) -> "Batch":

@@ -34,7 +34,7 @@ _FEW_LABELS = 20
 
 @dataclass(frozen=True)
 class Cut:
-    """Windows with their targets, ready for `fit`."""
+    """What `cut` returns: the windows as `X` and their targets as `y`, ready for `fit`."""
 
     X: Array  # windows x samples x channels
     y: Any  # an array, a DataFrame of several targets, or zeros where there are none
