@@ -13,6 +13,7 @@ import tsk_edge
 from tsk_edge import signals
 from tsk_edge.cli import main
 from tsk_edge.registry import FAMILIES, TASKS
+from tsk_edge.signals.cutting import Cut
 
 FOLDER = Path(__file__).parents[1] / "reference"
 NOTICE = "<!-- Written by scripts/docs. Edit the source instead. -->"
@@ -24,6 +25,8 @@ METHODS = {
     tsk_edge.SparseTSKClassifier: "fit partial_fit",
     tsk_edge.TSKAnomalyDetector: "fit partial_fit",
     signals.Windows: "cut",
+    signals.Lags: "cut",
+    Cut: "folds",
 }
 Entry = tuple[str, str, str]  # a parameter's name, default and text
 
@@ -36,7 +39,7 @@ def prose(text: str) -> str:
 
 
 def commands() -> Iterator[str]:
-    yield "# Commands\n\n`tsk-edge COMMAND --help` prints the same. A default, or the allowed range, stands in brackets."
+    yield "# Commands\n\n`tsk-edge COMMAND --help` prints the same. Defaults and ranges stand in brackets."
     root, described = click.Context(main, info_name="tsk-edge"), {}
     yield prose(main.epilog or "")
     for name in main.list_commands(root):
@@ -78,7 +81,7 @@ def python() -> Iterator[str]:
     functions = [tsk_edge.save, tsk_edge.load, tsk_edge.export]
     for thing in dict.fromkeys([*functions, *METHODS, *(getattr(signals, name) for name in signals.__all__)]):
         text, entries = parsed(thing)
-        yield f"## {'signals.' * ('.signals' in thing.__module__)}{thing.__name__}\n\n{text}"
+        yield f"## {'signals.' * (thing.__name__ in signals.__all__)}{thing.__name__}\n\n{text}"
         if hasattr(thing, "family"):  # a rule base is not made by hand, and an estimator's are on the other page
             entries = []
         yield listed(entries)
