@@ -51,6 +51,8 @@ class Expressions:
                 return Value(node.value.rstrip("uUlL"))
             case c_ast.ID(name="NULL"):
                 return Value("None")
+            case c_ast.ID() if getattr(self.program.constants.get(node.name), "value", None) == "1":
+                return Value("1")  # tidy.py then drops a loop or a product
             case c_ast.ID():
                 return self.variables.get(node.name) or Value(f"_{node.name.upper()}")
             case c_ast.Cast():

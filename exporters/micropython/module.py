@@ -2,8 +2,9 @@
 
 import re
 import textwrap
+from collections.abc import Callable, Mapping
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 
 import jinja2
@@ -14,7 +15,7 @@ from tsk_edge.exporters.c.source import Table
 from tsk_edge.exporters.c.text import WIDTH
 from tsk_edge.exporters.micropython.c_program import CProgram
 from tsk_edge.exporters.micropython.statements import Statements, class_name
-from tsk_edge.exporters.micropython.tidy import tidied
+from tsk_edge.exporters.micropython.tidy import one_liners, tidied
 
 STEM = "model"  # of the C, whose public functions the template calls
 _TYPE_CODES = {"int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i"}
@@ -41,7 +42,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"escaped": _escaped, "quoted": _quoted, "fraction": _fraction}
+_TEMPLATES.filters |= {"escaped": _escaped, "quoted": _quoted, "fraction": _fraction, "tuple": tuple}
 
 
 def _filled(text: str, margin: str = _INDENT) -> list[str]:
@@ -64,7 +65,7 @@ def _table(table: Table) -> str:
 
 @cache
 def _library() -> dict[str, str]:
-    """Each takes the place of C's function of that name, with the same results."""
+    """Each takes the place of C's function of that name, where C drops bits or where Python has a quicker way."""
     text = files("tsk_edge.exporters.micropython").joinpath("library.py.txt").read_text(encoding="ascii")
     return {re.findall(r"^def (\w+)", part, re.M)[0]: part for part in text.strip().split("\n\n\n")}
 
@@ -73,15 +74,23 @@ def _private_names(code: str) -> set[str]:
     return set(re.findall(r"\b_\w+", re.sub(r"#.*|COMMENT_.*", "", code)))
 
 
-def _functions(writer: Statements, needed: set[str]) -> list[str]:
-    """Those that are needed, directly or not. `needed` gains what they use."""
-    texts = {}
-    for name in reversed(["towards_zero", *writer.program.functions]):  # C defines a function before it calls it
-        if f"_{name}" in needed:
-            texts[name] = _library().get(f"_{name}") or writer.function(name)
+def _used(definitions: Mapping[str, Callable[[], str]], needed: set[str]) -> dict[str, str]:
+    """The texts of those that are needed, directly or not. `needed` gains what they use, which C defines earlier."""
+    texts: dict[str, str] = {}
+    for name in reversed(definitions):
+        if name in needed:
+            texts = {name: definitions[name]()} | texts
             needed |= _private_names(texts[name])
-    # Only now is it known, for every call, which pointers take an offset.
-    return [_library().get(f"_{name}") or tidied(writer.function(name)) for name in reversed(texts)]
+    return texts
+
+
+def _functions(writer: Statements, needed: set[str]) -> dict[str, str]:
+    library = {name: partial(str, text) for name, text in _library().items()}  # they call no other
+    literal = library | {f"_{name}": partial(writer.function, name) for name in writer.program.functions} | library
+    _used(literal, set(needed))  # only after this is it known, for every call, which pointers take an offset
+    texts = _used(literal, set(needed))
+    inline = one_liners(texts.values())
+    return _used({name: library.get(name, partial(tidied, text, inline)) for name, text in texts.items()}, needed)
 
 
 def _private_part(code: CCode, needed: set[str]) -> tuple[str, str]:
@@ -89,17 +98,11 @@ def _private_part(code: CCode, needed: set[str]) -> tuple[str, str]:
     tables = code.parts.tables
     program = CProgram(code.texts().declarations + code.parts.body(with_tables=False)[0])
     writer = Statements(program, {name: table.values.shape[-1] for name, table in tables.items()})
-    functions = _functions(writer, needed)
-
-    def used(definitions: dict[str, str]) -> list[str]:
-        for name, text in reversed(definitions.items()):
-            needed.update(_private_names(text) if name in needed else ())
-        return [tidied(text) for name, text in definitions.items() if name in needed]
-
-    classes = used({class_name(name): writer.struct(name) for name in program.structs})
-    constants = used({f"_{name}": writer.constant(name) for name in program.constants})
+    functions = _functions(writer, needed).values()
+    classes = _used({class_name(name): partial(writer.struct, name) for name in program.structs}, needed).values()
+    constants = _used({f"_{name}": partial(writer.constant, name) for name in program.constants}, needed).values()
     numbers = "\n".join(_table(table) for name, table in tables.items() if f"_{name.upper()}" in needed)
-    return "\n".join(constants), "\n\n\n".join(filter(None, [numbers, *classes, *functions]))
+    return "\n".join(map(tidied, constants)), "\n\n\n".join(filter(None, [numbers, *map(tidied, classes), *functions]))
 
 
 def module_text(code: CCode, name: str) -> str:
