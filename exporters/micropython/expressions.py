@@ -57,7 +57,7 @@ class Expressions:
                 return self.variables.get(node.name) or Value(f"_{node.name.upper()}")
             case c_ast.Cast():
                 return Value(self.code(node.expr))
-            case c_ast.ArrayRef(name=c_ast.ArrayRef(name=c_ast.ID(name=table))) if table in self.table_widths:
+            case c_ast.ArrayRef(name=c_ast.ArrayRef(name=c_ast.ID(name=table))) if table not in self.variables:
                 row, column = self.code(node.name.subscript), self.code(node.subscript)
                 return Value(f"_{table.upper()}[{row} * {self.table_widths[table]} + {column}]")
             case c_ast.ArrayRef():

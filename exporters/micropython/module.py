@@ -10,6 +10,7 @@ from importlib.resources import files
 import jinja2
 import numpy as np
 
+from tsk_edge.errors import require
 from tsk_edge.exporters.c.code import CCode, half_widths, title_of
 from tsk_edge.exporters.c.source import Table
 from tsk_edge.exporters.c.text import WIDTH
@@ -20,6 +21,7 @@ from tsk_edge.exporters.micropython.tidy import one_liners, tidied
 STEM = "model"  # of the C, whose public functions the template calls
 _TYPE_CODES = {"int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i"}
 _INDENT = "    "
+_LONGEST_TABLE = 60_000  # MicroPython counts its stack in 16 bits, and silently spoils a list of over 65,535
 
 
 def _escaped(text: object) -> str:
@@ -51,6 +53,9 @@ def _filled(text: str, margin: str = _INDENT) -> list[str]:
 
 def _table(table: Table) -> str:
     """Flat, with each rule's text above its numbers."""
+    require(
+        table.values.size <= _LONGEST_TABLE, f"MicroPython cannot do a table of over {_LONGEST_TABLE:,} numbers; C can"
+    )
     start, values = f'_{table.name.upper()} = array("{_TYPE_CODES[table.values.dtype.name]}", [', table.values
     if table.counts is None and len(line := f"{start}{', '.join(map(str, values.ravel()[:WIDTH]))}])") <= WIDTH:
         return line
@@ -77,7 +82,7 @@ def _private_names(code: str) -> set[str]:
 def _used(definitions: Mapping[str, Callable[[], str]], needed: set[str]) -> dict[str, str]:
     """The texts of those that are needed, directly or not. `needed` gains what they use, which C defines earlier."""
     texts: dict[str, str] = {}
-    for name in reversed(definitions):
+    for name in reversed(list(definitions)):
         if name in needed:
             texts = {name: definitions[name]()} | texts
             needed |= _private_names(texts[name])

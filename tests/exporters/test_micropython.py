@@ -32,8 +32,9 @@ from tsk_edge.exporters.c.fixed.model import build_fixed
 from tsk_edge.exporters.micropython.c_program import CProgram
 from tsk_edge.exporters.micropython.module import module_text
 from tsk_edge.exporters.micropython.statements import Statements
+from tsk_edge.formulas.links import Rescale, Softmax
 from tsk_edge.persistence import rule_base_of
-from tsk_edge.rulebase import Inputs
+from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, RuleBase, Target
 from tsk_edge.rulebase.front_end.windows import STATISTICS
 from tsk_edge.rulebase.monotone import made_monotone
 from tsk_edge.rulebase.simplify import simplify
@@ -95,6 +96,7 @@ MODELS = {
     **{f"front end {seed}": lambda seed=seed: random_front_end(seed, longest=512)[0] for seed in range(3)},
     "sigmoids": lambda: with_several_rules(partial(random_rule_base, family="sigmoids", kind="table")),
     "ayatsk": lambda: with_several_rules(partial(random_rule_base, family="ayatsk", kind="table")),
+    "a table and an array that are both `means`": lambda: random_rule_base(144),
     "written": lambda: Written(0, STRAIGHT).rule_base.in_float32(),
     "controller": lambda: controller(1).rule_base.in_float32(),
     "by FFT": lambda: every_statistic(256),
@@ -104,8 +106,8 @@ MODELS = {
 }
 
 
-def assert_same_bits(rule_base):
-    code, n_rows = build_fixed(rule_base, "model", Extras()), 4 if rule_base.framing else 40
+def assert_same_bits(rule_base, n_rows=40):
+    code, n_rows = build_fixed(rule_base, "model", Extras()), 4 if rule_base.framing else n_rows
     Path("model.py").write_text(module_text(code, "model"))
     assert_has_only_integers(Path("model.py").read_text())
     groups = [X[:n_rows].copy() for X in probe_groups(rule_base)]
@@ -151,16 +153,13 @@ def test_wine_from_the_command_line_without_a_compiler_and_in_a_small_heap(wine,
 
 def table_model(names=("load", "kind"), words=("oak", "pine"), highest=30.0):
     """A line in `load`, and a step for each word."""
-    n_words, model = len(words), like_trained(1)
+    n_words = len(words)
     inputs = Inputs.fit(np.array([[0.0] * (1 + n_words), [highest] + [1] * n_words]))
     columns = {"columns": np.array([0] + [1] * n_words), "levels": np.arange(-1, n_words), "n_columns": 2}
     inputs = replace(inputs, names=names, categories={1: dict(enumerate(words))}, markers=(-1e9,), **columns)
-    line = reading_all(Windows(2, statistics=["mean"]).fit(np.eye(2)[..., None]).front_end_, np.eye(2)[..., None])
     weights = np.array([[[1.0, *(len(word) / 10 for word in words)]]])
-    consequents = replace(
-        model.consequents, features=np.arange(1 + n_words)[None], weights=weights, biases=np.zeros((1, 1))
-    )
-    return replace(line, inputs=inputs, consequents=consequents, front_end=None)
+    terms = Consequents(np.arange(1 + n_words)[None], weights, np.zeros((1, 1)))
+    return RuleBase(inputs, Antecedents.always(0), terms, Target(Rescale(0.0, 1.0)), Card("sparse"))
 
 
 def test_bad_rows_get_an_error_or_no_answer():
@@ -224,6 +223,17 @@ def test_refusals(wine):
     with pytest.raises(TskEdgeError, match="cannot do SNV"):
         tsk_edge.export(two_contents()[0], "model.py")
     assert sorted(path.name for path in Path().glob("*.py")) == ["edited.py", "mine.py"]
+
+
+def test_the_longest_table_is_read_whole_and_a_longer_one_is_refused(rng):
+    def one_rule(n_terms):
+        inputs, outputs = Inputs.fit(rng.random((5, n_terms))), Classes(np.arange(100), Softmax(1.0))
+        terms = Consequents(np.arange(n_terms)[None], rng.normal(0, 0.1, (1, 100, n_terms)), np.zeros((1, 100)))
+        return RuleBase(inputs, Antecedents.always(0), terms, outputs, Card("sparse"))
+
+    assert_same_bits(one_rule(599), n_rows=2)
+    with pytest.raises(TskEdgeError, match="cannot do a table of over"):
+        tsk_edge.export(one_rule(660), "longer.py")
 
 
 def test_a_module_that_answers_wrongly_is_not_written(wine, monkeypatch):
