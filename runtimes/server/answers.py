@@ -1,7 +1,7 @@
 """The endpoint that takes records by feature name."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -25,11 +25,13 @@ from tsk_edge.runtimes.server.inference import (
     PROBLEM,
     Answer,
     Inference,
+    Message,
     check_answer_size,
     check_rows,
     intervals_of,
 )
 from tsk_edge.runtimes.server.json_text import parse_json, to_json
+from tsk_edge.runtimes.server.models import Loaded
 from tsk_edge.runtimes.server.options import Options
 
 _CELLS_AT_ONCE = 1 << 18
@@ -112,8 +114,8 @@ def _run_in_batches(inference: Inference, records: list[Any]) -> list[_Batch]:
     ]
 
 
-def _records_of(batch: _Batch, inference: Inference) -> list[dict[str, Any]]:
-    results, rule_base, checksum = batch.results, inference.predictor.rule_base_, inference.predictor.file.checksum
+def _records_of(batch: _Batch, predictor: Predictor, coverage: float | None) -> list[dict[str, Any]]:
+    results, rule_base, checksum = batch.results, predictor.rule_base_, predictor.file.checksum
     outputs = rule_base.outputs
     records = outputs.records(results)
     for record, flag, novelty in zip(records, results[UNFAMILIAR].tolist(), results[NOVELTY].tolist(), strict=True):
@@ -121,8 +123,8 @@ def _records_of(batch: _Batch, inference: Inference) -> list[dict[str, Any]]:
     rows, columns = batch.out_of_range
     for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
         records[row]["out_of_range"].append(rule_base.raw_inputs.column_names[column])
-    if inference.coverage is not None:
-        for record, ends in zip(records, intervals_of(results, outputs, inference.coverage).tolist(), strict=True):
+    if coverage is not None:
+        for record, ends in zip(records, intervals_of(results, outputs, coverage).tolist(), strict=True):
             record[INTERVAL] = outputs.by_name(ends)
     return records
 
@@ -132,7 +134,7 @@ def _flagged(inference: Inference, rows: range) -> list[dict[str, Any]]:
     predictor = inference.predictor
     shapes = predictor.rule_base_.result_shapes
     zeros = {name: np.zeros((1, *shapes[name]), dtype) for name, dtype in predictor.result_dtypes.items()}
-    [usual] = _records_of(_Batch(range(1), zeros, (np.empty(0), np.empty(0)), None), inference)
+    [usual] = _records_of(_Batch(range(1), zeros, (np.empty(0), np.empty(0)), None), predictor, inference.coverage)
     blank = dict.fromkeys([*usual, *[EXPLANATION] * inference.options.explain])
     blank |= {UNFAMILIAR: True, "out_of_range": [], CHECKSUM_KEY: predictor.file.checksum}
     return [blank | {PROBLEM: inference.problems[row]} for row in rows]
@@ -144,7 +146,7 @@ def _in_pieces(inference: Inference, batches: list[_Batch]) -> Iterator[list[dic
     for batch in batches:
         if end < batch.rows.start:
             yield _flagged(inference, range(end, batch.rows.start))
-        records, end = _records_of(batch, inference), batch.rows.stop
+        records, end = _records_of(batch, inference.predictor, inference.coverage), batch.rows.stop
         if batch.to_explain is None:
             yield records
         else:
@@ -181,3 +183,24 @@ def answer_records(
         check_answer_size(text.tell(), body)
     text.write(b"]" if is_list else b"")
     return inference.finish(text.getvalue(), sum(len(set(batch.out_of_range[0].tolist())) for batch in batches))
+
+
+def answer_records_together(model: Loaded, messages: Sequence[Message]) -> list[Answer] | None:
+    """A fast path for `answer_records` without options, with one run of the model. None for no rows."""
+    predictor, rule_base = model.predictor, model.predictor.rule_base_
+    requests = [_read_records(predictor, message.body) for message in messages]
+    if not all(records for records, _ in requests):
+        return None
+    X = _raw_rows([record for records, _ in requests for record in records], rule_base)
+    batch = _Batch(range(len(X)), predictor.results(X), rule_base.raw_out_of_range(X).nonzero(), None)
+    answered, answers, end = _records_of(batch, predictor, rule_base.outputs.usual_coverage), [], 0
+    for records, is_list in requests:
+        its_own, end = answered[end : end + len(records)], end + len(records)
+        n_outside = n_unfamiliar = 0
+        for record in its_own:
+            n_outside += bool(record["out_of_range"])
+            n_unfamiliar += record[UNFAMILIAR]
+        answers.append(Answer(to_json(its_own if is_list else its_own[0]), len(records), n_outside, n_unfamiliar, 0))
+    if model.monitor is not None:
+        model.monitor.record([X], len(X))
+    return answers

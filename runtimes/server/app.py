@@ -14,13 +14,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tsk_edge.errors import TskEdgeError, listing, quote
 from tsk_edge.runtimes.server import protocol
-from tsk_edge.runtimes.server.access import Access
-from tsk_edge.runtimes.server.answers import answer_records
+from tsk_edge.runtimes.server.access import Access, header
 from tsk_edge.runtimes.server.connections import connection_of
 from tsk_edge.runtimes.server.drift_metrics import DriftMetrics
+from tsk_edge.runtimes.server.inference import Message
 from tsk_edge.runtimes.server.json_text import to_json
 from tsk_edge.runtimes.server.memory import (
     SMALL_BYTES,
@@ -32,10 +33,14 @@ from tsk_edge.runtimes.server.memory import (
 )
 from tsk_edge.runtimes.server.metrics import Metrics
 from tsk_edge.runtimes.server.models import ServedModel
-from tsk_edge.runtimes.server.workers import Job, Work, Workers
+from tsk_edge.runtimes.server.workers import Job, Workers
 from tsk_edge.version import __version__
 
 _WATCH_SECONDS = 0.5
+_LENGTH_HEADER = protocol.LENGTH_HEADER.lower().encode()
+_MODEL_PATHS = "/v2/models/{name}", "/v2/models/{name}/versions/{version}"
+# For each route that runs a model: whether it takes records.
+_INFERENCE = {"/predict": True, "/models/{name}/predict": True} | {f"{path}/infer": False for path in _MODEL_PATHS}
 
 
 def _json(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -74,14 +79,16 @@ class _Service:
         self.work_budget.hold(connection_of(request), len(body))
         return BudgetedResponse(body, headers, media_type, self.work_budget)
 
-    async def respond(self, request: Request, model: ServedModel, work: Work, has_records: bool) -> Response:
-        start = perf_counter()
+    async def respond(self, request: Request, has_records: bool) -> Response:
+        model, start = self.model_of(request), perf_counter()
         requests, rows, out_of_range_rows, unfamiliar_rows, latency = self.series[model.name]
         requests.inc()
         connection = connection_of(request)
         try:
             body = await read_body(request, self.access.max_body, self.upload_budget)
-            answer = await self.workers.run(Job(work, model.loaded, body, has_records), connection)
+            message = Message(body, None if has_records else header(request, _LENGTH_HEADER))
+            job = Job(model.name, model.loaded, message, request.scope["query_string"], has_records)
+            answer = await self.workers.run(job, connection)
         finally:
             self.upload_budget.release(connection)
         if answer.json_length is None:
@@ -98,16 +105,6 @@ class _Service:
             self.metrics.bad_rows.labels(model.name).inc(answer.bad_rows)
         latency.observe(perf_counter() - start)
         return response
-
-    async def predict(self, request: Request) -> Response:
-        work = partial(answer_records, query=request.scope["query_string"])
-        return await self.respond(request, self.model_of(request), work, has_records=True)
-
-    async def infer(self, request: Request) -> Response:
-        model = self.model_of(request)
-        json_length, query = request.headers.get(protocol.LENGTH_HEADER), request.scope["query_string"]
-        work = partial(protocol.answer_tensors, model.name, json_length=json_length, query=query)
-        return await self.respond(request, model, work, has_records=False)
 
     async def model_metadata(self, request: Request) -> Response:
         model = self.model_of(request)
@@ -158,15 +155,36 @@ class _Service:
         self.workers.stop()
 
 
-def create_app(models: Mapping[str, ServedModel], access: Access, metrics: Metrics) -> Starlette:
+def _with_shortcuts(app: Starlette, service: _Service) -> ASGIApp:
+    """A fast path: inference skips Starlette's middleware and its search for the route."""
+    shortcuts = {
+        path.format(name=name, version=protocol.VERSION): ({"name": name} if "{name}" in path else {}, has_records)
+        for path, has_records in _INFERENCE.items()
+        for name in service.models
+    }
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST" or scope["path"] not in shortcuts:
+            return await app(scope, receive, send)
+        scope["path_params"], has_records = shortcuts[scope["path"]]
+        request = Request(scope, receive)
+        try:
+            response = await service.respond(request, has_records)
+        except (HTTPException, TskEdgeError) as error:
+            response = await service.refuse(request, error)
+        await response(scope, receive, send)
+
+    return serve
+
+
+def create_app(models: Mapping[str, ServedModel], access: Access, metrics: Metrics) -> ASGIApp:
     service = _Service(models, access, metrics)
-    routes = [Route(path, service.predict, methods=["POST"]) for path in ("/predict", "/models/{name}/predict")]
-    for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
-        routes += [
-            Route(f"{model}/infer", service.infer, methods=["POST"]),
-            Route(f"{model}/ready", service.model_ready),
-            Route(model, service.model_metadata),
-        ]
+    routes = [
+        Route(path, partial(service.respond, has_records=has_records), methods=["POST"])
+        for path, has_records in _INFERENCE.items()
+    ]
+    for path in _MODEL_PATHS:
+        routes += [Route(f"{path}/ready", service.model_ready), Route(path, service.model_metadata)]
     routes += [
         Route("/v2", service.server_metadata),
         Route("/v2/health/live", service.live),
@@ -174,4 +192,4 @@ def create_app(models: Mapping[str, ServedModel], access: Access, metrics: Metri
         Route("/metrics", service.report),
     ]
     handlers = {HTTPException: service.refuse, TskEdgeError: service.refuse}
-    return Starlette(routes=routes, exception_handlers=handlers, lifespan=service.lifespan)
+    return _with_shortcuts(Starlette(routes=routes, exception_handlers=handlers, lifespan=service.lifespan), service)

@@ -110,6 +110,10 @@ class Connection(H11Protocol, asyncio.BufferedProtocol):
         """Whether no request is being served, and no answer is on its way."""
         return self.is_dismissed or not (self._is_serving() or self.flow.write_paused)
 
+    def has_company(self) -> bool:
+        """Whether requests of other connections are being served too."""
+        return len(self.tasks) > 1
+
     def would_close_during_upload(self) -> bool:
         """Whether an answer now would end the connection, so that the client sees a reset instead."""
         if self.is_gone or self.conn.their_state is not h11.SEND_BODY:

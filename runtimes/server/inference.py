@@ -20,6 +20,11 @@ PROBLEM, EXPLANATION = "problem", "explanation"
 _PLACE = re.compile(r"^(row|window|clip) (\d+)")
 
 
+class Message(NamedTuple):
+    body: bytes
+    json_length: str | None = None  # the header that says where binary tensors follow the JSON
+
+
 class Answer(NamedTuple):
     body: bytes
     rows: int  # that were answered

@@ -31,6 +31,8 @@ class Options(NamedTuple):
 
     @classmethod
     def from_parameters(cls, parameters: Mapping[str, Any]) -> "Options":
+        if not parameters:
+            return NO_OPTIONS
         coverage = parameters.get("coverage")
         require(isinstance(coverage, int | float | None), "coverage must be a number such as 0.9")
         return cls(coverage, switch(parameters, "explain"), switch(parameters, "flag_bad_rows"))
@@ -38,7 +40,7 @@ class Options(NamedTuple):
     @classmethod
     def from_query(cls, query: bytes) -> "Options":
         if not query:
-            return cls()
+            return NO_OPTIONS
         pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True)
         refuse_unknown((name for name, _ in pairs), cls._fields, "option")
         texts = dict(pairs)
@@ -49,3 +51,6 @@ class Options(NamedTuple):
             with suppress(ValueError):
                 parameters["coverage"] = float(texts["coverage"])
         return cls.from_parameters(parameters)
+
+
+NO_OPTIONS = Options()

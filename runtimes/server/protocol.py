@@ -2,7 +2,9 @@
 
 import io
 import math
-from itertools import chain
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from tsk_edge.errors import TskEdgeError, listing, quote, require
 from tsk_edge.explain.drift import DriftMonitor
 from tsk_edge.rulebase.arrays import Array, row_chunks
+from tsk_edge.rulebase.familiarity import UNFAMILIAR
 from tsk_edge.rulebase.outputs import PREDICTION, Results
 from tsk_edge.rulebase.outputs.intervals import INTERVAL
 from tsk_edge.runtimes.onnx_file import CHECKSUM_KEY, input_shape
@@ -19,13 +22,15 @@ from tsk_edge.runtimes.server.inference import (
     PROBLEM,
     Answer,
     Inference,
+    Message,
     Run,
     check_answer_size,
     check_rows,
     intervals_of,
 )
 from tsk_edge.runtimes.server.json_text import parse_json, to_json
-from tsk_edge.runtimes.server.options import Options, refuse_unknown, switch
+from tsk_edge.runtimes.server.models import Loaded
+from tsk_edge.runtimes.server.options import NO_OPTIONS, Options, refuse_unknown, switch
 
 LENGTH_HEADER = "Inference-Header-Content-Length"
 VERSION = "1"
@@ -98,10 +103,11 @@ def _parameters(message: dict[str, Any], keys: tuple[str, ...], known: tuple[str
 def _flat_data(data: list[Any], shape: list[int]) -> list[Any]:
     """The protocol allows it flat, or nested by its shape."""
     for size in shape[1:]:
-        if data and all(type(part) is list and len(part) == size for part in data):
+        if data and type(data[0]) is list and all(type(part) is list and len(part) == size for part in data):
             data = list(chain.from_iterable(data))
     require(set(map(type, data)) <= {int, float, type(None)}, "X's data must be numbers, flat or nested by its shape")
-    require(len(data) == math.prod(shape), f"X's shape needs {math.prod(shape)} numbers, and its data has {len(data)}")
+    if len(data) != math.prod(shape):
+        raise TskEdgeError(f"X's shape needs {math.prod(shape)} numbers, and its data has {len(data)}")
     return data
 
 
@@ -154,7 +160,7 @@ def _read_request(name: str, predictor: Predictor, body: bytes, json_length: str
     split = len(body)
     if json_length is not None:
         split = int(json_length) if json_length.isdecimal() and len(json_length) < 12 else -1
-    require(0 <= split <= len(body), f"{LENGTH_HEADER} must be a number of bytes within the body")
+        require(0 <= split <= len(body), f"{LENGTH_HEADER} must be a number of bytes within the body")
     request = parse_json(body[:split])
     valid = isinstance(request, dict) and _objects(request.get("inputs"))
     require(
@@ -165,8 +171,8 @@ def _read_request(name: str, predictor: Predictor, body: bytes, json_length: str
     require(request.get("model_name") in (None, "", name), "model_name must be that in the URL")
     X, options = _read_tensor(request["inputs"][0], body[split:], predictor), Options.from_parameters(parameters)
     has_interval = options.coverage is not None or predictor.rule_base_.outputs.usual_coverage is not None
-    extras = {INTERVAL: has_interval, EXPLANATION: options.explain, PROBLEM: options.flag_bad_rows}
-    available = [*predictor.result_dtypes, *(extra for extra, is_there in extras.items() if is_there)]
+    extras = compress((INTERVAL, EXPLANATION, PROBLEM), (has_interval, options.explain, options.flag_bad_rows))
+    available = [*predictor.result_dtypes, *extras]
     is_binary = _wanted_outputs(request, available, switch(parameters, "binary_data_output"))
     return _Request(X, request.get("id"), options, is_binary)
 
@@ -186,32 +192,48 @@ def _binary(values: Array) -> bytes:
 
 def _write_data(body: io.BytesIO, numbers: Array, has_gaps: bool) -> None:
     """A few at a time: as Python objects they take ten times the memory, and encoding them holds up health checks."""
-    body.write(b'"data":[')
+    if len(numbers) <= _NUMBERS_AT_ONCE:
+        body.write(to_json(_plain(numbers, has_gaps)))
+        return
     for start in range(0, len(numbers), _NUMBERS_AT_ONCE):
-        body.write(b"," if start else b"")
+        body.write(b"," if start else b"[")
         body.write(to_json(_plain(numbers[start : start + _NUMBERS_AT_ONCE], has_gaps))[1:-1])
     body.write(b"]")
 
 
-def _write_json(
-    body: io.BytesIO, response: dict[str, Any], results: Results, binary: dict[str, bytes], has_gaps: bool
-) -> None:
-    outputs, long_data = [], []
-    for output, values in results.items():
-        outputs.append(_describe(output, values.dtype, *values.shape))
-        if output in binary:
-            outputs[-1]["parameters"] = {"binary_data_size": len(binary[output])}
-        elif values.size <= _NUMBERS_AT_ONCE:
-            outputs[-1]["data"] = _plain(values.ravel(), has_gaps)
+@lru_cache(maxsize=64)
+def _response_start(name: str, checksum: str) -> bytes:
+    """JSON without its closing brace."""
+    return to_json({"model_name": name, "model_version": VERSION, "parameters": {CHECKSUM_KEY: checksum}})[:-1]
+
+
+@lru_cache(maxsize=1024)
+def _output_start(name: str, dtype: Any, shape: tuple[int, ...]) -> bytes:
+    return to_json(_describe(name, dtype, *shape))[:-1]
+
+
+def _response(
+    name: str, predictor: Predictor, request: _Request, results: Results, has_gaps: bool = False
+) -> tuple[bytes, int | None]:
+    """With the outputs that the request wants. And where its JSON ends, if binary tensors follow."""
+    body, binary = io.BytesIO(), []
+    body.write(_response_start(name, predictor.file.checksum))
+    if request.id is not None:
+        body.write(b',"id":' + to_json(request.id))
+    before = b',"outputs":['
+    for output, is_binary in request.is_binary.items():
+        values = results[output]
+        start, before = before + _output_start(output, values.dtype, values.shape), b"},"
+        if is_binary:
+            binary.append(_binary(values))
+            body.write(start + b',"parameters":{"binary_data_size":%d}' % len(binary[-1]))
         else:
-            outputs[-1]["data"] = None  # a gap, which is filled below
-            long_data.append(values.ravel())
-    # No string can hold this, as its quotes are escaped.
-    start, *after_gaps = to_json(response | {"outputs": outputs}).split(b'"data":null')
-    body.write(start)
-    for numbers, text in zip(long_data, after_gaps, strict=True):
-        _write_data(body, numbers, has_gaps)
-        body.write(text)
+            body.write(start + b',"data":')
+            _write_data(body, values.ravel(), has_gaps)
+    body.write(b"}]}")
+    json_end = body.tell() if binary else None
+    body.writelines(binary)
+    return body.getvalue(), json_end
 
 
 def _count_out_of_range_rows(X: Array, predictor: Predictor) -> int:
@@ -246,7 +268,6 @@ def _explanations(inference: Inference, runs: list[Run], n_rows: int, body: byte
 
 
 def _outputs(inference: Inference, runs: list[Run], request: _Request, body: bytes) -> Results:
-    """Those that are wanted, in their order."""
     predictor, n_rows = inference.predictor, len(request.X)
     results = _joined(runs, n_rows, predictor) if inference.problems or len(runs) > 1 else runs[0].results
     if inference.coverage is not None:
@@ -255,7 +276,7 @@ def _outputs(inference: Inference, runs: list[Run], request: _Request, body: byt
         results[EXPLANATION] = _explanations(inference, runs, n_rows, body)
     if PROBLEM in request.is_binary:
         results[PROBLEM] = np.array([inference.problems.get(row, "") for row in range(n_rows)], object)
-    return {output: results[output] for output in request.is_binary}
+    return results
 
 
 def answer_tensors(
@@ -272,13 +293,27 @@ def answer_tensors(
     inference = Inference(predictor, len(request.X), request.options, monitor, has_time)
     runs = list(inference.runs(range(len(request.X)), lambda rows: request.X[rows]))
     results = _outputs(inference, runs, request, body)
-    binary = {output: _binary(results[output]) for output, is_binary in request.is_binary.items() if is_binary}
-    response = {"model_name": name, "model_version": VERSION, "parameters": {CHECKSUM_KEY: predictor.file.checksum}}
-    if request.id is not None:
-        response["id"] = request.id
-    answer = io.BytesIO()
-    _write_json(answer, response, results, binary, has_gaps=bool(inference.problems))
-    json_end = answer.tell() if binary else None
-    answer.writelines(binary.values())
+    response, json_end = _response(name, predictor, request, results, has_gaps=bool(inference.problems))
     n_out_of_range = sum(_count_out_of_range_rows(run.X, predictor) for run in runs)
-    return inference.finish(answer.getvalue(), n_out_of_range, json_end)
+    return inference.finish(response, n_out_of_range, json_end)
+
+
+def answer_tensors_together(name: str, model: Loaded, messages: Sequence[Message]) -> list[Answer] | None:
+    """A fast path for `answer_tensors`, with one run of the model. None for options, no rows, or clips."""
+    predictor, rule_base = model.predictor, model.predictor.rule_base_
+    requests = [_read_request(name, predictor, *message) for message in messages]
+    if any(request.options != NO_OPTIONS or not len(request.X) for request in requests) or rule_base.takes_clips:
+        return None
+    X = np.concatenate([request.X for request in requests], dtype=np.float64)
+    results = predictor.results(X)
+    if (coverage := rule_base.outputs.usual_coverage) is not None:
+        results[INTERVAL] = intervals_of(results, rule_base.outputs, coverage)
+    are_outside, are_unfamiliar = np.any(rule_base.raw_out_of_range(X), axis=1).tolist(), results[UNFAMILIAR].tolist()
+    answers, rows = [], slice(0)
+    for request in requests:
+        rows = slice(rows.stop, rows.stop + len(request.X))
+        body, json_end = _response(name, predictor, request, {key: results[key][rows] for key in request.is_binary})
+        answers.append(Answer(body, len(request.X), sum(are_outside[rows]), sum(are_unfamiliar[rows]), 0, json_end))
+    if model.monitor is not None:
+        model.monitor.record([X], len(X))
+    return answers
