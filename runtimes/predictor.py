@@ -20,6 +20,8 @@ from tsk_edge.runtimes.plain_rows import PlainRows
 from tsk_edge.runtimes.session import Session
 from tsk_edge.runtimes.stream import Stream
 
+_FEW_ROWS = 64
+
 
 class Predictor(Model):
     """Runs a file written by `tsk-edge export`. One may be shared between threads, and pickled.
@@ -81,6 +83,8 @@ class Predictor(Model):
         """Each of the file's outputs, by name, from one pass. `X` is as for `predict`."""
         if self._is_one_plain_row(X := self._as_array_if_plain(X)):
             return self._checked_results(X.reshape(self._one_row), first_row=0)
+        if self._are_a_few_plain_rows(X):
+            return self._checked_results(X, first_row=0)
         n_rows, chunks = raw_chunks(X, self.rule_base_, self.input_dtype)
         shapes = self.rule_base_.result_shapes
         results = {name: np.empty((n_rows, *shapes[name]), dtype) for name, dtype in self.result_dtypes.items()}
@@ -135,6 +139,10 @@ class Predictor(Model):
     def _is_one_plain_row(self, X: Any) -> bool:
         """The call whose latency counts, which needs no conversion."""
         return type(X) is np.ndarray and X.shape in self._plain_row_shapes and X.dtype.kind in "fiu"
+
+    def _are_a_few_plain_rows(self, X: Any) -> bool:
+        """As the server gathers them. They need no conversion either, and no chunks."""
+        return type(X) is np.ndarray and X.ndim == 2 and 0 < len(X) <= _FEW_ROWS and self._is_one_plain_row(X[0])
 
     def _main_result(self, X: Array, first_row: int) -> Array:
         return self._checked_run(self._session, X, first_row)[0]

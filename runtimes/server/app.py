@@ -75,6 +75,7 @@ class _Service:
     def reply(self, request: Request, body: bytes, media_type: str, headers: dict[str, str] | None = None) -> Response:
         """For an answer that may be large, and so counts as held until the client has read it."""
         if len(body) <= SMALL_BYTES:
+            connection_of(request).answer_in_one_packet()
             return Response(body, 200, headers, media_type)
         self.work_budget.hold(connection_of(request), len(body))
         return BudgetedResponse(body, headers, media_type, self.work_budget)

@@ -69,6 +69,24 @@ class _Parser(h11.Connection):
         return event
 
 
+class _HeadWithBody:
+    """Stands in for the transport during one answer. Its first write waits for the second."""
+
+    def __init__(self, transport: Any) -> None:
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
 class Connections:
     """Those that are open. A newcomer is always let in, as it may be a health check."""
 
@@ -113,6 +131,11 @@ class Connection(H11Protocol, asyncio.BufferedProtocol):
     def has_company(self) -> bool:
         """Whether requests of other connections are being served too."""
         return len(self.tasks) > 1
+
+    def answer_in_one_packet(self) -> None:
+        """For an answer that is ready. uvicorn sends head and body apart, and each packet costs both sides time."""
+        if self.cycle is not None:
+            self.cycle.transport = _HeadWithBody(self.transport)  # type: ignore[assignment]
 
     def would_close_during_upload(self) -> bool:
         """Whether an answer now would end the connection, so that the client sees a reset instead."""

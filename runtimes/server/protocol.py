@@ -113,7 +113,7 @@ def _flat_data(data: list[Any], shape: list[int]) -> list[Any]:
 
 def _read_tensor(tensor: dict[str, Any], binary: bytes, predictor: Predictor) -> Array:
     shape, datatype, row_shape = tensor.get("shape"), tensor.get("datatype"), _row_shape(predictor)
-    valid = isinstance(shape, list) and all(type(n) is int and n >= 0 for n in shape)
+    valid = isinstance(shape, list) and set(map(type, shape)) == {int} and min(shape) >= 0
     if isinstance(shape, list) and row_shape[0] < 0 and len(shape) > 1 and 0 not in shape:
         row_shape[0] = shape[-2]
     if not (isinstance(shape, list) and valid and row_shape in (shape, shape[1:])):
@@ -162,14 +162,14 @@ def _read_request(name: str, predictor: Predictor, body: bytes, json_length: str
         split = int(json_length) if json_length.isdecimal() and len(json_length) < 12 else -1
         require(0 <= split <= len(body), f"{LENGTH_HEADER} must be a number of bytes within the body")
     request = parse_json(body[:split])
-    valid = isinstance(request, dict) and _objects(request.get("inputs"))
-    require(
-        valid and [tensor.get("name") for tensor in request["inputs"]] == ["X"], "inputs must hold one tensor, named X"
-    )
-    require(isinstance(request.get("id"), str | None), "id must be a string")
+    inputs = request.get("inputs") if isinstance(request, dict) else None
+    tensor = inputs[0] if isinstance(inputs, list) and len(inputs) == 1 else None
+    if not (isinstance(tensor, dict) and tensor.get("name") == "X"):
+        raise TskEdgeError("inputs must hold one tensor, named X")
+    require(request.get("id") is None or isinstance(request["id"], str), "id must be a string")
     parameters = _parameters(request, *_REQUEST)
     require(request.get("model_name") in (None, "", name), "model_name must be that in the URL")
-    X, options = _read_tensor(request["inputs"][0], body[split:], predictor), Options.from_parameters(parameters)
+    X, options = _read_tensor(tensor, body[split:], predictor), Options.from_parameters(parameters)
     has_interval = options.coverage is not None or predictor.rule_base_.outputs.usual_coverage is not None
     extras = compress((INTERVAL, EXPLANATION, PROBLEM), (has_interval, options.explain, options.flag_bad_rows))
     available = [*predictor.result_dtypes, *extras]
@@ -308,7 +308,8 @@ def answer_tensors_together(name: str, model: Loaded, messages: Sequence[Message
     results = predictor.results(X)
     if (coverage := rule_base.outputs.usual_coverage) is not None:
         results[INTERVAL] = intervals_of(results, rule_base.outputs, coverage)
-    are_outside, are_unfamiliar = np.any(rule_base.raw_out_of_range(X), axis=1).tolist(), results[UNFAMILIAR].tolist()
+    outside, are_unfamiliar = set(rule_base.raw_out_of_range(X).nonzero()[0].tolist()), results[UNFAMILIAR].tolist()
+    are_outside = [row in outside for row in range(len(X))]
     answers, rows = [], slice(0)
     for request in requests:
         rows = slice(rows.stop, rows.stop + len(request.X))

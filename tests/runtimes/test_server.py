@@ -10,7 +10,8 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
@@ -223,6 +224,18 @@ def test_no_request_gets_a_5xx(value, place, client, wine):
             assert client.post(path, content=json.dumps(body)).status_code in (200, 400)
     flagged = client.post("/models/wine/predict?explain&flag_bad_rows", content=json.dumps([value, bodies[-1]]))
     assert flagged.status_code == 200
+
+
+def test_requests_that_arrive_together_get_their_own_answers(client, wine):
+    model, X, _ = wine
+    bodies = [json.dumps(record) for record in X[::15].to_dict("records")]
+    with ExitStack() as stack:
+        connections = [stack.enter_context(closing(HTTPConnection("127.0.0.1", client.base_url.port))) for _ in bodies]
+        for _ in range(3):
+            for connection, body in zip(connections, bodies, strict=True):
+                connection.request("POST", "/models/wine/predict", body.encode())
+            found = [list(json.load(each.getresponse())["probabilities"].values()) for each in connections]
+            np.testing.assert_allclose(found, model.predict_proba(X[::15]), atol=1e-5)
 
 
 def test_health_checks_are_answered_during_a_large_batch(client, wine):
