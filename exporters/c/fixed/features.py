@@ -103,7 +103,10 @@ def scale_columns(source: Source, step: Step[Inputs]) -> None:
         source.spend(inputs.n_features, "fill", *["fill"] * (inputs.unfilled is not None))  # refusing costs as much
     if inputs.categories:
         source.spend(inputs.n_features, "categories")
-    scaling = scaling_tables(source, Meaning(np.where(inputs.is_numeric, steps, 1 / FINE), offsets))
+    is_coded = np.isin(inputs.sources, list(inputs.categories))
+    if (is_rank := unless_none_set(is_coded & inputs.is_numeric)) is not None:  # of a word in an ordered category
+        source.spend(inputs.n_features, "clip")
+    scaling = scaling_tables(source, Meaning(np.where(is_coded, 1 / FINE, steps), offsets))
     scales, is_short = scaling["scales"], not scaling["lows"]
     has_steps = scaling["clip_lows"] or inputs.categories or inputs.markers or fills is not None
     if is_short and not has_steps and scales is not None and scales.values.all():  # a scale of 0 would hide a blank
@@ -121,6 +124,7 @@ def scale_columns(source: Source, step: Step[Inputs]) -> None:
         fills=fills,
         refuses_some=inputs.unfilled is not None,
         levels=levels_of(inputs),
+        is_rank=is_rank,
         scaling=scaling,
     )
 

@@ -85,6 +85,7 @@ def _column_ranges(inputs: Inputs, widest: bool = True) -> Array:
     ends, by_width = np.zeros((2, inputs.n_columns)), np.argsort(inputs.high - inputs.low)[:: 1 if widest else -1]
     numbers = by_width[(inputs.is_numeric & ~inputs.is_missing_flag)[by_width]]
     ends[:, inputs.sources[numbers]] = inputs.low[numbers], inputs.high[numbers]
+    ends[:, list(inputs.categories)] = 0  # an ordered one's codes are numbers too
     return ends
 
 
