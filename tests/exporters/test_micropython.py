@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from general_models import STRAIGHT, Written, controller
 from helpers import TOOLS, cli, refusal, run, tool
@@ -22,6 +23,10 @@ from random_models import (
 )
 from signal_data import gestures, on_a_stream
 from signal_zoo import events_in_python, soft_sensor, two_contents, waved
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from test_detectors import answers, by_hand, code_of, of_signals
 
 import tsk_edge
@@ -140,7 +145,7 @@ def test_wine_from_the_command_line_without_a_compiler_and_in_a_small_heap(wine,
     assert re.search(r"against torch +100.0% of 178 data rows keep the label", shown) and "`import wine`" in shown
     asked = "[(model.CLASSES[model.predict(x)], model.predict_proba(x)) for x in map(model.encode, given)]"
     labels, probabilities = zip(*on_micropython(asked, X.to_dict("records"), "wine"), strict=True)
-    assert list(labels) == model.predict(X).astype(str).tolist()
+    assert list(labels) == model.predict(X).tolist()
     assert np.array(probabilities) / 32768 == pytest.approx(model.predict_proba(X), abs=0.01)
     once = on_micropython("model.predict(model.encode(given))", X.iloc[0].tolist(), "wine", heap="96K")
     assert once == model.predict_proba(X)[0].argmax()
@@ -196,6 +201,21 @@ def test_an_export_over_an_earlier_one_keeps_its_units_and_codes_or_says_so():
         "the units of 'load'",
         "the codes of 'kind'",
     ]
+
+
+def test_words_of_ordered_and_plain_categories_and_blanks_go_as_in_the_pipeline(rng):
+    sizes = ["small", "medium", "large"]
+    X = pd.DataFrame({"size": rng.choice(sizes, 60), "wood": rng.choice(["oak", "ash"], 60), "load": rng.random(60)})
+    y = X["size"].map(sizes.index) + 2 * (X.wood == "oak") + X.load
+    X.loc[::7, "load"] = np.nan
+    steps = (OrdinalEncoder(categories=[sizes]), ["size"]), (OneHotEncoder(), ["wood"]), (SimpleImputer(), ["load"])
+    model = tsk_edge.SparseTSKRegressor(max_rules=1, teacher=None, cv=2, random_state=0)
+    pipeline = make_pipeline(make_column_transformer(*steps), model).fit(X, np.column_stack([y, 10 - y]))
+    assert tsk_edge.export(pipeline, "model.py").input_steps[:2] == [1, 1]
+    assert tsk_edge.export(pipeline, "model.c", arithmetic="fixed").change.agreement == 1
+    asked = "[[model.predict(model.encode(row)) for row in given], model.OUTPUT_STEPS]"
+    found, steps = on_micropython(asked, json.loads(X.to_json(orient="records")))
+    assert np.array(found) * np.divide(*np.transpose(steps)) == pytest.approx(pipeline.predict(X), abs=0.005)
 
 
 def test_names_stay_text():
