@@ -110,8 +110,12 @@ def torch_scores(rule_base: RuleBase, X: Array) -> Array:
     """Scores for raw rows, in float64: the answers that every export is held to."""
     if rule_base.is_detector:  # it has no network, and is trained in NumPy
         return rule_base.scores(X)
-    network = network_of(rule_base)
-    return np.concatenate([network.all_scores(torch.from_numpy(z)).numpy() for z in rule_base.scaled_chunks(X)])
+    # Small results that lay between torch's large working arrays would keep the memory of those from being used again.
+    network, scores = network_of(rule_base), np.empty((len(X), rule_base.outputs.size))
+    for rows in row_chunks(len(X), rule_base.cells_per_row):
+        z = rule_base.inputs.transform(rule_base.columns_of(X[rows]))
+        scores[rows] = network.all_scores(torch.from_numpy(z)).numpy()
+    return scores
 
 
 def torch_values(rule_base: RuleBase, X: Array) -> Array:
