@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tsk_edge.errors import TskEdgeError, quote, require
 
@@ -10,6 +10,7 @@ MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"
 
 _POINT, _COMMA = frozenset("."), frozenset(",")
 _PLAIN = {mark: re.compile(rf"[+-]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?", re.ASCII) for mark in ".,"}
+_ALL_PLAIN = re.compile(rf"(?:{_PLAIN['.'].pattern}\0)+", re.ASCII)  # no text that is read has that character
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other} '\u2019\xa0\u202f]\d{{3}})+([{mark}]\d*)?", re.ASCII)
     for mark, other in (".,", ",.")
@@ -44,6 +45,11 @@ def is_number(cell: str) -> bool:
     return _ANY_NUMBER.fullmatch(_plain_minus(cell)) is not None
 
 
+def are_plain_numbers(cells: Sequence[str]) -> bool:
+    """Whether there are any, and all have a point or no mark. It is a quick look, as a wide table has many cells."""
+    return _ALL_PLAIN.fullmatch("\0".join(cells) + "\0") is not None
+
+
 def unit_of(cell: str) -> str:
     """The "°C" of "20.5 °C". It is empty for any cell but a number with a unit."""
     match = _WITH_UNIT.fullmatch(cell)
@@ -58,8 +64,10 @@ def is_either_way(cell: str) -> bool:
     return bool(_THREE_DECIMALS.fullmatch(cell))
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
+def decimal_marks(cells: Sequence[str]) -> set[str]:
     """The marks that some cell can only be using as its decimal mark."""
+    if are_plain_numbers(cells):
+        return {"."} if any("." in cell and not is_either_way(cell) for cell in cells) else set()
     marked = (cell for cell in cells if ("." in cell or "," in cell) and not is_either_way(cell))
     return {
         m for cell in marked for m in ".," if m in cell and (_PLAIN[m].fullmatch(cell) or _GROUPED[m].fullmatch(cell))
@@ -77,6 +85,11 @@ class Numbers:
 
     def is_missing(self, cell: str) -> bool:
         return cell.casefold() in self.missing_words
+
+    def not_missing(self, cells: Sequence[str]) -> list[str]:
+        if self.missing_words.isdisjoint(map(str.casefold, cells)):
+            return list(cells)
+        return [cell for cell in cells if not self.is_missing(cell)]
 
     def is_marker(self, cell: str) -> bool:
         return bool(self.markers) and plain_value(cell) in self.markers

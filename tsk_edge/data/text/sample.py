@@ -8,7 +8,7 @@ from itertools import accumulate, islice
 from typing import NamedTuple
 
 from tsk_edge import limits
-from tsk_edge.data.cells import Numbers, is_date, is_number, unit_of
+from tsk_edge.data.cells import Numbers, are_plain_numbers, is_date, is_number, unit_of
 from tsk_edge.data.table import Expectation, ReadOptions
 from tsk_edge.rulebase.names import name_key
 
@@ -155,17 +155,14 @@ class Columns:
         self.numbers = numbers
         self.n_cells = _commonest(len(row.cells) for row in rows)
         self.width = max(row.width for row in rows if len(row.cells) == self.n_cells)
-        self.cells: list[list[str]] = [[] for _ in range(self.width)]  # those that are not missing
-        for row in rows:
-            for kept, cell in zip(self.cells, row.cells if len(row.cells) >= self.width else (), strict=False):
-                if not numbers.is_missing(cell):
-                    kept.append(cell)
+        whole = [row.cells[: self.width] for row in rows if len(row.cells) >= self.width]
+        self.cells = [numbers.not_missing(cells) for cells in zip(*whole, strict=True)]
         self.units: dict[int, str] = {}  # what follows most numbers of a column, such as " kg"
         self.kinds = [self._kind(column) for column in range(self.width)]
 
     def _kind(self, column: int) -> str:
         cells = self.cells[column]
-        if 2 * sum(map(is_number, cells)) > len(cells):
+        if are_plain_numbers(cells) or 2 * sum(map(is_number, cells)) > len(cells):
             return NUMBER
         if 2 * sum(map(is_date, cells)) > len(cells):
             return DATE
