@@ -145,6 +145,10 @@ class Predictor(Model):
         return type(X) is np.ndarray and X.ndim == 2 and 0 < len(X) <= _FEW_ROWS and self._is_one_plain_row(X[0])
 
     def _main_result(self, X: Array, first_row: int) -> Array:
+        if X.shape == self._one_row and X.dtype is self.input_dtype:  # as each step of a free run is
+            values = self._session.run_one_row(X)
+            if math.isfinite(values.item(0)):
+                return values
         return self._checked_run(self._session, X, first_row)[0]
 
     def _answers(self, X: Any, from_values: Callable[[Array], Array]) -> Array:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tsk_edge.rulebase.rule_base import RuleBase
 
 _MOST_BLOCK_ROWS, _BLOCK_CELLS = 64, 1 << 16
-_SETTLED = 1e-12  # of an error, which is from -1 to 1
+_SETTLED = 1e-10  # of an error, which is from -1 to 1
 
 
 def _effects_and_moves(
@@ -42,9 +42,10 @@ def _errors(rule_base: RuleBase, learner: Learner, scores: Array, influences: Ar
     """Rows x outputs, in the units of the scores."""
     link, unit = rule_base.outputs.link, rule_base.outputs.error_unit
     in_scores = np.where(np.arange(aims.shape[1]) < learner.first_output, 0, unit / link.gain)
-    errors = np.zeros(scores.shape)
+    # NumPy is far faster at a softmax over few classes if each class's scores lie together, as after a transpose.
+    scores, aims, errors = np.asfortranarray(scores), np.asfortranarray(aims), np.zeros(scores.shape, order="F")
     for _ in scores:
-        before, errors = errors, (aims - link.values(scores + influences @ (errors * in_scores))) / unit
+        before, errors = errors, (aims - link.values(scores + ((errors * in_scores).T @ influences).T)) / unit
         if np.abs(errors.clip(-1, 1, out=errors) - before).max() <= _SETTLED:
             break
     return errors * in_scores
@@ -58,12 +59,12 @@ def steps_in_blocks(
     rules, terms = np.nonzero(weights.any(axis=1))
     numbers = np.vstack([rule_base.consequents.biases, weights[rules, :, terms]])
     block_rows = min(_MOST_BLOCK_ROWS, 1 + _BLOCK_CELLS // len(numbers))
-    is_earlier = np.tri(block_rows, k=-1)
+    is_later = 1 - np.tri(block_rows)
     for _ in range(passes):
         for block in row_chunks(len(rows), 1, block_rows):
             effects, moves = _effects_and_moves(rule_base, learner, rows[block], rules, terms)
             moves *= learner.rate(n_steps + np.arange(n_rows := len(moves)))[:, None]
-            influences = effects @ moves.T * is_earlier[:n_rows, :n_rows]
+            influences = moves @ effects.T * is_later[:n_rows, :n_rows]  # of each row's step on each row's scores
             numbers += moves.T @ _errors(rule_base, learner, effects @ numbers, influences, aims[block])
             n_steps += n_rows
     biases, weights[rules, :, terms] = np.split(numbers, [rule_base.n_rules])

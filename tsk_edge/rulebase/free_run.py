@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -31,7 +32,8 @@ def steps_of(follows: Array, horizon: int | None = None) -> list[Array]:
     """
     rows = np.arange(len(follows))
     steps = (rows - np.maximum.accumulate(rows * ~follows)) % (horizon or len(rows))
-    return np.split(np.argsort(steps, kind="stable"), np.bincount(steps).cumsum()[:-1])
+    order = np.argsort(steps, kind="stable")
+    return [order[start:end] for start, end in pairwise([0, *np.bincount(steps).cumsum().tolist()])]
 
 
 class Feedback(NamedTuple):
@@ -85,11 +87,17 @@ class Feedback(NamedTuple):
     def run(self, answer: Answering, X: Array, steps: list[Array]) -> tuple[Array, Array]:
         """The answers, and the rows with those in place of the measured values. A run starts from measured ones."""
         X, answers = X.copy(), np.empty((len(X), self.targets.max() + 1))
+        longest_lag = int(self.lags.max())
         for step, rows in enumerate(steps):
-            if step <= self.lags.max():
+            if step <= longest_lag:
                 columns, targets, lags = (values[self.lags <= step] for values in self)
-            X[rows[:, None], columns] = answers[rows[:, None] - lags, targets]
-            answers[rows] = answer(X[rows])
+            if len(rows) == 1:  # as throughout one long run. Slices are then faster
+                row = rows.item()
+                X[row][columns] = answers[row - lags, targets]
+                answers[row] = answer(X[row : row + 1])[0]
+            else:
+                X[rows[:, None], columns] = answers[rows[:, None] - lags, targets]
+                answers[rows] = answer(X[rows])
         return answers, X
 
 
@@ -134,7 +142,9 @@ def run_on_windows(model: "Model", windows: Array, follows: Array) -> Array:
     def answer(rows: Array) -> Array:
         return model._main_result(rows.reshape(-1, *windows.shape[1:]), 0).reshape(len(rows), -1)
 
-    return feedback.run(answer, windows.reshape(len(windows), -1), steps_of(follows))[0]
+    with np.errstate(over="ignore"):  # an answer that runs away is refused when it is read
+        X = windows.reshape(len(windows), -1).astype(model.input_dtype)
+        return feedback.run(answer, X, steps_of(follows))[0]
 
 
 def run_on_samples(
