@@ -4,6 +4,7 @@ import os
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "ORT_DISABLE_TELEMETRY"):
     os.environ[variable] = "1"
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # so that `train` takes one job unless it is told a number
 
 import argparse
 import json

@@ -3,6 +3,7 @@
 Seeds count from 0. Colon and Leukemia come from OpenML if the data folder lacks them.
 """
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +115,7 @@ if __name__ == "__main__":
     parser = common.command_line(__doc__)
     parser.add_argument("--only", nargs="+", choices=[*dict.fromkeys(claim.family for claim in CLAIMS), "regression"])
     parser.add_argument("--repeats", type=int, help="in place of each protocol's own")
-    parser.add_argument("--jobs", type=int, default=-1, help="processes; all cores by default")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes; all cores by default")
     arguments = parser.parse_args()
     JOBS, parts = arguments.jobs, arguments.only or [*FAMILIES, "regression"]
     if parts != ["regression"]:

@@ -1,6 +1,16 @@
-"""Training time and memory beside highFIS: the same rows, epochs and batches, one thread, a process for each fit."""
+"""Training time and memory beside highFIS: the same rows, epochs and batches, one thread, a process for each fit.
+
+And `tsk-edge train` with one job and with several. Linux only.
+"""
 
 import common
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
 
 FIT = """
 import common, time, numpy as np
@@ -32,16 +42,58 @@ start = time.perf_counter()
 MHTSKRegressor(random_state=0).fit(X, y)
 result["seconds"] = time.perf_counter() - start
 """
+JOBS = """
+import multiprocessing, psutil, time
+from click.testing import CliRunner
+from tsk_edge import jobs
+from tsk_edge.cli import main
+starts, hand_over = [], jobs._Team._hand_over
+jobs._Team._hand_over = lambda *arguments: (starts.append(time.process_time()), hand_over(*arguments))
+assert CliRunner().invoke(main, {arguments!r}, catch_exceptions=False).exit_code == 0
+workers = [psutil.Process(worker.pid) for worker in multiprocessing.active_children()]
+own, theirs = time.process_time(), [sum(worker.cpu_times()[:2]) for worker in workers]
+result["cpu"], result["path"] = own + sum(theirs), max([own, *(starts[0] + seconds for seconds in theirs)])
+result["workers_mb"] = sum(worker.memory_info().rss for worker in workers) / 1e6
+"""
+JOB_CASES = ["wine", "suite/concrete", "suite/satimage"]
 CASES = [("AYATSK", name) for name in ("wine", "wdbc", "colon", "leukemia")] + [
     ("MHTSK", "colon"),
     ("MHTSK", "leukemia"),
 ]
 
+
+def compare_jobs(folder: Path | None, counts: list[int]) -> None:
+    """The critical path is the wall time where each process has a core: the CPU time until the last one ends."""
+    common.table("`train`", "Jobs", "Wall time", "CPU time", "Critical path", "Faster by that", "MB", "Same file")
+    for name in JOB_CASES:
+        if (data := common.dataset(name, folder)) is None:
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            np.savez(f"{scratch}/data.npz", X=data[0], y=data[1])
+            alone = {}
+            for count in [1, *counts]:
+                output = Path(scratch) / f"{count}.pt"
+                arguments = ["train", f"{scratch}/data.npz", "--jobs", str(count), "-o", str(output)]
+                found = common.in_new_process(JOBS.format(arguments=arguments)) | {"file": output.read_bytes()}
+                alone = alone or found
+                cells = [
+                    Path(name).name,
+                    count,
+                    *(f"{found[key]:.1f} s" for key in ("wall", "cpu", "path")),
+                ]
+                cells += [f"{alone['path'] / found['path']:.1f}x", f"{found['mb'] + found['workers_mb']:.0f}"]
+                common.row([*cells, "yes" if found["file"] == alone["file"] else "NO"])
+
+
 if __name__ == "__main__":
     parser = common.command_line(__doc__)
     parser.add_argument("--without-highfis", action="store_true", help="skip the comparison, which takes ten minutes")
+    parser.add_argument("--jobs", type=int, nargs="+", metavar="N", help="time only `train`, with one job and with N")
     arguments = parser.parse_args()
     folder = arguments.data
+    compare_jobs(folder, arguments.jobs or [os.cpu_count() or 1])
+    if arguments.jobs:
+        sys.exit()
 
     def fit(library: str, family: str, name: str, rows: int = 1, columns: int = 1) -> dict[str, float]:
         where = repr(folder and str(folder.resolve()))
