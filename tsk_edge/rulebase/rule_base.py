@@ -97,8 +97,8 @@ class RuleBase(Model):
         enforce_size(self.n_rules, self.rule_size, self.outputs.size)
         shape, expected = self.consequents.weights.shape, (self.n_rules, self.outputs.size, self.consequents.n_terms)
         require(shape == expected, f"weights has shape {shape}, expected {expected}")
-        read = self.features_read
-        require(read[0] >= 0 and read[-1] < self.inputs.n_features, "a feature index is out of bounds")
+        for read in (self.antecedents.features, self.consequents.features):
+            require(read.min() >= 0 and read.max() < self.inputs.n_features, "a feature index is out of bounds")
         if self.profile is not None:
             sizes = len(self.profile.feature_means), self.n_rules if self.mean_firing is None else len(self.mean_firing)
             require(sizes == (self.inputs.n_features, self.n_rules), "the training statistics do not fit the rules")
@@ -306,7 +306,9 @@ class RuleBase(Model):
     @property
     def features_read(self) -> Array:
         """By any condition or term, in order."""
-        return np.union1d(self.antecedents.features, self.consequents.features)
+        is_read = np.zeros(self.inputs.n_features, bool)
+        is_read[self.antecedents.features] = is_read[self.consequents.features] = True
+        return np.flatnonzero(is_read)
 
     @property
     def has_one_equation(self) -> bool:

@@ -56,10 +56,10 @@ class Trees(NamedTuple):
     def strengths(self, x: Tensor) -> Tensor:
         """Members x rules x rows, for x of members x rows x features."""
         values = x.mT[torch.arange(len(x))[:, None], self.features]
-        distances = (values - self.thresholds[..., None]) / self.widths[..., None]
-        memberships = (0.5 + torch.cat([distances, -distances], dim=1)).clamp(LEAST_MEMBERSHIP, 1)
+        distances = values.sub_(self.thresholds[..., None]).div_(self.widths[..., None])
+        memberships = torch.cat([distances, -distances], dim=1).add_(0.5).clamp_(LEAST_MEMBERSHIP, 1)
         has_side, starts = self.conditions()
-        return (has_side @ memberships.log() + starts).clamp_min(LEAST_LOG_STRENGTH).exp()
+        return (has_side @ memberships.log_()).add_(starts).clamp_min_(LEAST_LOG_STRENGTH).exp_()
 
     def mix(self, x: Tensor, strengths: Tensor) -> Tensor:
         """Members x equations x rows."""
