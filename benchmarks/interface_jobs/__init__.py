@@ -1,0 +1,1 @@
+"""What interfaces.py times. Each job works in the current folder."""
