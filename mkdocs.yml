@@ -26,7 +26,7 @@ nav:
   - Train: [training.md, data.md, python.md, anomalies.md, monotone.md]
   - Train on signals: [signals.md, recordings.md, capture.md, events.md, dynamics.md]
   - Judge and correct: [reading.md, trust.md, rules.md]
-  - Ship: [deployment.md, microcontrollers.md, serving.md, drift.md, adapting.md]
+  - Ship: [deployment.md, microcontrollers.md, micropython.md, serving.md, drift.md, adapting.md]
   - Import: [fis.md, highfis.md]
   - Reference:
       - reference/commands.md
