@@ -29,7 +29,7 @@ Result = TypeVar("Result")
 Task = Callable[[], Result]
 WORTH_WORKERS_SECONDS = 6.0  # of waiting tasks. A new worker spends half of that on importing torch and scikit-learn
 _GLANCE_SECONDS = 0.05
-_WORKER_BYTES, _TIMES_THE_DATA = 400 << 20, 6  # what a worker needs: for its libraries, and for its task
+_WORKER_BYTES, _TIMES_THE_DATA = 500 << 20, 6  # what a worker needs: for its libraries, and for its task
 _THIS_PROCESS = uuid4()
 
 
