@@ -41,6 +41,7 @@ nav:
       - benchmarks/signals.md
       - benchmarks/anomalies.md
       - benchmarks/boards.md
+      - benchmarks/interfaces.md
       - benchmarks/speed.md
       - benchmarks/families.md
   - The project: [code.md, CHANGELOG.md]
