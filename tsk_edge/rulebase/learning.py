@@ -21,6 +21,7 @@ PASSES, MOST_PASSES = 10, 1000
 MOST_STEPS = 2**31 - 1  # the count stops here, as it must in C
 _LEAST_DEVIATION = 0.02  # of a feature's range
 _BIAS_FOR_EACH_TERM = 0.05  # so that an offset is still learnt among many terms
+_FEWEST_ROWS_IN_BLOCKS, _MOST_TERMS_IN_BLOCKS = 8, 2000  # beyond these, single steps are as fast
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +120,9 @@ def learnt(rule_base: RuleBase, X: Array, aims: Array, passes: int | None = None
     require(is_valid, f"passes must be a whole number from 1 to {MOST_PASSES:,}, not {passes!r}")
     require_monotone(rule_base)
     rows = np.concatenate(list(rule_base.scaled_chunks(X)))
-    if rule_base.card.monotone:  # its constraints hold after every step
+    n_terms = np.count_nonzero(rule_base.consequents.weights.any(axis=1))
+    is_worth_blocks = len(rows) >= _FEWEST_ROWS_IN_BLOCKS and n_terms <= _MOST_TERMS_IN_BLOCKS
+    if rule_base.card.monotone or not is_worth_blocks:  # a constraint must hold after every single step
         weights, biases = plain_steps(rule_base, rows, aims, passes)
     else:
         weights, biases = steps_in_blocks(rule_base, Learner.of(rule_base), rows, aims, passes)
