@@ -17,6 +17,7 @@ from tsk_edge.exporters.c.text import WIDTH
 from tsk_edge.exporters.micropython.c_program import CProgram
 from tsk_edge.exporters.micropython.statements import Statements, class_name
 from tsk_edge.exporters.micropython.tidy import one_liners, tidied
+from tsk_edge.rulebase.names import OTHER_WORDS
 
 STEM = "model"  # of the C, whose public functions the template calls
 _TYPE_CODES = {"int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i"}
@@ -115,7 +116,7 @@ def module_text(code: CCode, name: str) -> str:
     rule_base = code.parts.program.rule_base
     parts = _TEMPLATES.get_template("module.py.jinja").make_module(
         {"name": name, "title": title_of(rule_base), "code": code, "rule_base": rule_base}
-        | {"half_widths": half_widths(rule_base.outputs, code.output_units)}
+        | {"half_widths": half_widths(rule_base.outputs, code.output_units), "other_words": OTHER_WORDS}
     )
     public = parts.functions()  # type: ignore[attr-defined]
     constants, private = _private_part(code, _private_names(public))

@@ -43,6 +43,7 @@ from tsk_edge.rulebase import Antecedents, Card, Classes, Consequents, Inputs, R
 from tsk_edge.rulebase.front_end.windows import STATISTICS
 from tsk_edge.rulebase.monotone import made_monotone
 from tsk_edge.rulebase.simplify import simplify
+from tsk_edge.rulebase.values import category_codes
 from tsk_edge.rulebase.whitening import Links
 from tsk_edge.runtimes.probes import probe_groups
 from tsk_edge.signals import Windows
@@ -184,6 +185,18 @@ def test_bad_rows_get_an_error_or_no_answer():
     assert on_micropython(f"[model.predict_flagged(x) for x in {blanks}]") == 5 * [[None, True]]
     far, furthest = on_micropython("[model.predict_flagged([value, 0]) for value in (10**9, 10**30)]")
     assert far == furthest and far[1] is True
+
+
+def test_encode_finds_words_as_python_does_and_survives_a_huge_reading():
+    model = table_model(words=("oak", "35", "v1", "(other)"))
+    tsk_edge.export(model, "model.py")
+    words = [" Oak", 35, 35.0, "elm", "v1.0"]
+    codes = on_micropython("[model.encode([1, word])[1] for word in given]", words)
+    assert (
+        codes == category_codes(list(map(str, words)), model.inputs.categories[1], "kind").tolist() == [0, 1, 1, 3, 3]
+    )
+    answers = on_micropython("[model.predict_flagged(model.encode([x, 'oak'])) for x in (1e308, 1e9, -1e308, -1e8)]")
+    assert answers[0] == answers[1] != answers[2] == answers[3]
 
 
 def test_an_export_over_an_earlier_one_keeps_its_units_and_codes_or_says_so():
