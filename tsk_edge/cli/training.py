@@ -121,7 +121,7 @@ class Training:
     parameters: dict[str, Any]
     signal: SignalOptions
     reading: ReadOptions
-    n_jobs: int
+    n_jobs: int = 1
 
     def __post_init__(self) -> None:
         has, is_detector = self.parameters.get, self.roles.are_for_a_detector
