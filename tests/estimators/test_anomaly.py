@@ -114,6 +114,14 @@ def test_faults_among_the_training_rows_are_named_and_still_caught(n_faults):
     assert flagged(model, faults(300, 2)) == 1 and flagged(model, machine(3000, 3)) < 0.02
 
 
+def test_a_state_that_repeats_exactly_is_not_left_on_the_limit():
+    rng = np.random.default_rng(6)
+    states = np.unique(rng.integers(0, 3, (11, 4)), axis=0).astype(float)  # of four switches
+    model = TSKAnomalyDetector(random_state=6).fit(states[rng.integers(len(states), size=500)])
+    others = [row for row in np.ndindex(3, 3, 3, 3) if list(row) not in states.tolist()]
+    assert model.novelty(states).max() < 0.97 and flagged(model, np.array(others, float)) == 1
+
+
 def test_known_faults_measure_it_and_choose_its_features():
     X = np.random.default_rng(0).standard_normal((620, 30))
     X[600:, 17] += 8

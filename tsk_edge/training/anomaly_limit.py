@@ -15,6 +15,7 @@ Folds = Sequence[tuple[Array, Array]]  # the rows to fit to, and those held out
 _NEW_STATE = 3.0  # times a row's score where rows are held out at random
 _ONE_FOLDS_SAY = 1.5  # by this factor at most, an odd spell in a few folds raises the limit
 _HIGHEST_FLOOR = 0.9
+_TIE_MARGIN, _FEWEST_COPIES = 1.1, 3
 
 
 def conformal_limit(scores: Array, false_alarms: float) -> float:
@@ -29,10 +30,17 @@ def _scores(z: Array, fit: Callable[[Array], Familiarity], train: Array, test: A
     return fit(z[train]).novelty(z[test])
 
 
+def _repeated(z: Array, scores: Array) -> tuple[tuple[float, float], ...]:
+    _, kinds, counts = np.unique(z, axis=0, return_inverse=True, return_counts=True)
+    means, is_repeated = np.bincount(kinds.ravel(), scores) / counts, counts >= _FEWEST_COPIES
+    return tuple(zip(counts[is_repeated] / len(z), means[is_repeated], strict=True))
+
+
 @dataclass(frozen=True)
 class HeldOutScores:
     by_fold: list[Array]
     at_random: Array | None = None  # of all rows. None where those are the folds' own
+    repeated: tuple[tuple[float, float], ...] = ()  # the share and the score of each row that comes again and again
 
     @classmethod
     def of(
@@ -46,9 +54,16 @@ class HeldOutScores:
         most, by_fold = _NEW_STATE * np.maximum(scores, np.quantile(scores, 1 - RAREST_STATE)), []
         for (_, test), its_own in zip(later, found[len(at_random) :], strict=True):
             by_fold += [its_own[its_own <= most[test]]] if (its_own <= most[test]).any() else []
-        return cls(by_fold, scores) if len(by_fold) > 1 else cls([scores[test] for _, test in at_random] or [scores])
+        if len(by_fold) > 1:
+            return cls(by_fold, scores, _repeated(z, scores))
+        return cls([scores[test] for _, test in at_random] or [scores], None, _repeated(z, scores))
 
     def limit(self, false_alarms: float) -> float:
+        """Switches and categories repeat whole rows. At the limit itself, rounding would flag all copies at once."""
+        common = [score for share, score in self.repeated if share > false_alarms]
+        return max(self._quantile(false_alarms), _TIE_MARGIN * float(max(common, default=0)))
+
+    def _quantile(self, false_alarms: float) -> float:
         pooled = conformal_limit(np.concatenate(self.by_fold), false_alarms)
         if self.at_random is None:
             return pooled
