@@ -22,6 +22,7 @@ from sklearn.preprocessing import StandardScaler
 
 import tsk_edge
 from tsk_edge import Predictor, RuleBase, TskEdgeError
+from tsk_edge.rulebase.card import for_card
 
 pytestmark = pytest.mark.xdist_group("public_model")
 RNG = np.random.default_rng(0)
@@ -176,3 +177,7 @@ model.save("again.pt")
 print(model.predict([9, 1, 1])[0], "sklearn" in sys.modules, str(model.rules())[:4])
 """
     assert run(sys.executable, "-c", program).split() == ["yes", "False", "Rule"]
+
+
+def test_a_stored_figure_prints_as_it_did_in_training():
+    assert f"{for_card({'accuracy': 161 / 178})['accuracy']:.1%}" == "90.4%"  # it is 90.449%

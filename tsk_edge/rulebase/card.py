@@ -73,10 +73,10 @@ def _is_valid(name: str, value: Any) -> bool:
 
 
 def for_card(quality: Mapping[str, Any]) -> dict[str, Any]:
-    """The figures and the small tables, with no more digits than they deserve."""
+    """The figures and the small tables, with enough digits to print as they did before they were stored."""
     if BY_TARGET in quality:
         quality = {**quality, BY_TARGET: {name: for_card(each) for name, each in quality[BY_TARGET].items()}}
     kept = {name: value for name, value in quality.items() if _is_valid(name, value) and name != "positive"}
     if len(kept.get("confusion", ())) > _MOST_CLASSES:
         del kept["confusion"]
-    return {name: float(f"{value:.4g}") if isinstance(value, float) else value for name, value in kept.items()}
+    return {name: float(f"{value:.6g}") if isinstance(value, float) else value for name, value in kept.items()}
