@@ -54,6 +54,13 @@ def shaker():
     return rule_base_of(make_pipeline(*steps).fit(windows)), windows
 
 
+def test_constant_columns_keep_their_value_and_do_not_crowd_the_others_out_of_a_rule(rng):
+    table = pd.DataFrame({f"spare{n}": np.full(100, 3.0) for n in range(25)} | {"heat": rng.normal(50, 2, 100)})
+    detector = TSKAnomalyDetector(max_rules=1, random_state=0).fit(table)
+    assert "heat is" in str(detector.rules())
+    assert detector.summary().as_data()["ranges"]["spare0"] == pytest.approx([3, 3])
+
+
 def test_rules_are_ranges_in_raw_units(pump):
     assert str(pump.rules()).splitlines()[:8] == [
         "Rule 1",

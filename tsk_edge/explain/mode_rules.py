@@ -10,7 +10,7 @@ from tsk_edge.explain.rules import MOST_TERMS, Rules
 from tsk_edge.guards import guarded
 from tsk_edge.rule_text.decimals import decimal_text
 from tsk_edge.rule_text.modes import conclusion_text
-from tsk_edge.rule_text.ranges import Ranges, is_two_valued
+from tsk_edge.rule_text.ranges import Ranges, is_two_valued, was_constant
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.wording import counted, number_text, printable, share_text
@@ -46,7 +46,8 @@ class ModeRules(Rules):
         """Rules x places: how far the other rules lie outside a range. With one rule, how narrow the range is."""
         ranges = self.ranges
         gaps = np.array([np.abs(ranges.middles - middles).mean(axis=0) for middles in ranges.middles])
-        return np.asarray((gaps + 1e-6 * ranges.scales.units) / ranges.extents)
+        varies = ~was_constant(self.rule_base)[ranges.features]  # an unused channel says nothing of the machine
+        return np.asarray(varies * (gaps + 1e-6 * ranges.scales.units) / ranges.extents)
 
     def range_text(self, rule: int, place: int) -> str:
         ranges = self.ranges

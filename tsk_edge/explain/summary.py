@@ -10,7 +10,7 @@ from tsk_edge.explain.quality import quality_entries, row_noun, verdict
 from tsk_edge.formulas.formula import Formula
 from tsk_edge.guards import guarded
 from tsk_edge.registry import ORIGINS
-from tsk_edge.rule_text.ranges import Ranges
+from tsk_edge.rule_text.ranges import Ranges, was_constant
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.front_end import FrontEnd
 from tsk_edge.rulebase.front_end import storage as front_ends
@@ -136,6 +136,7 @@ class Summary:
         rule_base = self.rule_base
         inputs, antecedents, outputs = rule_base.inputs, rule_base.antecedents, rule_base.outputs
         raw, numeric = rule_base.raw_inputs, np.flatnonzero(inputs.is_numeric & inputs.ranges_known)
+        low, high = np.where(was_constant(rule_base), (inputs.low + inputs.high) / 2, [inputs.low, inputs.high])
         return {
             "family": rule_base.card.family,
             "task": outputs.task,
@@ -155,9 +156,7 @@ class Summary:
             **self._rules_data(),
             "file_bytes": self.file_bytes,
             "fills_missing": inputs.fill is not None,
-            "ranges": {
-                inputs.column_names[inputs.sources[f]]: [float(inputs.low[f]), float(inputs.high[f])] for f in numeric
-            },
+            "ranges": {inputs.column_names[inputs.sources[f]]: [float(low[f]), float(high[f])] for f in numeric},
             "categories": {inputs.column_names[column]: words for column, words in inputs.categories.items()},
             "nonlinearity": rule_base.profile.nonlinearity if rule_base.profile and not rule_base.is_detector else None,
             "diagnostics": diagnose(rule_base),
@@ -245,7 +244,12 @@ class Summary:
         for key in ("ranges", "categories"):
             data[key] = {name: values for name, values in data[key].items() if name not in hidden}
         lines = [
-            (name, f"{number_text(low, high - low, 4)} to {number_text(high, high - low, 4)}")
+            (
+                name,
+                f"{number_text(low, high - low, 4)} to {number_text(high, high - low, 4)}"
+                if high > low
+                else f"{low:.7g}",
+            )
             for name, (low, high) in list(data["ranges"].items())[:MOST_LISTED]
         ]
         if len(data["ranges"]) > MOST_LISTED:

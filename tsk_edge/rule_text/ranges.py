@@ -147,6 +147,13 @@ def with_round_modes(rule_base: RuleBase, z: Array) -> RuleBase:
     return rule_base
 
 
+def was_constant(rule_base: RuleBase) -> Array:
+    """For each feature, whether a detector saw it only at one value, and so made up a range around that."""
+    if rule_base.profile is None or not rule_base.is_detector:
+        return np.zeros(rule_base.inputs.n_features, bool)
+    return np.asarray((rule_base.profile.feature_deviations == 0) & np.isclose(rule_base.profile.feature_means, 0.5))
+
+
 def is_two_valued(rule_base: RuleBase) -> Array:
     """For each feature, whether training saw it only as 0 or 1, which its mean and its variance show."""
     inputs, profile = rule_base.inputs, rule_base.profile
