@@ -27,6 +27,7 @@ class Parity:
     failed_rows: int = 0
     same_labels: int = 0
     largest_difference: float = 0.0  # in range only: of a probability, or of a prediction in the target's units
+    rows_in_range: int = 0
 
     def __add__(self, other: "Parity") -> "Parity":
         return Parity(
@@ -34,6 +35,7 @@ class Parity:
             self.failed_rows + other.failed_rows,
             self.same_labels + other.same_labels,
             max(self.largest_difference, other.largest_difference),
+            self.rows_in_range + other.rows_in_range,
         )
 
 
@@ -56,7 +58,8 @@ def _compare_group(rule_base: RuleBase, scores: Array, results: Results, far: bo
         could_lead = outputs.votes(most)[np.arange(len(indices)), indices] >= outputs.votes(least).max(axis=1)
         failed |= (indices < 0) | ~could_lead
         same_labels = int((indices == outputs.choose(exact)).sum())
-    return Parity(len(scores), int(failed.sum()), same_labels, 0.0 if far else float(difference.max()))
+    parity = Parity(len(scores), int(failed.sum()), same_labels)
+    return parity if far else replace(parity, largest_difference=float(difference.max()), rows_in_range=len(scores))
 
 
 def _wrong_novelties(rule_base: RuleBase, X: Array, results: Results) -> int:

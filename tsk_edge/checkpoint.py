@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import pickle
+import re
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,7 +15,16 @@ import torch
 
 from tsk_edge import limits
 from tsk_edge.errors import TskEdgeError, require, without_warnings
-from tsk_edge.files import CHECKPOINT, ZIP_MAGIC, PathLike, atomic_write, check_output, read_model_bytes, unpacked_size
+from tsk_edge.files import (
+    CHECKPOINT,
+    ONNX,
+    ZIP_MAGIC,
+    PathLike,
+    atomic_write,
+    check_output,
+    read_model_bytes,
+    unpacked_size,
+)
 from tsk_edge.rulebase import RuleBase
 from tsk_edge.rulebase.arrays import Array
 from tsk_edge.rulebase.simplify import without_unread_words
@@ -79,7 +89,8 @@ def read_archive(path: PathLike) -> dict[str, Any]:
     )
     content = read_model_bytes(path)
     if not content.startswith(ZIP_MAGIC):
-        kind = "an ONNX file, not a checkpoint" if content.startswith(b"\x08") else "not a checkpoint"
+        is_onnx = content.startswith(b"\x08") or re.match(ONNX.pattern, content)  # an adapted file starts otherwise
+        kind = "an ONNX file, not a checkpoint" if is_onnx else "not a checkpoint"
         raise TskEdgeError(f"{path} is {kind}; give the .pt file that training wrote")
     damaged = f"{path} is cut short or damaged, or is not a checkpoint; copy or save it again"
     try:

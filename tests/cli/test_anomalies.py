@@ -133,6 +133,22 @@ def test_labelled_faults_measure_the_model_and_never_train_it(column, normal, fa
         assert (quality["faults"], quality["caught"], quality["auc"]) == (60, 1, 1)
 
 
+def test_suspects_that_come_from_filled_blanks_are_said_to():
+    table = pd.concat([pump(180), pump(120, 1, heat=40).assign(flow=lambda rows: rows.flow + 20)], ignore_index=True)
+    table.loc[[200, 220, 240], "heat"] = np.nan  # the median is that of the cold mode
+    table.to_csv("normal.csv", index=False)
+    assert "line 202, line 222, line 242 (3 with blanks" in trained("normal.csv", "--impute", "median")[1]
+    with pytest.warns(UserWarning, match="3 with blanks"):
+        tsk_edge.TSKAnomalyDetector(impute="median", max_rules=2, random_state=0).fit(table)
+
+
+def test_export_claims_no_largest_difference_where_no_probe_is_in_range():
+    write_hums("normal", range(6))
+    trained("normal", "--window", "32", "-o", "model.pt")
+    assert "none of those rows lies in the training range" in cli("export", "model.pt").stdout
+    assert "e-0" in cli("export", "model.pt", "--data", "normal").stdout
+
+
 def test_a_table_of_faults_and_suspects_by_their_lines():
     table = pump().assign(n=range(300))
     table.loc[[10, 200], "heat"] = 75, 76
@@ -418,6 +434,7 @@ def test_adapt_gives_a_detector_the_normal_of_another_unit():
     cli("export", "model.pt")
     cli("adapt", "model.onnx", "unit.csv", "-o", "both.onnx")
     cli("adapt", "model.onnx", "unit.csv", "--forget", "-o", "own.onnx")
+    assert "own.onnx is an ONNX file" in refusal("export", "own.onnx", "-o", "own.c")
     for model, expected in {"model": [0, 1], "both": [0, 0], "own": [1, 0]}.items():
         shares = [answers(f"{model}.onnx", data).anomaly.mean() for data in ("factory.csv", "later.csv")]
         assert shares == pytest.approx(expected, abs=0.04)

@@ -35,9 +35,12 @@ def _effect(change: "Change", task: str) -> str:
 
 
 def parity_entries(parity: Parity, task: str, change: "Change | None" = None) -> list[tuple[str, str]]:
+    difference = f"{parity.largest_difference:.1e} {_WORDING[task][0]}"
+    if not parity.rows_in_range:
+        difference = "within the tolerance, but none of those rows lies in the training range"
     entries = [
         (f"checked against {'NumPy' if task == 'anomaly' else 'torch'}", f"{parity.rows:,} rows"),
-        ("largest difference", f"{parity.largest_difference:.1e} {_WORDING[task][0]}"),
+        ("largest difference", difference),
     ]
     if task == "classification":
         ties = "" if parity.same_labels == parity.rows else " (the others are ties)"

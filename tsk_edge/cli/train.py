@@ -121,6 +121,7 @@ def _train_detector(paths: tuple[str, ...], training: Training, output: str, as_
     """It measures itself, as it sets its limit."""
     with needs_extra("train"):
         from tsk_edge.checkpoint import write_checkpoint
+        from tsk_edge.estimators.blanks import blanks_among_suspects
         from tsk_edge.estimators.train import train
 
     detector: Any = _estimator(DETECTOR, ANOMALY.name, training.parameters, training.n_jobs)
@@ -136,7 +137,8 @@ def _train_detector(paths: tuple[str, ...], training: Training, output: str, as_
     quality, suspects = rule_base.card.quality, _suspects(data, detector.suspects_)
     if suspects:
         n_suspects = counted(len(suspects), "suspected fault")
-        note(f"Warning: left out {n_suspects} among the {noun}s: {_suspects_text(suspects)}")
+        which = _suspects_text(suspects) + blanks_among_suspects(data.X[detector.suspects_])
+        note(f"Warning: left out {n_suspects} among the {noun}s: {which}")
     if quality is None:
         note("Warning: too little could be held out to measure false alarms, so expect more than you asked for")
     if as_json:

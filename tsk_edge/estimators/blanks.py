@@ -39,3 +39,12 @@ def with_blanks_judged(rule_base: RuleBase, telling: tuple[int, ...]) -> RuleBas
     is_hidden = ~np.isin(inputs.sources, inputs.sources[flags]) & ~inputs.is_missing_flag
     keeps_no_words = inputs.is_numeric | ~inputs.is_ignored
     return rule_base.with_blank_weights(np.flatnonzero(np.isin(inputs.sources, telling) & is_hidden & keeps_no_words))
+
+
+def blanks_among_suspects(X: Array) -> str:
+    """For the warning that names these raw rows as a detector's suspected faults. It is empty if none has a blank."""
+    n_rows = int(np.isnan(X).any(axis=1).sum())
+    advice = (
+        "a median may not suit a row's mode, and then makes it an anomaly in use too; repeat the last value instead"
+    )
+    return f" ({n_rows:,} with blanks: {advice})" if n_rows else ""

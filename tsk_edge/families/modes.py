@@ -16,7 +16,7 @@ from tsk_edge.data.relations import duplicate_groups
 from tsk_edge.data.tasks import ANOMALY, FAULT
 from tsk_edge.errors import listing, require
 from tsk_edge.estimators.base import TSKEstimator
-from tsk_edge.estimators.blanks import with_blanks_judged
+from tsk_edge.estimators.blanks import blanks_among_suspects, with_blanks_judged
 from tsk_edge.estimators.budget import Budgeted, Cost, largest_within, stand_in
 from tsk_edge.estimators.parameters import NONE, Allowed, number, parameter, whole, with_parameters
 from tsk_edge.estimators.train import taking
@@ -108,10 +108,12 @@ class TSKAnomalyDetector(OutlierMixin, Budgeted, TSKEstimator):
         groups : array, optional
             Rows of one group, such as a recording or a machine, are held out together.
         """
-        self._fit(self._dataset(X, _kinds(X, faults), None, groups))
+        data = self._dataset(X, _kinds(X, faults), None, groups)
+        self._fit(data)
         if len(self.suspects_):
             rows = counted(len(self.suspects_), "training row")
-            warnings.warn(f"left out {rows} far from the others: {listing(self.suspects_.tolist())}", stacklevel=3)
+            which = listing(self.suspects_.tolist()) + blanks_among_suspects(data.X[self.suspects_])
+            warnings.warn(f"left out {rows} far from the others: {which}", stacklevel=3)
         return self
 
     @guarded
