@@ -47,12 +47,13 @@ import multiprocessing, psutil, time
 from click.testing import CliRunner
 from tsk_edge import jobs
 from tsk_edge.cli import main
-starts, hand_over = [], jobs._Team._hand_over
-jobs._Team._hand_over = lambda *arguments: (starts.append(time.process_time()), hand_over(*arguments))
+starts, start_workers = [], jobs._Team._start_workers
+jobs._Team._start_workers = lambda *arguments: (starts.append(time.process_time()), start_workers(*arguments))
 assert CliRunner().invoke(main, {arguments!r}, catch_exceptions=False).exit_code == 0
 workers = [psutil.Process(worker.pid) for worker in multiprocessing.active_children()]
 own, theirs = time.process_time(), [sum(worker.cpu_times()[:2]) for worker in workers]
-result["cpu"], result["path"] = own + sum(theirs), max([own, *(starts[0] + seconds for seconds in theirs)])
+result["cpu"] = own + sum(theirs) + sum(psutil.Process().cpu_times()[2:4])  # with any worker that came too late
+result["path"] = max([own, *(starts[0] + seconds for seconds in theirs)])
 result["workers_mb"] = sum(worker.memory_info().rss for worker in workers) / 1e6
 """
 JOB_CASES = ["wine", "suite/concrete", "suite/satimage"]

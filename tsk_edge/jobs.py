@@ -4,20 +4,20 @@ A task is a function without arguments that brings its own random seed. It alway
 of a sum depends on the number of threads.
 """
 
+import gc
 import os
 import threading
 import warnings
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from pickle import PicklingError
+from tempfile import TemporaryDirectory
 from time import process_time
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import uuid4
 
-import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from joblib.parallel import LokyBackend, get_active_backend
 
@@ -34,24 +34,35 @@ _THIS_PROCESS = uuid4()
 
 
 class _Outcome(NamedTuple):
-    """Of a worker's share of the tasks."""
+    """Of the tasks that one worker has done."""
 
-    results: list[Any]
-    error: TskEdgeError | None  # of the task after the last result
+    results: dict[int, Any]  # by their places. An error is raised in its turn, so that any count names the same cause
     warned: list[warnings.WarningMessage]
 
 
+def _claim(claims: str, place: int) -> bool:
+    """Whether this process is the first to ask for that task. Only one can make a folder of a given name."""
+    try:
+        os.mkdir(os.path.join(claims, str(place)))
+    except FileExistsError:
+        return False
+    return True
+
+
 @guarded
-def _work(tasks: Sequence[Task[Any]], caller: object) -> _Outcome:
-    """What a worker runs. One that is a thread of the caller warns directly."""
-    results, error = [], None
-    with _recorded_warnings(caller != _THIS_PROCESS) as warned, one_thread(), parallel_config(backend="sequential"):
-        try:
-            for task in tasks:
-                results.append(task())
-        except TskEdgeError as problem:  # it is raised in its turn, so that any count of jobs names the same cause
-            error = problem
-    return _Outcome(results, error, warned)
+def _work(tasks: dict[int, Task[Any]], caller: object, claims: str | None = None) -> _Outcome:
+    """What a worker runs: from the last task back, those that no one else has claimed."""
+    if claims is not None:
+        gc.freeze()  # or each collection goes through all of torch, which takes a second when the worker ends
+    results, is_elsewhere = {}, caller != _THIS_PROCESS  # a thread of the caller warns directly
+    with _recorded_warnings(is_elsewhere) as warned, one_thread(), parallel_config(backend="sequential"):
+        for place, task in reversed(tasks.items()):
+            if claims is None or _claim(claims, place):
+                try:
+                    results[place] = task()
+                except TskEdgeError as error:
+                    results[place] = error
+    return _Outcome(results, warned)
 
 
 @contextmanager
@@ -82,64 +93,73 @@ def _count(n_jobs: int | None, n_bytes: int) -> int:
 
 
 class _Team(Generic[Result]):
-    """This process works from the front of the tasks. Workers may take the rest, and their results come last."""
+    """This process works from the first task on, and workers from the last back, until they meet."""
 
     def __init__(self, tasks: Sequence[Task[Result]], n_jobs: int) -> None:
         backend, _ = get_active_backend()
-        self._is_local, self._n_jobs = isinstance(backend, LokyBackend), min(n_jobs, len(tasks) + 1)
+        self._is_local, self._n_workers = isinstance(backend, LokyBackend), min(n_jobs - 1, len(tasks))
         self._parallel = Parallel(
-            max(2, self._n_jobs - 1) if self._is_local else n_jobs,  # for 1, joblib would start no process
+            max(2, self._n_workers) if self._is_local else n_jobs,  # for 1, joblib would start no process
             return_as="generator" if backend.supports_return_generator else "list",
             batch_size=1,
             pre_dispatch="all",
             max_nbytes=None,  # a copy in a shared file could fill /dev/shm, and would be read-only
         )
-        self._waiting = deque(tasks)
+        self._waiting = dict(enumerate(tasks))
         self._outcomes: Iterable[_Outcome] = []
+        self._claims: TemporaryDirectory[str] | None = None
         self._began, self._lock, self._is_over = process_time(), threading.Lock(), threading.Event()
         self.warned: list[warnings.WarningMessage] = []
 
     def start(self) -> None:
         if self._is_local:
             threading.Thread(target=self._watch, daemon=True).start()
-        else:  # the user has chosen workers that are running already
-            self._hand_over([[task] for task in self._waiting])
+        else:  # the user has chosen workers that are running already, so they get all tasks
+            calls = [delayed(_work)({place: task}, _THIS_PROCESS) for place, task in self._waiting.items()]
+            self._outcomes = self._parallel(calls)
 
-    def _hand_over(self, shares: list[list[Task[Result]]]) -> None:
-        self._outcomes = self._parallel(delayed(_work)(share, _THIS_PROCESS) for share in shares)
-        for _ in range(sum(map(len, shares))):
-            self._waiting.pop()
+    def _start_workers(self) -> None:
+        self._claims = TemporaryDirectory(prefix="tsk-edge-")
+        call = delayed(_work)(dict(self._waiting), _THIS_PROCESS, self._claims.name)
+        self._outcomes = self._parallel([call] * min(self._n_workers, len(self._waiting)))
 
     def _watch(self) -> None:
         """Starts workers once the running task has taken so long that those which wait are worth it."""
         while not self._is_over.wait(_GLANCE_SECONDS):
             with self._lock:
                 is_worth_it = (process_time() - self._began) * len(self._waiting) > WORTH_WORKERS_SECONDS
-                if is_worth_it and self._waiting and not self._is_over.is_set():
-                    # The first share is that of this process, and begins with the running task.
-                    _, *shares = np.array_split(np.arange(-1, len(self._waiting)), self._n_jobs)
+                if is_worth_it and not self._is_over.is_set():
                     with suppress(OSError):  # where no process can be started, this one does it all
-                        self._hand_over([[self._waiting[place] for place in share] for share in shares if len(share)])
+                        self._start_workers()
                     return
 
-    def _next_task(self) -> Task[Result] | None:
+    def _next_own_task(self) -> Task[Result] | None:
         with self._lock:
-            self._began = process_time()
-            return self._waiting.popleft() if self._waiting else None
+            self._began, place = process_time(), next(iter(self._waiting), None)
+            if place is None or not self._is_local or (self._claims and not _claim(self._claims.name, place)):
+                return None
+            return self._waiting.pop(place)
 
-    def results(self) -> Iterator[Result]:
-        while task := self._next_task():
-            yield task()
+    def _results_of_workers(self) -> dict[int, Any]:
+        results: dict[int, Any] = {}
         try:
             for outcome in self._outcomes:
+                results |= outcome.results
                 self.warned += outcome.warned
-                yield from outcome.results
-                if outcome.error is not None:
-                    raise outcome.error
         except BrokenProcessPool:
             raise TskEdgeError("a worker process died, perhaps for want of memory; use fewer jobs") from None
         except PicklingError:
             raise TskEdgeError("the model cannot be pickled for a worker process; use one job") from None
+        return results
+
+    def results(self) -> Iterator[Result]:
+        while task := self._next_own_task():
+            yield task()
+        theirs = self._results_of_workers() if self._waiting else {}  # workers that came too late are not waited for
+        for place in self._waiting:
+            if isinstance(theirs[place], TskEdgeError):
+                raise theirs[place]
+            yield theirs[place]
 
     def stop(self) -> None:
         """joblib ends its workers on an exception, if they are not done."""
@@ -148,6 +168,8 @@ class _Team(Generic[Result]):
         if isinstance(self._outcomes, Generator):
             with suppress(InterruptedError):
                 self._outcomes.throw(InterruptedError())
+        if self._claims is not None:
+            self._claims.cleanup()
 
 
 def _warn_once(warned: Iterable[warnings.WarningMessage]) -> None:

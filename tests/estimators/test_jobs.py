@@ -28,23 +28,24 @@ from tsk_edge.errors import require
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("jobs")]  # they share their workers, which are slow to start
 X, Y = load_diabetes(return_X_y=True)
-START = jobs._Team.start
+START, CLAIM = jobs._Team.start, jobs._claim
 
 
 @pytest.fixture
-def handed_over(monkeypatch):
-    """The shares of tasks that workers have been given."""
-    shares, hand_over = [], jobs._Team._hand_over
-    monkeypatch.setattr(jobs._Team, "_hand_over", lambda team, given: (shares.extend(given), hand_over(team, given)))
-    return shares
+def offered(monkeypatch):
+    """For each start of workers, the tasks that they could claim."""
+    offers, start = [], jobs._Team._start_workers
+    monkeypatch.setattr(jobs._Team, "_start_workers", lambda team: (offers.append(dict(team._waiting)), start(team)))
+    return offers
 
 
 @pytest.fixture
-def eager(monkeypatch, handed_over):
-    """Workers get their share at once, however small it is."""
+def eager(monkeypatch, offered):
+    """Workers start at once, and this process leaves them all tasks but the first."""
     monkeypatch.setattr(jobs, "WORTH_WORKERS_SECONDS", -1)
-    monkeypatch.setattr(jobs._Team, "start", jobs._Team._watch)
-    return handed_over
+    monkeypatch.setattr(jobs._Team, "start", lambda team: team._watch() if team._is_local else START(team))
+    monkeypatch.setattr(jobs, "_claim", lambda claims, place: False)
+    return offered
 
 
 def saved(model):
@@ -52,27 +53,36 @@ def saved(model):
     return Path("model.pt").read_bytes()
 
 
-def test_small_work_starts_no_worker(handed_over):
+def test_small_work_starts_no_worker(offered):
     X, y = load_wine(return_X_y=True, as_frame=True)
     X.assign(y=y).to_csv("wine.csv", index=False)
     cli("train", "wine.csv", "--target", "y", "--max-rules", 1, "--jobs", 8)
-    assert not handed_over
+    assert not offered
 
 
-def test_the_jobs_share_the_tasks_and_count_this_process(eager):
-    ids = jobs.run_all([os.getpid] * 6, n_jobs=2)
-    assert ids[:3] == [os.getpid()] * 3 and len(set(ids[3:]) - {os.getpid()}) == 1
+def test_none_follows_joblibs_setting(eager):
     assert jobs.run_all([os.getpid] * 3, n_jobs=None) == [os.getpid()] * 3
-    with joblib.parallel_config(n_jobs=3):
-        assert jobs.run_all([partial(abs, -n) for n in range(7)], n_jobs=None) == list(range(7))
-    assert list(map(len, eager)) == [3, 2, 2]
+    with joblib.parallel_config(n_jobs=2):
+        first, *others = jobs.run_all([os.getpid] * 4, n_jobs=None)
+    assert first == os.getpid() and len(set(others)) == 1 and first not in others  # this process is one of the two
+
+
+def test_each_task_is_done_once_by_whoever_comes_first(eager, monkeypatch, tmp_path):
+    def task(place):
+        """This process and the worker are both at work at once."""
+        (tmp_path / str(place)).mkdir()
+        while place in (1, 5) and not (tmp_path / str(6 - place)).exists():
+            time.sleep(0.01)
+        return place, os.getpid()
+
+    monkeypatch.setattr(jobs, "_claim", CLAIM)
+    places, ids = zip(*jobs.run_all([partial(task, place) for place in range(6)], n_jobs=2), strict=True)
+    assert places == tuple(range(6)) and ids[1] == os.getpid() != ids[5]
 
 
 def test_large_data_gets_fewer_workers(eager, monkeypatch):
     monkeypatch.setattr(jobs, "_memory_bytes", lambda: 16 << 30)
-    for n_bytes in (1 << 30, 1 << 29):
-        jobs.run_all([os.getpid] * 6, 3, n_bytes)
-    assert list(map(len, eager)) == [3]
+    assert [len(set(jobs.run_all([os.getpid] * 6, 8, n_bytes))) for n_bytes in (1 << 30, 1 << 29)] == [1, 2]
 
 
 def threads_and_jobs():
@@ -82,8 +92,7 @@ def threads_and_jobs():
 
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
-def test_tasks_get_one_thread_and_no_workers_and_the_caller_keeps_its_threads(backend, eager, monkeypatch):
-    monkeypatch.setattr(jobs._Team, "start", lambda team: team._hand_over([[team._waiting[-1]]]))
+def test_tasks_get_one_thread_and_no_workers_and_the_caller_keeps_its_threads(backend, eager):
     before = torch.get_num_threads()
     try:
         with threadpool_limits(2), joblib.parallel_config(backend=backend):
@@ -105,11 +114,10 @@ def test_tasks_get_one_thread_and_no_workers_and_the_caller_keeps_its_threads(ba
     ],
     ids=["built-in teacher", "teacher with a lambda", "intervals", "detector"],
 )
-def test_any_count_and_back_end_saves_the_same_file(model, eager, monkeypatch):
+def test_any_count_and_back_end_saves_the_same_file(model, eager):
     alone = saved(model.set_params(random_state=0).fit(X, Y))
     assert not eager and saved(model.set_params(n_jobs=3).fit(X, Y)) == alone and eager
     assert tsk_edge.load("model.pt").get_params()["n_jobs"] is None
-    monkeypatch.setattr(jobs._Team, "start", START)
     with joblib.parallel_config(backend="threading"):
         assert saved(model.set_params(n_jobs=4).fit(X, Y)) == alone
 
@@ -130,7 +138,7 @@ def test_the_commands_report_the_same_for_any_count(eager, rng):
 
     alone = outputs(1)
     assert not eager and outputs(2) == alone
-    assert {task.func.__name__ for share in eager for task in share} == {"_tried", "_answers"}
+    assert {task.func.__name__ for offer in eager for task in offer.values()} == {"_tried", "_answers"}
 
 
 def test_each_warning_arrives_once(eager):
@@ -140,7 +148,7 @@ def test_each_warning_arrives_once(eager):
 
 
 def test_the_first_error_in_order_is_raised(eager):
-    tasks = [os.getpid, lambda: require(time.sleep(0.2), "the first"), partial(require, False, "the quickest")]
+    tasks = [os.getpid, partial(require, False, "the first"), partial(require, False, "the first to be run")]
     with pytest.raises(TskEdgeError, match=r"^the first$"):
         jobs.run_all(tasks, n_jobs=3)
 
@@ -161,12 +169,12 @@ def test_an_interrupt_leaves_no_worker(eager):
 
 
 UNGUARDED = """
-import multiprocessing, os
+import multiprocessing, os, pathlib, time
 from tsk_edge import jobs
 jobs.WORTH_WORKERS_SECONDS = 0.1
-with jobs.started([lambda: os.getpid()], n_jobs=2) as results:
-    while not multiprocessing.active_children():
-        pass
+with jobs.started([lambda: pathlib.Path("begun").touch() or os.getpid()], n_jobs=2) as results:
+    while not os.path.exists("begun"):
+        time.sleep(0.02 if multiprocessing.active_children() else 0)
     print(list(results) != [os.getpid()])
 """
 
