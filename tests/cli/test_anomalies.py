@@ -138,6 +138,10 @@ def test_suspects_that_come_from_filled_blanks_are_said_to():
     table.loc[[200, 220, 240], "heat"] = np.nan  # the median is that of the cold mode
     table.to_csv("normal.csv", index=False)
     assert "line 202, line 222, line 242 (3 with blanks" in trained("normal.csv", "--impute", "median")[1]
+    table.loc[250:257, "heat"] = np.nan
+    table.to_csv("more.csv", index=False)
+    assert trained("more.csv", "--impute", "median")[0]["quality"]["false_alarms"] >= 11 / 300
+    table.loc[250:257, "heat"] = 90
     with pytest.warns(UserWarning, match="3 with blanks"):
         tsk_edge.TSKAnomalyDetector(impute="median", max_rules=2, random_state=0).fit(table)
 

@@ -48,3 +48,14 @@ def blanks_among_suspects(X: Array) -> str:
         "a median may not suit a row's mode, and then makes it an anomaly in use too; repeat the last value instead"
     )
     return f" ({n_rows:,} with blanks: {advice})" if n_rows else ""
+
+
+def with_blanks_as_false_alarms(detector: RuleBase, suspects: Array) -> RuleBase:
+    """Raw rows that were left out as suspects for the value that filled a blank are normal, and will come again."""
+    card, n_rows = detector.card, int(np.isnan(suspects).any(axis=1).sum())
+    if not (n_rows and card.quality and card.validation and card.training_rows):
+        return detector
+    share, quality = n_rows / (n_rows + card.training_rows), dict(card.quality)
+    for name in ("false_alarms", "most_false_alarms"):
+        quality[name] += share * (1 - quality[name])
+    return detector.with_quality(card.validation, quality)

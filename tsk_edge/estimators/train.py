@@ -8,7 +8,12 @@ from tsk_edge import limits
 from tsk_edge.data.dataset import Dataset
 from tsk_edge.data.folds import Scheme
 from tsk_edge.errors import require
-from tsk_edge.estimators.blanks import telling_columns, with_blanks_judged, with_missing_flags
+from tsk_edge.estimators.blanks import (
+    telling_columns,
+    with_blanks_as_false_alarms,
+    with_blanks_judged,
+    with_missing_flags,
+)
 from tsk_edge.estimators.budget import summary_size
 from tsk_edge.estimators.sharp_ramps import as_on_a_device
 from tsk_edge.estimators.trust import (
@@ -87,6 +92,7 @@ def train(data: Dataset, estimator: "TSKEstimator", validation: "CrossValidation
     )
     rule_base = with_blanks_judged(replace(taking(inputs, rule_base), card=card), data.telling_blanks)
     if rule_base.is_detector:  # its modes are its familiarity, and it has measured itself to set their limit
+        rule_base = with_blanks_as_false_alarms(rule_base, data.X[estimator.suspects_])
         rule_base = with_drift_statistics(rule_base, data.X, sample_rows(encoded.X), data.scheme.rows_are_related)
         return Trained(rule_base, data.scheme, card.quality, seconds)
 
