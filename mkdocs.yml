@@ -42,7 +42,6 @@ nav:
       - benchmarks/anomalies.md
       - benchmarks/boards.md
       - benchmarks/interfaces.md
-      - benchmarks/interfaces.md
       - benchmarks/speed.md
       - benchmarks/families.md
   - The project: [code.md, CHANGELOG.md]
