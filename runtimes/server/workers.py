@@ -117,8 +117,11 @@ class Workers:
         key = job.model.predictor, job.has_records
         jobs = self._ready.setdefault(key, [])
         jobs.append(job)
-        if len(jobs) < _MOST_TOGETHER and connection.has_company():
-            await asyncio.sleep(0)  # each of them gets this far meanwhile
+        n_seen = 0 if connection.has_company() else len(jobs)
+        while n_seen < len(jobs) < _MOST_TOGETHER and self._ready.get(key) is jobs:
+            n_seen = len(jobs)
+            for _ in range(2):  # in one turn of the loop a request is read, and in the next it gets this far
+                await asyncio.sleep(0)
         if self._ready.get(key) is jobs:
             run_together(self._ready.pop(key))
 
