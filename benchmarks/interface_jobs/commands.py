@@ -172,7 +172,7 @@ print((old[0] != new[0]).sum(), np.abs(old[1] - new[1]).max(axis=1).argsort()[-1
 @job("`drift`", "KS test every 200 rows", 500, "rows")
 def drift(n_rows: int) -> tuple[Side, Side]:
     test = f"""from scipy.stats import ks_2samp
-X, old = rows[FEATURES].to_numpy(), pd.read_csv({csv(table, 500, 0)!r})[FEATURES].to_numpy()
+X, old = rows[FEATURES].to_numpy(), pd.read_csv({csv(table, 500, 2)!r})[FEATURES].to_numpy()
 print([ks_2samp(old, X[end - 200 : end], method="asymp").pvalue.min() for end in range(200, len(X), 200)])"""
     data = csv(table, n_rows)
     return command(f"drift {model(table)} {data}"), script(data, test)

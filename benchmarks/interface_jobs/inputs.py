@@ -20,7 +20,7 @@ TRAINING_ROWS, TRAINING_SAMPLES, RECORDING = 3000, 60_000, 1000
 Maker = Callable[..., pd.DataFrame]
 
 
-def table(n_rows: int, seed: int = 1) -> pd.DataFrame:
+def table(n_rows: int, seed: int = 3) -> pd.DataFrame:
     """Three classes, from curves, products and noise. Half of the columns tell nothing."""
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((len(FEATURES), n_rows))
@@ -29,13 +29,13 @@ def table(n_rows: int, seed: int = 1) -> pd.DataFrame:
     return pd.DataFrame((20 + 5 * x.T).round(3), columns=FEATURES).assign(label=labels)
 
 
-def gappy_table(n_rows: int, seed: int = 1) -> pd.DataFrame:
+def gappy_table(n_rows: int, seed: int = 3) -> pd.DataFrame:
     """One cell in a hundred is blank."""
     rows = table(n_rows, seed)
     return rows.mask((np.random.default_rng(seed).random(rows.shape) < 0.01) & (rows.columns != "label"))
 
 
-def normal(n_rows: int, seed: int = 1) -> pd.DataFrame:
+def normal(n_rows: int, seed: int = 3) -> pd.DataFrame:
     """A machine with four states, whose sensors follow three hidden causes."""
     machine, rng = np.random.default_rng(0), np.random.default_rng(seed)
     causes = 4 * machine.standard_normal((4, 3))[rng.integers(4, size=n_rows)] + rng.standard_normal((n_rows, 3))
@@ -43,7 +43,7 @@ def normal(n_rows: int, seed: int = 1) -> pd.DataFrame:
     return pd.DataFrame(readings.round(3), columns=FEATURES)
 
 
-def vibration(n_samples: int, seed: int = 1) -> pd.DataFrame:
+def vibration(n_samples: int, seed: int = 3) -> pd.DataFrame:
     """Recordings of three axes, with a tone for each class."""
     rng, time = np.random.default_rng(seed), np.arange(n_samples)
     kinds = time // RECORDING % 3
@@ -53,7 +53,7 @@ def vibration(n_samples: int, seed: int = 1) -> pd.DataFrame:
     )
 
 
-def tank(n_rows: int, seed: int = 1) -> pd.DataFrame:
+def tank(n_rows: int, seed: int = 3) -> pd.DataFrame:
     """A level that follows a valve slowly."""
     rng = np.random.default_rng(seed)
     valve = rng.random(n_rows // 20).repeat(20)
@@ -78,12 +78,12 @@ def _file(suffix: str) -> Callable[[Callable[..., None]], Callable[..., str]]:
 
 
 @_file(".csv")
-def csv(name: str, make: Maker, n_rows: int, seed: int = 1) -> None:
+def csv(name: str, make: Maker, n_rows: int, seed: int = 3) -> None:
     make(n_rows, seed).to_csv(name, index=False)
 
 
 @_file("")
-def clips(name: str, n_files: int, seed: int = 1) -> None:
+def clips(name: str, n_files: int, seed: int = 3) -> None:
     """A folder of WAV files for each class."""
     rows = vibration(n_files * RECORDING, seed)
     for number, clip in rows.groupby(rows.index // RECORDING):
@@ -111,7 +111,7 @@ def _n_training(make: Maker) -> int:
 
 
 @_file(".pt")
-def checkpoint(name: str, make: Maker, seed: int = 0) -> None:
+def checkpoint(name: str, make: Maker, seed: int = 2) -> None:
     folds = "" if make is normal else "--folds 0"
     command(f"train {csv(make, _n_training(make), seed)} {OPTIONS[make]} {folds} -o {name}")()
 
@@ -124,7 +124,7 @@ def model(name: str, make: Maker) -> None:
 @_file(".pickle")
 def forest(name: str, make: Maker) -> None:
     """The peers' model. It is a small forest, as skl2onnx, emlearn and shap all take those."""
-    rows, size = make(_n_training(make), 0), {"n_estimators": 30, "max_depth": 8, "random_state": 0}
+    rows, size = make(_n_training(make), 2), {"n_estimators": 30, "max_depth": 8, "random_state": 0}
     if make is normal:
         fitted = IsolationForest(random_state=0).fit(rows.to_numpy())
     elif make is tank:
