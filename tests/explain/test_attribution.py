@@ -1,5 +1,6 @@
 """Contributions against Shapley's definition, and importance against scikit-learn's permutations."""
 
+from dataclasses import replace
 from itertools import combinations
 from math import comb
 
@@ -95,3 +96,13 @@ def test_a_file_without_importances_gets_them_from_typical_rows():
     assert set(rows[:, 2:].ravel()) == {0, 1} and (rows[:, 3:].sum(axis=1) == 2).all()
     estimated = importance.feature_importances(importance.with_importances(rule_base, rows))
     np.testing.assert_allclose(estimated, importance.feature_importances(rule_base), atol=0.15)
+
+
+def test_a_row_shows_no_rounding_noise_as_a_contribution(wine):
+    model, X, _ = wine
+    why = model.explain(X[:1])
+    noisy = why.contributions.copy()
+    column = np.abs(noisy).sum(axis=(0, 1)).argmax()
+    noisy[..., column] *= 1e-16
+    shown = {each["name"]: each["contribution"] for each in replace(why, contributions=noisy).row(0)["features"]}
+    assert shown[X.columns[column]] == 0 and any(shown.values())

@@ -47,7 +47,6 @@ class Explanation:
 
     def _of_target(self, place: int, rule_base: RuleBase) -> "Explanation":
         scores, base, contributions = (part[:, [place]] for part in (self.scores, self.base, self.contributions))
-        contributions[np.abs(contributions) < 1e-12 * np.abs(contributions).max()] = 0  # rounding is no effect
         return replace(self, rule_base=rule_base, scores=scores, base=base, contributions=contributions)
 
     @guarded
@@ -66,6 +65,7 @@ class Explanation:
         inputs = self.rule_base.inputs
         answer, weights = self.rule_base.outputs.verdict(self.scores[index])
         score, base, contributions = (weights @ part[index] for part in (self.scores, self.base, self.contributions))
+        contributions[np.abs(contributions) < 1e-12 * np.abs(contributions).max()] = 0  # rounding is no effect
 
         def feature(column: int) -> dict[str, Any]:
             value, reference = self.X[index, column], self.reference[column]
