@@ -94,7 +94,7 @@ def train(data: Dataset, estimator: "TSKEstimator", validation: "CrossValidation
     if rule_base.is_detector:  # its modes are its familiarity, and it has measured itself to set their limit
         rule_base = with_blanks_as_false_alarms(rule_base, data.X[estimator.suspects_])
         rule_base = with_drift_statistics(rule_base, data.X, sample_rows(encoded.X), data.scheme.rows_are_related)
-        return Trained(rule_base, data.scheme, card.quality, seconds)
+        return Trained(rule_base, data.scheme, rule_base.card.quality, seconds)
 
     rule_base = as_on_a_device(rule_base)
     size = summary_size(rule_base, data.front_end)
