@@ -6,7 +6,17 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 _EXTRAS = {
-    "train": {"torch", "sklearn", "scipy", "onnx", "jinja2", "typing_extensions", "joblib", "threadpoolctl"},
+    "train": {
+        "torch",
+        "sklearn",
+        "scipy",
+        "onnx",
+        "jinja2",
+        "typing_extensions",
+        "joblib",
+        "threadpoolctl",
+        "pycparser",
+    },
     "serve": {"starlette", "uvicorn", "h11", "prometheus_client"},
     "capture": {"serial"},
     "inspect": {"matplotlib", "jinja2"},
