@@ -120,14 +120,19 @@ def test_the_site_builds_with_no_broken_link():
 
 @pytest.mark.parametrize("page", [README, ROOT / "CHANGELOG.md", *DOCS], ids=lambda page: page.name)
 def test_links_lead_somewhere_in_the_repository_too(page):
-    paths = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [path for path in paths if not (page.parent / path).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [heading.lower().replace(".", "").replace(" ", "-") for heading in headings]
 
 
 def test_the_reference_is_that_of_the_source():
     pages = runpy.run_path(ROOT / "docs/tools/reference.py")["pages"]()
     assert {path: path.read_text() for path in pages} == pages, "run scripts/docs"
-    text, kinds = "".join(pages.values()), [*ESTIMATORS.values(), tsk_edge.TSKAnomalyDetector]
-    assert [name for kind in kinds for name in kind().get_params() if not re.search(f"`{name}[`=]", text)] == []
-    assert [name for name in main.commands if f"## {name}\n" not in text] == []
+    parameters, commands = (pages[ROOT / "docs/reference" / name] for name in ("parameters.md", "commands.md"))
+    kinds = [*ESTIMATORS.values(), tsk_edge.TSKAnomalyDetector]
+    assert [name for kind in kinds for name in kind().get_params() if not re.search(f"`{name}[`=]", parameters)] == []
+    assert [name for name in main.commands if f"## {name}\n" not in commands] == []
     assert [name for name in FAMILIES if f"`{name}`" not in (ROOT / "docs/training.md").read_text()] == []
