@@ -139,7 +139,10 @@ def unpacked_size(archive: "ZipFile") -> int:
 
 def text_and_encoding(content: bytes) -> tuple[str, str]:
     """The text has no byte-order mark."""
-    from bs4.dammit import UnicodeDammit  # it is slow to import, and a Predictor reads no text
+    try:
+        return content.decode("utf-8-sig"), "utf-8"
+    except UnicodeDecodeError:
+        from bs4.dammit import UnicodeDammit  # it is slow to import
 
-    found = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"])
-    return found.unicode_markup or "", str(found.original_encoding)
+        guess = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"])
+        return guess.unicode_markup or "", str(guess.original_encoding)
